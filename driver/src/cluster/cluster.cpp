@@ -1,0 +1,92 @@
+#include <callsign/cluster.hpp>
+
+#include "cluster/core.hpp"
+#include "signature/native_check.hpp"
+#include "wire/value_codec.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign {
+
+Cluster Cluster::local(const LocalOptions& options) {
+  const transport::ClusterKey key = transport::ClusterKey::generate();
+  std::vector<driver::LocalWorker> workers = driver::start_owned_workers(options, key);
+  driver::WorkerSource source;
+  for (const driver::LocalWorker& worker : workers) {
+    source.addresses.push_back(worker.record.address);
+  }
+  const auto core =
+      std::make_shared<detail::Core>(key, std::move(source), options.driver, std::move(workers));
+  core->meet_workers(driver::to_duration(options.driver.worker_timeout));
+  core->require_worker({});
+  return Cluster(core);
+}
+
+Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
+  const ClusterDirectory directory(name);
+  for (const std::string& address : options.addresses) {
+    if (transport::Address::parse(address).port == 0) {
+      throw BadOption(fmt::format("the address '{}' has no port; write HOST:PORT", address));
+    }
+  }
+  if (!options.addresses.empty() && options.key_file.empty() &&
+      !std::filesystem::exists(directory.path())) {
+    throw Unauthorized(
+        fmt::format("there is no key in {}; name the workers' cluster or their key file",
+                    directory.path().string()));
+  }
+  const transport::ClusterKey key =
+      options.key_file.empty() ? directory.key() : read_key_file(options.key_file);
+  driver::WorkerSource source{options.addresses,
+                              options.addresses.empty() ? std::optional(directory) : std::nullopt};
+  const auto core = std::make_shared<detail::Core>(key, std::move(source), options.driver);
+  core->meet_workers();
+  core->require_worker({});
+  return Cluster(core);
+}
+
+Cluster Cluster::options(const CallOptions& options) const {
+  if (options.cpus < 1 || options.retries < 0) {
+    throw BadOption("cpus must be at least 1, and retries at least 0");
+  }
+  if (!(options.timeout.value_or(Seconds(1)) > Seconds(0)) ||
+      !(options.run_timeout.value_or(Seconds(1)) > Seconds(0))) {
+    throw BadOption("a timeout must be longer than 0 s; leave it out for none");
+  }
+  Cluster other = *this;
+  other.options_ = options;
+  return other;
+}
+
+Future<Value> Cluster::submit_with(std::string_view name, Arguments arguments) const {
+  return Future<Value>::of_task(send(core_->pin(name), std::move(arguments)));
+}
+
+const detail::PinnedFunction& Cluster::pin(std::string_view name,
+                                           const detail::NativeType& types) const {
+  const detail::PinnedFunction& function = core_->pin(name);
+  check_native_types(function.signature, types, Side::caller);
+  return function;
+}
+
+detail::AnyFuture Cluster::send(const detail::PinnedFunction& function, Arguments arguments) const {
+  const Signature& signature = function.signature;
+  Dict keywords;
+  for (Keyword& given : arguments.keywords) {
+    if (!keywords.set(given.name, std::move(given.value))) {
+      throw SignatureMismatch(
+          fmt::format("{}\n  argument {} is given twice", signature.text(), given.name));
+    }
+  }
+  List values = arrange_arguments(signature, std::move(arguments.positional), keywords);
+  check_arguments(signature, values);
+  return core_->submit(function, wire::encode_value(std::move(values)), options_);
+}
+
+std::vector<WorkerInfo> Cluster::workers() const { return core_->workers(); }
+
+std::vector<FunctionInfo> Cluster::functions() const { return core_->functions(); }
+
+void Cluster::close() const { core_->close(); }
+
+}  // namespace callsign

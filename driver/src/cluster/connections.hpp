@@ -1,0 +1,105 @@
+#pragma once
+
+#include "directory/cluster_directory.hpp"
+#include "scheduler/scheduler.hpp"
+#include "transport/sockets.hpp"
+#include "wire/channel.hpp"
+
+namespace callsign::driver {
+
+/// Where a driver's workers are: at fixed addresses, or wherever a directory's records say.
+struct WorkerSource {
+  std::vector<std::string> addresses;
+  std::optional<ClusterDirectory> directory;
+};
+
+/// Keeps a driver connected to every worker of its source: finds them, greets them, notices when
+/// they go, and tries them again.
+class Connections {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    /// These two may throw an Error, which ends the connection.
+    virtual void joined(WorkerId worker, const wire::Welcome& welcome) = 0;
+    virtual void received(WorkerId worker, wire::Message&& message) = 0;
+    virtual void lost(WorkerId worker, const std::string& reason) = 0;
+  };
+
+  struct Census {
+    std::size_t joined = 0;
+    /// Workers that have neither answered nor failed to, since they were found.
+    std::size_t undecided = 0;
+
+    friend bool operator==(const Census&, const Census&) = default;
+  };
+
+  Connections(transport::EventLoop& loop, const transport::ClusterKey& key, WorkerSource source,
+              Duration worker_timeout, Listener& listener);
+  Connections(const Connections&) = delete;
+  Connections& operator=(const Connections&) = delete;
+  /// Says goodbye.
+  ~Connections();
+
+  void send(WorkerId worker, wire::Message&& message);
+  void send_to_all(const wire::Message& message);
+  /// Sends what has piled up, and closes the connections that have ended.
+  void flush();
+  /// Call every bounds::tick.
+  void tick();
+  /// Looks for new workers now.
+  void discover();
+
+  Census census() const { return census_; }
+  const std::shared_ptr<const std::string>& id_of(WorkerId worker) const {
+    return joined_.at(worker)->id;
+  }
+  std::vector<WorkerInfo> workers() const;
+  /// Throws Unauthorized or Unreachable, with each worker's reason.
+  [[noreturn]] void explain_absence() const;
+
+ private:
+  struct Peer {
+    WorkerInfo info;
+    bool listed = true;
+    bool key_differs = false;
+    bool undecided = true;
+    ErrorKind problem = ErrorKind::unreachable;
+    Duration backoff{0};
+    Duration until_retry{0};
+
+    std::unique_ptr<transport::Dialer> dialer{};
+    std::optional<wire::Channel> channel{};
+    std::optional<WorkerId> worker{};
+    std::shared_ptr<const std::string> id{};
+    bool ended = false;  ///< The dialer is to be destroyed, outside its callbacks.
+    bool touched = false;
+  };
+
+  void dial(Peer& peer);
+  void receive(Peer& peer, transport::ByteSpan frame, transport::ByteSpan chunk);
+  void handle(Peer& peer, wire::Message&& message);
+  void welcome(Peer& peer, const wire::Message& message);
+  void on_hang_up(Peer& peer, transport::Dialer::End how);
+  void end(Peer& peer, ErrorKind kind, const std::string& reason);
+  void decide(Peer& peer);
+  void touch(Peer& peer);
+  static wire::Channel::Sink sink_for(Peer& peer);
+
+  transport::Network network_;
+  std::string key_fingerprint_;
+  WorkerSource source_;
+  Duration worker_timeout_;
+  Listener& listener_;
+
+  std::map<std::string, Peer> peers_;  ///< By address.
+  std::unordered_map<WorkerId, Peer*> joined_;
+  std::set<std::string> joined_ids_;
+  std::vector<Peer*> touched_;
+  std::vector<std::string> unreadable_records_;
+  Census census_;
+  std::uint64_t workers_joined_ = 0;
+  Duration since_discovery_{0};
+};
+
+}  // namespace callsign::driver

@@ -1,0 +1,260 @@
+#include "cluster/core.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <future>
+
+namespace callsign::detail {
+namespace {
+
+const DriverOptions& checked(const DriverOptions& options) {
+  if (!(options.worker_timeout >= Seconds(1)) || !(options.wait_for_worker >= Seconds(0))) {
+    throw BadOption("worker_timeout must be at least 1 s, and wait_for_worker can't be negative");
+  }
+  return options;
+}
+
+AnyFuture::State& state_of(const driver::Receipt& receipt) {
+  return *static_cast<AnyFuture::State*>(receipt.get());
+}
+
+}  // namespace
+
+Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
+           const DriverOptions& options, std::vector<driver::LocalWorker> owned)
+    : options_(checked(options)), owned_(std::move(owned)), scheduler_(options, *this) {
+  connections_.emplace(loop_, key, std::move(source), driver::to_duration(options.worker_timeout),
+                       static_cast<driver::Connections::Listener&>(*this));
+  services_->cancel_task = [this](wire::TaskId task) {
+    loop_.post([this, task] {
+      take_inbox();
+      scheduler().cancel(task);
+    });
+  };
+  thread_ = std::thread([this] { run(); });
+}
+
+void Core::run() {
+  // Signals are the program's business, and belong on its own threads.
+  sigset_t all;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  ::pthread_setname_np(::pthread_self(), "callsign-driver");
+  const auto ticks = loop_.every(bounds::tick, [this] {
+    connections_->tick();
+    scheduler().tick();
+  });
+  while (!stopped_) {
+    loop_.run_one();
+    scheduler_.dispatch();
+    connections_->flush();
+    settle_futures();
+    publish_census();
+  }
+  connections_.reset();
+}
+
+/// A thread that is woken may take this one's CPU. So that comes last: after the workers have their
+/// next tasks, and when the waiter will find the whole batch done.
+void Core::settle_futures() {
+  for (auto& [receipt, outcome] : outcomes_) {
+    state_of(receipt).decide(std::move(outcome));
+  }
+  for (const auto& [receipt, outcome] : outcomes_) {
+    state_of(receipt).announce();
+  }
+  outcomes_.clear();
+}
+
+driver::Scheduler& Core::scheduler() {
+  scheduler_.advance(Clock::now());
+  return scheduler_;
+}
+
+void Core::require_open() const {
+  if (closed_) {
+    throw Cancelled("the cluster is closed");
+  }
+}
+
+template <class Work>
+auto Core::on_loop(Work work) {
+  // An exception is carried as data, and thrown anew on the caller's thread.
+  using Outcome = std::variant<decltype(work()), AnyFuture::State::Failure>;
+  const auto promise = std::make_shared<std::promise<Outcome>>();
+  std::future<Outcome> answer = promise->get_future();
+  {
+    const std::lock_guard lock(mutex_);
+    require_open();
+    loop_.post([promise, &work] {
+      try {
+        promise->set_value(work());
+      } catch (const Error& error) {
+        promise->set_value(AnyFuture::State::Failure{error.kind(), error.what()});
+      }
+    });
+  }
+  Outcome outcome = answer.get();
+  if (const auto* failure = std::get_if<1>(&outcome)) {
+    raise(failure->kind, failure->message);
+  }
+  return std::get<0>(std::move(outcome));
+}
+
+void Core::publish_census() {
+  if (std::exchange(published_census_, connections_->census()) != connections_->census()) {
+    const std::lock_guard lock(mutex_);
+    census_ = published_census_;
+    census_changed_.notify_all();
+  }
+}
+
+std::size_t Core::meet_workers(Duration patience) {
+  on_loop([this] {
+    connections_->discover();
+    publish_census();
+    return true;
+  });
+  std::unique_lock lock(mutex_);
+  census_changed_.wait(lock,
+                       [this] { return closed_ || census_.undecided == 0 || census_.joined > 0; });
+  census_changed_.wait_for(lock, patience, [this] { return closed_ || census_.undecided == 0; });
+  return census_.joined;
+}
+
+void Core::require_worker(Duration limit) {
+  {
+    std::unique_lock lock(mutex_);
+    if (census_changed_.wait_for(lock, limit, [this] { return closed_ || census_.joined > 0; }) &&
+        !closed_) {
+      return;
+    }
+  }
+  on_loop([this]() -> bool { connections_->explain_absence(); });
+}
+
+const PinnedFunction& Core::pin(std::string_view name) {
+  {
+    const std::shared_lock lock(pins_mutex_);
+    if (const auto pinned = pins_.find(name); pinned != pins_.end()) {
+      return *pinned->second;
+    }
+  }
+  // A worker that joined a moment ago may be the one that has it, or that disagrees.
+  if (meet_workers(std::chrono::milliseconds(500)) == 0) {
+    notice(fmt::format("{} waits up to {:g} s for a worker: no worker is connected", name,
+                       options_.wait_for_worker.count()));
+    require_worker(driver::to_duration(options_.wait_for_worker));
+  }
+  const PinnedFunction* function = on_loop([&] {
+    if (scheduler_.roster().empty()) {
+      throw Unreachable(fmt::format("no worker can take {}: they are all stopping", name));
+    }
+    return &scheduler_.pin(name);
+  });
+  const std::lock_guard lock(pins_mutex_);
+  pins_.emplace(name, function);
+  return *function;
+}
+
+AnyFuture Core::submit(const PinnedFunction& function, wire::Payload arguments,
+                       const CallOptions& options) {
+  const wire::TaskId id{++tasks_made_};
+  auto state = std::make_shared<AnyFuture::State>(services_, id);
+  driver::TaskRequest request{
+      id, &function, std::move(arguments), options, options.timeout ? Clock::now() : Time(), state};
+  std::unique_lock lock(mutex_);
+  require_open();
+  inbox_.push_back(std::move(request));
+  const bool first = inbox_.size() == 1;
+  lock.unlock();
+  if (first) {
+    loop_.post([this] { take_inbox(); });
+  }
+  return AnyFuture(std::move(state));
+}
+
+void Core::take_inbox() {
+  {
+    const std::lock_guard lock(mutex_);
+    taken_.swap(inbox_);
+  }
+  driver::Scheduler& target = scheduler();
+  for (driver::TaskRequest& request : taken_) {
+    target.submit(std::move(request));
+  }
+  taken_.clear();
+}
+
+std::vector<WorkerInfo> Core::workers() {
+  return on_loop([this] { return connections_->workers(); });
+}
+
+std::vector<FunctionInfo> Core::functions() {
+  return on_loop([this] { return scheduler_.roster().functions(); });
+}
+
+void Core::shut_down_workers() {
+  on_loop([this] {
+    connections_->send_to_all(wire::Shutdown());
+    return true;
+  });
+}
+
+void Core::close() {
+  std::call_once(stopping_, [this] {
+    {
+      const std::scoped_lock lock(mutex_, services_->mutex);
+      closed_ = true;
+      services_->cancel_task = nullptr;
+      census_changed_.notify_all();
+      loop_.post([this] {
+        take_inbox();
+        scheduler().abandon_all("the cluster was closed");
+        stopped_ = true;
+      });
+    }
+    thread_.join();
+    driver::stop_owned_workers(owned_);
+  });
+  services_->callbacks->stop();
+}
+
+void Core::send(driver::WorkerId worker, wire::Message&& message) {
+  connections_->send(worker, std::move(message));
+}
+
+void Core::succeed(const driver::Receipt& receipt, driver::WorkerId worker, wire::Result&& result) {
+  outcomes_.emplace_back(
+      receipt, AnyFuture::State::Success{std::move(result.value), result.run, result.attempt.number,
+                                         connections_->id_of(worker)});
+}
+
+void Core::fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) {
+  outcomes_.emplace_back(receipt, AnyFuture::State::Failure{kind, message});
+}
+
+void Core::notice(const std::string& text) {
+  services_->callbacks->post([text, tell = options_.notice] {
+    if (tell) {
+      tell(text);
+    } else {
+      std::fprintf(stderr, "callsign: %s\n", text.c_str());
+    }
+  });
+}
+
+void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
+  scheduler().worker_joined(worker, welcome);
+}
+
+void Core::received(driver::WorkerId worker, wire::Message&& message) {
+  scheduler().receive(worker, std::move(message));
+}
+
+void Core::lost(driver::WorkerId worker, const std::string& reason) {
+  scheduler().worker_lost(worker, reason);
+}
+
+}  // namespace callsign::detail

@@ -1,0 +1,198 @@
+#include "cluster/future_state.hpp"
+
+#include "scheduler/scheduler.hpp"
+#include "wire/value_codec.hpp"
+
+namespace callsign::detail {
+namespace {
+
+template <class Predicate>
+bool wait_on(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+             std::optional<Seconds> limit, const Predicate& ready) {
+  if (limit) {
+    return changed.wait_for(lock, driver::to_duration(*limit), ready);
+  }
+  changed.wait(lock, ready);
+  return true;
+}
+
+}  // namespace
+
+struct CompletionQueue::Shared {
+  void push(std::size_t number) {
+    const std::lock_guard lock(mutex);
+    numbers.push_back(number);
+    changed.notify_one();
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::size_t> numbers;
+};
+
+CompletionQueue::CompletionQueue() : shared_(std::make_shared<Shared>()) {}
+
+void CompletionQueue::watch(const AnyFuture& future, std::size_t number) {
+  future.state_->add_watcher(shared_, number);
+}
+
+std::optional<std::size_t> CompletionQueue::next(std::optional<Seconds> limit) {
+  std::unique_lock lock(shared_->mutex);
+  if (!wait_on(shared_->changed, lock, limit, [this] { return !shared_->numbers.empty(); })) {
+    return std::nullopt;
+  }
+  const std::size_t number = shared_->numbers.front();
+  shared_->numbers.pop_front();
+  return number;
+}
+
+bool AnyFuture::State::settle(Outcome outcome) {
+  const bool first = decide(std::move(outcome));
+  announce();
+  return first;
+}
+
+bool AnyFuture::State::decide(Outcome outcome) {
+  const std::lock_guard lock(mutex_);
+  if (done()) {
+    return false;
+  }
+  outcome_ = std::move(outcome);
+  done_.store(true, std::memory_order_release);
+  return true;
+}
+
+void AnyFuture::State::announce() {
+  std::unique_lock lock(mutex_);
+  const std::unique_ptr<Listeners> told = std::move(listeners_);
+  lock.unlock();
+  settled_.notify_all();
+  if (told) {
+    for (const auto& [watcher, number] : told->watchers) {
+      if (const auto queue = watcher.lock()) {
+        queue->push(number);
+      }
+    }
+    for (Continuation& continuation : told->continuations) {
+      services_->callbacks->post([self = AnyFuture(shared_from_this()),
+                                  next = std::exchange(continuation, nullptr)] { next(self); });
+    }
+  }
+}
+
+bool AnyFuture::State::cancel() {
+  if (!settle(Failure{ErrorKind::cancelled, "the call was cancelled"})) {
+    return false;
+  }
+  if (const auto parent = parent_.lock()) {
+    parent->cancel();
+  } else if (const std::lock_guard lock(services_->mutex); services_->cancel_task) {
+    services_->cancel_task(task_);
+  }
+  return true;
+}
+
+bool AnyFuture::State::wait(std::optional<Seconds> limit) {
+  if (done()) {
+    return true;
+  }
+  std::unique_lock lock(mutex_);
+  return wait_on(settled_, lock, limit, [this] { return done(); });
+}
+
+const AnyFuture::State::Outcome& AnyFuture::State::outcome() {
+  wait(std::nullopt);
+  if (const auto* failure = std::get_if<Failure>(&outcome_)) {
+    raise(failure->kind, failure->message);
+  }
+  if (const auto* thrown = std::get_if<std::exception_ptr>(&outcome_)) {
+    std::rethrow_exception(*thrown);
+  }
+  return outcome_;
+}
+
+const Value& AnyFuture::State::value() {
+  outcome();
+  const std::lock_guard lock(mutex_);
+  if (!decoded_) {
+    wire::Payload& payload = std::get<Success>(outcome_).value;
+    decoded_ = wire::decode_value(payload);
+    payload = {};
+  }
+  return *decoded_;
+}
+
+TaskRecord AnyFuture::State::record() {
+  wait(std::nullopt);
+  const auto* success = std::get_if<Success>(&outcome_);
+  if (success == nullptr) {
+    return {};
+  }
+  const wire::RunFacts& run = success->run;
+  return {*success->worker, static_cast<int>(success->attempt) + 1, run.time,
+          static_cast<KernelOrigin>(run.kernel), run.kernel_time};
+}
+
+AnyFuture::State::Listeners& AnyFuture::State::listeners() {
+  if (!listeners_) {
+    listeners_ = std::make_unique<Listeners>();
+  }
+  return *listeners_;
+}
+
+void AnyFuture::State::add_continuation(Continuation continuation) {
+  std::unique_lock lock(mutex_);
+  if (!done()) {
+    listeners().continuations.push_back(std::move(continuation));
+    return;
+  }
+  lock.unlock();
+  continuation(AnyFuture(shared_from_this()));
+}
+
+void AnyFuture::State::add_watcher(const std::shared_ptr<CompletionQueue::Shared>& queue,
+                                   std::size_t number) {
+  const std::lock_guard lock(mutex_);
+  if (done()) {
+    queue->push(number);
+    return;
+  }
+  // Otherwise wait_any in a loop would leave one here on each turn.
+  std::erase_if(listeners().watchers, [](const auto& watcher) { return watcher.first.expired(); });
+  listeners().watchers.emplace_back(queue, number);
+}
+
+bool AnyFuture::done() const { return state_->done(); }
+void AnyFuture::wait() const { state_->wait(std::nullopt); }
+bool AnyFuture::wait_for(Seconds limit) const { return state_->wait(limit); }
+bool AnyFuture::cancel() const { return state_->cancel(); }
+TaskRecord AnyFuture::record() const { return state_->record(); }
+const Value& AnyFuture::value() const { return state_->value(); }
+const std::shared_ptr<void>& AnyFuture::object() const {
+  return std::get<std::shared_ptr<void>>(state_->outcome());
+}
+
+std::exception_ptr AnyFuture::error() const {
+  try {
+    state_->outcome();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+AnyFuture AnyFuture::chain(std::function<std::shared_ptr<void>(const AnyFuture&)> step) const {
+  auto next = std::make_shared<State>(state_);
+  state_->add_continuation([next, step = std::move(step)](const AnyFuture& settled) {
+    try {
+      if (!next->done()) {
+        next->settle(step(settled));
+      }
+    } catch (...) {
+      next->settle(std::current_exception());
+    }
+  });
+  return AnyFuture(std::move(next));
+}
+
+}  // namespace callsign::detail

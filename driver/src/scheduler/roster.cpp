@@ -1,0 +1,179 @@
+#include "scheduler/roster.hpp"
+
+#include "text/digest.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::driver {
+namespace {
+
+std::string some_of(const std::set<std::string>& names) {
+  constexpr std::size_t most_shown = 4;
+  const std::vector<std::string> shown(
+      names.begin(),
+      std::next(names.begin(), static_cast<Index>(std::min(names.size(), most_shown))));
+  return join(shown) +
+         (names.size() > most_shown ? fmt::format(" and {} more", names.size() - most_shown) : "");
+}
+
+std::string describe(const Signature& signature, const std::string& build) {
+  return fmt::format("{}, build {}", signature.text(), build);
+}
+
+}  // namespace
+
+PoolId Roster::add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus) {
+  const std::string key = digest({os::as_text(catalog.contiguous().bytes()), std::to_string(cpus)});
+  if (!pool_by_digest_.contains(key)) {
+    Pool pool{cpus};
+    std::uint32_t index = 0;
+    for (CatalogEntry& entry : decode_catalog(catalog)) {
+      const std::string name = entry.signature.name;
+      const std::string fingerprint = entry.signature.fingerprint();
+      pool.offers.emplace(name, Offer{index++, std::move(entry), fingerprint});
+    }
+    pool_by_digest_[key] = PoolId{++pools_made_};
+    pools_.emplace(PoolId{pools_made_}, std::move(pool));
+  }
+  const PoolId id = pool_by_digest_.at(key);
+  pools_.at(id).workers.insert(worker);
+  return id;
+}
+
+void Roster::remove(PoolId pool, const std::string& worker) {
+  std::set<std::string>& workers = pools_.at(pool).workers;
+  workers.erase(worker);
+  if (workers.empty()) {
+    pools_.erase(pool);
+    std::erase_if(pool_by_digest_, [&](const auto& entry) { return entry.second == pool; });
+  }
+}
+
+const Roster::Offer* Roster::offer_of(const Pool& pool, std::string_view name) {
+  const auto found = pool.offers.find(name);
+  return found != pool.offers.end() ? &found->second : nullptr;
+}
+
+bool Roster::serves(const Offer& offer, const PinnedFunction& function) const {
+  return offer.fingerprint == function.fingerprint &&
+         (allow_mixed_builds_ || offer.entry.build == function.build);
+}
+
+const PinnedFunction& Roster::pin(std::string_view name) {
+  if (const auto pinned = pins_.find(name); pinned != pins_.end()) {
+    return pinned->second;
+  }
+  std::optional<PinnedFunction> chosen;
+  for (const auto& [id, pool] : pools_) {
+    const Offer* offer = offer_of(pool, name);
+    if (offer != nullptr && !chosen) {
+      chosen = PinnedFunction{offer->entry.signature, offer->fingerprint, offer->entry.build};
+    } else if (offer != nullptr && !serves(*offer, *chosen)) {
+      throw BuildMismatch(
+          fmt::format("the workers disagree about {}:{}\n  restart them on the same code{}", name,
+                      describe_offers(name),
+                      offer->fingerprint == chosen->fingerprint
+                          ? ", give them one --build-id, or allow mixed builds"
+                          : ""));
+    }
+  }
+  if (!chosen) {
+    refuse_unknown(name);
+  }
+  return pins_.emplace(name, std::move(*chosen)).first->second;
+}
+
+void Roster::refuse_unknown(std::string_view name) const {
+  std::set<std::string> known;
+  for (const auto& [id, pool] : pools_) {
+    for (const auto& [offered, offer] : pool.offers) {
+      known.insert(offered);
+    }
+  }
+  const std::string near = suggestion(name, {known.begin(), known.end()});
+  const std::string others = known.empty() ? "; they have none" : "; they have " + some_of(known);
+  throw UnknownFunction(fmt::format("no worker has a function named {}{}",
+                                    abridge(std::string(name), 256), near.empty() ? others : near));
+}
+
+std::string Roster::describe_offers(std::string_view name) const {
+  std::string lines;
+  for (const auto& [id, pool] : pools_) {
+    if (const Offer* offer = offer_of(pool, name)) {
+      lines += fmt::format("\n  {}: on {}", describe(offer->entry.signature, offer->entry.build),
+                           some_of(pool.workers));
+    }
+  }
+  return lines;
+}
+
+std::vector<Roster::Route> Roster::routes(const PinnedFunction& function,
+                                          std::uint32_t cpus) const {
+  std::vector<Route> routes;
+  for (const auto& [id, pool] : pools_) {
+    const Offer* offer = offer_of(pool, function.signature.name);
+    if (offer != nullptr && serves(*offer, function) && pool.cpus >= cpus) {
+      routes.push_back({id, offer->index});
+    }
+  }
+  return routes;
+}
+
+Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t cpus) const {
+  std::uint32_t most_cpus = 0;
+  for (const Route& route : routes(function, 0)) {
+    most_cpus = std::max(most_cpus, pools_.at(route.pool).cpus);
+  }
+  if (most_cpus > 0) {
+    return {ErrorKind::limit_exceeded,
+            fmt::format("it needs {}, and the largest worker that has it has {}",
+                        counted(cpus, "CPU"), most_cpus)};
+  }
+  if (const std::string offers = describe_offers(function.signature.name); !offers.empty()) {
+    return {ErrorKind::build_mismatch,
+            fmt::format("this driver uses {}, and the workers have:{}",
+                        describe(function.signature, function.build), offers)};
+  }
+  return {ErrorKind::unreachable,
+          empty() ? "no worker is connected" : "no connected worker has it"};
+}
+
+std::vector<std::string> Roster::disagreements(PoolId pool) const {
+  std::vector<std::string> lines;
+  for (const auto& [name, function] : pins_) {
+    const Offer* offer = offer_of(pools_.at(pool), name);
+    if (offer != nullptr && !serves(*offer, function)) {
+      lines.push_back(fmt::format("{}: it has {}; this driver uses {}", name,
+                                  describe(offer->entry.signature, offer->entry.build),
+                                  describe(function.signature, function.build)));
+    }
+  }
+  return lines;
+}
+
+std::vector<FunctionInfo> Roster::functions() const {
+  std::map<std::tuple<std::string, std::string, std::string>, FunctionInfo> distinct;
+  for (const auto& [id, pool] : pools_) {
+    for (const auto& [name, offer] : pool.offers) {
+      const CatalogEntry& entry = offer.entry;
+      const FunctionInfo info{name,        entry.signature.text(), offer.fingerprint,
+                              entry.build, entry.module,           entry.is_kernel};
+      std::vector<std::string>& workers =
+          distinct.try_emplace({name, offer.fingerprint, entry.build}, info).first->second.workers;
+      for (const std::string& worker : pool.workers) {
+        workers.push_back(worker.substr(0, worker.find(' ')));
+      }
+    }
+  }
+  std::vector<FunctionInfo> functions;
+  functions.reserve(distinct.size());
+  for (auto& [key, info] : distinct) {
+    functions.push_back(std::move(info));
+  }
+  return functions;
+}
+
+}  // namespace callsign::driver

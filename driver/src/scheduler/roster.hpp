@@ -1,0 +1,84 @@
+#pragma once
+
+#include "signature/catalog.hpp"
+
+#include <callsign/cluster.hpp>
+
+#include <map>
+#include <set>
+
+namespace callsign {
+
+/// The signature and the build of a function that this driver uses. They never change.
+struct detail::PinnedFunction {
+  Signature signature;
+  std::string fingerprint;
+  std::string build;
+};
+
+namespace driver {
+
+using detail::PinnedFunction;
+
+enum class PoolId : std::uint64_t {};
+
+/// Which workers offer which functions. Workers with the same catalog and CPUs form a pool, so
+/// that nothing here grows with the number of workers but a list of their names.
+class Roster {
+ public:
+  struct Route {
+    PoolId pool;
+    std::uint32_t function;  ///< Its index in the pool's catalog.
+  };
+
+  struct Obstacle {
+    ErrorKind kind;
+    std::string reason;
+  };
+
+  explicit Roster(bool allow_mixed_builds) : allow_mixed_builds_(allow_mixed_builds) {}
+
+  /// `worker` is its id, a space, and more about it. Throws BadMessage for a bad catalog.
+  PoolId add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus);
+  void remove(PoolId pool, const std::string& worker);
+  bool empty() const { return pools_.empty(); }
+
+  /// Pins the function at first use. Throws UnknownFunction, or BuildMismatch if workers disagree.
+  /// The result lives as long as the roster.
+  const PinnedFunction& pin(std::string_view name);
+
+  std::vector<Route> routes(const PinnedFunction& function, std::uint32_t cpus) const;
+  /// Why there are no routes.
+  Obstacle obstacle(const PinnedFunction& function, std::uint32_t cpus) const;
+  /// A line for each pinned function of which this pool has another signature or build.
+  std::vector<std::string> disagreements(PoolId pool) const;
+
+  std::vector<FunctionInfo> functions() const;
+
+ private:
+  struct Offer {
+    std::uint32_t index;
+    CatalogEntry entry;
+    std::string fingerprint;
+  };
+
+  struct Pool {
+    std::uint32_t cpus;
+    std::map<std::string, Offer, std::less<>> offers{};
+    std::set<std::string> workers{};
+  };
+
+  static const Offer* offer_of(const Pool& pool, std::string_view name);
+  bool serves(const Offer& offer, const PinnedFunction& function) const;
+  std::string describe_offers(std::string_view name) const;
+  [[noreturn]] void refuse_unknown(std::string_view name) const;
+
+  bool allow_mixed_builds_;
+  std::map<std::string, PoolId> pool_by_digest_;
+  std::map<PoolId, Pool> pools_;
+  std::uint64_t pools_made_ = 0;
+  std::map<std::string, PinnedFunction, std::less<>> pins_;
+};
+
+}  // namespace driver
+}  // namespace callsign

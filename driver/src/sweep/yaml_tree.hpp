@@ -1,0 +1,29 @@
+#pragma once
+
+#include <callsign/value.hpp>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace callsign::driver {
+
+/// A YAML or JSON node that remembers its line, for error messages.
+struct YamlNode {
+  enum class Kind { scalar, sequence, mapping };
+
+  Kind kind = Kind::scalar;
+  int line = 1;
+  std::string key{};  ///< In its parent, if that is a mapping.
+  Value scalar{};
+  std::vector<YamlNode> children{};
+
+  const YamlNode* find(std::string_view name) const;
+  Value to_value() const;
+};
+
+/// Unquoted numbers, true, false and null get their types; everything else is a str. Throws
+/// BadFile, with the line.
+YamlNode read_yaml(const std::filesystem::path& path);
+
+}  // namespace callsign::driver

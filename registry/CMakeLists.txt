@@ -1,0 +1,13 @@
+callsign_add_part(registry
+  ON runtime
+  USES ${CMAKE_DL_LIBS}
+  SOURCES
+    src/modules/function_table.cpp
+    src/modules/module_host.cpp
+    src/signature/catalog.cpp
+    src/signature/check.cpp
+    src/signature/from_text.cpp
+    src/signature/native_check.cpp
+    src/signature/parse.cpp
+    src/signature/print.cpp
+    src/signature/resolve.cpp)

@@ -1,0 +1,92 @@
+// Everything that passes between an executor and a module: C structs and function pointers. No
+// standard-library type or exception crosses, so any compiler can build a module.
+//
+// Members are only ever appended, and each addition raises `version`. An executor runs every module
+// whose version is not above its own. Users write against kernel.hpp or module.hpp instead.
+#pragma once
+
+#include <callsign/dtype.hpp>
+#include <callsign/native_type.hpp>
+
+namespace callsign::abi {
+
+inline constexpr std::uint32_t version = 1;
+
+struct Tensor {
+  void* data;
+  const Index* shape;
+  std::uint32_t rank;
+  DType dtype;
+  /// To keep the elements beyond the borrowing call, `retain(owner)`, and later `release` what
+  /// that returned. With no `retain`, copy them.
+  void* owner;
+  void* (*retain)(void* owner);
+  void (*release)(void* retained);
+};
+
+/// Borrowed, for the length of the call that passes it.
+struct Value {
+  enum class Kind : std::uint8_t {
+    none,
+    boolean,
+    integer,
+    real,
+    str,
+    bytes,
+    tensor,
+    list,
+    tuple,
+    dict
+  };
+
+  Kind kind;
+  std::uint64_t size;  ///< Of `bytes` or `items`. A dict's items are key, value, key, value...
+  union {
+    std::int64_t integer;  ///< Also a bool, as 0 or 1.
+    double real;
+    const char* bytes;
+    const Tensor* tensor;
+    const Value* items;
+  };
+};
+
+/// A plain function has `invoke`, `state` and `types`. A kernel has `instance` instead.
+struct Function {
+  const char* signature;
+  /// Takes one checked argument for each parameter, and calls `finish`, `fail` or `hand_back`.
+  void (*invoke)(void* state, const Value* arguments);
+  void* state;
+  const detail::NativeType* types;  ///< A tuple: the result, then the parameters.
+  const char* instance;             ///< A C++ expression such as "matmul<T, m, k, n>".
+};
+
+enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining };
+
+/// The executor's side. Each function takes `self` first.
+struct Host {
+  std::uint32_t version;
+  void* self;
+
+  void (*declare)(void* self, const Function* function);
+  void (*finish)(void* self, const Value* result);
+  /// `type` is the exception's mangled type name. Both strings may be null.
+  void (*fail)(void* self, const char* type, const char* message);
+  void (*hand_back)(void* self);
+
+  /// Fills in a zeroed tensor, whose `owner` the caller releases. Returns false if it can't.
+  bool (*allocate)(void* self, DType dtype, std::uint32_t rank, const Index* shape, Tensor* out);
+  void (*parallel_for)(void* self, Index count, Index grain,
+                       void (*body)(void* state, Index begin, Index end), void* state);
+
+  std::int64_t (*fact)(void* self, Fact which);
+  /// Returns null once the driver holds the value, or else what is wrong with it.
+  const char* (*checkpoint)(void* self, const Value* state);
+  /// Null if there is no checkpoint. Valid until the task ends.
+  const Value* (*restore)(void* self);
+};
+
+// A module exports two C symbols:
+//   const std::uint32_t callsign_abi_version;
+//   void callsign_module(const Host* host);   // calls `declare` for each function, or `fail`
+
+}  // namespace callsign::abi

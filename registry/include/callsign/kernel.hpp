@@ -1,0 +1,120 @@
+// The quick-to-compile header for modules: numbers, views, arrays and tuples of them.
+// For strings, containers, Tensor and Value, include module.hpp instead.
+#pragma once
+
+#include <callsign/task.hpp>
+
+#include <typeinfo>
+
+namespace callsign {
+namespace detail {
+
+/// Runs `body`, and turns whatever it throws into a call to the host.
+template <class Body>
+void guarded(const Body& body) noexcept {
+  try {
+    body();
+  } catch (const HandedBack&) {
+    host->hand_back(host->self);
+  } catch (const std::exception& error) {
+    host->fail(host->self, typeid(error).name(), error.what());
+  } catch (const char* message) {
+    host->fail(host->self, nullptr, message);
+  } catch (...) {
+    host->fail(host->self, nullptr, nullptr);
+  }
+}
+
+template <class Result, class... Parameters>
+struct Caller {
+  static constexpr const NativeType& types = native_function<Result, Parameters...>;
+
+  template <class Function>
+  static void invoke(void* state, const abi::Value* arguments) noexcept {
+    guarded([&] {
+      call(*static_cast<Function*>(state), arguments, std::index_sequence_for<Parameters...>());
+    });
+  }
+
+  template <class Function, std::size_t... At>
+  static void call(Function& function, [[maybe_unused]] const abi::Value* arguments,
+                   std::index_sequence<At...> /*positions*/) {
+    if constexpr (std::is_void_v<Result>) {
+      function(Bridge<std::remove_cvref_t<Parameters>>::from(arguments[At])...);
+      const abi::Value none = abi_value(abi::Value::Kind::none);
+      host->finish(host->self, &none);
+    } else {
+      using Held = std::remove_cvref_t<Result>;
+      const Held result = function(Bridge<std::remove_cvref_t<Parameters>>::from(arguments[At])...);
+      Scratch scratch;
+      const abi::Value lent = Bridge<Held>::to(result, scratch);
+      host->finish(host->self, &lent);
+    }
+  }
+};
+
+template <class Result, class... Parameters>
+Caller<Result, Parameters...> caller_for(Result (*)(Parameters...));
+template <class Result, class Object, class... Parameters>
+Caller<Result, Parameters...> caller_for(Result (Object::*)(Parameters...));
+template <class Result, class Object, class... Parameters>
+Caller<Result, Parameters...> caller_for(Result (Object::*)(Parameters...) const);
+template <class Function>
+auto caller_for(const Function&) -> decltype(caller_for(&Function::operator()));
+
+}  // namespace detail
+
+/// Where a module declares its functions.
+class Registry {
+ public:
+  /// Adds a function, a lambda or another callable with fixed parameter types, one for each
+  /// parameter of the signature. Types that disagree with the signature fail when the module loads.
+  template <class Function>
+  void add(const char* signature, Function function) {
+    using Caller = decltype(detail::caller_for(function));
+    // Modules are never unloaded, so neither is the callable.
+    declare({signature, &Caller::template invoke<Function>, new Function(std::move(function)),
+             &Caller::types, nullptr});
+  }
+
+  /// Adds a function template that the worker compiles on demand. In `instance`, such as
+  /// "matmul<T, m, k, n>", the signature's dtype variables, dimensions and static parameters stand
+  /// for their values in the call. The module must be given to the worker as source.
+  void add_kernel(const char* signature, const char* instance) {
+    declare({signature, nullptr, nullptr, nullptr, instance});
+  }
+
+ private:
+  static void declare(const abi::Function& function) {
+    detail::host->declare(detail::host->self, &function);
+  }
+};
+
+namespace detail {
+
+inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
+  host = loader;
+  Registry registry;
+  guarded([&] { declare(registry); });
+}
+
+}  // namespace detail
+}  // namespace callsign
+
+/// Opens a module's one entry point: `CALLSIGN_MODULE(registry) { registry.add(...); }`.
+#ifdef CALLSIGN_COMPILED_BY_WORKER
+// The worker appends the exports. As a template, the body costs a kernel's compile nothing.
+#define CALLSIGN_MODULE(registry)   \
+  template <class CallsignRegistry> \
+  static void callsign_declare([[maybe_unused]] CallsignRegistry& registry)
+#else
+#define CALLSIGN_MODULE(registry)                                                      \
+  static void callsign_declare(::callsign::Registry&);                                 \
+  extern "C" [[gnu::visibility("default")]] const std::uint32_t callsign_abi_version = \
+      ::callsign::abi::version;                                                        \
+  extern "C" [[gnu::visibility("default")]] void callsign_module(                      \
+      const ::callsign::abi::Host* host) {                                             \
+    ::callsign::detail::enter_module(host, callsign_declare);                          \
+  }                                                                                    \
+  static void callsign_declare([[maybe_unused]] ::callsign::Registry& registry)
+#endif

@@ -1,0 +1,55 @@
+// The header for modules: kernel.hpp, plus Value, Tensor, Dict, strings and standard containers
+// as arguments and results.
+#pragma once
+
+#include <callsign/kernel.hpp>
+#include <callsign/value_bridge.hpp>
+
+#include <optional>
+#include <tuple>
+
+namespace callsign::detail {
+
+/// Any type that kernel.hpp doesn't carry directly goes by way of a Value.
+template <class T>
+struct Bridge {
+  static T from(const abi::Value& value) {
+    if constexpr (std::is_same_v<T, Value>) {
+      return from_abi(value);
+    } else {
+      return from_abi(value).as<T>();
+    }
+  }
+
+  static abi::Value to(const T& object, Scratch& scratch) {
+    if constexpr (std::is_same_v<T, Value>) {
+      return to_abi(object, scratch);
+    } else {
+      return to_abi(scratch.keep(to_value(object)), scratch);
+    }
+  }
+};
+
+/// Lets `to_value` put a view or an array into a list or a dict.
+template <class T>
+struct ConvertByBridge {
+  static Value to(const T& elements) {
+    Scratch scratch;
+    return from_abi(Bridge<T>::to(elements, scratch));
+  }
+};
+
+template <class T, Index... Extents>
+struct Convert<Shaped<T, Extents...>> : ConvertByBridge<Shaped<T, Extents...>> {};
+
+template <class T, Index... Extents>
+struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Extents...>> {};
+
+template <class T>
+struct Restore {
+  static std::optional<T> from(const abi::Value* saved) {
+    return saved != nullptr ? std::optional<T>(from_abi(*saved).as<T>()) : std::nullopt;
+  }
+};
+
+}  // namespace callsign::detail

@@ -1,0 +1,198 @@
+// What a running function can ask of its executor. All of it also works outside a task, so that
+// functions can be called directly. kernel.hpp includes this.
+#pragma once
+
+#include <callsign/bridge.hpp>
+
+#include <exception>
+
+namespace callsign {
+namespace detail {
+
+/// Set when an executor loads the module. An executor runs one task at a time.
+inline const abi::Host* host = nullptr;
+
+struct HandedBack {};
+
+class Refusal : public std::exception {
+ public:
+  explicit Refusal(const char* reason) : reason_(reason) {}
+  const char* what() const noexcept override { return reason_; }
+
+ private:
+  const char* reason_;
+};
+
+inline abi::Tensor allocate(DType dtype, std::uint32_t rank, const Index* shape) {
+  abi::Tensor tensor{};
+  if (host != nullptr) {
+    if (!host->allocate(host->self, dtype, rank, shape, &tensor)) {
+      throw Refusal("cannot allocate an Array: an extent is negative, or memory has run out");
+    }
+    return tensor;
+  }
+  std::size_t bytes = dtype_size(dtype);
+  for (std::uint32_t axis = 0; axis < rank; ++axis) {
+    bytes *= static_cast<std::size_t>(shape[axis]);
+  }
+  void* data = __builtin_memset(::operator new (bytes, std::align_val_t{64}), 0, bytes);
+  return {data, nullptr, rank, dtype, data, nullptr, [](void* memory) {
+            ::operator delete (memory, std::align_val_t{64});
+          }};
+}
+
+}  // namespace detail
+
+/// A new tensor of zeros. Returning one as a result doesn't copy it.
+template <class T, Index... Extents>
+class ShapedArray : public Shaped<T, Extents...> {
+ public:
+  /// Takes one size for each extent, or none if they are all constant.
+  template <detail::Integer... Sizes>
+  explicit ShapedArray(Sizes... sizes) : ShapedArray(shape_from(sizes...)) {}
+
+  ShapedArray(ShapedArray&& other) noexcept
+      : Base(other), tensor_(std::exchange(other.tensor_, {})) {}
+
+  ShapedArray& operator=(ShapedArray&& other) noexcept {
+    std::swap<Base>(*this, other);
+    std::swap(tensor_, other.tensor_);
+    return *this;
+  }
+
+  ~ShapedArray() {
+    if (tensor_.owner != nullptr) {
+      tensor_.release(tensor_.owner);
+    }
+  }
+
+ private:
+  using Base = Shaped<T, Extents...>;
+  friend struct detail::Bridge<ShapedArray>;
+
+  struct Sized {
+    Index extents[Base::rank + 1];
+  };
+
+  template <class... Sizes>
+  static Sized shape_from(Sizes... sizes) {
+    if constexpr (sizeof...(Sizes) == 0) {
+      static_assert(((Extents != dynamic) && ...), "give one size for each extent");
+      return {{Extents...}};
+    } else {
+      static_assert(sizeof...(Sizes) == Base::rank, "give one size for each extent");
+      if (((Extents != dynamic && Extents != static_cast<Index>(sizes)) || ...)) {
+        throw detail::Refusal(
+            "a ShapedArray was given a size that differs from its constant extent");
+      }
+      return {{static_cast<Index>(sizes)...}};
+    }
+  }
+
+  explicit ShapedArray(const Sized& sized)
+      : ShapedArray(sized, detail::allocate(dtype_of<T>, Base::rank, sized.extents)) {}
+
+  ShapedArray(const Sized& sized, const abi::Tensor& tensor)
+      : Base(static_cast<T*>(__builtin_assume_aligned(tensor.data, 64)), sized.extents),
+        tensor_(tensor) {}
+
+  abi::Tensor tensor_;
+};
+
+/// A ShapedArray whose extents are all given at run time.
+template <class T, int Rank>
+using Array = typename detail::AllDynamic<ShapedArray, T, Rank>::Type;
+
+namespace detail {
+
+template <class T, Index... Extents>
+struct Native<ShapedArray<T, Extents...>> : Native<Shaped<T, Extents...>> {};
+
+template <class T, Index... Extents>
+struct Bridge<ShapedArray<T, Extents...>> {
+  static abi::Value to(const ShapedArray<T, Extents...>& array, Scratch& scratch) {
+    abi::Tensor lent = array.tensor_;
+    lent.shape = array.shape();
+    return abi_tensor(lent, scratch);
+  }
+};
+
+template <class T>
+struct Restore;
+
+}  // namespace detail
+
+/// Calls `body(begin, end)` on ranges that cover 0 to `count`, on as many threads as the task has
+/// CPUs. A range is split only while it is longer than `grain`. Rethrows the first exception.
+template <class Body>
+void parallel_for(Index count, const Body& body, Index grain = 1) {
+  struct State {
+    const Body& body;
+    std::exception_ptr error;
+    bool failed;
+  } state{body, nullptr, false};
+
+  const auto run = [](void* opaque, Index begin, Index end) {
+    auto& shared = *static_cast<State*>(opaque);
+    try {
+      if (!__atomic_load_n(&shared.failed, __ATOMIC_RELAXED)) {
+        shared.body(begin, end);
+      }
+    } catch (...) {
+      if (!__atomic_exchange_n(&shared.failed, true, __ATOMIC_RELAXED)) {
+        shared.error = std::current_exception();
+      }
+    }
+  };
+  if (count > 0 && detail::host != nullptr) {
+    detail::host->parallel_for(detail::host->self, count, grain, run, &state);
+  } else if (count > 0) {
+    run(&state, 0, count);
+  }
+  if (state.error) {
+    std::rethrow_exception(state.error);
+  }
+}
+
+/// The running task.
+class Context {
+ public:
+  /// How many times the task may have started before.
+  int attempt() const { return static_cast<int>(fact(abi::Fact::attempt, 0)); }
+  int cpus() const { return static_cast<int>(fact(abi::Fact::cpus, 1)); }
+  /// The result is no longer wanted. Return soon, or the process is killed.
+  bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
+  /// The worker is about to stop. Finish soon, or checkpoint and hand back.
+  bool draining() const { return fact(abi::Fact::draining, 0) != 0; }
+
+  /// Returns once the driver holds `state`, which may be of any type that a result can.
+  template <class T>
+  void checkpoint(const T& state) const {
+    detail::Scratch scratch;
+    const abi::Value lent = detail::Bridge<T>::to(state, scratch);
+    const char* problem =
+        detail::host != nullptr ? detail::host->checkpoint(detail::host->self, &lent) : nullptr;
+    if (problem != nullptr) {
+      throw detail::Refusal(problem);
+    }
+  }
+
+  /// The latest checkpoint of an earlier attempt, as a std::optional<T>. Needs module.hpp.
+  template <class T>
+  auto restore() const {
+    return detail::Restore<T>::from(
+        detail::host != nullptr ? detail::host->restore(detail::host->self) : nullptr);
+  }
+
+  /// Ends the task here, so that it runs again elsewhere with no retry spent. Only while draining.
+  [[noreturn]] void hand_back() const { throw detail::HandedBack(); }
+
+ private:
+  static std::int64_t fact(abi::Fact which, std::int64_t outside) {
+    return detail::host != nullptr ? detail::host->fact(detail::host->self, which) : outside;
+  }
+};
+
+inline Context context() { return {}; }
+
+}  // namespace callsign

@@ -1,0 +1,57 @@
+#include "modules/function_table.hpp"
+
+#include "signature/native_check.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+namespace callsign {
+
+void FunctionTable::add(const ModuleOrigin& origin, const std::vector<Declaration>& declarations) {
+  modules_.push_back(origin);
+  for (const Declaration& declaration : declarations) {
+    try {
+      add_one(declaration);
+    } catch (const SignatureMismatch& error) {
+      throw BadFile(error.what());
+    }
+  }
+}
+
+void FunctionTable::add_one(const Declaration& declaration) {
+  Signature signature = parse_signature(declaration.signature);
+  const std::size_t module = modules_.size() - 1;
+  if (declaration.function.invoke != nullptr) {
+    check_native_types(signature, *declaration.function.types, Side::function);
+  } else if (!modules_.back().has_source) {
+    throw BadFile(
+        fmt::format("{} is a kernel, which the worker compiles; give --module the source file",
+                    signature.name));
+  }
+  if (const auto [taken, is_new] = module_of_name_.emplace(signature.name, module); !is_new) {
+    throw BadFile(fmt::format(
+        "{} is registered by both {} and {}; rename one, or give it a version such as @2",
+        signature.name, modules_[taken->second].path, modules_.back().path));
+  }
+  entries_.push_back({std::move(signature), declaration, module});
+}
+
+const FunctionTable::Entry& FunctionTable::at(std::uint32_t index) const {
+  if (index >= entries_.size()) {
+    throw UnknownFunction(fmt::format("there is no function number {}", index));
+  }
+  return entries_[index];
+}
+
+Catalog FunctionTable::catalog() const {
+  Catalog catalog;
+  for (const Entry& entry : entries_) {
+    const ModuleOrigin& origin = modules_[entry.module];
+    catalog.push_back({entry.signature, origin.build, std::filesystem::path(origin.path).filename(),
+                       entry.declaration.function.invoke == nullptr});
+  }
+  return catalog;
+}
+
+}  // namespace callsign

@@ -1,0 +1,162 @@
+#include "modules/module_host.hpp"
+
+#include <callsign/value_bridge.hpp>
+
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+namespace callsign {
+namespace {
+
+ModuleHost& host_of(void* self) { return *static_cast<ModuleHost*>(self); }
+
+std::string describe_exception(const char* type, const char* message) {
+  if (type == nullptr) {
+    return message != nullptr ? message : "an object that is not a std::exception";
+  }
+  const std::unique_ptr<char, decltype(&std::free)> readable(
+      __cxxabiv1::__cxa_demangle(type, nullptr, nullptr, nullptr), &std::free);
+  const std::string_view name = readable ? readable.get() : type;
+  // Our own types' C++ names mean nothing to the reader.
+  return fmt::format("{}: {}", name.starts_with("callsign::") ? "callsign::Error" : name,
+                     message != nullptr ? message : "");
+}
+
+bool allocate(void* /*self*/, DType dtype, std::uint32_t rank, const Index* shape,
+              abi::Tensor* out) {
+  try {
+    *out = detail::lend(*new Tensor(Tensor::zeros(dtype, Shape(shape, shape + rank))));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+ModuleHost::ModuleHost() {
+  table_.version = abi::version;
+  table_.self = this;
+  table_.declare = [](void* self, const abi::Function* function) {
+    host_of(self).visit_.declared.push_back(
+        {function->signature, function->instance != nullptr ? function->instance : "", *function});
+  };
+  table_.finish = [](void* self, const abi::Value* result) {
+    try {
+      host_of(self).visit_.result = detail::from_abi(*result);
+    } catch (const std::exception&) {
+      host_of(self).visit_.error = std::current_exception();
+    }
+  };
+  table_.fail = [](void* self, const char* type, const char* message) {
+    host_of(self).visit_.error =
+        std::make_exception_ptr(TaskFailed(describe_exception(type, message)));
+  };
+  table_.hand_back = [](void* self) {
+    ModuleHost& host = host_of(self);
+    host.visit_.error = host.fact(abi::Fact::draining) != 0
+                            ? std::make_exception_ptr(TaskHandedBack())
+                            : std::make_exception_ptr(
+                                  TaskFailed("hand_back(), although the worker is not draining"));
+  };
+  table_.allocate = allocate;
+  table_.parallel_for = [](void* self, Index count, Index grain, void (*body)(void*, Index, Index),
+                           void* state) {
+    if (TaskContext* task = host_of(self).visit_.task) {
+      task->parallel_for(count, grain, [&](Index begin, Index end) { body(state, begin, end); });
+    } else {
+      body(state, 0, count);
+    }
+  };
+  table_.fact = [](void* self, abi::Fact which) { return host_of(self).fact(which); };
+  table_.checkpoint = [](void* self, const abi::Value* state) {
+    return host_of(self).checkpoint(*state);
+  };
+  table_.restore = [](void* self) { return host_of(self).restore(); };
+}
+
+std::vector<Declaration> ModuleHost::load(const std::string& path) {
+  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    const std::string_view reason = ::dlerror();
+    throw BadFile(
+        std::string(reason.starts_with(path + ": ") ? reason.substr(path.size() + 2) : reason));
+  }
+  const auto* version = static_cast<const std::uint32_t*>(::dlsym(library, "callsign_abi_version"));
+  const auto entry =
+      reinterpret_cast<void (*)(const abi::Host*)>(::dlsym(library, "callsign_module"));
+  if (version == nullptr || entry == nullptr) {
+    throw BadFile("it has no CALLSIGN_MODULE entry point");
+  }
+  if (*version > abi::version) {
+    throw BadFile(
+        fmt::format("it was built for module ABI {}, and this Callsign has {}; upgrade Callsign",
+                    *version, abi::version));
+  }
+  entry(&table_);
+  try {
+    return leave().declared;
+  } catch (const TaskFailed& error) {
+    throw BadFile(fmt::format("its CALLSIGN_MODULE threw {}", error.what()));
+  }
+}
+
+Value ModuleHost::call(const abi::Function& function, const List& arguments, TaskContext& task) {
+  detail::Scratch scratch;
+  const abi::Value* lent = detail::to_abi(arguments, scratch);
+  visit_.task = &task;
+  function.invoke(function.state, lent);
+  return leave().result;
+}
+
+ModuleHost::Visit ModuleHost::leave() {
+  Visit visit = std::exchange(visit_, {});
+  restored_.reset();
+  if (visit.error) {
+    std::rethrow_exception(visit.error);
+  }
+  return visit;
+}
+
+std::int64_t ModuleHost::fact(abi::Fact which) const {
+  const TaskContext* task = visit_.task;
+  switch (which) {
+    case abi::Fact::attempt:
+      return task != nullptr ? task->attempt() : 0;
+    case abi::Fact::cpus:
+      return task != nullptr ? task->cpus() : 1;
+    case abi::Fact::cancelled:
+      return task != nullptr && task->cancelled() ? 1 : 0;
+    case abi::Fact::draining:
+      return task != nullptr && task->draining() ? 1 : 0;
+  }
+  return 0;
+}
+
+const char* ModuleHost::checkpoint(const abi::Value& state) {
+  const std::lock_guard lock(checkpoint_mutex_);
+  try {
+    if (visit_.task != nullptr) {
+      visit_.task->checkpoint(detail::from_abi(state));
+    }
+    return nullptr;
+  } catch (const std::exception& error) {
+    checkpoint_problem_ = fmt::format("cannot checkpoint: {}", error.what());
+    return checkpoint_problem_.c_str();
+  }
+}
+
+const abi::Value* ModuleHost::restore() {
+  const std::lock_guard lock(checkpoint_mutex_);
+  std::optional<Value> saved = visit_.task != nullptr ? visit_.task->restore() : std::nullopt;
+  if (!saved) {
+    return nullptr;
+  }
+  detail::Scratch& scratch = restored_ ? *restored_ : restored_.emplace();
+  return &scratch.keep(detail::to_abi(scratch.keep(std::move(*saved)), scratch));
+}
+
+}  // namespace callsign

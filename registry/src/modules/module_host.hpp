@@ -1,0 +1,58 @@
+#pragma once
+
+#include "modules/task_context.hpp"
+
+#include <callsign/abi.hpp>
+#include <callsign/bridge.hpp>
+
+#include <exception>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace callsign {
+
+/// One call of a module to Registry::add or Registry::add_kernel.
+struct Declaration {
+  std::string signature;
+  std::string instance;  ///< Empty unless it is a kernel.
+  abi::Function function;
+};
+
+/// The executor's side of the module ABI. Modules keep a pointer to it, and are never unloaded.
+class ModuleHost {
+ public:
+  ModuleHost();
+  ModuleHost(const ModuleHost&) = delete;
+  ModuleHost& operator=(const ModuleHost&) = delete;
+
+  /// Loads a shared library and runs its entry point. Throws BadFile with the reason.
+  std::vector<Declaration> load(const std::string& path);
+
+  /// Throws TaskFailed if the function throws, or TaskHandedBack.
+  Value call(const abi::Function& function, const List& arguments, TaskContext& task);
+
+ private:
+  /// What the module has told us since we entered it.
+  struct Visit {
+    TaskContext* task = nullptr;
+    std::vector<Declaration> declared{};
+    Value result{};
+    std::exception_ptr error{};
+  };
+
+  Visit leave();
+  std::int64_t fact(abi::Fact which) const;
+  const char* checkpoint(const abi::Value& state);
+  const abi::Value* restore();
+
+  abi::Host table_{};
+  Visit visit_;
+
+  /// A task's threads may checkpoint and restore at the same time.
+  std::mutex checkpoint_mutex_;
+  std::optional<detail::Scratch> restored_;
+  std::string checkpoint_problem_;
+};
+
+}  // namespace callsign

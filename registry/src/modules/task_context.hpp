@@ -1,0 +1,31 @@
+#pragma once
+
+#include <callsign/value.hpp>
+
+#include <functional>
+#include <optional>
+
+namespace callsign {
+
+/// What an executor offers to the task that it is running, whatever the task's language.
+class TaskContext {
+ public:
+  virtual ~TaskContext() = default;
+
+  virtual std::uint32_t attempt() const = 0;
+  virtual std::uint32_t cpus() const = 0;
+  virtual bool cancelled() const = 0;
+  virtual bool draining() const = 0;
+
+  /// Returns once the driver holds `state`, or the task is cancelled.
+  virtual void checkpoint(const Value& state) = 0;
+  virtual std::optional<Value> restore() const = 0;
+
+  virtual void parallel_for(Index count, Index grain,
+                            const std::function<void(Index, Index)>& body) = 0;
+};
+
+/// Thrown out of a call by a task that gave up its place on a draining worker.
+struct TaskHandedBack {};
+
+}  // namespace callsign

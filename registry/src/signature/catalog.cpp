@@ -1,0 +1,157 @@
+#include "signature/catalog.hpp"
+
+#include "wire/capnp.hpp"
+#include "wire/value_codec.hpp"
+
+#include <signature.capnp.h>
+
+namespace callsign {
+namespace {
+
+using wire::known_enum;
+using wire::text_of;
+
+template <class Item, class Builder, class Write>
+void write_each(const std::vector<Item>& items, Builder out, const Write& write) {
+  for (unsigned at = 0; at < items.size(); ++at) {
+    write(items[at], out[at]);
+  }
+}
+
+template <class Items>
+unsigned count_of(const Items& items) {
+  return static_cast<unsigned>(items.size());
+}
+
+void write_dimension(const Dimension& dimension, schema::Dimension::Builder out) {
+  if (!dimension.name.empty()) {
+    out.setNamed(dimension.name);
+  } else if (dimension.fixed != dynamic) {
+    out.setFixed(dimension.fixed);
+  }
+}
+
+void write_type(const Type& type, schema::Type::Builder out) {
+  out.setKind(static_cast<schema::Type::Kind>(type.kind));
+  if (type.dtype) {
+    out.getElement().setDtype(static_cast<schema::DType>(*type.dtype));
+  } else if (!type.dtype_variable.empty()) {
+    out.getElement().setVariable(type.dtype_variable);
+  }
+  out.setSpelledPlainly(type.spelled_plainly);
+  out.setOpen(type.open);
+  write_each(type.dimensions, out.initDimensions(count_of(type.dimensions)), write_dimension);
+  write_each(type.items, out.initItems(count_of(type.items)), write_type);
+  auto fields = out.initFields(count_of(type.fields));
+  for (unsigned at = 0; at < fields.size(); ++at) {
+    fields.set(at, type.fields[at]);
+  }
+}
+
+void write_parameter(const Parameter& parameter, schema::Parameter::Builder out) {
+  out.setName(parameter.name);
+  write_type(parameter.type, out.initType());
+  out.setIsStatic(parameter.is_static);
+  if (parameter.default_value) {
+    out.setDefault(
+        wire::data_of(wire::encode_value(*parameter.default_value).contiguous().bytes()));
+  }
+}
+
+void write_constraint(const Constraint& constraint, schema::Constraint::Builder out) {
+  out.setVariable(constraint.variable);
+  auto dtypes = out.initDtypes(count_of(constraint.dtypes));
+  for (unsigned at = 0; at < dtypes.size(); ++at) {
+    dtypes.set(at, static_cast<schema::DType>(constraint.dtypes[at]));
+  }
+}
+
+void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
+  const Signature& signature = entry.signature;
+  auto fields = out.initSignature();
+  fields.setName(signature.name);
+  write_each(signature.parameters, fields.initParameters(count_of(signature.parameters)),
+             write_parameter);
+  write_type(signature.result, fields.initResult());
+  write_each(signature.constraints, fields.initConstraints(count_of(signature.constraints)),
+             write_constraint);
+  out.setBuild(entry.build);
+  out.setModule(entry.module);
+  out.setIsKernel(entry.is_kernel);
+}
+
+template <class Reader, class Read>
+auto read_each(Reader in, const Read& read) {
+  std::vector<decltype(read(in[0]))> items;
+  for (const auto item : in) {
+    items.push_back(read(item));
+  }
+  return items;
+}
+
+DType read_dtype(schema::DType dtype) { return known_enum<DType>(dtype, dtype_count, "dtype"); }
+
+Dimension read_dimension(schema::Dimension::Reader in) {
+  return {in.isFixed() ? in.getFixed() : dynamic, in.isNamed() ? text_of(in.getNamed()) : ""};
+}
+
+Type read_type(schema::Type::Reader in) {
+  Type type{known_enum<Type::Kind>(in.getKind(), static_cast<int>(Type::Kind::stream) + 1,
+                                   "kind of type")};
+  if (in.getElement().isDtype()) {
+    type.dtype = read_dtype(in.getElement().getDtype());
+  } else if (in.getElement().isVariable()) {
+    type.dtype_variable = text_of(in.getElement().getVariable());
+  }
+  type.spelled_plainly = in.getSpelledPlainly();
+  type.open = in.getOpen();
+  type.dimensions = read_each(in.getDimensions(), read_dimension);
+  type.items = read_each(in.getItems(), read_type);
+  type.fields = read_each(in.getFields(), text_of);
+  return type;
+}
+
+Parameter read_parameter(schema::Parameter::Reader in) {
+  Parameter parameter{text_of(in.getName()), read_type(in.getType()), in.getIsStatic()};
+  if (const auto encoded = wire::bytes_of(in.getDefault()); !encoded.empty()) {
+    parameter.default_value = wire::decode_value(wire::Payload(os::Buffer::copy_of(encoded)));
+  }
+  return parameter;
+}
+
+Constraint read_constraint(schema::Constraint::Reader in) {
+  return {text_of(in.getVariable()), read_each(in.getDtypes(), read_dtype)};
+}
+
+CatalogEntry read_entry(schema::Function::Reader in) {
+  const auto fields = in.getSignature();
+  Signature signature{text_of(fields.getName()),
+                      read_each(fields.getParameters(), read_parameter),
+                      read_type(fields.getResult()),
+                      read_each(fields.getConstraints(), read_constraint),
+                      {}};
+  try {
+    resolve(signature);
+  } catch (const SignatureMismatch& error) {
+    throw BadMessage("the signature of " + signature.name + " is invalid: " + error.what());
+  }
+  return {std::move(signature), text_of(in.getBuild()), text_of(in.getModule()), in.getIsKernel()};
+}
+
+}  // namespace
+
+wire::Payload encode_catalog(const Catalog& catalog) {
+  return wire::Payload(
+      wire::build_message<schema::Catalog>(8 * kibibyte, [&](schema::Catalog::Builder out) {
+        write_each(catalog, out.initFunctions(count_of(catalog)), write_entry);
+      }));
+}
+
+Catalog decode_catalog(const wire::Payload& payload) {
+  return wire::read_message<schema::Catalog>(payload.contiguous().bytes(),
+                                             [](schema::Catalog::Reader in, std::size_t /*used*/) {
+                                               return read_each(in.getFunctions(), read_entry);
+                                             });
+}
+
+}  // namespace callsign

@@ -1,0 +1,368 @@
+#include "signature/check.hpp"
+
+#include "elements.hpp"
+#include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign {
+namespace {
+
+using Kind = Type::Kind;
+
+/// Unwinds out of a nested value, collecting the path to it on the way.
+struct Mismatch {
+  std::string problem;
+  std::string advice{};
+  std::string path{};
+};
+
+std::string describe(const Value& value) {
+  constexpr std::size_t longest_shown = 40;
+  const Value::Kind kind = value.kind();
+  if (kind >= Value::Kind::boolean && kind <= Value::Kind::str) {
+    return value.describe() + " " + abridge(to_json(value), longest_shown);
+  }
+  return value.items() != nullptr
+             ? fmt::format("a {} of {}", value.describe(), value.items()->size())
+             : value.describe();
+}
+
+/// The number in a tensor of rank 0, which is how array libraries return one.
+std::optional<Value> sole_number(const Tensor& tensor) {
+  return with_element_type(tensor.dtype(), [&]<class T>(T /*tag*/) -> std::optional<Value> {
+    if constexpr (detail::Scalar<T>) {
+      const T* number = tensor.rank() == 0 ? static_cast<const T*>(tensor.data()) : nullptr;
+      if (number != nullptr &&
+          (!std::is_same_v<T, std::uint64_t> || static_cast<std::int64_t>(*number) >= 0)) {
+        return Value(*number);
+      }
+    }
+    return std::nullopt;
+  });
+}
+
+class Checker {
+ public:
+  Checker(const Signature& signature, Bindings& bindings)
+      : signature_(signature), bindings_(bindings) {}
+
+  void check(Value& value, const Type& type) {
+    const Bindings before = bindings_;
+    if (!fits(value, type)) {
+      bindings_ = before;
+      throw Mismatch{
+          fmt::format("expected {}{}, got {}", type_text(type), bound_names(type), describe(value)),
+          advice(value, type)};
+    }
+  }
+
+  void check_parameter(Value& value, const Parameter& parameter) {
+    check(value, parameter.type);
+    if (parameter.variable == no_variable) {
+      return;
+    }
+    const Index earlier = bindings_.get(parameter.variable);
+    const bool is_dtype = parameter.type.kind == Kind::dtype;
+    if (is_dtype
+            ? !bind_dtype(parameter.variable, value.as<DType>())
+            : value.as<Index>() < 0 || !bindings_.bind(parameter.variable, value.as<Index>())) {
+      const std::string wanted = is_dtype ? "one of the dtypes that it is constrained to"
+                                          : "a size, which can't be negative";
+      throw Mismatch{
+          fmt::format("expected {}, got {}",
+                      earlier == Bindings::unbound ? wanted : binding_text(parameter.variable),
+                      describe(value))};
+    }
+  }
+
+ private:
+  const Variable& variable(VariableIndex index) const {
+    return signature_.variables[static_cast<std::size_t>(index)];
+  }
+
+  bool fits(Value& value, const Type& type) {
+    switch (type.kind) {
+      case Kind::any:
+        return true;
+      case Kind::none:
+        return value.is_none();
+      case Kind::scalar:
+        return fits_scalar(value, type);
+      case Kind::str:
+        return value.kind() == Value::Kind::str;
+      case Kind::bytes:
+        return value.kind() == Value::Kind::bytes;
+      case Kind::dtype:
+        return value.kind() == Value::Kind::str &&
+               detail::parse_dtype(*value.get_if<std::string>());
+      case Kind::tensor:
+        return value.kind() == Value::Kind::tensor && fits_tensor(*value.get_if<Tensor>(), type);
+      case Kind::optional:
+        return value.is_none() || fits(value, type.items[0]);
+      case Kind::list:
+      case Kind::tuple:
+        return value.items() != nullptr && fits_items(value, type);
+      case Kind::dict:
+      case Kind::record:
+        return value.kind() == Value::Kind::dict && fits_dict(*value.get_if<Dict>(), type);
+      case Kind::stream:
+        break;
+    }
+    return false;
+  }
+
+  bool bind_dtype(VariableIndex index, DType dtype) {
+    const std::vector<DType>& allowed = variable(index).dtypes;
+    return std::find(allowed.begin(), allowed.end(), dtype) != allowed.end() &&
+           bindings_.bind(index, static_cast<Index>(dtype));
+  }
+
+  bool fits_as(Value& value, DType dtype, const Type& type) {
+    std::optional<Value> number = fit_scalar(value, dtype);
+    if (!number || (type.variable != no_variable && !bind_dtype(type.variable, dtype))) {
+      return false;
+    }
+    value = std::move(*number);
+    return true;
+  }
+
+  bool fits_scalar(Value& value, const Type& type) {
+    if (type.dtype) {
+      return fits_as(value, *type.dtype, type);
+    }
+    // A number binds a free variable to its own type if it may, and else to the first that holds
+    // it.
+    const std::vector<DType>& allowed = variable(type.variable).dtypes;
+    return fits_as(value, value.kind() == Value::Kind::integer ? DType::i64 : DType::f64, type) ||
+           std::any_of(allowed.begin(), allowed.end(),
+                       [&](DType dtype) { return fits_as(value, dtype, type); });
+  }
+
+  bool fits_tensor(const Tensor& tensor, const Type& type) {
+    const Shape& shape = tensor.shape();
+    if ((type.dtype && type.dtype != tensor.dtype()) ||
+        (type.variable != no_variable && !bind_dtype(type.variable, tensor.dtype())) ||
+        (type.open ? shape.size() < type.dimensions.size()
+                   : shape.size() != type.dimensions.size())) {
+      return false;
+    }
+    return std::equal(type.dimensions.rbegin(), type.dimensions.rend(), shape.rbegin(),
+                      [&](const Dimension& dimension, Index extent) {
+                        return dimension.variable != no_variable
+                                   ? bindings_.bind(dimension.variable, extent)
+                                   : dimension.fixed == dynamic || dimension.fixed == extent;
+                      });
+  }
+
+  bool fits_items(Value& value, const Type& type) {
+    List& items = *value.items();
+    const bool is_list = type.kind == Kind::list;
+    if (!is_list && !type.open && items.size() != type.items.size()) {
+      return false;
+    }
+    for (std::size_t at = 0; at < items.size() && !type.items.empty(); ++at) {
+      check_inside(items[at], type.items[is_list ? 0 : at], static_cast<Index>(at));
+    }
+    value = is_list ? Value(std::move(items)) : Value(Tuple{std::move(items)});
+    return true;
+  }
+
+  bool fits_dict(Dict& dict, const Type& type) {
+    for (const Dict::Entry& entry : dict) {
+      check_inside(*dict.find(entry.first), entry_type(entry.first, type), entry.first);
+    }
+    for (const std::string& field : type.fields) {
+      if (dict.find(field) == nullptr) {
+        throw Mismatch{
+            fmt::format("expected {}, got a dict with no key \"{}\"", type_text(type), field)};
+      }
+    }
+    return true;
+  }
+
+  const Type& entry_type(const Key& key, const Type& type) {
+    if (type.kind == Kind::dict) {
+      Value checked = detail::key_value(key);
+      if (fits(checked, type.items[0])) {
+        return type.items[1];
+      }
+    } else if (const auto* name = std::get_if<std::string>(&key)) {
+      if (const auto field = std::find(type.fields.begin(), type.fields.end(), *name);
+          field != type.fields.end()) {
+        return type.items[static_cast<std::size_t>(field - type.fields.begin())];
+      }
+    }
+    throw Mismatch{fmt::format("expected {}, got a dict with the key {}", type_text(type),
+                               abridge(detail::quote_key(key), 80))};
+  }
+
+  void check_inside(Value& value, const Type& type, const Key& key) {
+    try {
+      check(value, type);
+    } catch (Mismatch& mismatch) {
+      mismatch.path.insert(0, "[" + detail::quote_key(key) + "]");
+      throw;
+    }
+  }
+
+  std::string binding_text(VariableIndex index) const {
+    const Index value = bindings_.get(index);
+    return variable(index).name + " = " +
+           (variable(index).dtypes.empty() ? std::to_string(value)
+                                           : dtype_name(static_cast<DType>(value)));
+  }
+
+  /// " with n = 3", for the variables of `type` that an earlier value has bound.
+  std::string bound_names(const Type& type) const {
+    if (type.kind == Kind::optional) {
+      return bound_names(type.items[0]);
+    }
+    std::vector<std::string> bound;
+    const auto add = [&](VariableIndex index) {
+      if (bindings_.get(index) != Bindings::unbound &&
+          std::find(bound.begin(), bound.end(), binding_text(index)) == bound.end()) {
+        bound.push_back(binding_text(index));
+      }
+    };
+    add(type.variable);
+    for (const Dimension& dimension : type.dimensions) {
+      add(dimension.variable);
+    }
+    return bound.empty() ? "" : " with " + join(bound);
+  }
+
+  static std::string advice(const Value& value, const Type& type) {
+    const auto* tensor = value.get_if<Tensor>();
+    const bool other_dtype = tensor != nullptr && type.kind == Kind::tensor && type.dtype &&
+                             type.dtype != tensor->dtype();
+    return other_dtype ? fmt::format("\n  convert it before the call, or register a version for {}",
+                                     dtype_name(tensor->dtype()))
+                       : "";
+  }
+
+  const Signature& signature_;
+  Bindings& bindings_;
+};
+
+[[noreturn]] void refuse(const Signature& signature, const std::string& problem) {
+  throw SignatureMismatch(signature.text() + "\n  " + problem);
+}
+
+[[noreturn]] void refuse_keyword(const Signature& signature, const Key& key) {
+  std::vector<std::string> names;
+  names.reserve(signature.parameters.size());
+  for (const Parameter& parameter : signature.parameters) {
+    names.push_back(parameter.name);
+  }
+  const auto& name = std::get<std::string>(key);
+  refuse(signature, fmt::format("it has no parameter {}{}", name, suggestion(name, names)));
+}
+
+}  // namespace
+
+std::optional<Value> fit_scalar(const Value& value, DType dtype) {
+  if (const auto* tensor = value.get_if<Tensor>()) {
+    const std::optional<Value> number = sole_number(*tensor);
+    return number ? fit_scalar(*number, dtype) : std::nullopt;
+  }
+  return with_element_type(dtype, [&]<class T>(T /*tag*/) -> std::optional<Value> {
+    if constexpr (detail::Scalar<T>) {
+      if (const std::optional<T> number = detail::fit_number<T>(value)) {
+        // The function's own parameter does any rounding, so that a default keeps its spelling.
+        return detail::Real<T> && value.kind() == Value::Kind::real ? value : Value(*number);
+      }
+    }
+    return std::nullopt;
+  });
+}
+
+List arrange_arguments(const Signature& signature, List positional, const Dict& keywords) {
+  const std::size_t given = positional.size();
+  for (const Dict::Entry& keyword : keywords) {
+    const Parameter* parameter = signature.find_parameter(std::get<std::string>(keyword.first));
+    if (parameter == nullptr) {
+      refuse_keyword(signature, keyword.first);
+    }
+    if (static_cast<std::size_t>(parameter - signature.parameters.data()) < given) {
+      refuse(signature,
+             fmt::format("argument {} is given both by position and by name", parameter->name));
+    }
+  }
+  for (std::size_t at = given; at < signature.parameters.size(); ++at) {
+    const Parameter& parameter = signature.parameters[at];
+    if (const Value* named = keywords.find(parameter.name)) {
+      positional.push_back(*named);
+    } else if (parameter.default_value) {
+      positional.push_back(*parameter.default_value);
+    } else {
+      refuse(signature, fmt::format("argument {} is missing: expected {}", parameter.name,
+                                    type_text(parameter.type)));
+    }
+  }
+  return positional;
+}
+
+Bindings check_arguments(const Signature& signature, List& arguments) {
+  if (arguments.size() != signature.parameters.size()) {
+    refuse(signature,
+           fmt::format("expected {}, got {}", counted(signature.parameters.size(), "argument"),
+                       arguments.size()));
+  }
+  Bindings bindings;
+  Checker checker(signature, bindings);
+  // A number fits many dtypes and a tensor only one, so numbers of a variable dtype go last.
+  for (const bool late : {false, true}) {
+    for (std::size_t at = 0; at < arguments.size(); ++at) {
+      const Parameter& parameter = signature.parameters[at];
+      try {
+        if (late == (parameter.type.kind == Kind::scalar && !parameter.type.dtype)) {
+          checker.check_parameter(arguments[at], parameter);
+        }
+      } catch (const Mismatch& mismatch) {
+        refuse(signature, fmt::format("argument {}{}: {}{}", parameter.name, mismatch.path,
+                                      mismatch.problem, mismatch.advice));
+      }
+    }
+  }
+  return bindings;
+}
+
+void check_result(const Signature& signature, Bindings bindings, Value& result) {
+  try {
+    Checker(signature, bindings).check(result, signature.result);
+  } catch (const Mismatch& mismatch) {
+    refuse(signature,
+           fmt::format(
+               "result{}: {}\n  the function broke its own signature; correct one or the other",
+               mismatch.path, mismatch.problem));
+  }
+}
+
+void check_default(const Signature& signature, const Parameter& parameter, Value& value) {
+  try {
+    Bindings bindings;
+    Checker(signature, bindings).check_parameter(value, parameter);
+  } catch (const Mismatch& mismatch) {
+    throw SignatureMismatch(
+        fmt::format("the default of {}{}: {}", parameter.name, mismatch.path, mismatch.problem));
+  }
+}
+
+std::vector<DType> possible_dtypes(const Signature& signature, const Bindings& bindings,
+                                   const Type& type) {
+  if (type.dtype) {
+    return {*type.dtype};
+  }
+  if (const Index bound = bindings.get(type.variable); bound != Bindings::unbound) {
+    return {static_cast<DType>(bound)};
+  }
+  return type.variable == no_variable
+             ? std::vector<DType>()
+             : signature.variables[static_cast<std::size_t>(type.variable)].dtypes;
+}
+
+}  // namespace callsign

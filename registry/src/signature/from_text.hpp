@@ -1,0 +1,17 @@
+// Text has fewer types than values do. A parameter's type supplies the rest. What these functions
+// can't convert they leave as it is, for check_arguments to refuse.
+#pragma once
+
+#include "signature/signature.hpp"
+
+namespace callsign {
+
+/// Turns JSON's arrays into tensors, its keys into ints, and "NaN" and "Infinity" into floats,
+/// wherever the parameter wants them. Throws SignatureMismatch for an array that is no such tensor.
+Value value_from_json(const Signature& signature, const Parameter& parameter, Value json);
+
+/// Reads JSON, or else a bare word. For a str parameter, 12 is a word too.
+Value value_from_text(const Signature& signature, const Parameter& parameter,
+                      const std::string& text);
+
+}  // namespace callsign

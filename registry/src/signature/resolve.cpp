@@ -1,0 +1,162 @@
+#include "signature/check.hpp"
+#include "signature/signature.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace callsign {
+namespace {
+
+using Kind = Type::Kind;
+
+void require(bool condition, const std::string& problem) {
+  if (!condition) {
+    throw SignatureMismatch(problem);
+  }
+}
+
+bool is_int(const Type& type) {
+  return type.kind == Kind::scalar && type.dtype >= DType::i8 && type.dtype <= DType::u64;
+}
+
+std::size_t items_needed(const Type& type) {
+  switch (type.kind) {
+    case Kind::optional:
+    case Kind::list:
+    case Kind::stream:
+      return 1;
+    case Kind::dict:
+      return 2;
+    case Kind::record:
+      return type.fields.size();
+    case Kind::tuple:
+      return type.open ? 0 : type.items.size();
+    default:
+      return 0;
+  }
+}
+
+class Resolver {
+ public:
+  explicit Resolver(Signature& signature) : signature_(signature) {}
+
+  void run() {
+    signature_.variables.clear();
+    for (const Constraint& constraint : signature_.constraints) {
+      require(signature_.find_variable(constraint.variable) == no_variable &&
+                  !constraint.dtypes.empty(),
+              constraint.variable + " must be constrained once, to at least one dtype");
+      add_variable({constraint.variable, constraint.dtypes});
+    }
+    for (Parameter& parameter : signature_.parameters) {
+      require(signature_.find_parameter(parameter.name) == &parameter,
+              "two parameters are named " + parameter.name);
+      visit(parameter.type, false);
+    }
+    visit(signature_.result, true);
+    for (const Constraint& constraint : signature_.constraints) {
+      require(used_.contains(constraint.variable),
+              constraint.variable + " is constrained, but no type uses it");
+    }
+    for (Parameter& parameter : signature_.parameters) {
+      finish(parameter);
+    }
+  }
+
+ private:
+  VariableIndex add_variable(Variable variable) {
+    require(signature_.variables.size() < Signature::max_variables,
+            fmt::format("there are more than {} dimension names and dtype variables",
+                        Signature::max_variables));
+    signature_.variables.push_back(std::move(variable));
+    return static_cast<VariableIndex>(signature_.variables.size() - 1);
+  }
+
+  bool is_dtype_variable(VariableIndex index) const {
+    return !signature_.variables[static_cast<std::size_t>(index)].dtypes.empty();
+  }
+
+  VariableIndex use(const std::string& name, bool as_dtype) {
+    used_.insert(name);
+    if (const VariableIndex index = signature_.find_variable(name); index != no_variable) {
+      require(is_dtype_variable(index) == as_dtype,
+              name + " is used both as a dimension and as a dtype");
+      return index;
+    }
+    // Otherwise a misspelt type, such as F32 or Tensor, would quietly accept anything.
+    require(!as_dtype || name.size() == 1,
+            fmt::format("{0} is not a type; if it is a dtype variable, add `where {0}: f32 | f64`",
+                        name));
+    Variable variable{name, {}};
+    for (int number = 0; as_dtype && number < dtype_count; ++number) {
+      variable.dtypes.push_back(static_cast<DType>(number));
+    }
+    return add_variable(std::move(variable));
+  }
+
+  void visit(Type& type, bool is_result) {
+    require(type.items.size() == items_needed(type),
+            "list, stream and ? take one type, and dict takes two");
+    require(type.kind != Kind::stream || is_result, "only a whole result can be a stream");
+    require(type.kind != Kind::scalar ||
+                (type.dtype ? type.dtype < DType::c64 : !type.dtype_variable.empty()),
+            "a complex number is a tensor of rank 0: write c64[] or c128[]");
+    require(type.dimensions.size() <= Tensor::max_rank,
+            fmt::format("a tensor has more than {} dimensions", Tensor::max_rank));
+    require(std::set(type.fields.begin(), type.fields.end()).size() == type.fields.size(),
+            "a record has a field twice");
+    if (type.kind == Kind::dict) {
+      const Type& key = type.items[0];
+      require(key.kind == Kind::any || key.kind == Kind::str || is_int(key),
+              "a dict's keys are str or int");
+    }
+    if (!type.dtype_variable.empty()) {
+      type.variable = use(type.dtype_variable, true);
+    }
+    for (Dimension& dimension : type.dimensions) {
+      dimension.variable = dimension.name.empty() ? no_variable : use(dimension.name, false);
+    }
+    for (Type& item : type.items) {
+      visit(item, false);
+    }
+  }
+
+  void finish(Parameter& parameter) {
+    const Type& type = parameter.type;
+    const bool is_bool = type.kind == Kind::scalar && type.dtype == DType::boolean;
+    require(!parameter.is_static || is_int(type) || is_bool || type.kind == Kind::dtype,
+            parameter.name + " can't be static: only an int, a bool or a dtype can");
+    const VariableIndex index = signature_.find_variable(parameter.name);
+    if (index != no_variable &&
+        (is_dtype_variable(index) ? type.kind == Kind::dtype : is_int(type))) {
+      parameter.variable = index;
+    }
+    if (parameter.default_value) {
+      check_default(signature_, parameter, *parameter.default_value);
+    }
+  }
+
+  Signature& signature_;
+  std::set<std::string> used_;
+};
+
+}  // namespace
+
+const Parameter* Signature::find_parameter(std::string_view parameter) const {
+  const auto found = std::find_if(parameters.begin(), parameters.end(),
+                                  [&](const Parameter& each) { return each.name == parameter; });
+  return found != parameters.end() ? &*found : nullptr;
+}
+
+VariableIndex Signature::find_variable(std::string_view variable) const {
+  const auto found = std::find_if(variables.begin(), variables.end(),
+                                  [&](const Variable& each) { return each.name == variable; });
+  return found != variables.end() ? static_cast<VariableIndex>(found - variables.begin())
+                                  : no_variable;
+}
+
+void resolve(Signature& signature) { Resolver(signature).run(); }
+
+}  // namespace callsign

@@ -1,0 +1,100 @@
+// A function's name and types. docs/functions.md gives the language.
+#pragma once
+
+#include <callsign/value.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace callsign {
+
+/// A position in Signature::variables, or `no_variable`.
+using VariableIndex = int;
+inline constexpr VariableIndex no_variable = -1;
+
+struct Dimension {
+  Index fixed = dynamic;
+  std::string name{};  ///< Empty for a fixed one, and for `_`.
+  VariableIndex variable = no_variable;
+};
+
+/// schemas/signature.capnp says what each kind and field means.
+struct Type {
+  enum class Kind : std::uint8_t {
+    any,
+    none,
+    scalar,
+    str,
+    bytes,
+    dtype,
+    tensor,
+    optional,
+    list,
+    tuple,
+    dict,
+    record,
+    stream
+  };
+
+  Kind kind = Kind::any;
+  std::optional<DType> dtype{};
+  std::string dtype_variable{};
+  VariableIndex variable = no_variable;
+  bool spelled_plainly = false;
+  bool open = false;
+  std::vector<Dimension> dimensions{};
+  std::vector<Type> items{};
+  std::vector<std::string> fields{};
+};
+
+struct Parameter {
+  std::string name;
+  Type type{};
+  bool is_static = false;
+  std::optional<Value> default_value{};
+  /// An int named as a dimension is, or a dtype named as a dtype variable is, gives it its value.
+  VariableIndex variable = no_variable;
+};
+
+struct Constraint {
+  std::string variable;
+  std::vector<DType> dtypes;
+};
+
+/// A dimension name or a dtype variable.
+struct Variable {
+  std::string name;
+  /// The dtypes that it may stand for. Empty for a dimension.
+  std::vector<DType> dtypes;
+};
+
+struct Signature {
+  static constexpr std::size_t max_variables = 32;
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  Type result;
+  std::vector<Constraint> constraints;
+  std::vector<Variable> variables;
+
+  const Parameter* find_parameter(std::string_view parameter) const;
+  VariableIndex find_variable(std::string_view variable) const;
+
+  /// As its author spelled it, with regular spacing.
+  std::string text() const;
+  /// The same for every spelling of the same name, types and defaults.
+  std::string fingerprint() const;
+};
+
+std::string type_text(const Type& type);
+
+/// Throws SignatureMismatch, pointing at the place.
+Signature parse_signature(std::string_view text);
+
+/// Checks a signature whose parts were just read, and fills in its variables. Throws
+/// SignatureMismatch.
+void resolve(Signature& signature);
+
+}  // namespace callsign

@@ -1,0 +1,29 @@
+callsign_add_part(runtime
+  ON schemas
+  USES Boost::boost nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::zip PkgConfig::zmq
+       Threads::Threads
+  SOURCES
+    src/directory/cluster_directory.cpp
+    src/directory/launch_report.cpp
+    src/files/load.cpp
+    src/files/npy.cpp
+    src/files/npz.cpp
+    src/os/descriptor.cpp
+    src/os/file.cpp
+    src/os/host.cpp
+    src/os/memory.cpp
+    src/os/process.cpp
+    src/os/process_table.cpp
+    src/text/digest.cpp
+    src/text/json.cpp
+    src/text/utf8.cpp
+    src/text/wording.cpp
+    src/transport/address.cpp
+    src/transport/cluster_key.cpp
+    src/transport/event_loop.cpp
+    src/transport/sockets.cpp
+    src/wire/channel.cpp
+    src/wire/frame_codec.cpp
+    src/wire/payload.cpp
+    src/wire/value_codec.cpp)
+target_include_directories(callsign_runtime PRIVATE ${CALLSIGN_CPPZMQ_DIR})

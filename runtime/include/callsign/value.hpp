@@ -1,0 +1,240 @@
+// The data that calls carry. Header-only, because modules link no library.
+#pragma once
+
+#include <callsign/error.hpp>
+#include <callsign/tensor.hpp>
+
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace callsign {
+
+class Value;
+
+using Bytes = std::vector<std::byte>;
+using List = std::vector<Value>;
+using Key = std::variant<std::int64_t, std::string>;
+
+struct Tuple {
+  List items;
+};
+
+/// A mapping that remembers the order of insertion.
+class Dict {
+ public:
+  using Entry = std::pair<Key, Value>;
+
+  Dict() = default;
+  Dict(std::initializer_list<Entry> entries);
+
+  /// Replaces the value of a key that is present. Returns whether the key is new.
+  bool set(Key key, Value value);
+  const Value* find(const Key& key) const;
+  Value* find(const Key& key);
+  /// Throws SignatureMismatch for a missing key.
+  const Value& at(const Key& key) const;
+
+  std::size_t size() const;
+  bool empty() const;
+  const Entry* begin() const;
+  const Entry* end() const;
+
+ private:
+  static constexpr std::size_t max_unindexed = 16;
+
+  std::vector<Entry> entries_;
+  std::map<Key, std::size_t> positions_;
+};
+
+/// None, a bool, an int, a float, a str, bytes, a tensor, or a list, tuple or dict of values.
+class Value {
+ public:
+  /// The numbering is part of the module ABI.
+  enum class Kind : std::uint8_t {
+    none,
+    boolean,
+    integer,
+    real,
+    str,
+    bytes,
+    tensor,
+    list,
+    tuple,
+    dict
+  };
+
+  Value() = default;
+
+  template <detail::Scalar T>
+  Value(T number) {
+    if constexpr (std::is_same_v<T, bool>) {
+      held_ = number;
+    } else if constexpr (detail::Integer<T>) {
+      if (!std::in_range<std::int64_t>(number)) {
+        throw NotData(std::to_string(number) + " does not fit a 64-bit signed int");
+      }
+      held_ = static_cast<std::int64_t>(number);
+    } else {
+      held_ = static_cast<double>(number);
+    }
+  }
+
+  Value(const char* text) : held_(std::string(text)) {}
+  Value(std::string_view text) : held_(std::string(text)) {}
+  Value(std::string text) : held_(std::move(text)) {}
+  Value(Bytes bytes) : held_(std::move(bytes)) {}
+  Value(Tensor tensor) : held_(std::move(tensor)) {}
+  Value(List list) : held_(std::move(list)) {}
+  Value(Tuple tuple) : held_(std::move(tuple)) {}
+  Value(Dict dict) : held_(std::move(dict)) {}
+
+  Kind kind() const { return static_cast<Kind>(held_.index()); }
+  bool is_none() const { return kind() == Kind::none; }
+
+  /// What is held, if it is exactly a T: bool, int64_t, double, std::string, Bytes, Tensor, List,
+  /// Tuple or Dict. Otherwise null.
+  template <class T>
+  const T* get_if() const {
+    return std::get_if<T>(&held_);
+  }
+
+  template <class T>
+  T* get_if() {
+    return std::get_if<T>(&held_);
+  }
+
+  /// The items of a list or a tuple; otherwise null.
+  const List* items() const {
+    const auto* tuple = get_if<Tuple>();
+    return tuple != nullptr ? &tuple->items : get_if<List>();
+  }
+
+  List* items() { return const_cast<List*>(std::as_const(*this).items()); }
+
+  /// Converts to any type that convert.hpp lists. Throws SignatureMismatch if it is not one.
+  template <class T>
+  T as() const;
+
+  /// The entry of a dict. Throws SignatureMismatch if there is none.
+  const Value& at(const Key& key) const {
+    const auto* dict = get_if<Dict>();
+    if (dict == nullptr) {
+      throw SignatureMismatch("expected dict, got " + describe());
+    }
+    return dict->at(key);
+  }
+
+  /// The type, as a signature writes it.
+  std::string describe() const {
+    constexpr const char* names[] = {"none",  "bool", "int",  "float", "str",
+                                     "bytes", "",     "list", "tuple", "dict"};
+    const auto* tensor = get_if<Tensor>();
+    return tensor != nullptr ? tensor->describe() : names[held_.index()];
+  }
+
+  friend bool operator==(const Value& a, const Value& b);
+
+ private:
+  std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple,
+               Dict>
+      held_;
+};
+
+namespace detail {
+
+/// A key as it is written in a subscript.
+inline std::string quote_key(const Key& key) {
+  const auto* text = std::get_if<std::string>(&key);
+  return text != nullptr ? '"' + *text + '"' : std::to_string(std::get<std::int64_t>(key));
+}
+
+inline Value key_value(const Key& key) {
+  const auto* text = std::get_if<std::string>(&key);
+  return text != nullptr ? Value(*text) : Value(std::get<std::int64_t>(key));
+}
+
+inline Key value_key(const Value& value) {
+  if (const auto* text = value.get_if<std::string>()) {
+    return *text;
+  }
+  if (const auto* number = value.get_if<std::int64_t>()) {
+    return *number;
+  }
+  throw NotData("a dict's key must be an int or a str, not " + value.describe());
+}
+
+}  // namespace detail
+
+inline std::size_t Dict::size() const { return entries_.size(); }
+inline bool Dict::empty() const { return entries_.empty(); }
+inline const Dict::Entry* Dict::begin() const { return entries_.data(); }
+inline const Dict::Entry* Dict::end() const { return entries_.data() + entries_.size(); }
+
+inline Dict::Dict(std::initializer_list<Entry> entries) {
+  for (const Entry& entry : entries) {
+    set(entry.first, entry.second);
+  }
+}
+
+inline const Value* Dict::find(const Key& key) const {
+  if (!positions_.empty()) {
+    const auto found = positions_.find(key);
+    return found == positions_.end() ? nullptr : &entries_[found->second].second;
+  }
+  for (const Entry& entry : entries_) {
+    if (entry.first == key) {
+      return &entry.second;
+    }
+  }
+  return nullptr;
+}
+
+inline Value* Dict::find(const Key& key) {
+  return const_cast<Value*>(std::as_const(*this).find(key));
+}
+
+inline const Value& Dict::at(const Key& key) const {
+  const Value* found = find(key);
+  if (found == nullptr) {
+    throw SignatureMismatch("the dict has no key " + detail::quote_key(key));
+  }
+  return *found;
+}
+
+inline bool Dict::set(Key key, Value value) {
+  if (Value* present = find(key)) {
+    *present = std::move(value);
+    return false;
+  }
+  entries_.emplace_back(std::move(key), std::move(value));
+  if (entries_.size() > max_unindexed) {
+    for (std::size_t position = positions_.size(); position < entries_.size(); ++position) {
+      positions_.emplace(entries_[position].first, position);
+    }
+  }
+  return true;
+}
+
+inline bool operator==(const Tuple& a, const Tuple& b) { return a.items == b.items; }
+
+/// Ignores the order of the entries.
+inline bool operator==(const Dict& a, const Dict& b) {
+  for (const Dict::Entry& entry : a) {
+    const Value* other = b.find(entry.first);
+    if (other == nullptr || !(*other == entry.second)) {
+      return false;
+    }
+  }
+  return a.size() == b.size();
+}
+
+inline bool operator==(const Value& a, const Value& b) { return a.held_ == b.held_; }
+
+}  // namespace callsign
+
+#include <callsign/convert.hpp>

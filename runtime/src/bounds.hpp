@@ -1,0 +1,57 @@
+// Every fixed limit, in one place. docs/reliability.md repeats them for users.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace callsign {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+inline constexpr std::size_t kibibyte = 1024;
+inline constexpr std::size_t mebibyte = 1024 * kibibyte;
+
+namespace bounds {
+
+// Values.
+inline constexpr int max_nesting = 64;
+inline constexpr std::size_t max_items = 4 * mebibyte;
+inline constexpr std::size_t max_signature_bytes = 16 * kibibyte;
+inline constexpr std::size_t max_text_file_bytes = 16 * mebibyte;
+
+// Connections.
+inline constexpr std::size_t max_frame_bytes = 2 * mebibyte;
+inline constexpr std::size_t max_inline_bytes = 64 * kibibyte;
+inline constexpr std::size_t chunk_bytes = mebibyte;
+inline constexpr std::size_t window_bytes = 8 * mebibyte;
+inline constexpr std::size_t max_error_bytes = 32 * kibibyte;
+inline constexpr std::size_t max_drivers = 1024;
+
+// What one driver may have waiting at one worker.
+inline constexpr std::uint32_t max_calls_per_cpu = 1024;
+inline constexpr std::size_t credit_bytes = 64 * mebibyte;
+inline constexpr std::size_t max_unsent_result_bytes = 64 * mebibyte;
+
+// Workers.
+inline constexpr std::uint32_t max_cpus = 4096;
+inline constexpr int max_load_failures = 3;
+inline constexpr std::size_t stderr_tail_bytes = 4 * kibibyte;
+inline constexpr std::size_t max_log_bytes = 16 * mebibyte;
+inline constexpr std::size_t max_old_logs = 64;
+inline constexpr std::size_t max_loaded_variants = 256;
+inline constexpr std::size_t max_cache_bytes = 1024 * mebibyte;
+
+// Times.
+inline constexpr std::chrono::milliseconds tick{50};
+inline constexpr std::chrono::milliseconds heartbeat{500};
+inline constexpr std::chrono::seconds driver_silence{60};
+inline constexpr std::chrono::seconds cancel_grace{1};
+inline constexpr std::chrono::seconds shutdown_grace{2};
+inline constexpr std::chrono::seconds compile_time{300};
+inline constexpr std::chrono::seconds load_time{300};
+
+}  // namespace bounds
+}  // namespace callsign

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "transport/cluster_key.hpp"
+
+#include <callsign/value.hpp>
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace callsign {
+
+/// How to reach one worker.
+struct WorkerRecord {
+  std::string id;
+  std::string address;
+  std::string key_fingerprint;
+  pid_t pid = 0;
+  std::string process_identity;
+
+  Value to_value() const;
+  /// Throws Error if `value` is not a record of a format that we know.
+  static WorkerRecord from_value(const Value& value);
+
+  /// Whether the worker is a process on this host that is still running.
+  bool runs_here() const;
+  /// Whether it was started on this host since it last booted.
+  bool ran_here() const;
+};
+
+/// The files by which a cluster's members find and trust each other: `key`, `workers/ID.json`
+/// and `logs/ID.log`.
+class ClusterDirectory {
+ public:
+  /// A name with a slash is a directory. Any other lies under CALLSIGN_HOME, or ~/.callsign.
+  explicit ClusterDirectory(const std::string& name);
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path log_path(const std::string& worker) const;
+
+  /// Makes the directory and its key, unless they exist.
+  void create() const;
+  /// Throws Unreachable if there is no such cluster, and Unauthorized if its key can't be had.
+  transport::ClusterKey key() const;
+
+  /// Skips files that are not records; `problems`, if given, gets a line for each.
+  std::vector<WorkerRecord> records(std::vector<std::string>* problems = nullptr) const;
+  void publish(const WorkerRecord& record) const;
+  void withdraw(const std::string& worker) const;
+  /// Removes all but the newest few logs of workers that have no record.
+  void prune_logs() const;
+
+ private:
+  std::filesystem::path record_path(const std::string& worker) const;
+
+  std::string name_;
+  std::filesystem::path path_;
+};
+
+/// Throws Unauthorized if the file can't be read, or if other users can read it.
+transport::ClusterKey read_key_file(const std::filesystem::path& path);
+
+}  // namespace callsign

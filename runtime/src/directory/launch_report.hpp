@@ -1,0 +1,19 @@
+// The one message that a new worker sends to whatever launched it.
+#pragma once
+
+#include "directory/cluster_directory.hpp"
+
+#include <string>
+
+namespace callsign {
+
+/// The launcher's socket, as the worker's descriptor.
+inline constexpr int launcher_descriptor = 3;
+
+std::string report_started(const WorkerRecord& record);
+std::string report_failed(ErrorKind kind, const std::string& message);
+
+/// Returns the record of a worker that started, or throws the error of one that didn't.
+WorkerRecord read_launch_report(const std::string& report);
+
+}  // namespace callsign

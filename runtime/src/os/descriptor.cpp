@@ -1,0 +1,124 @@
+#include "os/descriptor.hpp"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace callsign::os {
+namespace {
+
+/// A one-byte message with room for the descriptors that ride on it.
+struct Envelope {
+  static constexpr std::size_t capacity = 4;
+
+  Envelope() {
+    header.msg_iov = &body;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+
+  char byte = 0;
+  iovec body{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(capacity * sizeof(int))> control{};
+  msghdr header{};
+};
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) {
+    ::close(number_);
+  }
+}
+
+void throw_errno(const std::string& action) {
+  const int code = errno;
+  throw std::system_error(code, std::generic_category(), "cannot " + action);
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::pair<Descriptor, Descriptor> make_socket_pair() {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()),
+          "make a socket pair");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+void set_nonblocking(int descriptor) {
+  checked(::fcntl(descriptor, F_SETFL, ::fcntl(descriptor, F_GETFL) | O_NONBLOCK),
+          "set a descriptor's flags");
+}
+
+void write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor, bytes.data(), bytes.size()));
+    bytes.remove_prefix(static_cast<std::size_t>(checked(written, "write")));
+  }
+}
+
+bool read_some(int descriptor, std::string& text) {
+  std::array<char, 65536> block;
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor, block.data(), block.size()));
+  if (count < 0 && errno != EAGAIN && errno != ECONNRESET) {
+    throw_errno("read");
+  }
+  if (count <= 0) {
+    return false;
+  }
+  text.append(block.data(), static_cast<std::size_t>(count));
+  return true;
+}
+
+Descriptor make_event() {
+  return Descriptor(checked(::eventfd(0, EFD_CLOEXEC), "make an eventfd"));
+}
+
+void signal_event(int event) { ::eventfd_write(event, 1); }
+
+void clear_event(int event) {
+  eventfd_t count = 0;
+  ::eventfd_read(event, &count);
+}
+
+bool send_descriptors(int socket, std::span<const int> descriptors) {
+  Envelope envelope;
+  envelope.header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
+  cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+  std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
+  return TEMP_FAILURE_RETRY(::sendmsg(socket, &envelope.header, MSG_NOSIGNAL)) > 0;
+}
+
+std::vector<Descriptor> receive_descriptors(int socket) {
+  Envelope envelope;
+  std::vector<Descriptor> descriptors;
+  if (::recvmsg(socket, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) {
+    return descriptors;
+  }
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+    for (std::size_t offset = 0; CMSG_LEN(offset) < rights->cmsg_len; offset += sizeof(int)) {
+      int number = -1;
+      std::memcpy(&number, CMSG_DATA(rights) + offset, sizeof number);
+      descriptors.emplace_back(number);
+    }
+  }
+  return descriptors;
+}
+
+std::string path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
+}  // namespace callsign::os

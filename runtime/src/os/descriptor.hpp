@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace callsign::os {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+/// Throws std::system_error for errno. `action` completes "cannot ...".
+[[noreturn]] void throw_errno(const std::string& action);
+
+/// Passes on the result of a system call, or throws if it is negative.
+template <class T>
+T checked(T result, const char* action) {
+  if (result < 0) {
+    throw_errno(action);
+  }
+  return result;
+}
+
+struct Pipe {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+Pipe make_pipe();
+/// Two connected sockets that keep message boundaries.
+std::pair<Descriptor, Descriptor> make_socket_pair();
+void set_nonblocking(int descriptor);
+
+void write_all(int descriptor, std::string_view bytes);
+/// Appends what one read gives to `text`. Returns false at the end, or if it would block.
+bool read_some(int descriptor, std::string& text);
+
+Descriptor make_event();
+void signal_event(int event);
+/// Waits for a signal first, unless the descriptor is non-blocking.
+void clear_event(int event);
+
+/// Returns false if the socket is full or closed.
+bool send_descriptors(int socket, std::span<const int> descriptors);
+/// Returns those of the next message, or none if no message is waiting.
+std::vector<Descriptor> receive_descriptors(int socket);
+
+/// A path by which this process can open the descriptor again.
+std::string path_of(int descriptor);
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline std::span<const std::byte> as_bytes(std::string_view text) {
+  return {reinterpret_cast<const std::byte*>(text.data()), text.size()};
+}
+
+}  // namespace callsign::os

@@ -1,0 +1,123 @@
+#include "os/file.hpp"
+
+#include <callsign/error.hpp>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+namespace callsign::os {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A finished file beside its destination, under a hidden name that the destructor removes.
+class Draft {
+ public:
+  Draft(const fs::path& destination, std::string_view contents)
+      : name_((destination.parent_path() / ".draft-XXXXXX").string()) {
+    const Descriptor file(::mkostemp(name_.data(), O_CLOEXEC));
+    if (!file) {
+      throw_errno("write " + destination.string());
+    }
+    try {
+      write_all(file.get(), contents);
+    } catch (const std::system_error& error) {
+      ::unlink(name());
+      throw std::system_error(error.code(), "cannot write " + destination.string());
+    }
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { ::unlink(name()); }
+
+  const char* name() const { return name_.c_str(); }
+
+ private:
+  std::string name_;
+};
+
+}  // namespace
+
+Descriptor open_for_reading(const fs::path& path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) {
+    throw BadFile(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
+  }
+  if (fs::is_directory(path)) {
+    throw BadFile(fmt::format("cannot read {}: it is a directory", path.string()));
+  }
+  return file;
+}
+
+std::string read_file(const fs::path& path, std::size_t max_bytes) {
+  const Descriptor file = open_for_reading(path);
+  std::string contents;
+  try {
+    while (contents.size() <= max_bytes && read_some(file.get(), contents)) {
+    }
+  } catch (const std::system_error& error) {
+    throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.code().message()));
+  }
+  if (contents.size() > max_bytes) {
+    throw BadFile(fmt::format("{} is longer than the limit of {} bytes", path.string(), max_bytes));
+  }
+  return contents;
+}
+
+void replace_file(const fs::path& path, std::string_view contents) {
+  const Draft draft(path, contents);
+  if (::rename(draft.name(), path.c_str()) < 0) {
+    throw_errno("write " + path.string());
+  }
+}
+
+void create_file_once(const fs::path& path, std::string_view contents) {
+  const Draft draft(path, contents);
+  if (::link(draft.name(), path.c_str()) < 0 && errno != EEXIST) {
+    throw_errno("write " + path.string());
+  }
+}
+
+bool make_private_directory(const fs::path& path) {
+  std::error_code error;
+  const fs::path directory = path.has_filename() ? path : path.parent_path();
+  fs::create_directories(directory.parent_path(), error);
+  return ::mkdir(directory.c_str(), S_IRWXU) == 0 ||
+         (errno == EEXIST && fs::is_directory(directory, error));
+}
+
+void require_private(const fs::path& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) < 0) {
+    return;
+  }
+  if (status.st_uid != ::geteuid() && status.st_uid != 0) {
+    throw BadFile(
+        fmt::format("{} belongs to another user; choose a directory of your own", path.string()));
+  }
+  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    throw BadFile(
+        fmt::format("other users can write to {}; close it with chmod 700", path.string()));
+  }
+}
+
+TemporaryDirectory::TemporaryDirectory(const fs::path& parent) {
+  std::string name = (fs::absolute(parent) / "callsign-XXXXXX").string();
+  if (::mkdtemp(name.data()) == nullptr) {
+    throw_errno("make a directory in " + parent.string());
+  }
+  path_ = name;
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace callsign::os

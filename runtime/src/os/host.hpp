@@ -1,0 +1,20 @@
+// Facts about this machine and this process's surroundings.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace callsign::os {
+
+std::string host_name();
+/// The CPUs that this process may run on.
+std::uint32_t available_cpus();
+std::uint64_t physical_memory_bytes();
+/// Empty also for a variable that is set to nothing.
+std::optional<std::string> environment(const char* name);
+std::filesystem::path home_directory();
+void raise_descriptor_limit();
+
+}  // namespace callsign::os

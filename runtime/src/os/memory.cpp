@@ -1,0 +1,76 @@
+#include "os/memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace callsign::os {
+namespace {
+
+std::shared_ptr<std::byte> map(int descriptor, std::size_t size, int protection, int flags) {
+  void* start = ::mmap(nullptr, size, protection, flags, descriptor, 0);
+  if (start == MAP_FAILED) {
+    throw_errno("map " + std::to_string(size) + " bytes");
+  }
+  return {static_cast<std::byte*>(start), [size](std::byte* mapped) { ::munmap(mapped, size); }};
+}
+
+}  // namespace
+
+Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
+  if (bytes.empty()) {
+    return {};
+  }
+  std::shared_ptr<std::byte> copy = allocate(bytes.size());
+  std::copy(bytes.begin(), bytes.end(), copy.get());
+  return {std::move(copy), bytes.size()};
+}
+
+Buffer Buffer::unowned(std::span<const std::byte> bytes) {
+  return {{std::shared_ptr<void>(), bytes.data()}, bytes.size()};
+}
+
+std::shared_ptr<std::byte> allocate(std::size_t size) {
+  auto words = std::make_shared_for_overwrite<std::uint64_t[]>((size + 7) / 8);
+  auto* start = reinterpret_cast<std::byte*>(words.get());
+  return {std::move(words), start};
+}
+
+std::shared_ptr<std::byte> map_anonymous(std::size_t size) {
+  auto memory = map(-1, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+  ::madvise(memory.get(), size, MADV_HUGEPAGE);
+  return memory;
+}
+
+Buffer map_file(int descriptor) {
+  struct stat status {};
+  checked(::fstat(descriptor, &status), "read a file's size");
+  const auto size = static_cast<std::size_t>(status.st_size);
+  return size == 0 ? Buffer() : Buffer{map(descriptor, size, PROT_READ, MAP_PRIVATE), size};
+}
+
+std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size) {
+  return map(descriptor, size, PROT_READ | PROT_WRITE, MAP_SHARED);
+}
+
+Descriptor make_segment(const char* label) {
+  return Descriptor(
+      checked(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory"));
+}
+
+void seal(int segment) {
+  checked(::fcntl(segment, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL),
+          "seal shared memory");
+}
+
+Descriptor sealed_segment(const char* label, std::string_view contents) {
+  Descriptor segment = make_segment(label);
+  write_all(segment.get(), contents);
+  seal(segment.get());
+  return segment;
+}
+
+}  // namespace callsign::os

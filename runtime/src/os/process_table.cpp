@@ -1,0 +1,100 @@
+#include "os/process_table.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+
+namespace callsign::os {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path entry_of(pid_t pid) { return fs::path("/proc") / std::to_string(pid); }
+
+/// The fields of /proc/PID/stat after the name, which may itself hold spaces: state, parent, ...
+std::vector<std::string> stat_fields(const fs::path& entry) {
+  std::string line;
+  std::getline(std::ifstream(entry / "stat"), line, '\0');
+  std::istringstream rest(line.substr(line.rfind(')') + 1));
+  return {std::istream_iterator<std::string>(rest), {}};
+}
+
+/// A listing that ends quietly when its process does.
+std::vector<fs::path> list(const fs::path& directory) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<pid_t> children_of(pid_t parent) {
+  std::vector<pid_t> children;
+  if (::access("/proc/thread-self/children", R_OK) == 0) {
+    for (const fs::path& thread : list(entry_of(parent) / "task")) {
+      std::ifstream listed(thread / "children");
+      children.insert(children.end(), std::istream_iterator<pid_t>(listed), {});
+    }
+    return children;
+  }
+  for (const fs::path& entry : list("/proc")) {
+    const auto pid = static_cast<pid_t>(std::strtol(entry.filename().c_str(), nullptr, 10));
+    const std::vector<std::string> fields =
+        pid > 0 ? stat_fields(entry) : std::vector<std::string>();
+    if (fields.size() > 1 && fields[1] == std::to_string(parent)) {
+      children.push_back(pid);
+    }
+  }
+  return children;
+}
+
+std::vector<pid_t> process_tree(pid_t root) {
+  std::vector<pid_t> tree{root};
+  for (std::size_t next = 0; next < tree.size(); ++next) {
+    const std::vector<pid_t> children = children_of(tree[next]);
+    tree.insert(tree.end(), children.begin(), children.end());
+  }
+  return tree;
+}
+
+void kill_tree(pid_t root) {
+  // A stopped process neither forks nor reaps, so its list of children holds until it is killed.
+  ::kill(root, SIGSTOP);
+  for (const pid_t child : children_of(root)) {
+    kill_tree(child);
+  }
+  ::kill(root, SIGKILL);
+}
+
+std::uint64_t private_memory_bytes(pid_t pid) {
+  std::uint64_t size = 0;
+  std::uint64_t resident = 0;
+  std::uint64_t shared = 0;
+  std::ifstream(entry_of(pid) / "statm") >> size >> resident >> shared;
+  return (resident - std::min(resident, shared)) * static_cast<std::uint64_t>(::getpagesize());
+}
+
+std::string boot_identity() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  return boot + "/";
+}
+
+std::string process_identity(pid_t pid) {
+  constexpr std::size_t start_time_field = 19;
+  const std::vector<std::string> fields = stat_fields(entry_of(pid));
+  if (fields.size() <= start_time_field || fields[0] == "Z") {
+    return "";
+  }
+  return boot_identity() + fields[start_time_field];
+}
+
+}  // namespace callsign::os

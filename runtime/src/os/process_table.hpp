@@ -1,0 +1,29 @@
+// What /proc says about running processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace callsign::os {
+
+std::vector<pid_t> children_of(pid_t parent);
+
+/// `root` and all its descendants, parents first.
+std::vector<pid_t> process_tree(pid_t root);
+
+/// Kills `root` and its descendants, also those that left its process group.
+void kill_tree(pid_t root);
+
+/// Resident memory that is the process's own: neither shared nor backed by a file.
+std::uint64_t private_memory_bytes(pid_t pid);
+
+/// Differs between hosts, and after a reboot. It starts each process_identity.
+std::string boot_identity();
+
+/// Tells this run of a process from any other with its id, on any host. Empty if it has ended.
+std::string process_identity(pid_t pid);
+
+}  // namespace callsign::os

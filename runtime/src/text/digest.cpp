@@ -1,0 +1,54 @@
+#include "text/digest.hpp"
+
+#include <sodium.h>
+
+#include <bit>
+#include <cstdint>
+#include <stdexcept>
+
+namespace callsign {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "every format here is little-endian");
+
+void start_sodium() {
+  static const int status = sodium_init();
+  if (status < 0) {
+    throw std::runtime_error("libsodium failed to start");
+  }
+}
+
+const unsigned char* unsigned_bytes(const void* data) {
+  return static_cast<const unsigned char*>(data);
+}
+
+}  // namespace
+
+std::string digest(const std::vector<std::string_view>& parts) {
+  start_sodium();
+  std::string hash(digest_length / 2, '\0');
+  crypto_generichash_state state;
+  crypto_generichash_init(&state, nullptr, 0, hash.size());
+  for (const std::string_view part : parts) {
+    const std::uint64_t length = part.size();
+    crypto_generichash_update(&state, unsigned_bytes(&length), sizeof length);
+    crypto_generichash_update(&state, unsigned_bytes(part.data()), length);
+  }
+  crypto_generichash_final(&state, reinterpret_cast<unsigned char*>(hash.data()), hash.size());
+  return to_hex(hash);
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex(bytes.size() * 2, '\0');
+  sodium_bin2hex(hex.data(), hex.size() + 1, unsigned_bytes(bytes.data()), bytes.size());
+  return hex;
+}
+
+std::string random_bytes(std::size_t count) {
+  start_sodium();
+  std::string bytes(count, '\0');
+  randombytes_buf(bytes.data(), count);
+  return bytes;
+}
+
+}  // namespace callsign

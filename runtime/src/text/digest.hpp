@@ -1,0 +1,18 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace callsign {
+
+inline constexpr std::size_t digest_length = 32;
+
+/// BLAKE2b-128, in hexadecimal, of the parts, each preceded by its length as a little-endian u64.
+std::string digest(const std::vector<std::string_view>& parts);
+
+std::string to_hex(std::string_view bytes);
+std::string random_bytes(std::size_t count);
+
+}  // namespace callsign

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <callsign/value.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace callsign {
+
+/// Empty if `text` is not JSON; `problem` then says why. JSON that no value can hold, such as an
+/// integer past 64 bits, throws NotData or LimitExceeded.
+std::optional<Value> parse_json(std::string_view text, std::string* problem = nullptr);
+
+/// One line of JSON. Tensors become nested arrays, complex numbers pairs, and bytes hexadecimal.
+/// JSON has no NaN or infinity: they become the strings "NaN", "Infinity" and "-Infinity".
+std::string to_json(const Value& value);
+
+}  // namespace callsign

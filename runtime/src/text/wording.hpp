@@ -1,0 +1,27 @@
+// Pieces of messages for people.
+#pragma once
+
+#include "bounds.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace callsign {
+
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+/// "1 worker", "2 workers".
+std::string counted(std::uint64_t count, std::string_view noun);
+
+/// "; did you mean a or b?", or nothing if no candidate is near `wrong`.
+std::string suggestion(std::string_view wrong, const std::vector<std::string>& candidates);
+
+/// Cuts out the middle of a text that is longer than `max_bytes`.
+std::string abridge(std::string text, std::size_t max_bytes);
+
+std::string_view trim(std::string_view text);
+std::string describe_bytes(std::uint64_t bytes);
+std::string describe_duration(Duration duration);
+
+}  // namespace callsign

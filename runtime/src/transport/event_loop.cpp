@@ -1,0 +1,122 @@
+#include "transport/event_loop.hpp"
+
+#include <utility>  // Boost 1.74 uses std::exchange without including it.
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+namespace callsign::transport {
+namespace {
+
+namespace asio = boost::asio;
+
+/// Calls back each time that `Source::wait` completes, for as long as its subscription lives.
+template <class Source>
+class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
+ public:
+  template <class Setting>
+  static EventLoop::Subscription start(asio::io_context& io, const Setting& setting,
+                                       EventLoop::Callback callback) {
+    auto repeater = std::make_shared<Repeater>(io, setting, std::move(callback));
+    repeater->arm();
+    return {nullptr, [repeater](void* /*unused*/) {
+              repeater->stopped_ = true;
+              repeater->source_.stop();
+            }};
+  }
+
+  template <class Setting>
+  Repeater(asio::io_context& io, const Setting& setting, EventLoop::Callback callback)
+      : source_(io, setting), callback_(std::move(callback)) {}
+
+ private:
+  void arm() {
+    source_.wait([self = this->shared_from_this()](const auto&... /*outcome*/) {
+      if (!self->stopped_) {
+        self->callback_();
+      }
+      if (!self->stopped_) {
+        self->arm();
+      }
+    });
+  }
+
+  Source source_;
+  EventLoop::Callback callback_;
+  bool stopped_ = false;
+};
+
+struct Readable {
+  Readable(asio::io_context& io, int number) : descriptor(io, number) {}
+
+  template <class Handler>
+  void wait(Handler handler) {
+    descriptor.async_wait(asio::posix::stream_descriptor::wait_read, std::move(handler));
+  }
+  void stop() { descriptor.release(); }
+
+  asio::posix::stream_descriptor descriptor;
+};
+
+struct Interval {
+  Interval(asio::io_context& io, Duration length) : timer(io), interval(length) {}
+
+  template <class Handler>
+  void wait(Handler handler) {
+    timer.expires_after(interval);
+    timer.async_wait(std::move(handler));
+  }
+  void stop() { timer.cancel(); }
+
+  asio::steady_timer timer;
+  Duration interval;
+};
+
+struct Signals {
+  Signals(asio::io_context& io, const std::vector<int>& numbers) : signals(io) {
+    for (const int number : numbers) {
+      signals.add(number);
+    }
+  }
+
+  template <class Handler>
+  void wait(Handler handler) {
+    signals.async_wait(std::move(handler));
+  }
+  void stop() { signals.cancel(); }
+
+  asio::signal_set signals;
+};
+
+}  // namespace
+
+struct EventLoop::Context {
+  asio::io_context io{1};
+  asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
+};
+
+EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
+
+EventLoop::~EventLoop() = default;
+
+EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callback) {
+  return Repeater<Readable>::start(context_->io, descriptor, std::move(callback));
+}
+
+EventLoop::Subscription EventLoop::every(Duration interval, Callback callback) {
+  return Repeater<Interval>::start(context_->io, interval, std::move(callback));
+}
+
+EventLoop::Subscription EventLoop::on_signals(const std::vector<int>& signals, Callback callback) {
+  return Repeater<Signals>::start(context_->io, signals, std::move(callback));
+}
+
+void EventLoop::post(Callback callback) { asio::post(context_->io, std::move(callback)); }
+
+void EventLoop::run_one() { context_->io.run_one(); }
+
+}  // namespace callsign::transport

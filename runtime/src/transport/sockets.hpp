@@ -1,0 +1,85 @@
+// ZeroMQ sockets on an event loop. Every one uses CURVE, and every listener checks its clients'
+// key.
+#pragma once
+
+#include "os/memory.hpp"
+#include "transport/cluster_key.hpp"
+#include "transport/event_loop.hpp"
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace callsign::transport {
+
+using ByteSpan = std::span<const std::byte>;
+
+struct Address {
+  std::string host;
+  std::uint16_t port = 0;
+
+  /// Reads "host:port", "[v6]:port" or, with port 0, "host". Throws BadOption.
+  static Address parse(std::string_view text);
+  std::string text() const;
+};
+
+/// ZeroMQ's I/O thread and the keys, for the sockets of one loop. It must outlive them.
+class Network {
+ public:
+  Network(EventLoop& loop, const ClusterKey& key);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  ~Network();
+
+ private:
+  friend class Listener;
+  friend class Dialer;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// A worker's end: many connections behind one port. A network has at most one.
+class Listener {
+ public:
+  /// Names one TCP connection. A peer that reconnects has another.
+  using Peer = std::string;
+  using Receive = std::function<void(const Peer& peer, ByteSpan frame, ByteSpan chunk)>;
+
+  /// Port 0 picks a free one. Throws BadOption if the address can't be used.
+  Listener(Network& network, const Address& address, Receive receive);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
+
+  std::uint16_t port() const;
+  /// Returns false if the connection is gone.
+  bool send(const Peer& peer, const os::Buffer& frame, const os::Buffer& chunk);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// A driver's end of one connection. It never reconnects, so no frame is lost unnoticed.
+class Dialer {
+ public:
+  enum class End { refused, rejected, closed };
+  using Receive = std::function<void(ByteSpan frame, ByteSpan chunk)>;
+  /// Called once, after the last frame. `rejected` means that the key exchange failed.
+  using Ended = std::function<void(End end)>;
+
+  /// Neither callback may destroy the dialer. Throws Unreachable if it can't even try.
+  Dialer(Network& network, const Address& address, Receive receive, Ended ended);
+  Dialer(const Dialer&) = delete;
+  Dialer& operator=(const Dialer&) = delete;
+  ~Dialer();
+
+  void send(const os::Buffer& frame, const os::Buffer& chunk);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace callsign::transport

@@ -1,0 +1,189 @@
+#include "wire/channel.hpp"
+
+#include "text/wording.hpp"
+#include "wire/frame_codec.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::wire {
+namespace {
+
+/// Small enough that the peer starts on one batch while the next is encoded.
+constexpr std::size_t batch_bytes = 64 * kibibyte;
+
+/// The fixed part bounds the number of frames in flight, which is what ZeroMQ's queues count.
+std::uint64_t cost_of(std::size_t frame_bytes, std::size_t chunk_bytes) {
+  return frame_bytes + chunk_bytes + kibibyte;
+}
+
+}  // namespace
+
+void Channel::send(Message&& message) {
+  unsent_bytes_ += encoded_bytes(message);
+  for_each_payload(message, [&](const Payload& payload) {
+    unsent_bytes_ += payload.is_large() ? payload.size() : 0;
+  });
+  waiting_.push_back(std::move(message));
+}
+
+void Channel::flush(const Sink& sink) {
+  while (unsent_bytes_ > 0 && sent_cost_ - acknowledged_cost_ < bounds::window_bytes) {
+    if (pieces_.empty()) {
+      emit_batch(sink);
+    } else {
+      emit_chunk(sink);
+    }
+  }
+  if (received_cost_ - reported_cost_ >= bounds::chunk_bytes) {
+    emit({}, {}, sink);
+  }
+}
+
+Duration Channel::tick(const Sink& sink) {
+  since_sent_ += bounds::tick;
+  if (since_sent_ >= bounds::heartbeat) {
+    emit({}, {}, sink);
+  }
+  return since_heard_ += bounds::tick;
+}
+
+void Channel::close(const Goodbye& goodbye, const Sink& sink) {
+  waiting_.clear();
+  pieces_.clear();
+  unsent_bytes_ = 0;
+  const Message message = goodbye;
+  emit({&message, 1}, {}, sink);
+}
+
+void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink) {
+  const os::Buffer frame = encode_frame(received_cost_, messages);
+  reported_cost_ = received_cost_;
+  since_sent_ = {};
+  if (!messages.empty() || chunk.size > 0) {
+    sent_cost_ += cost_of(frame.size, chunk.size);
+  }
+  sink(frame, chunk);
+}
+
+void Channel::emit_batch(const Sink& sink) {
+  std::size_t bytes = 0;
+  while (!waiting_.empty() && bytes < batch_bytes && pieces_.empty()) {
+    const Message& message = batch_.emplace_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+    bytes += encoded_bytes(message);
+    for_each_payload(message, [&](const Payload& payload) {
+      if (!payload.is_large()) {
+        return;
+      }
+      for (std::size_t position = 0; position < payload.piece_count(); ++position) {
+        if (payload.piece(position).size > 0) {
+          pieces_.push_back(payload.piece(position));
+        }
+      }
+      pieces_.emplace_back();
+    });
+  }
+  unsent_bytes_ -= bytes;
+  emit(batch_, {}, sink);
+  batch_.clear();
+}
+
+void Channel::emit_chunk(const Sink& sink) {
+  // A long piece goes out from where it lies. Short ones are gathered, to save on frames.
+  std::vector<os::Buffer> gathered;
+  std::size_t bytes = 0;
+  do {
+    os::Buffer& piece = pieces_.front();
+    const std::size_t taken = std::min(piece.size, bounds::chunk_bytes);
+    gathered.push_back(piece.slice(0, taken));
+    bytes += taken;
+    piece = piece.slice(taken, piece.size - taken);
+    if (piece.size == 0) {
+      pieces_.pop_front();
+    }
+  } while (pieces_.front().size > 0 && bytes + pieces_.front().size <= batch_bytes);
+  if (pieces_.front().size == 0) {
+    pieces_.pop_front();
+  }
+  unsent_bytes_ -= bytes;
+  emit({}, gathered.size() == 1 ? gathered.front() : Payload({}, std::move(gathered)).contiguous(),
+       sink);
+}
+
+std::vector<Message> Channel::receive(std::span<const std::byte> frame,
+                                      std::span<const std::byte> chunk) {
+  since_heard_ = {};
+  Frame decoded = decode_frame(frame);
+  std::vector<Message>& messages = decoded.messages;
+  if (!messages.empty() && std::holds_alternative<Goodbye>(messages.front())) {
+    messages.resize(1);
+    return std::move(messages);
+  }
+  if (decoded.acknowledged < acknowledged_cost_ || decoded.acknowledged > sent_cost_) {
+    throw BadMessage("a frame acknowledges what was never sent");
+  }
+  acknowledged_cost_ = decoded.acknowledged;
+  if (messages.empty() && chunk.empty()) {
+    return {};
+  }
+  received_cost_ += cost_of(frame.size(), chunk.size());
+  if (arrival_ ? !messages.empty() : !chunk.empty()) {
+    throw BadMessage("a frame is out of order with the chunks of a payload");
+  }
+  if (arrival_) {
+    store(chunk);
+    if (std::all_of(arrival_->sizes.begin(), arrival_->sizes.end(), std::logical_not())) {
+      messages.push_back(std::move(arrival_->message));
+      arrival_.reset();
+    }
+  } else if (!decoded.chunked.empty()) {
+    const std::uint64_t largest = *std::max_element(decoded.chunked.begin(), decoded.chunked.end());
+    if (largest > max_payload_bytes_) {
+      throw LimitExceeded(fmt::format("a payload of {} is over the receiver's limit of {}",
+                                      describe_bytes(largest), describe_bytes(max_payload_bytes_)));
+    }
+    arrival_ = Arrival{std::move(messages.back()), std::move(decoded.chunked)};
+    messages.pop_back();
+  }
+  return std::move(messages);
+}
+
+void Channel::store(std::span<const std::byte> chunk) {
+  Arrival& arrival = *arrival_;
+  const auto size = std::find_if(arrival.sizes.begin(), arrival.sizes.end(), std::identity());
+  if (chunk.size() > *size - arrival.filled) {
+    throw BadMessage("a chunk runs past the end of its payload");
+  }
+  if (storage_ == Storage::segments) {
+    if (arrival.filled == 0) {
+      arrival.segment = os::make_segment("callsign-payload");
+    }
+    os::write_all(arrival.segment.get(), os::as_text(chunk));
+  } else {
+    if (arrival.filled == 0) {
+      arrival.memory = os::map_anonymous(*size);
+    }
+    std::copy(chunk.begin(), chunk.end(), arrival.memory.get() + arrival.filled);
+  }
+  arrival.filled += chunk.size();
+  if (arrival.filled < *size) {
+    return;
+  }
+  if (arrival.segment) {
+    os::seal(arrival.segment.get());
+  }
+  const Payload whole = arrival.segment ? Payload::of_segment(std::move(arrival.segment))
+                                        : Payload({std::move(arrival.memory), *size});
+  auto position = arrival.sizes.begin();
+  for_each_payload(arrival.message, [&](Payload& payload) {
+    if (position++ == size) {
+      payload = whole;
+    }
+  });
+  *size = 0;
+  arrival.filled = 0;
+}
+
+}  // namespace callsign::wire

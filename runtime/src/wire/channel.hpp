@@ -1,0 +1,73 @@
+#pragma once
+
+#include "wire/messages.hpp"
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace callsign::wire {
+
+/// One end of a connection, without the socket: messages in, frames out, and back. It batches
+/// messages, cuts large payloads into chunks, and keeps the unacknowledged bytes within the window.
+class Channel {
+ public:
+  /// Where large payloads are put as they arrive.
+  enum class Storage { private_memory, segments };
+  /// Takes a frame and its chunk, which is usually empty.
+  using Sink = std::function<void(const os::Buffer& frame, const os::Buffer& chunk)>;
+
+  Channel(Storage storage, std::uint64_t max_payload_bytes)
+      : storage_(storage), max_payload_bytes_(max_payload_bytes) {}
+
+  void send(Message&& message);
+  /// Emits as much as the window allows, and an acknowledgement if one is due.
+  void flush(const Sink& sink);
+  /// Call every bounds::tick. Emits a heartbeat if one is due, and returns how long the peer has
+  /// been silent. Counting ticks means that time for which this process was stopped doesn't count.
+  Duration tick(const Sink& sink);
+  /// Emits `goodbye` at once, ahead of whatever is waiting.
+  void close(const Goodbye& goodbye, const Sink& sink);
+
+  /// Returns the messages that this frame completes. Throws BadMessage or LimitExceeded.
+  std::vector<Message> receive(std::span<const std::byte> frame, std::span<const std::byte> chunk);
+
+  /// The memory held by what is not yet emitted.
+  std::uint64_t unsent_bytes() const { return unsent_bytes_; }
+  std::size_t unsent_messages() const { return waiting_.size(); }
+
+ private:
+  /// A message whose large payloads are still arriving.
+  struct Arrival {
+    Message message;
+    std::vector<std::uint64_t> sizes;  ///< For each payload; 0 once it is whole.
+    std::uint64_t filled = 0;
+    std::shared_ptr<std::byte> memory{};
+    os::Descriptor segment{};
+  };
+
+  void emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink);
+  void emit_batch(const Sink& sink);
+  void emit_chunk(const Sink& sink);
+  void store(std::span<const std::byte> chunk);
+
+  Storage storage_;
+  std::uint64_t max_payload_bytes_;
+
+  std::deque<Message> waiting_;
+  std::vector<Message> batch_;
+  std::deque<os::Buffer> pieces_;  ///< Of announced payloads; an empty one ends each payload.
+  std::uint64_t unsent_bytes_ = 0;
+  std::uint64_t sent_cost_ = 0;
+  std::uint64_t acknowledged_cost_ = 0;
+  Duration since_sent_{0};
+
+  std::optional<Arrival> arrival_;
+  std::uint64_t received_cost_ = 0;
+  std::uint64_t reported_cost_ = 0;
+  Duration since_heard_{0};
+};
+
+}  // namespace callsign::wire

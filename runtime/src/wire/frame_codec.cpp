@@ -1,0 +1,298 @@
+#include "wire/frame_codec.hpp"
+
+#include "text/utf8.hpp"
+#include "text/wording.hpp"
+#include "wire/capnp.hpp"
+
+#include <protocol.capnp.h>
+
+#include <algorithm>
+
+namespace callsign::wire {
+namespace {
+
+using Out = schema::Message::Builder;
+
+constexpr std::size_t max_name_bytes = 256;
+constexpr std::size_t max_messages = 4096;
+/// Far longer than any task, and short enough that sums of a few don't overflow.
+constexpr std::uint64_t max_nanos = std::uint64_t{1} << 58U;
+
+template <class Builder>
+Builder with_attempt(Builder out, const Attempt& attempt) {
+  out.setTask(static_cast<std::uint64_t>(attempt.task));
+  out.setAttempt(attempt.number);
+  return out;
+}
+
+void write_payload(const Payload& payload, schema::Payload::Builder out) {
+  if (payload.is_large()) {
+    out.setChunked(payload.size());
+  } else {
+    payload.copy_to(
+        reinterpret_cast<std::byte*>(out.initHere(static_cast<unsigned>(payload.size())).begin()));
+  }
+}
+
+void write_load(const Load& load, schema::Load::Builder out) {
+  out.setOthersCpus(load.others_cpus);
+  out.setBusyCpus(load.busy_cpus);
+  out.setQueued(load.queued);
+  out.setDrivers(load.drivers);
+  out.setFinished(load.finished);
+}
+
+void write(const Hello& hello, Out out) {
+  auto fields = out.initHello();
+  fields.setOldestVersion(hello.oldest_version);
+  fields.setNewestVersion(hello.newest_version);
+  fields.setDriver(abridge(hello.driver, max_name_bytes));
+}
+
+void write(const Goodbye& goodbye, Out out) {
+  auto fields = out.initGoodbye();
+  fields.setKind(static_cast<schema::ErrorKind>(goodbye.kind));
+  fields.setReason(abridge(goodbye.reason, bounds::max_error_bytes));
+}
+
+void write(const Welcome& welcome, Out out) {
+  auto fields = out.initWelcome();
+  fields.setVersion(welcome.version);
+  fields.setWorker(welcome.worker);
+  fields.setHost(welcome.host);
+  fields.setPid(welcome.pid);
+  fields.setCpus(welcome.capacity.cpus);
+  fields.setMaxCalls(welcome.capacity.max_calls);
+  fields.setCreditBytes(welcome.capacity.credit_bytes);
+  fields.setMaxPayloadBytes(welcome.capacity.max_payload_bytes);
+  write_payload(welcome.catalog, fields.initCatalog());
+  write_load(welcome.load, fields.initLoad());
+}
+
+void write(const Call& call, Out out) {
+  auto fields = with_attempt(out.initCall(), call.attempt);
+  fields.setFunction(call.function);
+  write_payload(call.arguments, fields.initArguments());
+  if (!call.checkpoint.empty()) {
+    write_payload(call.checkpoint, fields.initCheckpoint());
+  }
+  fields.setCpus(call.cpus);
+  fields.setRunTimeoutMillis(
+      static_cast<std::uint32_t>(std::min<std::int64_t>(call.run_timeout.count(), UINT32_MAX)));
+  fields.setMemoryBytes(call.memory_bytes);
+}
+
+void write(const Result& result, Out out) {
+  auto fields = with_attempt(out.initResult(), result.attempt);
+  write_payload(result.value, fields.initValue());
+  fields.setRunNanos(static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.time).count()));
+  fields.setKernel(static_cast<schema::KernelOrigin>(result.run.kernel));
+  fields.setKernelNanos(
+      static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.kernel_time).count()));
+}
+
+void write(const Failure& failure, Out out) {
+  auto fields = with_attempt(out.initFailure(), failure.attempt);
+  fields.setKind(static_cast<schema::ErrorKind>(failure.kind));
+  fields.setMessage(abridge(failure.message, bounds::max_error_bytes));
+}
+
+void write(const Returned& returned, Out out) {
+  with_attempt(out.initReturned(), returned.attempt).setStarted(returned.started);
+}
+
+void write(const Checkpoint& checkpoint, Out out) {
+  write_payload(checkpoint.value,
+                with_attempt(out.initCheckpoint(), checkpoint.attempt).initValue());
+}
+
+void write(const Recall& recall, Out out) { with_attempt(out.initRecall(), recall.attempt); }
+void write(const Kept& kept, Out out) { with_attempt(out.initKept(), kept.attempt); }
+void write(const Cancel& cancel, Out out) { with_attempt(out.initCancel(), cancel.attempt); }
+void write(const Held& held, Out out) { with_attempt(out.initHeld(), held.attempt); }
+void write(const Load& load, Out out) { write_load(load, out.initLoad()); }
+void write(const Draining& /*draining*/, Out out) { out.setDraining(); }
+void write(const Shutdown& /*shutdown*/, Out out) { out.setShutdown(); }
+
+template <class Reader>
+Attempt read_attempt(Reader in) {
+  return {TaskId{in.getTask()}, in.getAttempt()};
+}
+
+std::string read_text(capnp::Text::Reader in, std::size_t max_bytes) {
+  return mend_utf8(abridge(text_of(in), max_bytes));
+}
+
+Duration read_nanos(std::uint64_t nanos) {
+  return std::chrono::nanoseconds(std::min(nanos, max_nanos));
+}
+
+/// A kind from a later version still reports that something failed.
+ErrorKind read_kind(schema::ErrorKind kind) {
+  return static_cast<int>(kind) < error_kind_count ? static_cast<ErrorKind>(kind)
+                                                   : ErrorKind::bad_message;
+}
+
+Load read_load(schema::Load::Reader in) {
+  return {in.getOthersCpus(), in.getBusyCpus(), in.getQueued(), in.getDrivers(), in.getFinished()};
+}
+
+class FrameReader {
+ public:
+  Frame read(schema::Frame::Reader in) {
+    frame_.acknowledged = in.getAcknowledged();
+    const auto messages = in.getMessages();
+    if (messages.size() > max_messages) {
+      throw BadMessage("a frame holds more than " + std::to_string(max_messages) + " messages");
+    }
+    frame_.messages.reserve(messages.size());
+    for (const auto message : messages) {
+      if (announced_) {
+        throw BadMessage("a message with a chunked payload is not the last of its frame");
+      }
+      frame_.chunked.clear();
+      frame_.messages.push_back(read_one(message));
+    }
+    if (!announced_) {
+      frame_.chunked.clear();
+    }
+    return std::move(frame_);
+  }
+
+ private:
+  Message read_one(schema::Message::Reader in) {
+    switch (in.which()) {
+      case schema::Message::HELLO: {
+        const auto fields = in.getHello();
+        return Hello{fields.getOldestVersion(), fields.getNewestVersion(),
+                     read_text(fields.getDriver(), max_name_bytes)};
+      }
+      case schema::Message::GOODBYE: {
+        const auto fields = in.getGoodbye();
+        return Goodbye{read_kind(fields.getKind()),
+                       read_text(fields.getReason(), bounds::max_error_bytes)};
+      }
+      case schema::Message::WELCOME:
+        return read_welcome(in.getWelcome());
+      case schema::Message::CALL:
+        return read_call(in.getCall());
+      case schema::Message::RESULT:
+        return read_result(in.getResult());
+      case schema::Message::FAILURE: {
+        const auto fields = in.getFailure();
+        return Failure{read_attempt(fields), read_kind(fields.getKind()),
+                       read_text(fields.getMessage(), bounds::max_error_bytes)};
+      }
+      case schema::Message::RETURNED: {
+        const auto fields = in.getReturned();
+        return Returned{read_attempt(fields), fields.getStarted()};
+      }
+      case schema::Message::CHECKPOINT: {
+        const auto fields = in.getCheckpoint();
+        return Checkpoint{read_attempt(fields), read_payload(fields.getValue())};
+      }
+      case schema::Message::RECALL:
+        return Recall{read_attempt(in.getRecall())};
+      case schema::Message::KEPT:
+        return Kept{read_attempt(in.getKept())};
+      case schema::Message::CANCEL:
+        return Cancel{read_attempt(in.getCancel())};
+      case schema::Message::HELD:
+        return Held{read_attempt(in.getHeld())};
+      case schema::Message::LOAD:
+        return read_load(in.getLoad());
+      case schema::Message::DRAINING:
+        return Draining{};
+      case schema::Message::SHUTDOWN:
+        return Shutdown{};
+    }
+    throw BadMessage("unknown kind of message " + std::to_string(static_cast<int>(in.which())));
+  }
+
+  Welcome read_welcome(schema::Welcome::Reader in) {
+    return {in.getVersion(),
+            read_text(in.getWorker(), max_name_bytes),
+            read_text(in.getHost(), max_name_bytes),
+            in.getPid(),
+            {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes()},
+            read_payload(in.getCatalog()),
+            read_load(in.getLoad())};
+  }
+
+  Call read_call(schema::Call::Reader in) {
+    return {read_attempt(in),
+            in.getFunction(),
+            read_payload(in.getArguments()),
+            read_payload(in.getCheckpoint()),
+            in.getCpus(),
+            std::chrono::milliseconds(in.getRunTimeoutMillis()),
+            in.getMemoryBytes()};
+  }
+
+  Result read_result(schema::Result::Reader in) {
+    constexpr int origin_count = static_cast<int>(KernelOrigin::memory) + 1;
+    const auto origin = known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin");
+    return {read_attempt(in),
+            read_payload(in.getValue()),
+            {read_nanos(in.getRunNanos()), origin, read_nanos(in.getKernelNanos())}};
+  }
+
+  Payload read_payload(schema::Payload::Reader in) {
+    if (in.isChunked() && in.getChunked() > bounds::max_inline_bytes) {
+      frame_.chunked.push_back(in.getChunked());
+      announced_ = true;
+      return {};
+    }
+    const std::span<const std::byte> bytes =
+        in.isHere() ? bytes_of(in.getHere()) : std::span<const std::byte>();
+    if (!in.isHere() || bytes.size() > bounds::max_inline_bytes) {
+      throw BadMessage("a payload must be in its frame if, and only if, it is at most 64 KiB");
+    }
+    frame_.chunked.push_back(0);
+    return Payload(os::Buffer::copy_of(bytes));
+  }
+
+  Frame frame_;
+  bool announced_ = false;
+};
+
+}  // namespace
+
+std::size_t encoded_bytes(const Message& message) {
+  constexpr std::size_t fixed_bytes = 128;
+  std::size_t bytes = fixed_bytes;
+  for_each_payload(
+      message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
+  if (const auto* failure = std::get_if<Failure>(&message)) {
+    bytes += std::min(failure->message.size(), bounds::max_error_bytes);
+  }
+  return bytes;
+}
+
+os::Buffer encode_frame(std::uint64_t acknowledged, std::span<const Message> messages) {
+  std::size_t expected_bytes = 64;
+  for (const Message& message : messages) {
+    expected_bytes += encoded_bytes(message);
+  }
+  return build_message<schema::Frame>(expected_bytes, [&](schema::Frame::Builder out) {
+    out.setAcknowledged(acknowledged);
+    auto list = out.initMessages(static_cast<unsigned>(messages.size()));
+    unsigned position = 0;
+    for (const Message& message : messages) {
+      std::visit([&](const auto& fields) { write(fields, list[position++]); }, message);
+    }
+  });
+}
+
+Frame decode_frame(std::span<const std::byte> bytes) {
+  // ZeroMQ gives no useful alignment.
+  const os::Buffer aligned = os::Buffer::copy_of(bytes);
+  return read_message<schema::Frame>(aligned.bytes(), [&](auto root, std::size_t used) {
+    if (used != bytes.size()) {
+      throw BadMessage("a frame has trailing bytes");
+    }
+    return FrameReader().read(root);
+  });
+}
+
+}  // namespace callsign::wire

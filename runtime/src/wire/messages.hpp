@@ -1,0 +1,144 @@
+// The protocol's messages as plain structs. schemas/protocol.capnp says what each field means.
+#pragma once
+
+#include "wire/payload.hpp"
+
+#include <callsign/error.hpp>
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+namespace callsign::wire {
+
+inline constexpr std::uint32_t oldest_protocol = 1;
+inline constexpr std::uint32_t newest_protocol = 1;
+
+enum class TaskId : std::uint64_t {};
+enum class KernelOrigin : std::uint8_t { none, compiled, disk, memory };
+
+struct Attempt {
+  TaskId task{};
+  std::uint32_t number = 0;
+
+  friend bool operator==(const Attempt&, const Attempt&) = default;
+};
+
+struct Hello {
+  std::uint32_t oldest_version = oldest_protocol;
+  std::uint32_t newest_version = newest_protocol;
+  std::string driver;
+};
+
+struct Goodbye {
+  ErrorKind kind = ErrorKind::worker_lost;
+  std::string reason;
+};
+
+struct Load {
+  std::uint32_t others_cpus = 0;
+  std::uint32_t busy_cpus = 0;
+  std::uint32_t queued = 0;
+  std::uint32_t drivers = 0;
+  std::uint64_t finished = 0;
+
+  friend bool operator==(const Load&, const Load&) = default;
+};
+
+/// What a worker can take from one driver.
+struct Capacity {
+  std::uint32_t cpus = 0;
+  std::uint32_t max_calls = 0;
+  std::uint64_t credit_bytes = 0;
+  std::uint64_t max_payload_bytes = 0;
+
+  /// Whether a driver with `calls` unanswered calls of `bytes` in all may send `more_bytes`.
+  bool admits(std::size_t calls, std::uint64_t bytes, std::uint64_t more_bytes) const {
+    return calls < max_calls && (calls <= cpus || bytes + more_bytes <= credit_bytes);
+  }
+};
+
+struct Welcome {
+  std::uint32_t version = newest_protocol;
+  std::string worker;
+  std::string host;
+  std::uint32_t pid = 0;
+  Capacity capacity;
+  Payload catalog;
+  Load load;
+};
+
+struct Call {
+  Attempt attempt;
+  std::uint32_t function = 0;
+  Payload arguments;
+  Payload checkpoint;
+  std::uint32_t cpus = 1;
+  std::chrono::milliseconds run_timeout{0};
+  std::uint64_t memory_bytes = 0;
+
+  std::uint64_t payload_bytes() const { return arguments.size() + checkpoint.size(); }
+};
+
+struct RunFacts {
+  Duration time{0};
+  KernelOrigin kernel = KernelOrigin::none;
+  Duration kernel_time{0};
+};
+
+struct Result {
+  Attempt attempt;
+  Payload value;
+  RunFacts run;
+};
+
+struct Failure {
+  Attempt attempt;
+  ErrorKind kind = ErrorKind::task_failed;
+  std::string message;
+};
+
+struct Returned {
+  Attempt attempt;
+  bool started = false;
+};
+
+struct Checkpoint {
+  Attempt attempt;
+  Payload value;
+};
+
+struct Recall {
+  Attempt attempt;
+};
+struct Kept {
+  Attempt attempt;
+};
+struct Cancel {
+  Attempt attempt;
+};
+struct Held {
+  Attempt attempt;
+};
+struct Draining {};
+struct Shutdown {};
+
+using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
+                             Cancel, Checkpoint, Held, Load, Draining, Shutdown>;
+
+/// Calls `visit` on each payload of a message, in the order in which they are sent.
+template <class AnyMessage, class Visit>
+void for_each_payload(AnyMessage& message, const Visit& visit) {
+  if (auto* call = std::get_if<Call>(&message)) {
+    visit(call->arguments);
+    visit(call->checkpoint);
+  } else if (auto* result = std::get_if<Result>(&message)) {
+    visit(result->value);
+  } else if (auto* checkpoint = std::get_if<Checkpoint>(&message)) {
+    visit(checkpoint->value);
+  } else if (auto* welcome = std::get_if<Welcome>(&message)) {
+    visit(welcome->catalog);
+  }
+}
+
+}  // namespace callsign::wire

@@ -1,0 +1,281 @@
+#include "wire/value_codec.hpp"
+
+#include "text/utf8.hpp"
+#include "wire/capnp.hpp"
+
+#include <fmt/core.h>
+#include <value.capnp.h>
+
+#include <algorithm>
+#include <array>
+
+namespace callsign::wire {
+namespace {
+
+constexpr std::size_t padding_after(std::size_t size) { return -size % Tensor::alignment; }
+
+os::Buffer padding(std::size_t size) {
+  static constexpr std::array<std::byte, Tensor::alignment> zeros{};
+  return os::Buffer::unowned({zeros.data(), padding_after(size)});
+}
+
+/// Holds both directions to the same limits, so that whatever is sent can be received.
+class Budget {
+ public:
+  void enter(std::size_t items, int depth) {
+    if (depth > bounds::max_nesting) {
+      throw LimitExceeded(
+          fmt::format("a value is nested deeper than {} levels", bounds::max_nesting));
+    }
+    items_ += items;
+    if (items_ > bounds::max_items) {
+      throw LimitExceeded(
+          fmt::format("a value holds more than {} items in lists, tuples and dicts; use a tensor",
+                      bounds::max_items));
+    }
+  }
+
+ private:
+  std::size_t items_ = 0;
+};
+
+bool holds_only_bools(const Tensor& tensor) {
+  const auto* bytes = static_cast<const std::uint8_t*>(tensor.data());
+  return tensor.dtype() != DType::boolean ||
+         std::all_of(bytes, bytes + tensor.byte_size(),
+                     [](std::uint8_t byte) { return byte <= 1; });
+}
+
+class Encoder {
+ public:
+  Payload encode(const Value& value) {
+    constexpr std::size_t usual_bytes = 512;
+    os::Buffer head =
+        build_message<schema::Value>(usual_bytes, [&](auto root) { write(value, root, 0); });
+    if (heap_.empty()) {
+      return Payload(std::move(head));
+    }
+    heap_.front() = padding(head.size);
+    return {std::move(head), std::move(heap_)};
+  }
+
+ private:
+  void write(const Value& value, schema::Value::Builder out, int depth) {
+    switch (value.kind()) {
+      case Value::Kind::none:
+        return out.setNone();
+      case Value::Kind::boolean:
+        return out.setBoolean(*value.get_if<bool>());
+      case Value::Kind::integer:
+        return out.setInteger(*value.get_if<std::int64_t>());
+      case Value::Kind::real:
+        return out.setReal(*value.get_if<double>());
+      case Value::Kind::str:
+        return write_str(*value.get_if<std::string>(), out);
+      case Value::Kind::bytes:
+        return write_blob(os::Buffer::unowned(*value.get_if<Bytes>()), out.initBytes());
+      case Value::Kind::tensor:
+        return write_tensor(*value.get_if<Tensor>(), out.initTensor());
+      case Value::Kind::list:
+      case Value::Kind::tuple:
+        return write_items(value, out, depth + 1);
+      case Value::Kind::dict:
+        return write_dict(*value.get_if<Dict>(), out, depth + 1);
+    }
+  }
+
+  void write_str(const std::string& text, schema::Value::Builder out) {
+    if (!is_utf8(text)) {
+      throw NotData("a str must be UTF-8; pass other data as bytes");
+    }
+    write_blob(os::Buffer::unowned(os::as_bytes(text)), out.initStr());
+  }
+
+  void write_tensor(const Tensor& tensor, schema::Tensor::Builder out) {
+    if (!holds_only_bools(tensor)) {
+      throw NotData("a bool tensor holds a byte that is neither 0 nor 1");
+    }
+    out.setDtype(static_cast<schema::DType>(tensor.dtype()));
+    out.setShape(kj::arrayPtr(tensor.shape().data(), tensor.shape().size()));
+    write_blob(
+        {std::static_pointer_cast<const std::byte>(tensor.shared_data()), tensor.byte_size()},
+        out.initElements());
+  }
+
+  void write_items(const Value& value, schema::Value::Builder out, int depth) {
+    const List& items = *value.items();
+    budget_.enter(items.size(), depth);
+    const auto count = static_cast<unsigned>(items.size());
+    auto list = value.kind() == Value::Kind::list ? out.initList(count) : out.initTuple(count);
+    for (unsigned position = 0; position < count; ++position) {
+      write(items[position], list[position], depth);
+    }
+  }
+
+  void write_dict(const Dict& dict, schema::Value::Builder out, int depth) {
+    budget_.enter(dict.size(), depth);
+    auto entries = out.initDict(static_cast<unsigned>(dict.size()));
+    unsigned position = 0;
+    for (const auto& [key, value] : dict) {
+      auto entry = entries[position++];
+      write(detail::key_value(key), entry.initKey(), depth);
+      write(value, entry.initValue(), depth);
+    }
+  }
+
+  void write_blob(const os::Buffer& bytes, schema::Blob::Builder out) {
+    // Many small tensors add up, so only the first mebibyte of them stays in the message.
+    const std::size_t largest_here = here_bytes_ < mebibyte ? 16 * kibibyte : Tensor::alignment;
+    if (bytes.size <= largest_here) {
+      here_bytes_ += bytes.size;
+      out.setHere(data_of(bytes.bytes()));
+      return;
+    }
+    heap_.push_back(padding(heap_bytes_));
+    heap_bytes_ += padding_after(heap_bytes_);
+    auto range = out.initHeap();
+    range.setOffset(heap_bytes_);
+    range.setSize(bytes.size);
+    heap_.push_back(bytes.owned() ? bytes : os::Buffer::copy_of(bytes.bytes()));
+    heap_bytes_ += bytes.size;
+  }
+
+  Budget budget_;
+  std::vector<os::Buffer> heap_;
+  std::size_t heap_bytes_ = 0;
+  std::size_t here_bytes_ = 0;
+};
+
+class Decoder {
+ public:
+  explicit Decoder(os::Buffer whole) : whole_(std::move(whole)) {}
+
+  Value decode() {
+    return read_message<schema::Value>(whole_.bytes(), [&](auto root, std::size_t head_bytes) {
+      heap_start_ = head_bytes + padding_after(head_bytes);
+      consumed_ = head_bytes;
+      Value value = read(root, 0);
+      if (consumed_ != whole_.size) {
+        throw BadMessage("a payload has bytes that its value doesn't use");
+      }
+      return value;
+    });
+  }
+
+ private:
+  Value read(schema::Value::Reader in, int depth) {
+    switch (in.which()) {
+      case schema::Value::NONE:
+        return {};
+      case schema::Value::BOOLEAN:
+        return in.getBoolean();
+      case schema::Value::INTEGER:
+        return in.getInteger();
+      case schema::Value::REAL:
+        return in.getReal();
+      case schema::Value::STR:
+        return read_str(in.getStr());
+      case schema::Value::BYTES: {
+        const std::span<const std::byte> bytes = read_blob(in.getBytes()).bytes();
+        return Bytes(bytes.begin(), bytes.end());
+      }
+      case schema::Value::TENSOR:
+        return read_tensor(in.getTensor());
+      case schema::Value::LIST:
+        return read_items(in.getList(), depth + 1);
+      case schema::Value::TUPLE:
+        return Tuple{read_items(in.getTuple(), depth + 1)};
+      case schema::Value::DICT:
+        return read_dict(in.getDict(), depth + 1);
+    }
+    throw BadMessage(fmt::format("unknown kind of value {}", static_cast<int>(in.which())));
+  }
+
+  std::string read_str(schema::Blob::Reader in) {
+    const std::string_view text = os::as_text(read_blob(in).bytes());
+    if (!is_utf8(text)) {
+      throw BadMessage("a str is not UTF-8");
+    }
+    return std::string(text);
+  }
+
+  Tensor read_tensor(schema::Tensor::Reader in) {
+    const auto dtype = known_enum<DType>(in.getDtype(), dtype_count, "dtype");
+    const auto extents = in.getShape();
+    if (extents.size() > Tensor::max_rank) {
+      throw LimitExceeded(fmt::format("a tensor has more than {} dimensions", Tensor::max_rank));
+    }
+    Shape shape(extents.size());
+    for (unsigned axis = 0; axis < extents.size(); ++axis) {
+      shape[axis] = extents[axis];
+    }
+    const std::size_t needed = Tensor::bytes_for(dtype, shape);
+    const os::Buffer elements = read_blob(in.getElements());
+    if (elements.size != needed) {
+      throw BadMessage(
+          fmt::format("a tensor's shape needs {} bytes, but it has {}", needed, elements.size));
+    }
+    Tensor tensor = elements.owned()
+                        ? Tensor::borrow(dtype, std::move(shape), elements.data)
+                        : Tensor::copy_of(dtype, std::move(shape), elements.data.get());
+    if (!holds_only_bools(tensor)) {
+      throw BadMessage("a bool tensor holds a byte that is neither 0 nor 1");
+    }
+    return tensor;
+  }
+
+  List read_items(capnp::List<schema::Value>::Reader in, int depth) {
+    budget_.enter(in.size(), depth);
+    List items;
+    items.reserve(in.size());
+    for (const auto item : in) {
+      items.push_back(read(item, depth));
+    }
+    return items;
+  }
+
+  Dict read_dict(capnp::List<schema::Entry>::Reader in, int depth) {
+    budget_.enter(in.size(), depth);
+    Dict dict;
+    for (const auto entry : in) {
+      const Value key = read(entry.getKey(), depth);
+      if (key.kind() != Value::Kind::integer && key.kind() != Value::Kind::str) {
+        throw BadMessage("a dict's key is neither an int nor a str");
+      }
+      if (!dict.set(detail::value_key(key), read(entry.getValue(), depth))) {
+        throw BadMessage("a dict has a key twice");
+      }
+    }
+    return dict;
+  }
+
+  os::Buffer read_blob(schema::Blob::Reader in) {
+    if (in.isHere()) {
+      return os::Buffer::unowned(bytes_of(in.getHere()));
+    }
+    if (!in.isHeap()) {
+      throw BadMessage("unknown kind of blob");
+    }
+    const std::size_t start = consumed_ + padding_after(consumed_);
+    const std::uint64_t size = in.getHeap().getSize();
+    if (in.getHeap().getOffset() != start - heap_start_ || start > whole_.size ||
+        size > whole_.size - start) {
+      throw BadMessage("a blob is out of place in its payload");
+    }
+    consumed_ = start + size;
+    return whole_.slice(start, size);
+  }
+
+  os::Buffer whole_;
+  Budget budget_;
+  std::size_t heap_start_ = 0;
+  std::size_t consumed_ = 0;
+};
+
+}  // namespace
+
+Payload encode_value(const Value& value) { return Encoder().encode(value); }
+
+Value decode_value(const Payload& payload) { return Decoder(payload.contiguous()).decode(); }
+
+}  // namespace callsign::wire

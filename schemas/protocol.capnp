@@ -1,0 +1,165 @@
+@0xe94b60d2a7f18c37;
+# What a driver and a worker say to each other. docs/protocol.md gives the transport and the order.
+#
+# Frame, Hello, Goodbye and their places in Message never change, so that any two versions can
+# tell each other that they disagree. Everything else grows only by appending.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("callsign::schema");
+
+struct Frame {
+  # The first part of every ZeroMQ message. A second part, if there is one, is a chunk: the next
+  # bytes of the payloads that were announced as `chunked`. A frame with neither messages nor a
+  # chunk is a heartbeat.
+
+  acknowledged @0 :UInt64;
+  # The total cost of the frames received on this connection. A frame costs the bytes of its parts
+  # plus 1024; a heartbeat costs nothing. A sender pauses while 8 MiB are unacknowledged.
+
+  messages @1 :List(Message);
+}
+
+struct Payload {
+  # Bytes that a worker's node passes on without reading them.
+
+  union {
+    here @0 :Data;   # Up to 64 KiB. Empty when there is no payload.
+
+    chunked @1 :UInt64;
+    # The size of a payload that follows in chunks. Its message is the last of its frame, and no
+    # other message is sent until the chunks are. A chunk holds bytes of one payload only.
+  }
+}
+
+enum ErrorKind {
+  unknownFunction @0;
+  signatureMismatch @1;
+  buildMismatch @2;
+  notData @3;
+  taskFailed @4;
+  taskCrashed @5;
+  taskTimeout @6;
+  cancelled @7;
+  workerLost @8;
+  objectLost @9;
+  unreachable @10;
+  unauthorized @11;
+  limitExceeded @12;
+  badFile @13;
+  structureMismatch @14;
+  badOption @15;
+  badMessage @16;
+}
+
+struct Message {
+  union {
+    hello @0 :Hello;             # Driver to worker.
+    goodbye @1 :Goodbye;         # Either way.
+    welcome @2 :Welcome;         # Worker to driver.
+
+    call @3 :Call;               # Driver to worker. Gets exactly one of the next three.
+    result @4 :Result;
+    failure @5 :Failure;
+    returned @6 :Returned;
+
+    recall @7 :Attempt;          # Driver to worker: return this call unless it has started.
+    kept @8 :Attempt;            # Worker to driver: the recalled call has started.
+    cancel @9 :Attempt;          # Driver to worker: stop this call. It is still answered.
+
+    checkpoint @10 :Checkpoint;  # Worker to driver. The task waits for `held`.
+    held @11 :Attempt;
+
+    load @12 :Load;              # Worker to driver, when it changes.
+    draining @13 :Void;          # Worker to driver: any further call will be returned.
+    shutdown @14 :Void;          # Driver to worker: drain briefly, then exit.
+  }
+}
+
+struct Hello {
+  oldestVersion @0 :UInt32;
+  newestVersion @1 :UInt32;
+  driver @2 :Text;   # Names the driver in the worker's log.
+}
+
+struct Goodbye {
+  # The last message of a connection. A driver answers one with its own.
+  kind @0 :ErrorKind;
+  reason @1 :Text;
+}
+
+struct Welcome {
+  version @0 :UInt32;    # The newest that both sides speak.
+  worker @1 :Text;       # The incarnation: a restarted worker has another.
+  host @2 :Text;
+  pid @3 :UInt32;
+  cpus @4 :UInt32;
+
+  maxCalls @5 :UInt32;
+  creditBytes @6 :UInt64;
+  # A driver has at most `maxCalls` unanswered calls here. While it has more than `cpus` of them,
+  # it sends another only if all their payloads together stay within `creditBytes`.
+
+  maxPayloadBytes @7 :UInt64;
+  catalog @8 :Payload;   # One message whose root is a Catalog (signature.capnp).
+  load @9 :Load;
+}
+
+struct Load {
+  othersCpus @0 :UInt32;   # CPUs that other drivers use or wait for, at most all of them.
+  busyCpus @1 :UInt32;
+  queued @2 :UInt32;
+  drivers @3 :UInt32;
+  finished @4 :UInt64;
+}
+
+struct Attempt {
+  task @0 :UInt64;      # Chosen by the driver, which never reuses one.
+  attempt @1 :UInt32;   # How many times the task may have started before.
+}
+
+struct Call {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  function @2 :UInt32;         # An index into this connection's catalog.
+  arguments @3 :Payload;       # A list with one value for each parameter, in order.
+  checkpoint @4 :Payload;      # The latest from an earlier attempt, if any.
+  cpus @5 :UInt32;
+  runTimeoutMillis @6 :UInt32; # 0 for none.
+  memoryBytes @7 :UInt64;      # 0 for no limit.
+}
+
+enum KernelOrigin {
+  none @0;   # Not a kernel.
+  compiled @1;
+  disk @2;
+  memory @3;
+}
+
+struct Result {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  value @2 :Payload;
+  runNanos @3 :UInt64;      # Includes `kernelNanos`.
+  kernel @4 :KernelOrigin;
+  kernelNanos @5 :UInt64;   # Spent compiling or loading the kernel.
+}
+
+struct Failure {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  kind @2 :ErrorKind;
+  message @3 :Text;
+}
+
+struct Returned {
+  # The worker gives a call back, through no fault of the task.
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  started @2 :Bool;   # It had begun to run when the worker drained.
+}
+
+struct Checkpoint {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  value @2 :Payload;
+}

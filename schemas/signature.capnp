@@ -1,0 +1,78 @@
+@0xb8e27f4a19c3d605;
+# Signatures, and the catalog in which a worker lists its functions.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("callsign::schema");
+
+using DType = import "value.capnp".DType;
+
+struct Dimension {
+  union {
+    any @0 :Void;     # _
+    fixed @1 :Int64;  # 3
+    named @2 :Text;   # n: the same extent wherever the name appears.
+  }
+}
+
+struct Type {
+  enum Kind {
+    any @0;
+    none @1;
+    scalar @2;     # A bool, int or float in the range of `dtype`.
+    str @3;
+    bytes @4;
+    dtype @5;      # A str that names a dtype.
+    tensor @6;
+    optional @7;   # One item.
+    list @8;       # One item.
+    tuple @9;      # One item a position.
+    dict @10;      # Two items: key and value.
+    record @11;    # A dict with exactly the keys in `fields`; one item a field.
+    stream @12;    # One item. Only as a whole result.
+  }
+
+  kind @0 :Kind;
+
+  element :union {
+    # For a scalar or a tensor.
+    any @1 :Void;
+    dtype @2 :DType;
+    variable @3 :Text;
+  }
+
+  spelledPlainly @4 :Bool;   # Written `int` or `float`. For display; not in the fingerprint.
+  open @5 :Bool;             # Any dimensions may precede `dimensions`; a tuple has any length.
+  dimensions @6 :List(Dimension);
+  items @7 :List(Type);
+  fields @8 :List(Text);
+}
+
+struct Parameter {
+  name @0 :Text;
+  type @1 :Type;
+  isStatic @2 :Bool;
+  default @3 :Data;   # A payload (value.capnp). Empty for a required parameter.
+}
+
+struct Constraint {
+  variable @0 :Text;
+  dtypes @1 :List(DType);
+}
+
+struct Signature {
+  name @0 :Text;   # With its version, if it has one: "mlp.train@2".
+  parameters @1 :List(Parameter);
+  result @2 :Type;
+  constraints @3 :List(Constraint);
+}
+
+struct Function {
+  signature @0 :Signature;
+  build @1 :Text;    # The build fingerprint of its module, or the id that the user stated.
+  module @2 :Text;   # The module's file name, for messages only.
+  isKernel @3 :Bool;
+}
+
+struct Catalog {
+  functions @0 :List(Function);   # A call selects one by its index here.
+}

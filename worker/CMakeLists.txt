@@ -1,0 +1,34 @@
+set(from_runtime convert dtype error native_type tensor value view)
+set(from_registry abi bridge kernel module task value_bridge)
+list(TRANSFORM from_runtime REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/include/callsign/\\0.hpp")
+list(TRANSFORM from_registry REPLACE ".+" "${PROJECT_SOURCE_DIR}/registry/include/callsign/\\0.hpp")
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
+add_custom_command(
+  OUTPUT embedded_headers.cpp
+  COMMAND ${CMAKE_COMMAND} "-DHEADERS=${from_runtime};${from_registry}"
+          -DOUTPUT=embedded_headers.cpp -P ${embed}
+  DEPENDS ${from_runtime} ${from_registry} ${embed}
+  VERBATIM)
+
+callsign_add_part(worker
+  ON registry
+  USES TBB::tbb Threads::Threads
+  SOURCES
+    ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp
+    src/executor/arenas.cpp
+    src/executor/executor.cpp
+    src/executor/node_link.cpp
+    src/jit/disk_cache.cpp
+    src/jit/generate.cpp
+    src/jit/kernels.cpp
+    src/jit/snapshot.cpp
+    src/jit/toolchain.cpp
+    src/link/ring.cpp
+    src/link/setup.cpp
+    src/node/dispatcher.cpp
+    src/node/dispatcher_placing.cpp
+    src/node/executor_process.cpp
+    src/node/log.cpp
+    src/node/node.cpp
+    src/node/sessions.cpp
+    src/worker.cpp)

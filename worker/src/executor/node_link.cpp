@@ -1,0 +1,81 @@
+#include "executor/node_link.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace callsign::worker {
+
+NodeLink::NodeLink()
+    : memory_(os::map_writable(area_descriptor, sizeof(SharedArea))),
+      area_(reinterpret_cast<SharedArea*>(memory_.get())),
+      orders_(area_->orders),
+      reports_(area_->reports) {
+  // A child that a task forks must not be able to answer in its name.
+  ::madvise(area_, sizeof(SharedArea), MADV_DONTFORK);
+}
+
+NodeLink::Claim NodeLink::claim() {
+  while (true) {
+    const std::span<std::byte> record = orders_.peek();
+    if (record.empty()) {
+      if (orders_.ask_to_be_woken()) {
+        wait();
+      }
+      continue;
+    }
+    auto& order = *reinterpret_cast<Order*>(record.data());
+    auto expected = Order::State::queued;
+    const bool claimed = order.state.compare_exchange_strong(expected, Order::State::started);
+    // Even a revoked order's segments must be taken off the socket.
+    std::vector<os::Descriptor> segments;
+    if (std::max(order.argument_bytes, order.checkpoint_bytes) > bounds::max_inline_bytes) {
+      segments = os::receive_descriptors(socket_descriptor);
+    }
+    if (claimed) {
+      const std::byte* next = record.data() + sizeof(Order);
+      std::size_t segments_used = 0;
+      const auto take = [&](std::uint64_t size) {
+        const std::byte* start = std::exchange(next, next + bytes_in_ring(size));
+        return wire::Payload(size > bounds::max_inline_bytes
+                                 ? os::map_file(segments.at(segments_used++).get())
+                                 : os::Buffer::unowned({start, size}));
+      };
+      return {order, take(order.argument_bytes), take(order.checkpoint_bytes)};
+    }
+    orders_.release();
+  }
+}
+
+void NodeLink::report(Report report, const wire::Payload& payload) {
+  report.payload_bytes = payload.size();
+  if (payload.is_large()) {
+    const wire::Payload shared = payload.in_segment();
+    if (!os::send_descriptors(socket_descriptor, std::array{shared.segment()})) {
+      os::throw_errno("pass a result to the worker");
+    }
+  }
+  const std::size_t size = sizeof report + bytes_in_ring(payload.size());
+  std::byte* record = reports_.reserve(size);
+  while (record == nullptr) {
+    reports_.ask_to_be_woken();
+    record = reports_.reserve(size);
+    if (record == nullptr) {
+      wait();
+    }
+  }
+  std::memcpy(record, &report, sizeof report);
+  if (!payload.is_large()) {
+    payload.copy_to(record + sizeof report);
+  }
+  reports_.commit();
+  if (reports_.take_sleeping_reader()) {
+    os::signal_event(node_event_descriptor);
+  }
+}
+
+void NodeLink::wait() { os::clear_event(executor_event_descriptor); }
+
+}  // namespace callsign::worker

@@ -1,0 +1,174 @@
+#include "jit/snapshot.hpp"
+
+#include "jit/disk_cache.hpp"
+#include "jit/generate.hpp"
+#include "os/file.hpp"
+#include "os/memory.hpp"
+#include "text/digest.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <sstream>
+
+namespace callsign::worker {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Preprocessed {
+  std::string text;
+  /// Of the text without its line markers, which hold paths: it covers system headers and macros.
+  std::string content_digest;
+  /// Of the user's own files, by the paths that include them.
+  std::string build;
+  /// Whether one of those files changed so lately that the text may be of its earlier contents.
+  bool unsettled = false;
+};
+
+/// The user's file that a line marker such as `# 1 "layers.hpp" 1` enters. A flag 3 would mark a
+/// system header, which ours count as.
+std::optional<std::string> entered_user_file(std::string_view marker) {
+  if (!marker.ends_with("\" 1") || marker.find("\"<") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  const std::size_t first = marker.find('"') + 1;
+  const std::string_view escaped = marker.substr(first, marker.size() - first - 3);
+  std::string name;
+  for (std::size_t at = 0; at < escaped.size(); ++at) {
+    const bool is_escape = escaped[at] == '\\' && at + 1 < escaped.size();
+    at += is_escape ? 1 : 0;
+    if (is_escape && escaped[at] >= '0' && escaped[at] <= '3') {
+      name += static_cast<char>(std::stoi(std::string(escaped.substr(at, 3)), nullptr, 8));
+      at += 2;
+    } else {
+      name += escaped[at];
+    }
+  }
+  return fs::path(name).lexically_normal();
+}
+
+Preprocessed preprocess(const Toolchain& toolchain, const fs::path& path) {
+  // File systems keep coarse times, and a network one has its own clock.
+  const std::time_t recently = std::time(nullptr) - 2;
+  Preprocessed result{toolchain.preprocess(path), "", ""};
+  std::map<std::string, std::string> files{{path.filename(), ""}};
+  std::string code;
+  std::istringstream lines(result.text);
+  for (std::string line; std::getline(lines, line);) {
+    const bool is_marker = line.size() > 2 && line.starts_with("# ") &&
+                           std::isdigit(static_cast<unsigned char>(line[2])) != 0 &&
+                           line.find('"') != std::string::npos;
+    if (!is_marker) {
+      code += line + '\n';
+    } else if (const auto file = entered_user_file(line)) {
+      files.emplace(*file, "");
+    }
+  }
+  std::vector<std::string_view> parts;
+  for (auto& [name, contents] : files) {
+    const fs::path file = path.parent_path() / name;
+    contents = os::read_file(file, bounds::max_cache_bytes);
+    parts.insert(parts.end(), {name, contents});
+    struct stat status {};
+    result.unsettled =
+        result.unsettled || ::stat(file.c_str(), &status) != 0 || status.st_ctime >= recently;
+  }
+  result.content_digest = digest({code});
+  result.build = digest(parts);
+  return result;
+}
+
+/// Makes sure that the fingerprint is of the very files that the text came from.
+Preprocessed preprocess_consistently(const Toolchain& toolchain, const fs::path& path) {
+  constexpr int max_tries = 5;
+  Preprocessed last = preprocess(toolchain, path);
+  for (int tries = 1; last.unsettled; ++tries) {
+    if (tries == max_tries) {
+      throw BadFile(path.string() + " or a file that it includes keeps changing");
+    }
+    const std::string earlier_build = last.build;
+    last = preprocess(toolchain, path);
+    last.unsettled = last.unsettled && last.build != earlier_build;
+  }
+  return last;
+}
+
+class Snapshotter {
+ public:
+  Snapshotter(const std::string& compiler, const std::function<void(const std::string&)>& say)
+      : compiler_(compiler), say_(say) {}
+
+  void add(const std::string& path) {
+    constexpr std::array<std::string_view, 5> source_extensions{".cpp", ".cc", ".cxx", ".c++",
+                                                                ".C"};
+    const os::Descriptor file = os::open_for_reading(path);
+    const os::Buffer contents = os::map_file(file.get());
+    if (os::as_text(contents.bytes()).starts_with("\177ELF")) {
+      add_library(path, os::as_text(contents.bytes()));
+    } else if (std::count(source_extensions.begin(), source_extensions.end(),
+                          fs::path(path).extension().string()) > 0) {
+      try {
+        add_source(path);
+      } catch (const CompileError& error) {
+        throw BadFile(fmt::format("the module {} does not compile: {}", path, error.what()));
+      }
+    } else {
+      throw BadFile(fmt::format(
+          "{} is not a module: it is neither a shared library nor C++ source (.cpp, .cc, .cxx)",
+          path));
+    }
+  }
+
+  Snapshot snapshot;
+
+ private:
+  void add_library(const std::string& path, std::string_view contents) {
+    os::Descriptor copy = os::sealed_segment("callsign-module", contents);
+    const std::string build = digest({os::as_text(os::map_file(copy.get()).bytes())});
+    snapshot.setup.modules.push_back({{path, build, false}, fs::absolute(path), build});
+    snapshot.modules.push_back({std::move(copy), {}});
+  }
+
+  void add_source(const std::string& path) {
+    ExecutorSetup& setup = snapshot.setup;
+    if (setup.toolchain.command.empty()) {
+      setup.toolchain = Toolchain::detect(compiler_);
+      setup.cache_directory = DiskCache::default_directory();
+    }
+    const fs::path absolute = fs::absolute(path);
+    const Preprocessed source = preprocess_consistently(setup.toolchain, absolute);
+    if (source.text.find("callsign_declare") == std::string::npos) {
+      throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
+    }
+    const std::string trailer = module_trailer();
+    const DiskCache::Found library =
+        DiskCache(setup.cache_directory)
+            .get_or_make(digest({setup.toolchain.identity, source.content_digest, trailer}), [&] {
+              say_("compiling " + path);
+              return setup.toolchain.compile(source.text + trailer, absolute.parent_path());
+            });
+    setup.modules.push_back({{path, source.build, true}, absolute, source.content_digest});
+    snapshot.modules.push_back({os::sealed_segment("callsign-module", library.contents),
+                                os::sealed_segment("callsign-source", source.text)});
+  }
+
+  const std::string& compiler_;
+  const std::function<void(const std::string&)>& say_;
+};
+
+}  // namespace
+
+Snapshot take_snapshot(const std::vector<std::string>& paths, const std::string& compiler,
+                       const std::function<void(const std::string&)>& say) {
+  Snapshotter snapshotter(compiler, say);
+  for (const std::string& path : paths) {
+    snapshotter.add(path);
+  }
+  return std::move(snapshotter.snapshot);
+}
+
+}  // namespace callsign::worker

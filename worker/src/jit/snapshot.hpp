@@ -1,0 +1,29 @@
+#pragma once
+
+#include "link/setup.hpp"
+#include "os/descriptor.hpp"
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace callsign::worker {
+
+/// A worker's modules as they were when it started. Every executor and every kernel is made from
+/// this, so no later change on disk can get into the build that the worker advertises.
+struct Snapshot {
+  struct Module {
+    os::Descriptor library;
+    /// The preprocessed source. None for a prebuilt module.
+    os::Descriptor source;
+  };
+
+  ExecutorSetup setup;
+  std::vector<Module> modules;
+};
+
+/// Compiles source modules, or finds them in the cache. Throws BadFile.
+Snapshot take_snapshot(const std::vector<std::string>& paths, const std::string& compiler,
+                       const std::function<void(const std::string&)>& say);
+
+}  // namespace callsign::worker

@@ -1,0 +1,61 @@
+// What a node and its executors exchange. Both run the same program file, so these are plain
+// structs with no version. A record's payloads follow it, unless they are large: then they are in
+// segments, whose descriptors were sent on the socket first.
+#pragma once
+
+#include "link/ring.hpp"
+#include "wire/messages.hpp"
+
+namespace callsign::worker {
+
+struct SharedArea {
+  Ring orders;
+  Ring reports;
+  std::atomic<bool> draining;
+  /// Counts the checkpoints that drivers have acknowledged.
+  std::atomic<std::uint32_t> checkpoints_held;
+  /// Which module the executor is loading, for the error if that kills it.
+  std::atomic<std::uint32_t> loading_module;
+};
+
+/// An executor's descriptors. After these come a library and a source for each module.
+enum ExecutorDescriptor : int {
+  setup_descriptor = 3,
+  area_descriptor,
+  executor_event_descriptor,
+  node_event_descriptor,
+  socket_descriptor,
+  first_module_descriptor,
+};
+
+struct Order {
+  /// The executor claims a queued order and the node revokes one, each by compare-and-swap. So
+  /// after a crash the node knows exactly which task had started.
+  enum class State : std::uint32_t { queued, started, revoked };
+
+  std::atomic<State> state;
+  std::atomic<bool> cancelled;
+  std::uint32_t function;
+  std::uint32_t attempt;
+  std::uint32_t cpus;
+  std::uint64_t argument_bytes;
+  std::uint64_t checkpoint_bytes;
+};
+
+/// All but `ready` and `load_failed` concern the oldest order that has not ended.
+struct Report {
+  enum class Kind : std::uint8_t { ready, load_failed, result, failure, handed_back, checkpoint };
+
+  Kind kind = Kind::ready;
+  ErrorKind error = ErrorKind::task_failed;
+  wire::RunFacts run{};
+  /// The payload is a catalog, a message or a value.
+  std::uint64_t payload_bytes = 0;
+};
+
+/// What a payload of this size takes up behind its record.
+constexpr std::size_t bytes_in_ring(std::uint64_t payload_bytes) {
+  return payload_bytes > bounds::max_inline_bytes ? 0 : (payload_bytes + 7) / 8 * 8;
+}
+
+}  // namespace callsign::worker

@@ -1,0 +1,209 @@
+#include "node/executor_process.hpp"
+
+#include "executor/executor.hpp"
+#include "os/process_table.hpp"
+#include "text/wording.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <new>
+
+namespace callsign::worker {
+
+struct ExecutorProcess::Wiring {
+  Wiring() { os::checked(::ftruncate(area.get(), sizeof(SharedArea)), "size shared memory"); }
+
+  os::Command command(const Snapshot& snapshot, int executor_event, int node_event) {
+    setup = snapshot.setup.encode().in_segment();
+    // Not the program's path: the file there may have been replaced since the node started.
+    os::Command result{.arguments = {"callsign", executor_argument},
+                       .program = "/proc/self/exe",
+                       .group = os::Command::Group::own};
+    const int written = output.writer.get();
+    result.descriptors = {-1,         written,        written,    setup.segment(),
+                          area.get(), executor_event, node_event, sockets.second.get()};
+    for (const Snapshot::Module& module : snapshot.modules) {
+      result.descriptors.insert(result.descriptors.end(),
+                                {module.library.get(), module.source.get()});
+    }
+    return result;
+  }
+
+  os::Descriptor area = os::make_segment("callsign-rings");
+  std::pair<os::Descriptor, os::Descriptor> sockets = os::make_socket_pair();
+  os::Pipe output = os::make_pipe();
+  wire::Payload setup;
+};
+
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log,
+                                 Receive receive)
+    : ExecutorProcess(loop, snapshot, log, std::move(receive), Wiring()) {}
+
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log,
+                                 Receive receive, Wiring&& wiring)
+    : log_(log),
+      receive_(std::move(receive)),
+      memory_(os::map_writable(wiring.area.get(), sizeof(SharedArea))),
+      area_(*reinterpret_cast<SharedArea*>(memory_.get())),
+      orders_(area_.orders),
+      reports_(area_.reports),
+      executor_event_(os::make_event()),
+      node_event_(os::make_event()),
+      socket_(std::move(wiring.sockets.first)),
+      output_(std::move(wiring.output.reader)),
+      process_(wiring.command(snapshot, executor_event_.get(), node_event_.get())) {
+  for (const int descriptor : {node_event_.get(), socket_.get(), output_.get()}) {
+    os::set_nonblocking(descriptor);
+  }
+  on_report_ = loop.when_readable(node_event_.get(), [this] {
+    os::clear_event(node_event_.get());
+    read_reports();
+  });
+  on_output_ = loop.when_readable(output_.get(), [this] {
+    if (!read_output() && os::wait_readable(output_.get(), {}) && !read_output()) {
+      on_output_.reset();  // Readable with nothing to read: closed.
+    }
+  });
+  if (!reports_.ask_to_be_woken()) {
+    os::signal_event(node_event_.get());
+  }
+}
+
+std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call, bool ahead) {
+  const std::size_t size =
+      sizeof(Order) + bytes_in_ring(call.arguments.size()) + bytes_in_ring(call.checkpoint.size());
+  // Orders sent ahead leave room for the largest one that can't wait.
+  std::byte* record = orders_.reserve(size, ahead ? Ring::capacity / 4 : Ring::capacity);
+  if (record == nullptr) {
+    return std::nullopt;
+  }
+  std::vector<int> segments;
+  std::byte* next = record + sizeof(Order);
+  for (const wire::Payload* payload : {&call.arguments, &call.checkpoint}) {
+    if (payload->is_large()) {
+      segments.push_back(payload->segment());
+    } else {
+      payload->copy_to(next);
+      next += bytes_in_ring(payload->size());
+    }
+  }
+  if (!segments.empty() && !os::send_descriptors(socket_.get(), segments)) {
+    return std::nullopt;
+  }
+  new (record) Order{Order::State::queued,  false,     call.function,
+                     call.attempt.number,   call.cpus, call.arguments.size(),
+                     call.checkpoint.size()};
+  unannounced_orders_ = true;
+  return orders_.commit();
+}
+
+bool ExecutorProcess::revoke(std::uint64_t ticket) {
+  auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket));
+  auto expected = Order::State::queued;
+  return order != nullptr && order->state.compare_exchange_strong(expected, Order::State::revoked);
+}
+
+void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
+  if (auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket))) {
+    order->cancelled = true;
+    os::signal_event(executor_event_.get());
+  }
+}
+
+void ExecutorProcess::confirm_checkpoint() {
+  ++area_.checkpoints_held;
+  os::signal_event(executor_event_.get());
+}
+
+std::uint64_t ExecutorProcess::memory_bytes() const {
+  std::uint64_t total = 0;
+  for (const pid_t member : os::process_tree(pid())) {
+    total += os::private_memory_bytes(member);
+  }
+  return total;
+}
+
+void ExecutorProcess::wake() {
+  if (std::exchange(unannounced_orders_, false) && orders_.take_sleeping_reader()) {
+    os::signal_event(executor_event_.get());
+  }
+}
+
+void ExecutorProcess::read_reports() {
+  try {
+    while (!damaged_) {
+      if (const std::span<const std::byte> record = reports_.peek(); !record.empty()) {
+        read_report(record);
+        reports_.release();
+      } else if (reports_.ask_to_be_woken()) {
+        break;
+      }
+    }
+  } catch (const BadMessage&) {
+    damaged_ = true;
+    kill();
+  }
+  if (reports_.take_sleeping_writer()) {
+    os::signal_event(executor_event_.get());
+  }
+}
+
+void ExecutorProcess::read_report(std::span<const std::byte> record) {
+  Report report;
+  std::memcpy(static_cast<void*>(&report), record.data(), std::min(record.size(), sizeof report));
+  if (record.size() != sizeof report + bytes_in_ring(report.payload_bytes) ||
+      report.kind > Report::Kind::checkpoint ||
+      static_cast<int>(report.error) >= error_kind_count ||
+      report.run.kernel > wire::KernelOrigin::memory) {
+    throw BadMessage("a report is damaged");
+  }
+  if (report.payload_bytes <= bounds::max_inline_bytes) {
+    receive_(report, wire::Payload(
+                         os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes))));
+    return;
+  }
+  const std::vector<os::Descriptor> segments = os::receive_descriptors(socket_.get());
+  if (segments.empty()) {
+    throw BadMessage("a report came without its segment");
+  }
+  receive_(report, wire::Payload(os::map_file(segments.front().get())));
+}
+
+bool ExecutorProcess::read_output() {
+  std::string text;
+  if (!os::read_some(output_.get(), text)) {
+    return false;
+  }
+  log_.pass_on(text);
+  output_tail_ += text;
+  output_tail_.erase(
+      0, output_tail_.size() - std::min(output_tail_.size(), bounds::stderr_tail_bytes));
+  return true;
+}
+
+void ExecutorProcess::read_last_output() {
+  // A pipe holds little, but an escaped child could keep filling it.
+  constexpr int max_reads = 16;
+  for (int reads = 0; reads < max_reads && read_output(); ++reads) {
+  }
+}
+
+std::optional<std::string> ExecutorProcess::poll_exit() {
+  const std::optional<os::ExitStatus> status = process_.poll();
+  if (!status) {
+    return std::nullopt;
+  }
+  read_reports();
+  read_last_output();
+  std::string how =
+      damaged_ ? "overwrote memory that it shares with the worker" : status->describe();
+  if (!damaged_ && status->signal == SIGKILL) {
+    how += ", perhaps because the host ran out of memory";
+  }
+  const std::string_view tail = trim(output_tail_);
+  return tail.empty() ? how : how + "\nits last output:\n" + std::string(tail);
+}
+
+}  // namespace callsign::worker

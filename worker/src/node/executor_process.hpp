@@ -1,0 +1,71 @@
+#pragma once
+
+#include "jit/snapshot.hpp"
+#include "link/records.hpp"
+#include "node/log.hpp"
+#include "os/process.hpp"
+#include "transport/event_loop.hpp"
+
+#include <functional>
+#include <optional>
+
+namespace callsign::worker {
+
+/// The node's handle on one executor: its process, its rings and its output.
+class ExecutorProcess {
+ public:
+  /// May throw BadMessage, which kills the executor.
+  using Receive = std::function<void(const Report& report, wire::Payload payload)>;
+
+  ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log, Receive receive);
+  ExecutorProcess(const ExecutorProcess&) = delete;
+  ExecutorProcess& operator=(const ExecutorProcess&) = delete;
+  ~ExecutorProcess() { read_last_output(); }
+
+  /// These carry out the Dispatcher's effects of the same names.
+  std::optional<std::uint64_t> assign(const wire::Call& call, bool ahead);
+  bool revoke(std::uint64_t ticket);
+  void flag_cancelled(std::uint64_t ticket);
+  void confirm_checkpoint();
+  std::uint64_t memory_bytes() const;
+  void kill() const { process_.kill(); }
+
+  void flag_draining() { area_.draining = true; }
+  /// Wakes the executor if it sleeps with orders waiting. Once per batch is enough.
+  void wake();
+  void read_reports();
+
+  /// Once the process has ended: reads its last reports, and completes "its process ...".
+  std::optional<std::string> poll_exit();
+  pid_t pid() const { return process_.pid(); }
+  std::size_t loading_module() const { return area_.loading_module; }
+
+ private:
+  /// The executor's ends, which the node closes once it has started.
+  struct Wiring;
+  ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log, Receive receive,
+                  Wiring&& wiring);
+
+  void read_report(std::span<const std::byte> record);
+  bool read_output();
+  void read_last_output();
+
+  Log& log_;
+  Receive receive_;
+  std::shared_ptr<std::byte> memory_;
+  SharedArea& area_;
+  RingWriter orders_;
+  RingReader reports_;
+  os::Descriptor executor_event_;
+  os::Descriptor node_event_;
+  os::Descriptor socket_;
+  os::Descriptor output_;
+  os::Process process_;
+  transport::EventLoop::Subscription on_report_;
+  transport::EventLoop::Subscription on_output_;
+  std::string output_tail_;
+  bool unannounced_orders_ = false;
+  bool damaged_ = false;
+};
+
+}  // namespace callsign::worker

@@ -1,0 +1,150 @@
+#include "node/sessions.hpp"
+
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::worker {
+namespace {
+
+std::string version_range(std::uint32_t oldest, std::uint32_t newest) {
+  return oldest == newest ? fmt::format("version {}", newest)
+                          : fmt::format("versions {} to {}", oldest, newest);
+}
+
+}  // namespace
+
+Sessions::Sessions(transport::Network& network, const transport::Address& address,
+                   const wire::Capacity& capacity, Listener& listener, Log& log)
+    : capacity_(capacity),
+      listener_(listener),
+      log_(log),
+      socket_(network, address,
+              [this](const auto& peer, auto frame, auto chunk) { receive(peer, frame, chunk); }) {}
+
+void Sessions::receive(const transport::Listener::Peer& peer, transport::ByteSpan frame,
+                       transport::ByteSpan chunk) {
+  const auto [entry, is_new] = ids_.try_emplace(peer, DriverId{sessions_started_});
+  const DriverId id = entry->second;
+  if (is_new) {
+    ++sessions_started_;
+    sessions_.emplace(id, Session{peer, wire::Channel(wire::Channel::Storage::segments,
+                                                      capacity_.max_payload_bytes)});
+  }
+  Session& session = sessions_.at(id);
+  try {
+    std::vector<wire::Message> messages = session.channel.receive(frame, chunk);
+    if (is_new && messages.empty()) {
+      throw BadMessage("a connection must start with a Hello");
+    }
+    for (wire::Message& message : messages) {
+      if (std::holds_alternative<wire::Goodbye>(message)) {
+        return end(id, "left");
+      }
+      if (session.joined) {
+        listener_.received(id, std::move(message));
+      } else {
+        greet(id, session, message);
+      }
+    }
+    // Each call is owed at most an answer, a Kept and a checkpoint.
+    if (session.channel.unsent_messages() > 4 * std::size_t{capacity_.max_calls}) {
+      throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
+    }
+  } catch (const Error& error) {
+    refuse(id, error.kind(), error.what());
+  } catch (const std::system_error& error) {
+    refuse(id, ErrorKind::limit_exceeded, fmt::format("the worker {}", error.what()));
+  }
+}
+
+void Sessions::greet(DriverId id, Session& session, const wire::Message& first) {
+  const auto* hello = std::get_if<wire::Hello>(&first);
+  if (hello == nullptr) {
+    throw BadMessage("a connection must start with a Hello");
+  }
+  session.name = hello->driver;
+  const std::uint32_t version = std::min(hello->newest_version, wire::newest_protocol);
+  if (version < std::max(hello->oldest_version, wire::oldest_protocol)) {
+    throw Unreachable(
+        fmt::format("the driver speaks protocol {} and the worker speaks {}; upgrade the older one",
+                    version_range(hello->oldest_version, hello->newest_version),
+                    version_range(wire::oldest_protocol, wire::newest_protocol)));
+  }
+  if (sessions_.size() > bounds::max_drivers) {
+    throw LimitExceeded(fmt::format("the worker already serves {} drivers", bounds::max_drivers));
+  }
+  wire::Welcome welcome = listener_.joined(id);
+  welcome.version = version;
+  session.joined = true;
+  session.channel.send(std::move(welcome));
+  log_.note(fmt::format("driver {} joined", session.name));
+}
+
+void Sessions::send(DriverId driver, wire::Message&& message) {
+  sessions_.at(driver).channel.send(std::move(message));
+}
+
+std::uint64_t Sessions::unsent_bytes(DriverId driver) const {
+  const auto session = sessions_.find(driver);
+  return session != sessions_.end() ? session->second.channel.unsent_bytes() : 0;
+}
+
+wire::Channel::Sink Sessions::sink_for(Session& session) {
+  return [this, &session](const os::Buffer& frame, const os::Buffer& chunk) {
+    session.unreachable = session.unreachable || !socket_.send(session.peer, frame, chunk);
+  };
+}
+
+bool Sessions::flush() {
+  const std::size_t before = sessions_.size();
+  for (auto entry = sessions_.begin(); entry != sessions_.end();) {
+    auto& [id, session] = *entry++;
+    session.channel.flush(sink_for(session));
+    if (session.unreachable) {
+      end(id, "is gone");
+    }
+  }
+  return sessions_.size() != before;
+}
+
+void Sessions::tick() {
+  for (auto entry = sessions_.begin(); entry != sessions_.end();) {
+    auto& [id, session] = *entry++;
+    if (session.channel.tick(sink_for(session)) > bounds::driver_silence) {
+      refuse(id, ErrorKind::worker_lost,
+             "the worker heard nothing from the driver for " +
+                 describe_duration(bounds::driver_silence));
+    }
+  }
+}
+
+void Sessions::wind_up(const std::string& reason) {
+  for (auto& [id, session] : sessions_) {
+    if (session.channel.unsent_bytes() == 0 && !std::exchange(session.told_goodbye, true)) {
+      session.channel.close({ErrorKind::worker_lost, reason}, sink_for(session));
+    }
+  }
+}
+
+void Sessions::refuse(DriverId id, ErrorKind kind, const std::string& reason) {
+  Session& session = sessions_.at(id);
+  session.channel.close({kind, reason}, sink_for(session));
+  end(id, "was dropped: " + reason);
+}
+
+void Sessions::end(DriverId id, const std::string& why) {
+  const Session& session = sessions_.at(id);
+  if (!session.name.empty()) {
+    log_.note(fmt::format("driver {} {}", session.name, why));
+  }
+  if (session.joined) {
+    listener_.left(id);
+  }
+  ids_.erase(session.peer);
+  sessions_.erase(id);
+}
+
+}  // namespace callsign::worker

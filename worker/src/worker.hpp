@@ -1,0 +1,38 @@
+#pragma once
+
+#include "bounds.hpp"
+
+#include <string>
+#include <vector>
+
+namespace callsign::worker {
+
+/// Who started the worker. A launcher listens on `launcher_descriptor` for the outcome.
+enum class Launch {
+  by_hand,
+  /// It joins its cluster, and logs to a file there.
+  detached,
+  /// It belongs to its parent: it takes the key from it, writes no files, and stops with it.
+  owned,
+};
+
+struct WorkerOptions {
+  std::vector<std::string> modules;
+  std::string cluster = "default";
+  std::string listen = "0.0.0.0";
+  /// The address that drivers are given, if not the one listened on.
+  std::string advertise;
+  std::uint32_t cpus = 0;  ///< 0 for all that the process may use.
+  std::uint64_t max_calls = 0;
+  std::string compiler;
+  /// Replaces every module's build fingerprint.
+  std::string build_id;
+  Duration drain_time = std::chrono::seconds(25);
+  Launch launch = Launch::by_hand;
+};
+
+/// Serves until it is told to stop. Returns false if it failed and has told its launcher why;
+/// any other failure is thrown.
+bool run_worker(const WorkerOptions& options);
+
+}  // namespace callsign::worker
