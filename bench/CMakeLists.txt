@@ -1,0 +1,10 @@
+callsign_add_module(bench_functions functions.cpp)
+
+add_executable(bench_calls calls.cpp echo.cpp)
+target_include_directories(bench_calls PRIVATE ${CALLSIGN_CPPZMQ_DIR})
+target_link_libraries(bench_calls PRIVATE callsign_driver PkgConfig::zmq)
+target_compile_definitions(bench_calls PRIVATE BENCH_MODULE="$<TARGET_FILE:bench_functions>")
+add_dependencies(bench_calls bench_functions callsign_command)
+
+# Not a test of speed: only that the benchmark still runs, and gets right answers.
+add_test(NAME bench_runs COMMAND bench_calls --quick)

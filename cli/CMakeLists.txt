@@ -1,0 +1,20 @@
+add_executable(callsign_command
+  src/commands/call.cpp
+  src/commands/down.cpp
+  src/commands/functions.cpp
+  src/commands/status.cpp
+  src/commands/sweep.cpp
+  src/commands/target.cpp
+  src/commands/up.cpp
+  src/commands/worker.cpp
+  src/main.cpp
+  src/terminal/arguments.cpp
+  src/terminal/command_line.cpp
+  src/terminal/table.cpp)
+set_target_properties(callsign_command PROPERTIES OUTPUT_NAME callsign)
+target_include_directories(callsign_command PRIVATE src)
+target_link_libraries(callsign_command PRIVATE callsign_driver callsign_worker CLI11::CLI11)
+# It runs once, on a few words, and takes the longest of any file to optimise.
+set_source_files_properties(src/terminal/command_line.cpp PROPERTIES
+  COMPILE_OPTIONS -O1
+  COMPILE_DEFINITIONS CALLSIGN_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,16 @@
+// The subcommands, each in the file of its name.
+#pragma once
+
+#include "terminal/command_line.hpp"
+
+namespace callsign::cli {
+
+std::unique_ptr<Command> call_command();
+std::unique_ptr<Command> down_command();
+std::unique_ptr<Command> functions_command();
+std::unique_ptr<Command> status_command();
+std::unique_ptr<Command> sweep_command();
+std::unique_ptr<Command> up_command();
+std::unique_ptr<Command> worker_command();
+
+}  // namespace callsign::cli

@@ -1,0 +1,57 @@
+#include "commands/commands.hpp"
+#include "executor/executor.hpp"
+#include "os/host.hpp"
+#include "terminal/table.hpp"
+
+#include <callsign/error.hpp>
+
+#include <string_view>
+
+namespace callsign::cli {
+namespace {
+
+int exit_status_for(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::unknown_function:
+    case ErrorKind::signature_mismatch:
+    case ErrorKind::not_data:
+    case ErrorKind::bad_file:
+    case ErrorKind::structure_mismatch:
+    case ErrorKind::bad_option:
+      return exit_wrong_input;
+    default:
+      return exit_failed;
+  }
+}
+
+int run(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == worker::executor_argument) {
+    worker::run_executor();
+  }
+  // A driver needs a few descriptors for each worker, and a worker for each executor.
+  os::raise_descriptor_limit();
+  Commands commands;
+  commands.emplace_back("worker", worker_command());
+  commands.emplace_back("up", up_command());
+  commands.emplace_back("down", down_command());
+  commands.emplace_back("status", status_command());
+  commands.emplace_back("functions", functions_command());
+  commands.emplace_back("call", call_command());
+  commands.emplace_back("sweep", sweep_command());
+  return run_command_line(argc, argv, commands);
+}
+
+}  // namespace
+}  // namespace callsign::cli
+
+int main(int argc, char** argv) {
+  try {
+    return callsign::cli::run(argc, argv);
+  } catch (const callsign::Error& error) {
+    callsign::cli::say(std::string(error.name()) + ": " + error.what());
+    return callsign::cli::exit_status_for(error.kind());
+  } catch (const std::exception& error) {
+    callsign::cli::say(std::string("callsign: ") + error.what());
+    return callsign::cli::exit_failed;
+  }
+}

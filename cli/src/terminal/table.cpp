@@ -1,0 +1,66 @@
+#include "terminal/table.hpp"
+
+#include "os/descriptor.hpp"
+#include "text/json.hpp"
+#include "text/utf8.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace callsign::cli {
+namespace {
+
+std::size_t width_of(const std::string& text) {
+  const auto starts_character = [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; };
+  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), starts_character));
+}
+
+}  // namespace
+
+void print_table(const std::vector<Row>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], width_of(row[column]));
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      line += row[column] + std::string(widths[column] - width_of(row[column]) + 2, ' ');
+    }
+    std::replace(line.begin(), line.end(), '\n', ' ');
+    text += harmless(line.substr(0, line.find_last_not_of(' ') + 1)) + '\n';
+  }
+  os::write_all(STDOUT_FILENO, text);
+}
+
+std::string cell(const Value& value) {
+  constexpr std::size_t widest = 48;
+  if (const auto* real = value.get_if<double>()) {
+    return fmt::format("{:.6g}", *real);
+  }
+  if (const auto* tensor = value.get_if<Tensor>(); tensor != nullptr && tensor->rank() > 0) {
+    return tensor->describe();
+  }
+  const auto* text = value.get_if<std::string>();
+  return mend_utf8(abridge(text != nullptr ? *text : to_json(value), widest));
+}
+
+void print_line(const std::string& line) { os::write_all(STDOUT_FILENO, line + '\n'); }
+
+void say(const std::string& line) { std::fputs((harmless(line) + '\n').c_str(), stderr); }
+
+std::string harmless(std::string text) {
+  const auto steers = [](unsigned char byte) {
+    return (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f;
+  };
+  std::replace_if(text.begin(), text.end(), steers, '?');
+  return text;
+}
+
+}  // namespace callsign::cli
