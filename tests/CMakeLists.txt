@@ -1,0 +1,89 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+callsign_add_module(probe modules/probe.cpp)
+
+add_library(test_support STATIC support/processes.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC callsign_driver callsign_worker)
+file(RELATIVE_PATH source_from_build ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE SOURCE_FROM_BUILD="${source_from_build}")
+add_dependencies(test_support probe callsign_command)
+
+add_library(simulation STATIC
+  simulation/driver.cpp simulation/network.cpp simulation/scenario.cpp simulation/worker.cpp)
+target_link_libraries(simulation PUBLIC test_support)
+add_executable(simulate simulation/main.cpp)
+target_link_libraries(simulate PRIVATE simulation)
+
+add_executable(chaos chaos/hosts.cpp chaos/main.cpp)
+target_link_libraries(chaos PRIVATE test_support)
+
+add_library(fuzz_targets STATIC fuzz/targets.cpp fuzz/libfuzzer.cpp)
+target_include_directories(fuzz_targets PUBLIC .)
+target_link_libraries(fuzz_targets PUBLIC callsign_driver)
+if(CALLSIGN_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz fuzz/libfuzzer.cpp)
+  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+endif()
+
+# Only so that the example gets the same warnings and lint as the rest.
+add_library(digits_example OBJECT ../examples/digits/mlp.cpp)
+target_link_libraries(digits_example PRIVATE callsign::headers)
+target_compile_options(digits_example PRIVATE -fopenmp-simd)
+
+add_executable(callsign_tests
+  cli/commands_test.cpp
+  cli/sweep_test.cpp
+  driver/calls_test.cpp
+  driver/memory_test.cpp
+  driver/sharing_test.cpp
+  fuzz/mutation_test.cpp
+  package/install_test.cpp
+  registry/module_test.cpp
+  registry/signature_test.cpp
+  runtime/channel_test.cpp
+  runtime/codec_test.cpp
+  runtime/directory_test.cpp
+  runtime/npy_test.cpp
+  runtime/property_test.cpp
+  runtime/value_test.cpp
+  simulation/policy_test.cpp
+  support/main.cpp
+  worker/executor_faults_test.cpp
+  worker/jit_test.cpp
+  worker/protocol_test.cpp
+  worker/strangers_test.cpp
+  worker/worker_faults_test.cpp)
+target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
+target_link_libraries(callsign_tests
+  PRIVATE fuzz_targets simulation doctest::doctest rapidcheck PkgConfig::zmq)
+target_compile_definitions(callsign_tests
+  PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_USE_STD_HEADERS)
+# The tests' own code is quicker to run unoptimised than to optimise.
+target_compile_options(callsign_tests PRIVATE -O0)
+add_dependencies(callsign_tests callsign)
+
+set(suites cli driver executor_faults jit memory modules package policy properties registry
+           runtime strangers sweep worker_faults)
+foreach(suite IN LISTS suites)
+  add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
+endforeach()
+# So that a new suite runs even before it is listed.
+list(JOIN suites "," listed)
+add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})
+
+add_test(NAME simulation COMMAND simulate 500)
+add_test(NAME chaos COMMAND chaos 10000)
+add_test(NAME chaos_across_namespaces COMMAND chaos 10000 2 --namespaces)
+set_tests_properties(chaos_across_namespaces PROPERTIES SKIP_RETURN_CODE 77)
+
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+set_tests_properties(${all_tests} PROPERTIES TIMEOUT 900)
+
+if(CALLSIGN_SANITIZE)
+  # Tests crash executors on purpose, and must see the real signal.
+  set(crashes handle_segv=0:handle_abort=0:allocator_may_return_null=1)
+  set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT
+    "ASAN_OPTIONS=${crashes};TSAN_OPTIONS=${crashes}:halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/tsan.supp")
+endif()

@@ -59,10 +59,10 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
 
 void Scheduler::worker_lost(WorkerId id, const std::string& reason) {
   Worker& worker = workers_.at(id);
-  if (worker.pool != nullptr || !worker.tasks.empty()) {
-    effects_.notice(fmt::format("lost worker {} with {}: {}", worker.name,
-                                counted(worker.tasks.size(), "task"), reason));
-  }
+  const bool drained = worker.pool == nullptr && worker.tasks.empty();
+  effects_.notice(drained ? fmt::format("worker {} has stopped: {}", worker.name, reason)
+                          : fmt::format("lost worker {} with {}: {}", worker.name,
+                                        counted(worker.tasks.size(), "task"), reason));
   leave_pool(worker);
   // Newest first, since each goes to the front of its lane.
   while (!worker.tasks.empty()) {

@@ -57,7 +57,7 @@ std::string suggestion(std::string_view wrong, const std::vector<std::string>& c
   std::sort(ranked.begin(), ranked.end());
   std::vector<std::string> near;
   for (const auto& [distance, name] : ranked) {
-    if (near.size() < most_shown) {
+    if (near.size() < most_shown && distance == ranked.front().first) {
       near.push_back(name);
     }
   }

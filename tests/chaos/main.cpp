@@ -1,0 +1,236 @@
+// chaos TASKS [SEED] [--namespaces]: runs tasks with checkable answers on real workers, while
+// workers and executors are killed and stopped at random. With --namespaces, each worker has a
+// network of its own, and the cables are pulled too.
+#include "chaos/hosts.hpp"
+#include "os/process_table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <deque>
+#include <random>
+#include <thread>
+
+namespace callsign::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int exit_skipped = 77;
+constexpr std::size_t worker_count = 3;
+constexpr Index task_micros = 300;
+constexpr Seconds worker_timeout{1.5};
+
+enum class Fault {
+  kill_executor,
+  stop_executor,
+  kill_worker,
+  drain_worker,
+  stop_worker,
+  partition
+};
+constexpr std::array fault_names{"executors killed", "executors stopped", "workers killed",
+                                 "workers drained",  "workers stopped",   "partitions"};
+
+class Chaos {
+ public:
+  Chaos(unsigned seed, bool namespaces) : random_(seed) {
+    for (std::size_t number = 0; number < worker_count; ++number) {
+      if (namespaces) {
+        slots_[number].host.emplace(static_cast<int>(number));
+      }
+      start(slots_[number]);
+    }
+  }
+
+  std::string cluster() const { return folder_ / "lab"; }
+
+  /// Causes a fault. The first few are one of each kind, so that even a short run meets them all.
+  void strike() {
+    const std::size_t kinds = fault_names.size() - (slots_[0].host ? 0 : 1);
+    const std::size_t kind = strikes_ < kinds ? kinds - 1 - strikes_ : random_() % kinds;
+    Slot& slot = slots_[(strikes_ < kinds ? strikes_ : random_()) % worker_count];
+    if (!slot.recover && cause(static_cast<Fault>(kind), slot)) {
+      ++counts_.at(kind);
+      ++strikes_;
+    }
+  }
+
+  void heal(bool everything) {
+    for (Slot& slot : slots_) {
+      if (slot.recover && (everything || Clock::now() >= slot.recover_at)) {
+        std::exchange(slot.recover, nullptr)();
+      }
+      if (!slot.recover && slot.worker->process().poll()) {
+        start(slot);
+      }
+    }
+  }
+
+  bool met_every_fault() const { return strikes_ >= fault_names.size(); }
+
+  /// Stops the workers, and returns how many of the processes that they ever had are still there.
+  std::size_t count_survivors() {
+    for (Slot& slot : slots_) {
+      note_processes(slot);
+      slot.worker->process().signal(SIGKILL);
+    }
+    const auto count = [&] {
+      return std::count_if(seen_.begin(), seen_.end(), [](const auto& entry) {
+        return os::process_identity(entry.first) == entry.second;
+      });
+    };
+    eventually([&] { return count() == 0; });
+    return static_cast<std::size_t>(count());
+  }
+
+  void print_counts() const {
+    for (std::size_t kind = 0; kind < counts_.size(); ++kind) {
+      fmt::print("{}{} {}", kind == 0 ? "" : ", ", counts_[kind], fault_names.at(kind));
+    }
+    fmt::print("\n");
+  }
+
+ private:
+  struct Slot {
+    std::optional<Host> host;
+    std::optional<Worker> worker;
+    std::function<void()> recover;
+    Time recover_at;
+  };
+
+  void start(Slot& slot) {
+    slot.worker.emplace(
+        cluster(), Words{"--cpus", "2", "--listen", slot.host ? slot.host->address() : "127.0.0.1"},
+        slot.host ? slot.host->prefix() : Words());
+  }
+
+  void note_processes(Slot& slot) {
+    for (const pid_t pid : os::process_tree(slot.worker->process().pid())) {
+      if (std::string identity = os::process_identity(pid); !identity.empty()) {
+        seen_[pid] = std::move(identity);
+      }
+    }
+  }
+
+  bool cause(Fault fault, Slot& slot) {
+    note_processes(slot);
+    os::Process& process = slot.worker->process();
+    const std::vector<pid_t> executors = slot.worker->executors();
+    const pid_t executor = executors.empty() ? 0 : executors[random_() % executors.size()];
+    const auto signal_executor = [this, executor](int signal) {
+      // Its id is ours to signal only while it is the process that we saw.
+      return seen_.contains(executor) && os::process_identity(executor) == seen_[executor] &&
+             ::kill(executor, signal) == 0;
+    };
+    // Some outages end before the driver gives up on the worker, and some after.
+    const bool is_long =
+        fault >= Fault::stop_worker && (strikes_ < fault_names.size() || random_() % 2 == 0);
+    slot.recover_at = Clock::now() + (is_long ? 2500ms : 200ms);
+    switch (fault) {
+      case Fault::kill_executor:
+        return signal_executor(SIGKILL);
+      case Fault::stop_executor:
+        slot.recover = [signal_executor] { signal_executor(SIGCONT); };
+        return signal_executor(SIGSTOP);
+      case Fault::kill_worker:
+      case Fault::drain_worker:
+        process.signal(fault == Fault::kill_worker ? SIGKILL : SIGTERM);
+        break;
+      case Fault::stop_worker:
+        process.signal(SIGSTOP);
+        slot.recover = [&process] { process.signal(SIGCONT); };
+        break;
+      case Fault::partition:
+        slot.host->plug(false);
+        slot.recover = [&slot] { slot.host->plug(true); };
+        break;
+    }
+    return true;
+  }
+
+  std::mt19937 random_;
+  Folder folder_;
+  std::array<Slot, worker_count> slots_;
+  std::map<pid_t, std::string> seen_;
+  std::array<int, fault_names.size()> counts_{};
+  std::size_t strikes_ = 0;
+};
+
+int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
+  Chaos chaos(seed, namespaces);
+  std::deque<std::atomic<int>> settlements;
+  std::atomic<std::size_t> settled = 0;
+  std::atomic<std::size_t> wrong = 0;
+  std::atomic<std::size_t> retried = 0;
+  const DriverOptions options{.wait_for_worker = patience,
+                              .worker_timeout = worker_timeout,
+                              .notice = [](const std::string& /*expected*/) {}};
+  const Cluster cluster =
+      Cluster::connect(chaos.cluster(), {.driver = options}).options({.retries = 50});
+  const auto mix = cluster.function<Index(Index, Index)>("probe.mix");
+
+  const Time deadline = Clock::now() + patience + tasks * 2ms;
+  // However fast the machine, there is work in flight until every kind of fault has struck.
+  while ((settled < std::max(tasks, settlements.size()) || !chaos.met_every_fault()) &&
+         Clock::now() < deadline) {
+    while (settlements.size() < std::max(tasks, chaos.met_every_fault() ? 0 : settled + 2000)) {
+      const auto x = static_cast<Index>(settlements.size());
+      mix.submit(x, task_micros)
+          .on_done([&, x, &count = settlements.emplace_back(0)](const Future<Index>& future) {
+            wrong += future.error() == nullptr && future.get() == x * 31 + 7 ? 0 : 1;
+            retried += future.record().attempts > 1 ? 1 : 0;
+            settled += ++count == 1 ? 1 : 0;
+          });
+    }
+    chaos.heal(false);
+    chaos.strike();
+    std::this_thread::sleep_for(150ms);
+  }
+  const std::size_t lost = settlements.size() - settled;
+  chaos.heal(true);
+  const bool rejoined = eventually([&] {
+    chaos.heal(true);
+    const std::vector<WorkerInfo> workers = cluster.workers();
+    return std::count_if(workers.begin(), workers.end(), [](const WorkerInfo& worker) {
+             return worker.problem.empty();
+           }) == worker_count;
+  });
+  cluster.close();
+  const auto twice = std::count_if(settlements.begin(), settlements.end(),
+                                   [](const std::atomic<int>& count) { return count > 1; });
+  const std::size_t survivors = chaos.count_survivors();
+
+  chaos.print_counts();
+  fmt::print(
+      "seed {}: {} tasks, {} retried; {} lost, {} wrong, {} settled twice; {} processes left; {} "
+      "rejoined\n",
+      seed, settlements.size(), retried.load(), lost, wrong.load(), twice, survivors,
+      rejoined ? "all" : "NOT all");
+  return lost == 0 && wrong == 0 && twice == 0 && survivors == 0 && rejoined ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace callsign::test
+
+int main(int argc, char** argv) try {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const bool namespaces = std::erase(words, "--namespaces") > 0;
+  if (words.empty()) {
+    std::fputs("usage: chaos TASKS [SEED] [--namespaces]\n", stderr);
+    return 2;
+  }
+  if (namespaces && !callsign::test::enter_private_network()) {
+    std::puts("skipped: network namespaces can't be made here");
+    return callsign::test::exit_skipped;
+  }
+  return callsign::test::run_chaos(
+      std::stoul(words[0]), words.size() > 1 ? static_cast<unsigned>(std::stoul(words[1])) : 1,
+      namespaces);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

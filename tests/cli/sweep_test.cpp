@@ -1,0 +1,149 @@
+#include "support/checks.hpp"
+
+namespace callsign::test {
+namespace {
+
+Output sweep(const std::string& text, Words flags) {
+  const Folder folder;
+  flags.insert(flags.begin(), {"sweep", folder.write("s.yaml", text)});
+  return run(flags);
+}
+
+Output dry_run(const std::string& parameters) {
+  return sweep("method: grid\nparameters:\n" + parameters, {"--dry-run"});
+}
+
+Output sweep_probe(const std::string& text) {
+  return sweep("function: probe.score\nmethod: grid\n" + text,
+               {"--json", "--cpus", "1", "--module", built("lib/probe.so")});
+}
+
+std::string column(const Value& outcome, const char* key) {
+  List cells;
+  for (const Value& trial : *outcome.at("trials").items()) {
+    cells.push_back(trial.at(key));
+  }
+  return to_json(cells);
+}
+
+std::string as_utf16(const std::string& ascii) {
+  std::string wide = "\xff\xfe";
+  for (const char letter : ascii) {
+    wide += {letter, '\0'};
+  }
+  return wide;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("sweep");
+
+TEST_CASE("the example reaches 97% with vector code, and a second run compiles nothing") {
+  const Folder folder;
+  const Words command{"sweep",     source("examples/digits/sweep.yaml"),
+                      "--module",  source("examples/digits/mlp.cpp"),
+                      "--workers", "2"};
+  const Words environment{"CALLSIGN_CACHE=" + folder / "cache"};
+  const Output first = run(command, environment);
+  REQUIRE(first.status == 0);
+  CHECK(first.err == has("compiling", "12 trials on 2 workers", "[12/12]"));
+  CHECK(first.out == has("trial  hidden  rate", "kernels: 3 compiled, 9 found in the cache"));
+  CHECK(std::stod(first.out.substr(first.out.find("best accuracy ") + 14)) >= 0.97);
+
+  const Output second = run(command, environment);
+  CHECK(second.out == has("kernels: 0 compiled, 12 found in the cache"));
+  CHECK(second.err != has("compiling"));
+
+#if defined(__x86_64__)
+  int vectorised = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(folder / "cache/code")) {
+    const std::string contents = os::read_file(entry, 16 * mebibyte);
+    const std::string code =
+        run_program(
+            {"objdump", "-d", folder.write("kernel.so", contents.substr(contents.find('\n') + 1))})
+            .out;
+    vectorised += code == has(__builtin_cpu_supports("fma") ? "vfmadd231ps" : "mulps") ? 1 : 0;
+  }
+  CHECK(vectorised == 3);
+#endif
+}
+
+TEST_CASE("a dry run prints the grid, with the last parameter changing fastest") {
+  CHECK(dry_run("  a: {values: [x, 2]}\n  n:\n    parameters:\n      b: {min: 1, max: 2}\n      c: "
+                "{value: [true]}\n")
+            .out ==
+        R"({"a": "x", "n": {"b": 1, "c": [true]}}
+{"a": "x", "n": {"b": 2, "c": [true]}}
+{"a": 2, "n": {"b": 1, "c": [true]}}
+{"a": 2, "n": {"b": 2, "c": [true]}}
+)");
+  CHECK(dry_run("  a: {distribution: q_uniform, min: 0.1, max: 0.4, q: 0.1}").out ==
+        "{\"a\": 0.1}\n{\"a\": 0.2}\n{\"a\": 0.3}\n");
+  CHECK(dry_run("  a: {value: [1e-4, '1e-4', 010, no, 1.0, ~, 1.2.3]}").out ==
+        "{\"a\": [0.0001, \"1e-4\", 10, \"no\", 1.0, null, \"1.2.3\"]}\n");
+  CHECK(sweep("method: grid\nparameters: {a: {min: 1, max: 1000000000000}, b: {min: 0, max: "
+              "1000000000000}}",
+              {"--dry-run", "--trials", "1"})
+            .out == "{\"a\": 1, \"b\": 0}\n");
+}
+
+TEST_CASE("JSON, and files saved on Windows, read the same") {
+  const std::string windows =
+      "method: grid\r\nprogram: train.py\r\nparameters:\r\n  a:\r\n    value: x\r\n";
+  for (const std::string& text :
+       {std::string(R"({"method": "grid", "parameters": {"a": {"value": "x"}}})"),
+        "\xef\xbb\xbf" + windows, as_utf16(windows)}) {
+    CHECK(sweep(text, {"--dry-run"}).out == "{\"a\": \"x\"}\n");
+  }
+}
+
+TEST_CASE("a mistake is reported with its line before any trial starts") {
+  const auto refusal = [](const Output& output) {
+    return output.status == 2 && output.out.empty() && output.err != has("[1/") ? output.err
+                                                                                : "it ran";
+  };
+  CHECK(refusal(dry_run("  a: {valeus: [1]}")) == has("s.yaml:3", "did you mean value or values"));
+  CHECK(refusal(dry_run("  a: {values: []}")) == has("s.yaml:3", "at least one"));
+  CHECK(refusal(dry_run("  a: {min: 2, max: 1}")) == has("s.yaml:3", "empty"));
+  CHECK(refusal(dry_run("  a: {min: 0.1, max: 1}")) == has("continuous"));
+  CHECK(refusal(dry_run("  a: {value: 1}\n  a: {value: 2}")) == has("s.yaml:4", "twice"));
+  CHECK(refusal(dry_run("  a: {value: [}")) == has("BadFile", "s.yaml:3"));
+  CHECK(refusal(dry_run("  a: &loop {value: [*loop]}")) == has("levels"));
+  CHECK(refusal(sweep("", {})) == has("a sweep file is a mapping"));
+  CHECK(refusal(sweep_probe("metric: {name: loss, goal: minimise}\nparameters: {a: {value: 1}}")) ==
+        has("s.yaml:3", "minimize or maximize"));
+  CHECK(refusal(sweep_probe("parameters:\n  b: {value: 1}\n  a: {values: [1, two]}")) ==
+        has("SignatureMismatch", "s.yaml:5", "got str \"two\""));
+  CHECK(refusal(sweep_probe("inputs: {b: '@absent.npy'}\nparameters: {a: {value: 1}}")) ==
+        has("s.yaml:3", "absent.npy"));
+  CHECK(refusal(sweep("method: grid\nparameters:\n  a: {value: 1}\n  bb: {value: 1}",
+                      {"--function", "probe.add", "--module", built("lib/probe.so")})) ==
+        has("s.yaml:4", "no parameter bb"));
+}
+
+TEST_CASE("a bad trial costs one trial, and never wins") {
+  const Output output = sweep_probe(
+      "metric: {name: loss}\nparameters: {a: {values: [-4, 13]}, b: {values: [0, 2]}, other: "
+      "{value: x}}");
+  const Value outcome = json(output.out);
+  CHECK(output.status == 0);
+  CHECK(column(outcome, "state") == R"(["failed", "complete", "failed", "failed"])");
+  CHECK(column(outcome, "error") == has("the metric loss is -inf", "unlucky"));
+  CHECK(to_json(outcome.at("best").at("result")) == R"({"loss": -2.0, "config": {"other": "x"}})");
+
+  const Output hopeless = sweep_probe("metric: {name: lost}\nparameters: {a: {value: 1}}");
+  CHECK(hopeless.status == 1);
+  CHECK(hopeless.err == has("no metric \"lost\"", "\"loss\""));
+}
+
+TEST_CASE("a sweep stops at its cap or its target") {
+  CHECK(column(json(sweep_probe("run_cap: 2\nparameters: {a: {min: 1, max: 9}}").out), "number") ==
+        "[0, 1]");
+  const Value outcome = json(sweep_probe("metric: {name: loss, goal: maximize, target: "
+                                         "3}\nparameters: {a: {min: 1, max: 1000000000}}")
+                                 .out);
+  CHECK(column(outcome, "value") == "[1.0, 2.0, 3.0, 4.0]");
+}
+
+TEST_SUITE_END();
+}  // namespace callsign::test

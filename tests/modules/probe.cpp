@@ -1,0 +1,213 @@
+// Functions that let tests see inside a worker, and break things there.
+#include <callsign/module.hpp>
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <thread>
+
+namespace {
+
+using callsign::Index;
+using callsign::Value;
+
+void pause_briefly() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+
+void append_pid(const std::string& path) {
+  if (std::FILE* file = std::fopen(path.c_str(), "a")) {
+    std::fprintf(file, "%d\n", ::getpid());
+    std::fclose(file);
+  }
+}
+
+/// Signs in at `path`, and waits there until it is opened or `leave` says so.
+template <class Leave>
+void wait_at_gate(const std::string& path, const Leave& leave) {
+  append_pid(path);
+  while (::access((path + ".open").c_str(), F_OK) != 0 && !leave()) {
+    pause_briefly();
+  }
+}
+
+Index gate(const std::string& path, bool heeds_cancel) {
+  if (!path.empty()) {
+    wait_at_gate(path, [&] { return heeds_cancel && callsign::context().cancelled(); });
+  }
+  return ::getpid();
+}
+
+/// Dies in the way named, unless this is attempt `survives_at` or `how` is empty. Returns the
+/// attempt.
+Index die(const std::string& how, Index survives_at) {
+  if (how.empty() || callsign::context().attempt() >= survives_at) {
+    return callsign::context().attempt();
+  }
+  if (how == "throw") {
+    throw std::out_of_range("as asked");
+  }
+  if (how == "throw int") {
+    throw 7;
+  }
+  std::fputs("last words\n", stderr);
+  if (how == "abort") {
+    std::abort();
+  }
+  if (how == "exit") {
+    std::exit(0);
+  }
+  std::raise(how == "kill" ? SIGKILL : SIGSEGV);
+  return -1;
+}
+
+/// Starts a child, and a grandchild that leaves its session. All three wait at the gate.
+Index gate_with_children(const std::string& path) {
+  if (::fork() == 0) {
+    if (::fork() == 0) {
+      ::setsid();
+    }
+    gate(path, false);
+    std::_Exit(0);
+  }
+  return gate(path, false);
+}
+
+/// The first attempt checkpoints and waits at the gate. A later one returns what it restores.
+Value resume(const std::string& path, const Value& state, bool hands_back) {
+  const callsign::Context task = callsign::context();
+  if (const std::optional<Value> restored = task.restore<Value>()) {
+    return *restored;
+  }
+  task.checkpoint(Value("an older checkpoint"));
+  task.checkpoint(state);
+  wait_at_gate(path, [&] { return hands_back && task.draining(); });
+  if (task.draining()) {
+    task.hand_back();
+  }
+  return "not interrupted";
+}
+
+Index mix(Index x, Index micros) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(micros);
+  while (std::chrono::steady_clock::now() < end) {
+  }
+  return x * 31 + 7;
+}
+
+void hog(Index mebibytes) {
+  const callsign::Array<std::uint8_t, 2> held(mebibytes, 1 << 20);
+  while (true) {
+    pause_briefly();
+  }
+}
+
+/// Each range waits until as many threads as the task has CPUs have come, so fewer would hang.
+std::pair<Index, Index> threads_and_sum(Index count) {
+  std::mutex mutex;
+  std::set<std::thread::id> threads;
+  std::atomic<Index> sum = 0;
+  const auto arrive = [&] {
+    const std::lock_guard lock(mutex);
+    threads.insert(std::this_thread::get_id());
+    return static_cast<int>(threads.size()) >= callsign::context().cpus();
+  };
+  callsign::parallel_for(count, [&](Index begin, Index end) {
+    while (!arrive()) {
+      pause_briefly();
+    }
+    sum += (begin + end - 1) * (end - begin) / 2;
+  });
+  return {static_cast<Index>(threads.size()), sum};
+}
+
+/// A byte that depends on its position is put, and looked for, at every stride.
+constexpr Index mark_stride = 1'000'003;
+
+callsign::Array<std::uint8_t, 1> marked(Index n) {
+  callsign::Array<std::uint8_t, 1> bytes(n);
+  for (Index at = n - 1; at >= 0; at -= mark_stride) {
+    bytes[at] = static_cast<std::uint8_t>(at % 251 + 1);
+  }
+  return bytes;
+}
+
+Index count_marks(callsign::View<const std::uint8_t, 1> bytes) {
+  Index found = 0;
+  for (Index at = bytes.size() - 1; at >= 0; at -= mark_stride) {
+    found += bytes[at] == at % 251 + 1 ? 1 : 0;
+  }
+  return found;
+}
+
+using Table = std::map<std::string, std::vector<double>>;
+
+std::tuple<Table, std::optional<std::string>> scale_table(Table table,
+                                                          std::optional<double> factor) {
+  for (auto& entry : table) {
+    for (double& number : entry.second) {
+      number *= factor.value_or(1);
+    }
+  }
+  return {table, factor ? std::nullopt : std::optional<std::string>("unscaled")};
+}
+
+Value score(Index a, double b, const callsign::Dict& config) {
+  if (a == 13) {
+    throw std::runtime_error("unlucky");
+  }
+  return callsign::Dict{{"loss", static_cast<double>(a) / b}, {"config", config}};
+}
+
+}  // namespace
+
+CALLSIGN_MODULE(registry) {
+  registry.add("probe.echo(x) -> any", [](Value x) { return x; });
+  registry.add("probe.add(a: int, b: int = 10) -> int", [](Index a, Index b) { return a + b; });
+  registry.add("probe.join@2(a: str, b: str = \"!\") -> str",
+               [](const std::string& a, const std::string& b) { return a + b; });
+  registry.add("probe.dot(a: f32[n], b: f32[n]) -> f64",
+               [](callsign::View<const float, 1> a, callsign::View<const float, 1> b) {
+                 double sum = 0;
+                 for (Index at = 0; at < a.size(); ++at) {
+                   sum += a[at] * b[at];
+                 }
+                 return sum;
+               });
+  registry.add("probe.misalignment(x: tensor) -> int", [](const callsign::Tensor& x) {
+    return reinterpret_cast<std::uintptr_t>(x.data()) % 64;
+  });
+  registry.add(
+      "probe.scale_table(table: dict[str,list[float]], factor: float? = none) -> "
+      "tuple[dict[str,list[float]],str?]",
+      scale_table);
+  registry.add("probe.too_long(x: f32[n]) -> f32[n]", [](callsign::View<const float, 1> x) {
+    return callsign::Array<float, 1>(x.size() + 1);
+  });
+  registry.add("probe.huge() -> u64", [] { return UINT64_MAX; });
+  registry.add("probe.print(text: str) -> none",
+               [](const std::string& text) { std::puts(text.c_str()); });
+  registry.add("probe.gate(path: str = \"\", heeds_cancel: bool = false) -> int", gate);
+  registry.add("probe.gate_with_children(path: str) -> int", gate_with_children);
+  registry.add("probe.die(how: str, survives_at: int = 1000) -> int", die);
+  registry.add("probe.resume(path: str, state: any, hands_back: bool = false) -> any", resume);
+  registry.add("probe.mix(x: int, micros: int = 0) -> int", mix);
+  registry.add("probe.hog(mebibytes: int) -> none", hog);
+  registry.add("probe.threads_and_sum(count: int) -> tuple[int,int]", threads_and_sum);
+  registry.add("probe.throw_in_parallel() -> none", [] {
+    callsign::parallel_for(
+        1000, [](Index /*begin*/, Index /*end*/) { throw std::domain_error("from a thread"); });
+  });
+  registry.add("probe.marked(n: int) -> u8[n]", marked);
+  registry.add("probe.count_marks(x: u8[n]) -> int", count_marks);
+  registry.add("probe.score(a: int, b: float = 1.0, config: dict = {}) -> dict", score);
+  if (const char* path = std::getenv("PROBE_CRASH_IF_EXISTS");
+      path != nullptr && ::access(path, F_OK) == 0) {
+    append_pid(path);
+    std::abort();
+  }
+}

@@ -1,0 +1,82 @@
+#include "simulation/world.hpp"
+
+#include <cstring>
+
+namespace callsign::simulation {
+
+wire::Payload payload_of(std::uint64_t number, std::size_t bytes) {
+  const os::Buffer buffer = os::Buffer::copy_of(std::as_bytes(std::span(&number, 1)));
+  // Nobody reads past the number, so the rest need not exist.
+  return wire::Payload({buffer.data, bytes});
+}
+
+std::uint64_t number_in(const wire::Payload& payload) {
+  std::uint64_t number = 0;
+  if (!payload.empty()) {
+    std::memcpy(&number, payload.piece(0).data.get(), sizeof number);
+  }
+  return number;
+}
+
+Link::Link(World& world, Driver& dialer, Worker& listener, std::uint64_t id)
+    : driver(dialer),
+      worker(listener),
+      number(id),
+      world_(world),
+      latency_(world.time.between(20us, world.longest_latency)) {}
+
+void Link::send(End to, wire::Message message) {
+  Timeline& time = world_.time;
+  const bool repeatable = std::holds_alternative<wire::Result>(message) ||
+                          std::holds_alternative<wire::Failure>(message);
+  if (repeatable && world_.erratic && time.one_in(10)) {
+    time.after(time.between(100us, 200ms),
+               [self = shared_from_this(), message] { self->send(at_driver, message); });
+  }
+  last_arrival_[to] = std::max(last_arrival_[to], std::max(time.now(), stalled_until_) +
+                                                      time.between(latency_, 2 * latency_));
+  time.at(last_arrival_[to],
+          [self = shared_from_this(), to, lost = broken_, message = std::move(message)]() mutable {
+            if (lost || !self->open_[to]) {
+              return;
+            }
+            if (to == at_driver) {
+              self->driver.receive(*self, std::move(message));
+            } else {
+              self->worker.receive(*self, std::move(message));
+            }
+          });
+}
+
+void Link::stall(Duration length) {
+  stalled_until_ = std::max(stalled_until_, world_.time.now() + length);
+  if (length > silence_limit) {
+    for (const End end : {at_driver, at_worker}) {
+      world_.time.after(world_.time.between(silence_limit / 2, silence_limit),
+                        [self = shared_from_this(), end] { self->close(end); });
+    }
+  }
+}
+
+void Link::hang_up(End to) {
+  broken_ = true;
+  open_[to == at_driver ? at_worker : at_driver] = false;
+  world_.time.at(std::max(last_arrival_[to], world_.time.now() + latency_),
+                 [self = shared_from_this(), to] { self->close(to); });
+}
+
+void Link::close(End end) {
+  if (!std::exchange(open_[end], false)) {
+    return;
+  }
+  broken_ = true;
+  if (end == at_driver) {
+    driver.link_closed(*this);
+  } else {
+    worker.link_closed(*this);
+  }
+}
+
+bool Link::healthy() const { return !broken_ && stalled_until_ < world_.time.now(); }
+
+}  // namespace callsign::simulation

@@ -1,0 +1,91 @@
+// What the scheduling policy achieves, in simulated time.
+#include "simulation/world.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+namespace callsign::simulation {
+namespace {
+
+void add_tasks(World& world, std::size_t driver, Duration length, Duration total,
+               Duration delay = {}, int cpus = 1) {
+  Task task{driver, length < 1ms ? 0U : 1U, length};
+  task.options.cpus = cpus;
+  for (Duration added{0}; added < total; added += length) {
+    world.add_task(delay, task);
+  }
+}
+
+double share_of_first(Worker& worker) {
+  return Seconds(worker.time_given_to(0)) /
+         Seconds(worker.time_given_to(0) + worker.time_given_to(1));
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("policy");
+
+TEST_CASE("two drivers get equal CPU time, whatever their tasks' lengths and sizes") {
+  struct Mix {
+    std::uint32_t worker_cpus;
+    Duration first;
+    Duration second;
+    int second_cpus;
+  };
+  for (const Mix& mix : {Mix{1, 200ms, 10ms, 1}, Mix{1, 100ms, 500us, 1}, Mix{2, 400us, 50ms, 1},
+                         Mix{4, 20ms, 100ms, 3}}) {
+    World world(1);
+    Worker& worker = world.add_worker(mix.worker_cpus);
+    world.drivers.emplace_back(world);
+    world.drivers.emplace_back(world);
+    add_tasks(world, 0, mix.first, 5s * mix.worker_cpus);
+    add_tasks(world, 1, mix.second, 5s * mix.worker_cpus, {}, mix.second_cpus);
+    world.time.run_until(world.time.now() + 6s);
+    CAPTURE(mix.second.count());
+    CHECK(std::abs(share_of_first(worker) - 0.5) < 0.05);
+  }
+}
+
+TEST_CASE("a driver that comes late gets half from then on, and no more") {
+  World world(1);
+  Worker& worker = world.add_worker(1);
+  world.drivers.emplace_back(world);
+  world.drivers.emplace_back(world);
+  add_tasks(world, 0, 10ms, 20s);
+  add_tasks(world, 1, 10ms, 20s, 5s);
+  world.time.run_until(world.time.now() + 10s);
+  CHECK(std::abs(share_of_first(worker) - 0.75) < 0.02);
+}
+
+TEST_CASE("a large task is not starved by a stream of short ones, its driver's or another's") {
+  for (const std::size_t driver : {0U, 1U}) {
+    World world(1);
+    world.add_worker(4);
+    world.drivers.emplace_back(world);
+    world.drivers.emplace_back(world);
+    const Time start = world.time.now();
+    add_tasks(world, driver, 10ms, 10ms, 100ms, 4);
+    for (Duration delay{0}; delay < 1s; delay += 10ms) {
+      add_tasks(world, 0, 500us, 45ms, delay);
+    }
+    world.time.run_until(start + 2s);
+    CHECK(world.tasks.front().settlements == 1);
+    CHECK(world.tasks.front().settled_at < start + 250ms);
+  }
+}
+
+TEST_CASE("long tasks bind late, so workers of unequal luck finish together") {
+  World world(1);
+  world.add_worker(1);
+  world.add_worker(1);
+  world.drivers.emplace_back(world);
+  const Time start = world.time.now();
+  add_tasks(world, 0, 1s, 1s);
+  add_tasks(world, 0, 100ms, 1s);
+  world.time.run_until(start + 1050ms);
+  CHECK(world.all_settled());
+}
+
+TEST_SUITE_END();
+}  // namespace callsign::simulation

@@ -1,0 +1,151 @@
+#include "simulation/world.hpp"
+
+#include <algorithm>
+
+namespace callsign::simulation {
+namespace {
+
+constexpr Duration stormy_time = 1500ms;
+/// Several ticks and round trips, and the second that a cancelled task may keep its CPU.
+constexpr Duration longest_idle = bounds::cancel_grace + 500ms;
+
+class Scenario {
+ public:
+  explicit Scenario(std::uint64_t seed) : world_(seed), time_(world_.time) {}
+
+  void run() {
+    populate();
+    for (std::uint32_t left = time_.one_in(4) ? 0 : time_.below(12); left > 0; --left) {
+      time_.after(time_.between(1ms, stormy_time), [this] { inject_fault(); });
+    }
+    time_.every(100ms, [this] {
+      check_no_cpu_idles();
+      return true;
+    });
+    const Time limit = time_.now() + 1h;
+    for (time_.run_until(time_.now() + stormy_time); !world_.all_settled();
+         time_.run_until(time_.now() + 100ms)) {
+      require(time_.now() < limit, "a task never settled");
+    }
+    time_.run_until(time_.now() + bounds::cancel_grace + 4 * silence_limit);
+    check_nothing_leaked();
+  }
+
+ private:
+  void populate() {
+    world_.erratic = time_.one_in(2);
+    world_.restarts = true;
+    world_.longest_latency = time_.between(50us, 20ms);
+    for (std::uint32_t left = 1 + time_.below(4); left > 0; --left) {
+      most_cpus_ = std::max(
+          most_cpus_,
+          world_.add_worker(1 + time_.below(4), time_.one_in(5) ? 1 + time_.below(20) : 0).cpus());
+    }
+    most_cpus_ = time_.one_in(2) ? 1 : most_cpus_;
+    for (std::uint32_t left = 1 + time_.below(3); left > 0; --left) {
+      world_.drivers.emplace_back(world_);
+    }
+    for (std::uint32_t bursts = 1 + time_.below(8); bursts > 0; --bursts) {
+      const Duration delay = time_.between(1ms, stormy_time);
+      Task like{time_.below(world_.drivers.size()), time_.below(function_count)};
+      like.options.cpus = 1 + static_cast<int>(time_.one_in(3) ? time_.below(most_cpus_) : 0);
+      for (std::uint32_t left = 1 + time_.below(like.function == 0 ? 100 : 20); left > 0; --left) {
+        add_task(delay, like);
+      }
+    }
+  }
+
+  /// Function 0 is short, with rare long calls that fool the estimates. Function 2 is long.
+  void add_task(Duration delay, Task task) {
+    const std::array<Duration, function_count> longest{50us, 10ms, 400ms};
+    task.length =
+        time_.one_in(60) ? time_.between(50ms, 4s) : time_.between(2us, longest.at(task.function));
+    task.behaviour =
+        time_.one_in(8) ? static_cast<Task::Behaviour>(time_.below(4)) : Task::Behaviour::returns;
+    task.heeds_flags = time_.one_in(2);
+    task.argument_bytes = time_.one_in(20) ? 8 + time_.below(2 * mebibyte) : 8;
+    task.options.retries = time_.one_in(3) ? static_cast<int>(time_.below(2)) : 3;
+    task.options.retry_exceptions = time_.one_in(2);
+    task.options.timeout =
+        time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 2s)) : std::nullopt;
+    task.options.run_timeout =
+        time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
+    const std::uint64_t number = world_.add_task(delay, task);
+    if (time_.one_in(15)) {
+      time_.after(delay + time_.between(1us, 500ms),
+                  [this, number, driver = task.driver] { world_.drivers[driver].cancel(number); });
+    }
+  }
+
+  void inject_fault() {
+    Worker& worker = world_.workers[time_.below(world_.workers.size())];
+    Driver& driver = world_.drivers[time_.below(world_.drivers.size())];
+    const std::vector<std::shared_ptr<Link>> links = driver.links();
+    const std::uint32_t choice = time_.below(16);
+    if (choice < 6) {
+      worker.crash_an_executor();
+    } else if (choice < 8) {
+      worker.crash();
+    } else if (choice < 10) {
+      worker.drain(time_.between(1ms, 500ms));
+    } else if (choice < 11) {
+      driver.crash();
+    } else if (!links.empty()) {
+      links[time_.below(links.size())]->stall(time_.between(silence_limit / 8, 3 * silence_limit));
+    }
+  }
+
+  void check_no_cpu_idles() const {
+    const Time long_ago = time_.now() - longest_idle;
+    for (const Worker& worker : world_.workers) {
+      // A worker may hold some of its CPUs back for a task that needs several, but never all.
+      if (!worker.serving() ||
+          (most_cpus_ == 1 ? worker.partly_idle_since() : worker.idle_since()) > long_ago) {
+        continue;
+      }
+      for (const Task& task : world_.tasks) {
+        const bool waits = task.submitted && task.settlements == 0 && task.running == 0 &&
+                           task.waiting_since <= long_ago;
+        require(!waits || task.options.cpus > static_cast<int>(worker.cpus()) ||
+                    !world_.drivers[task.driver].undisturbed_since(long_ago),
+                "a CPU idles while a task waits");
+      }
+    }
+  }
+
+  void check_nothing_leaked() const {
+    for (const Driver& driver : world_.drivers) {
+      driver.check_nothing_leaked();
+    }
+    for (const Worker& worker : world_.workers) {
+      worker.check_nothing_leaked();
+    }
+    for (const Task& task : world_.tasks) {
+      require(task.running == 0 && (task.receipt.expired() || !world_.drivers[task.driver].alive()),
+              "something of a task is left over");
+    }
+  }
+
+  World world_;
+  Timeline& time_;
+  std::uint32_t most_cpus_ = 1;
+};
+
+}  // namespace
+
+std::uint64_t World::add_task(Duration delay, const Task& task) {
+  const std::uint64_t number = tasks.size();
+  tasks.push_back(task);
+  time.after(delay, [this, number] { drivers[tasks[number].driver].submit(number); });
+  return number;
+}
+
+bool World::all_settled() const {
+  return std::all_of(tasks.begin(), tasks.end(), [&](const Task& task) {
+    return task.settlements > 0 || !drivers[task.driver].alive();
+  });
+}
+
+void run_scenario(std::uint64_t seed) { Scenario(seed).run(); }
+
+}  // namespace callsign::simulation

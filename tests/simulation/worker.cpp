@@ -1,0 +1,291 @@
+#include "simulation/world.hpp"
+
+#include <algorithm>
+
+namespace callsign::simulation {
+namespace {
+
+using Kind = worker::Report::Kind;
+
+const wire::Payload& catalog() {
+  static const wire::Payload encoded =
+      encode_catalog({{parse_signature("f0(x) -> any"), "build", "m"},
+                      {parse_signature("f1(x) -> any"), "build", "m"},
+                      {parse_signature("f2(x) -> any"), "build", "m"}});
+  return encoded;
+}
+
+}  // namespace
+
+Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls)
+    : world_(world),
+      cpus_(cpus),
+      max_calls_(max_calls),
+      // Small enough that scenarios reach both limits.
+      capacity_{cpus, 24 * cpus, mebibyte, UINT64_MAX},
+      partly_idle_since_(world.time.now()),
+      idle_since_(world.time.now()),
+      dispatcher_({"host", capacity_, max_calls}, *this) {
+  dispatcher_.set_functions({"f0", "f1", "f2"});
+  world.time.every(bounds::tick, [this] {
+    feed([&] { dispatcher_.tick(); });
+    return alive_;
+  });
+}
+
+void Worker::feed(const std::function<void()>& event) {
+  if (!alive_) {
+    return;
+  }
+  dispatcher_.advance(world_.time.now());
+  event();
+  dispatcher_.dispatch();
+  if (dispatcher_.cannot_load() && !dispatcher_.draining()) {
+    dispatcher_.drain(1s);
+  }
+  if (dispatcher_.draining() && dispatcher_.idle()) {
+    crash();
+  }
+}
+
+void Worker::accept(const std::shared_ptr<Link>& link) {
+  const worker::DriverId id{link->number};
+  feed([&] {
+    links_[id] = link;
+    dispatcher_.driver_joined(id);
+    send(id, wire::Welcome{1, std::to_string(link->number), "host", 0, capacity_, catalog(),
+                           dispatcher_.load_for(id)});
+  });
+}
+
+void Worker::receive(const Link& link, wire::Message&& message) {
+  feed([&] { dispatcher_.receive(worker::DriverId{link.number}, std::move(message)); });
+}
+
+void Worker::link_closed(const Link& link) {
+  feed([&] {
+    dispatcher_.driver_left(worker::DriverId{link.number});
+    links_.erase(worker::DriverId{link.number});
+  });
+}
+
+void Worker::crash() {
+  if (!std::exchange(alive_, false)) {
+    return;
+  }
+  for (auto& [id, executor] : executors_) {
+    stop_running(executor);
+    executor.dead = true;
+  }
+  for (const auto& [id, link] : std::exchange(links_, {})) {
+    link->hang_up(Link::at_driver);
+  }
+  if (world_.restarts) {
+    world_.time.after(world_.time.between(10ms, 500ms),
+                      [this] { world_.add_worker(cpus_, max_calls_); });
+  }
+}
+
+void Worker::drain(Duration grace) {
+  feed([&] { dispatcher_.drain(grace); });
+  for (const auto& [id, executor] : executors_) {
+    if (!executor.ring.empty() &&
+        world_.tasks[number_in(executor.ring.front().call.arguments)].heeds_flags) {
+      while_running(id, executor.ring.front().ticket, 1ms,
+                    [this, which = id] { end(which, Kind::handed_back); });
+    }
+  }
+}
+
+void Worker::crash_an_executor() {
+  if (alive_ && !executors_.empty()) {
+    die(std::next(executors_.begin(), world_.time.below(executors_.size()))->first, true);
+  }
+}
+
+void Worker::check_nothing_leaked() const {
+  require(!alive_ || (dispatcher_.idle() && used_cpus_ == 0),
+          "a worker still has a task at the end");
+  require(!alive_ || executors_.size() <= cpus_, "a worker has more executors than CPUs");
+  for (const auto& [id, link] : links_) {
+    const wire::Load load = dispatcher_.load_for(id);
+    require(load.busy_cpus == 0 && load.queued == 0 && load.others_cpus == 0,
+            "a worker's accounts don't return to zero");
+    require(load.drivers == links_.size() && link->driver.alive(),
+            "a worker keeps a driver that has gone");
+  }
+}
+
+void Worker::send(worker::DriverId driver, wire::Message&& message) {
+  require(links_.contains(driver), "a worker writes to a driver that has gone");
+  links_.at(driver)->send(Link::at_driver, std::move(message));
+}
+
+std::uint64_t Worker::unsent_bytes(worker::DriverId driver) {
+  return links_.contains(driver) && !links_.at(driver)->healthy() && world_.time.one_in(2)
+             ? bounds::max_unsent_result_bytes
+             : 0;
+}
+
+void Worker::start(ExecutorId id) {
+  executors_[id];
+  world_.time.after(world_.time.between(1ms, 10ms), [this, id] {
+    if (executors_.contains(id) && !executors_.at(id).dead) {
+      executors_.at(id).ready = true;
+      report(id, {Kind::ready}, {});
+      run_next(id);
+    }
+  });
+}
+
+std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& call, bool ahead) {
+  if (world_.erratic && world_.time.one_in(ahead ? 20 : 200)) {
+    return std::nullopt;
+  }
+  executors_.at(id).ring.push_back({++tickets_, call});
+  world_.time.after(world_.time.between(5us, 200us), [this, id] { run_next(id); });
+  return tickets_;
+}
+
+bool Worker::revoke(ExecutorId id, Ticket ticket) {
+  return std::erase_if(executors_.at(id).ring, [&](const Order& order) {
+           return order.ticket == ticket && !order.started;
+         }) > 0;
+}
+
+void Worker::flag_cancelled(ExecutorId id, Ticket ticket) {
+  for (Order& order : executors_.at(id).ring) {
+    order.cancelled = order.cancelled || order.ticket == ticket;
+    const Task& task = world_.tasks[number_in(order.call.arguments)];
+    // Waiting for a checkpoint to be held ends with a cancel, as does a task that polls.
+    if (order.ticket == ticket &&
+        (task.heeds_flags || task.behaviour == Task::Behaviour::checkpoints)) {
+      while_running(id, ticket, 1ms, [this, id] { end(id, Kind::result); });
+    }
+  }
+}
+
+void Worker::confirm_checkpoint(ExecutorId id) {
+  const Executor& executor = executors_.at(id);
+  if (!executor.ring.empty() && !executor.ring.front().cancelled) {
+    const Order& order = executor.ring.front();
+    while_running(id, order.ticket, world_.tasks[number_in(order.call.arguments)].length / 2,
+                  [this, id] { end(id, Kind::result); });
+  }
+}
+
+void Worker::kill(ExecutorId id) {
+  world_.time.after(world_.time.between(10us, 2ms), [this, id] { die(id, false); });
+}
+
+void Worker::while_running(ExecutorId id, Ticket ticket, Duration delay,
+                           const std::function<void()>& action) {
+  world_.time.after(delay, [this, id, ticket, action] {
+    const auto executor = executors_.find(id);
+    if (executor != executors_.end() && !executor->second.dead && !executor->second.ring.empty() &&
+        executor->second.ring.front().ticket == ticket && executor->second.ring.front().started) {
+      action();
+    }
+  });
+}
+
+void Worker::run_next(ExecutorId id) {
+  const auto found = executors_.find(id);
+  if (found != executors_.end() && found->second.ready && !found->second.dead &&
+      !found->second.ring.empty() && !found->second.ring.front().started) {
+    found->second.started_at = world_.time.now();
+    require(max_calls_ == 0 || ++found->second.calls <= max_calls_,
+            "an executor serves more than max_calls");
+    begin(id, found->second.ring.front());
+  }
+}
+
+void Worker::begin(ExecutorId id, Order& order) {
+  Task& task = world_.tasks[number_in(order.call.arguments)];
+  order.started = true;
+  ++task.running;
+  count_cpus(order.call.cpus);
+  require(++task.starts == 1 || task.options.retries > 0, "a task with no retries ran twice");
+  require(order.call.function == task.function &&
+              static_cast<int>(order.call.cpus) == task.options.cpus,
+          "a call reached the wrong function");
+  if (task.behaviour == Task::Behaviour::checkpoints) {
+    while_running(id, order.ticket, task.length / 2, [this, id, &task] {
+      report(id, {Kind::checkpoint}, payload_of(++task.checkpoints_taken));
+    });
+  } else if (task.behaviour == Task::Behaviour::crashes) {
+    while_running(id, order.ticket, task.length, [this, id] { die(id, true); });
+  } else {
+    while_running(id, order.ticket, task.length, [this, id, &task] {
+      end(id, task.behaviour == Task::Behaviour::throws ? Kind::failure : Kind::result);
+    });
+  }
+}
+
+void Worker::end(ExecutorId id, Kind kind) {
+  Executor& executor = executors_.at(id);
+  const Order order = executor.ring.front();
+  const std::uint64_t number = number_in(order.call.arguments);
+  world_.tasks[number].mishaps += kind == Kind::failure ? 1 : 0;
+  stop_running(executor);
+  // A task that was told to stop may return anything.
+  report(id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
+         payload_of(order.cancelled ? 0 : right_answer(number)));
+  run_next(id);
+}
+
+void Worker::stop_running(Executor& executor) {
+  if (executor.ring.empty() || !executor.ring.front().started) {
+    return;
+  }
+  const wire::Call& call = executor.ring.front().call;
+  Task& task = world_.tasks[number_in(call.arguments)];
+  --task.running;
+  task.waiting_since = world_.time.now();
+  time_given_[task.driver] += (world_.time.now() - executor.started_at) * call.cpus;
+  count_cpus(-std::int64_t{call.cpus});
+  executor.ring.pop_front();
+}
+
+void Worker::count_cpus(std::int64_t change) {
+  used_cpus_ += change;
+  require(used_cpus_ <= cpus_, "a worker's CPUs are oversubscribed");
+  partly_idle_since_ =
+      used_cpus_ == cpus_ ? Time::max() : std::min(partly_idle_since_, world_.time.now());
+  idle_since_ = used_cpus_ > 0 ? Time::max() : world_.time.now();
+}
+
+/// The node reads a report a little later, by when the executor may have moved on.
+void Worker::report(ExecutorId id, worker::Report news, wire::Payload payload) {
+  executors_.at(id).reports.emplace_back(news, std::move(payload));
+  world_.time.after(world_.time.between(5us, world_.erratic ? 3ms : 20us),
+                    [this, id] { feed([&] { read_reports(id); }); });
+}
+
+void Worker::read_reports(ExecutorId id) {
+  if (executors_.contains(id)) {
+    for (const auto& [news, payload] : std::exchange(executors_.at(id).reports, {})) {
+      dispatcher_.executor_reported(id, news, payload);
+    }
+  }
+}
+
+void Worker::die(ExecutorId id, bool blame_task) {
+  if (!executors_.contains(id) || std::exchange(executors_.at(id).dead, true)) {
+    return;
+  }
+  Executor& executor = executors_.at(id);
+  if (blame_task && !executor.ring.empty() && executor.ring.front().started) {
+    ++world_.tasks[number_in(executor.ring.front().call.arguments)].mishaps;
+  }
+  stop_running(executor);
+  world_.time.after(world_.time.between(50us, 5ms), [this, id] {
+    feed([&] {
+      read_reports(id);
+      dispatcher_.executor_exited(id, "died");
+      executors_.erase(id);
+    });
+  });
+}
+
+}  // namespace callsign::simulation

@@ -1,0 +1,225 @@
+// A cluster in one thread: the real Scheduler and Dispatcher, with simulated executors and network.
+#pragma once
+
+#include "node/dispatcher.hpp"
+#include "scheduler/scheduler.hpp"
+#include "simulation/timeline.hpp"
+
+#include <array>
+#include <deque>
+
+namespace callsign::simulation {
+
+inline constexpr std::uint32_t function_count = 3;
+/// Both ends of a connection give up on it after this much silence.
+inline constexpr Duration silence_limit = 600ms;
+
+/// What a task will do, and what has truly happened to it. Its argument is its number.
+struct Task {
+  enum class Behaviour { returns, throws, crashes, checkpoints };
+
+  std::size_t driver = 0;
+  std::uint32_t function = 0;
+  Duration length{};
+  Behaviour behaviour = Behaviour::returns;
+  bool heeds_flags = false;
+  std::size_t argument_bytes = 8;
+  CallOptions options{};
+
+  bool submitted = false;
+  bool cancelled = false;
+  int settlements = 0;
+  int starts = 0;
+  int running = 0;
+  /// Events that may cost it a retry: a failure while it ran, or a lost worker that had it.
+  int mishaps = 0;
+  std::uint64_t checkpoints_taken = 0;
+  std::uint64_t checkpoint_held = 0;
+  Time waiting_since{};
+  Time settled_at{};
+  std::weak_ptr<void> receipt{};
+};
+
+inline std::uint64_t right_answer(std::uint64_t task) { return task * 31 + 7; }
+wire::Payload payload_of(std::uint64_t number, std::size_t bytes = 8);
+std::uint64_t number_in(const wire::Payload& payload);
+
+class World;
+class Driver;
+class Worker;
+
+/// One connection: in order and without loss, until it breaks.
+class Link : public std::enable_shared_from_this<Link> {
+ public:
+  enum End { at_driver, at_worker };
+
+  Link(World& world, Driver& dialer, Worker& listener, std::uint64_t id);
+
+  void send(End to, wire::Message message);
+  /// Holds every message for a while. If that is too long, both ends give up, each in its own time.
+  void stall(Duration length);
+  /// Tells one end that the connection is over, once what was sent before has arrived.
+  void hang_up(End to);
+  bool healthy() const;
+
+  Driver& driver;
+  Worker& worker;
+  const std::uint64_t number;
+
+ private:
+  void close(End end);
+
+  World& world_;
+  Duration latency_;
+  Time stalled_until_{};
+  bool broken_ = false;
+  std::array<Time, 2> last_arrival_{};
+  std::array<bool, 2> open_{true, true};
+};
+
+class Worker final : worker::Dispatcher::Effects {
+ public:
+  Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls);
+
+  void accept(const std::shared_ptr<Link>& link);
+  void receive(const Link& link, wire::Message&& message);
+  void link_closed(const Link& link);
+
+  void crash();
+  void drain(Duration grace);
+  void crash_an_executor();
+
+  bool alive() const { return alive_; }
+  bool serving() const { return alive_ && !dispatcher_.draining(); }
+  std::uint32_t cpus() const { return cpus_; }
+  /// Since when at least one CPU has been unused, and since when all have.
+  Time partly_idle_since() const { return partly_idle_since_; }
+  Time idle_since() const { return idle_since_; }
+  Duration time_given_to(std::size_t driver) { return time_given_[driver]; }
+  void check_nothing_leaked() const;
+
+ private:
+  using ExecutorId = worker::ExecutorId;
+  using Ticket = worker::Dispatcher::Ticket;
+
+  struct Order {
+    Ticket ticket;
+    wire::Call call;
+    bool started = false;
+    bool cancelled = false;
+  };
+
+  struct Executor {
+    std::deque<Order> ring{};
+    std::deque<std::pair<worker::Report, wire::Payload>> reports{};
+    Time started_at{};
+    std::uint64_t calls = 0;
+    bool ready = false;
+    bool dead = false;
+  };
+
+  void send(worker::DriverId driver, wire::Message&& message) override;
+  std::uint64_t unsent_bytes(worker::DriverId driver) override;
+  void start(ExecutorId id) override;
+  std::optional<Ticket> assign(ExecutorId id, const wire::Call& call, bool ahead) override;
+  bool revoke(ExecutorId id, Ticket ticket) override;
+  void flag_cancelled(ExecutorId id, Ticket ticket) override;
+  void confirm_checkpoint(ExecutorId id) override;
+  std::uint64_t memory_bytes(ExecutorId /*id*/) override { return 0; }
+  void kill(ExecutorId id) override;
+
+  /// Feeds the dispatcher an event, as the node's loop does.
+  void feed(const std::function<void()>& event);
+  /// Runs `action` later, if the executor is alive and that order is running then.
+  void while_running(ExecutorId id, Ticket ticket, Duration delay,
+                     const std::function<void()>& action);
+  void run_next(ExecutorId id);
+  void begin(ExecutorId id, Order& order);
+  void end(ExecutorId id, worker::Report::Kind kind);
+  void stop_running(Executor& executor);
+  void report(ExecutorId id, worker::Report news, wire::Payload payload);
+  void read_reports(ExecutorId id);
+  void die(ExecutorId id, bool blame_task);
+  void count_cpus(std::int64_t change);
+
+  World& world_;
+  std::uint32_t cpus_;
+  std::uint64_t max_calls_;
+  wire::Capacity capacity_;
+  bool alive_ = true;
+  std::map<worker::DriverId, std::shared_ptr<Link>> links_;
+  std::map<ExecutorId, Executor> executors_;
+  Ticket tickets_ = 0;
+  std::int64_t used_cpus_ = 0;
+  Time partly_idle_since_;
+  Time idle_since_;
+  std::map<std::size_t, Duration> time_given_;
+  worker::Dispatcher dispatcher_;
+};
+
+class Driver final : driver::Scheduler::Effects {
+ public:
+  explicit Driver(World& world);
+
+  void submit(std::uint64_t task);
+  void cancel(std::uint64_t task);
+  void receive(const Link& link, wire::Message&& message);
+  void link_closed(const Link& link);
+  void crash();
+
+  bool alive() const { return alive_; }
+  /// Whether all has been well between it and every worker since then.
+  bool undisturbed_since(Time when) const;
+  std::vector<std::shared_ptr<Link>> links() const;
+  void check_nothing_leaked() const;
+
+ private:
+  struct Connection {
+    std::shared_ptr<Link> link;
+    bool welcomed = false;
+    std::set<std::uint64_t> unanswered{};
+  };
+
+  void send(driver::WorkerId id, wire::Message&& message) override;
+  void succeed(const driver::Receipt& receipt, driver::WorkerId id, wire::Result&& result) override;
+  void fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) override;
+  void notice(const std::string& /*text*/) override {}
+
+  void feed(const std::function<void()>& event);
+  void connect_to_all();
+  Task& settle(const driver::Receipt& receipt);
+
+  World& world_;
+  bool alive_ = true;
+  Time disturbed_at_;
+  std::map<std::uint64_t, Connection> connections_;
+  driver::Scheduler scheduler_;
+};
+
+class World {
+ public:
+  explicit World(std::uint64_t seed) : time(seed) {}
+
+  Worker& add_worker(std::uint32_t cpus, std::uint64_t max_calls = 0) {
+    return workers.emplace_back(*this, cpus, max_calls);
+  }
+  std::uint64_t add_task(Duration delay, const Task& task);
+  bool all_settled() const;
+
+  Timeline time;
+  std::deque<Task> tasks;
+  std::deque<Driver> drivers;
+  /// Dead ones stay, since events may still name them.
+  std::deque<Worker> workers;
+  std::uint64_t links_made = 0;
+  Duration longest_latency = 200us;
+  /// Whether answers are sometimes repeated, and rings sometimes full.
+  bool erratic = false;
+  /// Whether a supervisor replaces each worker that stops.
+  bool restarts = false;
+};
+
+/// Runs one random scenario with faults. Throws Violation.
+void run_scenario(std::uint64_t seed);
+
+}  // namespace callsign::simulation

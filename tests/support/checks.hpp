@@ -1,0 +1,93 @@
+#pragma once
+
+#include "support/processes.hpp"
+#include "text/json.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace callsign {
+
+/// How doctest shows a value.
+inline doctest::String toString(const Value& value) {
+  return (value.describe() + " " + to_json(value).substr(0, 400)).c_str();
+}
+
+namespace test {
+
+/// Equal to any text that holds all of its parts: `CHECK(text == has("a", "b"))`.
+struct Parts {
+  Words parts;
+
+  friend bool operator==(const std::string& text, const Parts& wanted) {
+    return std::all_of(wanted.parts.begin(), wanted.parts.end(), [&](const std::string& part) {
+      return text.find(part) != std::string::npos;
+    });
+  }
+
+  friend doctest::String toString(const Parts& wanted) {
+    return ("text with " + to_json(to_value(wanted.parts))).c_str();
+  }
+};
+
+template <class... Texts>
+Parts has(const Texts&... texts) {
+  return {{texts...}};
+}
+
+/// "Name: message" of the Error that `action` throws.
+inline std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return std::string(error.name()) + ": " + error.what();
+  }
+  return "no error";
+}
+
+template <class T>
+std::string error_of(const Future<T>& future) {
+  return future.wait_for(patience) ? error_of([&] { future.get(); }) : "it never settled";
+}
+
+inline Value json(std::string_view text) {
+  return parse_json(text).value_or("not JSON: " + std::string(text));
+}
+
+/// Collects what a driver tells its user.
+class Notices {
+ public:
+  DriverOptions options(DriverOptions base = {}) const {
+    base.notice = [shared = shared_](const std::string& line) {
+      const std::lock_guard lock(shared->mutex);
+      shared->text += line + "\n";
+    };
+    return base;
+  }
+
+  bool eventually_say(const Parts& parts) const {
+    return eventually([&] {
+      const std::lock_guard lock(shared_->mutex);
+      return shared_->text == parts;
+    });
+  }
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::string text;
+  };
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+};
+
+inline std::size_t serving(const Cluster& cluster) {
+  const std::vector<WorkerInfo> workers = cluster.workers();
+  return static_cast<std::size_t>(
+      std::count_if(workers.begin(), workers.end(),
+                    [](const WorkerInfo& worker) { return worker.problem.empty(); }));
+}
+
+}  // namespace test
+}  // namespace callsign
