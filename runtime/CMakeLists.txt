@@ -1,20 +1,29 @@
 callsign_add_part(runtime
   ON schemas
   USES Boost::boost nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::zip PkgConfig::zmq
-       Threads::Threads
+       PkgConfig::xxhash Threads::Threads
   SOURCES
     src/directory/cluster_directory.cpp
     src/directory/launch_report.cpp
+    src/files/depth.cpp
     src/files/load.cpp
     src/files/npy.cpp
     src/files/npz.cpp
+    src/files/npz_write.cpp
+    src/files/safetensors.cpp
+    src/files/save.cpp
+    src/files/structure.cpp
+    src/files/tree_read.cpp
+    src/files/tree_write.cpp
     src/os/descriptor.cpp
+    src/os/draft_file.cpp
     src/os/file.cpp
     src/os/host.cpp
     src/os/memory.cpp
     src/os/process.cpp
     src/os/process_table.cpp
     src/text/digest.cpp
+    src/text/encoding.cpp
     src/text/json.cpp
     src/text/utf8.cpp
     src/text/wording.cpp

@@ -63,5 +63,6 @@ struct Value {
     list @7 :List(Value);
     tuple @8 :List(Value);
     dict @9 :List(Entry);   # In insertion order.
+    bigInteger @10 :Blob;   # One that doesn't fit `integer`, as ASCII digits after an optional minus.
   }
 }

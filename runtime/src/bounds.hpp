@@ -22,6 +22,10 @@ inline constexpr std::size_t max_items = 4 * mebibyte;
 inline constexpr std::size_t max_signature_bytes = 16 * kibibyte;
 inline constexpr std::size_t max_text_file_bytes = 16 * mebibyte;
 
+// Files.
+inline constexpr std::size_t max_safetensors_header_bytes = 100'000'000;  // The format's own.
+inline constexpr std::size_t max_rows_file_bytes = 256 * mebibyte;
+
 // Connections.
 inline constexpr std::size_t max_frame_bytes = 2 * mebibyte;
 inline constexpr std::size_t max_inline_bytes = 64 * kibibyte;

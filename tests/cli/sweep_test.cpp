@@ -102,7 +102,7 @@ TEST_CASE("a mistake is reported with its line before any trial starts") {
     return output.status == 2 && output.out.empty() && output.err != has("[1/") ? output.err
                                                                                 : "it ran";
   };
-  CHECK(refusal(dry_run("  a: {valeus: [1]}")) == has("s.yaml:3", "did you mean value or values"));
+  CHECK(refusal(dry_run("  a: {valeus: [1]}")) == has("s.yaml:3", "did you mean values"));
   CHECK(refusal(dry_run("  a: {values: []}")) == has("s.yaml:3", "at least one"));
   CHECK(refusal(dry_run("  a: {min: 2, max: 1}")) == has("s.yaml:3", "empty"));
   CHECK(refusal(dry_run("  a: {min: 0.1, max: 1}")) == has("continuous"));

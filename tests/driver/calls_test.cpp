@@ -31,6 +31,9 @@ TEST_CASE("every kind of value and every dtype comes back as it went") {
       values.emplace_back(tensor);
     }
   }
+  values.insert(values.end(), {UINT64_MAX, BigInt("-340282366920938463463374607431768211456")});
+  CHECK(cluster.function<std::uint64_t(std::uint64_t)>("probe.complement")(UINT64_MAX - 1) == 1);
+  CHECK(cluster.function<std::uint64_t(std::uint64_t)>("probe.complement")(0) == UINT64_MAX);
   CHECK((cluster.map("probe.echo", values) == values));
   CHECK((cluster.submit("probe.echo", values).get() == Value(values)));
 }
@@ -79,7 +82,7 @@ TEST_CASE("bad input gets its named error, and the cluster keeps serving") {
         has("TaskFailed", "not a std::exception"));
   CHECK(error_of(cluster.submit("probe.too_long", two)) ==
         has("SignatureMismatch", "result: expected f32[n] with n = 2, got f32[3]"));
-  CHECK(error_of(cluster.submit("probe.huge")) == has("NotData", "18446744073709551615"));
+  CHECK(error_of([&] { cluster.submit("probe.add", UINT64_MAX); }) == has("SignatureMismatch", "past 64 bits"));
   CHECK(error_of([&] { cluster.options({.cpus = 0}); }) == has("BadOption"));
   CHECK(cluster.submit("probe.dot", two, two).get() == Value(5.0));
 }

@@ -188,7 +188,9 @@ CALLSIGN_MODULE(registry) {
   registry.add("probe.too_long(x: f32[n]) -> f32[n]", [](callsign::View<const float, 1> x) {
     return callsign::Array<float, 1>(x.size() + 1);
   });
-  registry.add("probe.huge() -> u64", [] { return UINT64_MAX; });
+  registry.add("probe.complement(x: u64) -> u64", [](std::uint64_t x) { return ~x; });
+  registry.add("probe.row(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> tuple",
+  [](const std::string& name, double rate, Index steps, std::optional<bool> on) { return std::tuple(name, rate, steps, on); });
   registry.add("probe.print(text: str) -> none",
                [](const std::string& text) { std::puts(text.c_str()); });
   registry.add("probe.gate(path: str = \"\", heeds_cancel: bool = false) -> int", gate);

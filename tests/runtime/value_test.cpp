@@ -63,7 +63,10 @@ TEST_CASE("a conversion never loses data silently") {
   CHECK(error_of([] { Value(INT64_MAX).as<double>(); }) == has("SignatureMismatch"));
   CHECK(error_of([] { Value(1e300).as<float>(); }) == has("f32"));
   CHECK(error_of([] { Value(true).as<int>(); }) == has("got bool"));
-  CHECK(error_of([] { to_value(UINT64_MAX); }) == has("NotData", "18446744073709551615"));
+  CHECK(Value(UINT64_MAX).as<std::uint64_t>() == UINT64_MAX);
+  CHECK(error_of([] { Value(UINT64_MAX).as<Index>(); }) == has("past 64 bits"));
+  CHECK(Value(BigInt("-5")) == Value(-5));
+  CHECK(error_of([] { to_value(BigInt("1e5")); }) == has("NotData"));
 }
 
 TEST_CASE("standard containers convert both ways") {
@@ -92,7 +95,7 @@ TEST_CASE("JSON keeps ints and floats apart, and refuses what a value can't hold
         R"([1, 1.0, 0.0001, "é\n", null, {"b": true, "a": []}])");
   CHECK(to_json(Tensor::of<float>({0.1F, NAN, -INFINITY, 2}, {2, 2})) ==
         R"([[0.1, "NaN"], ["-Infinity", 2.0]])");
-  CHECK(error_of([] { parse_json("99999999999999999999"); }) == has("NotData", "64-bit"));
+  CHECK(to_json(json("[18446744073709551615, -99999999999999999999]")) == "[18446744073709551615, -99999999999999999999]");
   CHECK(error_of([] { parse_json(R"({"a": 1, "a": 2})"); }) == has("twice"));
   CHECK(error_of([] { parse_json(std::string(100'000, '[')); }) == has("LimitExceeded"));
 }

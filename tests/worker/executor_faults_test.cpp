@@ -192,7 +192,7 @@ TEST_CASE("a memory limit kills only the task that is over it") {
 TEST_CASE("the next attempt restores the latest checkpoint, small or large") {
   const Cluster cluster = probe_cluster();
   for (const Value& state :
-       {Value(Dict{{"step", 3}}), Value(Tensor::of(std::vector<float>(1'000'000, 2)))}) {
+       {Value(Dict{{"step", 3}, {"rng", BigInt("170141183460469231731687303715884105727")}}), Value(Tensor::of(std::vector<float>(1'000'000, 2)))}) {
     const Gate gate;
     const Future<Value> future = cluster.submit("probe.resume", gate.path(), state);
     ::kill(gate.await_arrival(), SIGKILL);

@@ -1,7 +1,7 @@
 #include "sweep/yaml_tree.hpp"
 
 #include "bounds.hpp"
-#include "os/file.hpp"
+#include "text/encoding.hpp"
 #include "text/utf8.hpp"
 
 #include <fmt/core.h>
@@ -46,9 +46,6 @@ std::optional<Value> read_number(const std::string& text, const YAML::Mark& mark
 Value read_scalar(const YAML::Node& node) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const std::string& text = node.Scalar();
-  if (!is_utf8(text)) {
-    throw YAML::Exception(node.Mark(), "this is not UTF-8; save the file as UTF-8");
-  }
   if (node.Tag() == "!" || node.Tag().ends_with(":str")) {
     return text;
   }
@@ -90,9 +87,9 @@ class Converter {
     std::set<std::string> keys;
     for (const auto& entry : node) {
       const std::string& key = entry.first.Scalar();
-      if (!entry.first.IsScalar() || !is_utf8(key)) {
+      if (!entry.first.IsScalar()) {
         throw YAML::Exception(entry.first.Mark(),
-                              "a key must be a word or a quoted text, in UTF-8");
+                              "a key must be a word or a quoted text");
       }
       if (!keys.insert(key).second) {
         throw YAML::Exception(entry.first.Mark(), "the key " + key + " appears twice");
@@ -105,14 +102,6 @@ class Converter {
 
   std::size_t nodes_ = 0;
 };
-
-/// yaml-cpp reads UTF-16 and CRLF, but takes a lone CR for part of a line.
-std::string with_line_feeds(std::string text) {
-  if (text.find('\n') == std::string::npos) {
-    std::replace(text.begin(), text.end(), '\r', '\n');
-  }
-  return text;
-}
 
 }  // namespace
 
@@ -139,7 +128,7 @@ Value YamlNode::to_value() const {
 }
 
 YamlNode read_yaml(const std::filesystem::path& path) {
-  std::istringstream text(with_line_feeds(os::read_file(path, bounds::max_text_file_bytes)));
+  std::istringstream text(with_line_feeds(read_text_file(path, bounds::max_text_file_bytes)));
   try {
     return Converter().convert(YAML::Load(text), 0);
   } catch (const YAML::Exception& error) {

@@ -35,16 +35,14 @@ struct Value {
     bytes,
     tensor,
     list,
-    tuple,
-    dict
-  };
+    tuple, dict, big_integer };
 
   Kind kind;
   std::uint64_t size;  ///< Of `bytes` or `items`. A dict's items are key, value, key, value...
   union {
-    std::int64_t integer;  ///< Also a bool, as 0 or 1.
+    std::int64_t integer;  ///< Also a bool, as 0 or 1. Unsigned if `size` is 1.
     double real;
-    const char* bytes;
+    const char* bytes;  ///< Also an integer past 64 bits, in decimal.
     const Tensor* tensor;
     const Value* items;
   };

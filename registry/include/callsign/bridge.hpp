@@ -84,7 +84,6 @@ struct Bridge<T> {
       value.real = static_cast<double>(number);
     } else {
       value.integer = static_cast<std::int64_t>(+number);
-      // The size marks an unsigned number that wrapped, which the executor refuses.
       value.size = std::is_unsigned_v<T> && value.integer < 0 ? 1 : 0;
     }
     return value;

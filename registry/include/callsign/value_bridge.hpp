@@ -36,7 +36,9 @@ inline Value from_abi(const abi::Value& value) {
     case Kind::integer:
       return value.size == 0 ? Value(value.integer)
                              : Value(static_cast<std::uint64_t>(value.integer));
-    case Kind::real:
+    case Kind::big_integer:
+ return BigInt(std::string(value.bytes, value.size));
+ case Kind::real:
       return value.real;
     case Kind::str:
       return std::string(value.bytes, value.size);
@@ -83,6 +85,12 @@ inline abi::Value to_abi(const Value& value, Scratch& scratch) {
     lent.integer = *flag ? 1 : 0;
   } else if (const auto* integer = value.get_if<std::int64_t>()) {
     lent.integer = *integer;
+  } else if (const auto* big = value.get_if<BigInt>()) {
+    if (const std::optional<std::uint64_t> wide = big->narrow<std::uint64_t>()) {
+      return Bridge<std::uint64_t>::to(*wide, scratch);
+    }
+    lent.bytes = big->decimal().data();
+    lent.size = big->decimal().size();
   } else if (const auto* real = value.get_if<double>()) {
     lent.real = *real;
   } else if (const auto* text = value.get_if<std::string>()) {

@@ -35,10 +35,8 @@ std::string describe(const Value& value) {
 std::optional<Value> sole_number(const Tensor& tensor) {
   return with_element_type(tensor.dtype(), [&]<class T>(T /*tag*/) -> std::optional<Value> {
     if constexpr (detail::Scalar<T>) {
-      const T* number = tensor.rank() == 0 ? static_cast<const T*>(tensor.data()) : nullptr;
-      if (number != nullptr &&
-          (!std::is_same_v<T, std::uint64_t> || static_cast<std::int64_t>(*number) >= 0)) {
-        return Value(*number);
+      if (tensor.rank() == 0) {
+        return Value(*static_cast<const T*>(tensor.data()));
       }
     }
     return std::nullopt;
@@ -69,7 +67,7 @@ class Checker {
     const bool is_dtype = parameter.type.kind == Kind::dtype;
     if (is_dtype
             ? !bind_dtype(parameter.variable, value.as<DType>())
-            : value.as<Index>() < 0 || !bindings_.bind(parameter.variable, value.as<Index>())) {
+            : detail::fit_number<Index>(value).value_or(-1) < 0 || !bindings_.bind(parameter.variable, value.as<Index>())) {
       const std::string wanted = is_dtype ? "one of the dtypes that it is constrained to"
                                           : "a size, which can't be negative";
       throw Mismatch{

@@ -25,8 +25,7 @@ bool is_real(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
 
 bool holds(DType wide, DType narrow) {
   if (is_integer(wide) && is_integer(narrow)) {
-    // No value is above the largest i64.
-    return wide == narrow || wide == DType::i64 ||
+    return wide == narrow ||
            (dtype_size(wide) > dtype_size(narrow) && (wide <= DType::i64 || narrow >= DType::u8));
   }
   return wide == narrow ||

@@ -1,5 +1,5 @@
 // Conversions between Value and ordinary C++ types: bool, integers, floats, std::string, Bytes,
-// DType, Tensor, Dict, and std::vector, std::map, std::optional, std::tuple, std::pair and
+// BigInt, DType, Tensor, Dict, and std::vector, std::map, std::optional, std::tuple, std::pair and
 // std::array of them. value.hpp includes this.
 #pragma once
 
@@ -43,6 +43,9 @@ std::optional<T> fit_number(const Value& value) {
     const auto* flag = value.get_if<bool>();
     return flag != nullptr ? std::optional<T>(*flag) : std::nullopt;
   } else if constexpr (Integer<T>) {
+    if (const auto* big = value.get_if<BigInt>()) {
+      return big->narrow<T>();
+    }
     if (real != nullptr && *real >= -0x1p53 && *real <= 0x1p53 && __builtin_trunc(*real) == *real) {
       return fit_number<T>(static_cast<std::int64_t>(*real));
     }
@@ -101,6 +104,17 @@ template <>
 struct Convert<Bytes> {
   static Bytes from(const Value& value) { return exactly<Bytes>(value, "bytes"); }
   static Value to(Bytes bytes) { return bytes; }
+};
+
+template <>
+struct Native<BigInt> : NativeOf<NativeType::Kind::any> {};
+template <>
+struct Convert<BigInt> {
+  static BigInt from(const Value& value) {
+    const auto* small = value.get_if<std::int64_t>();
+    return small != nullptr ? BigInt(std::to_string(*small)) : exactly<BigInt>(value, "int");
+  }
+  static Value to(BigInt number) { return number; }
 };
 
 template <>

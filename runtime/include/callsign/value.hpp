@@ -4,8 +4,10 @@
 #include <callsign/error.hpp>
 #include <callsign/tensor.hpp>
 
+#include <charconv>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +24,34 @@ using Key = std::variant<std::int64_t, std::string>;
 
 struct Tuple {
   List items;
+};
+
+/// An integer past 64 bits, such as a random generator's state holds. It can be stored and sent,
+/// but not computed with. A Value holds one only if it doesn't fit an int.
+class BigInt {
+ public:
+  /// Throws NotData unless `decimal` is digits, perhaps after a minus, with no leading zero.
+  explicit BigInt(std::string decimal) : decimal_(std::move(decimal)) {
+    const std::string_view digits = std::string_view(decimal_).substr(decimal_.starts_with('-') ? 1 : 0);
+    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos || (digits[0] == '0' && decimal_ != "0")) {
+      throw NotData("'" + decimal_.substr(0, 40) + "' is not an integer in decimal");
+    }
+  }
+
+  const std::string& decimal() const { return decimal_; }
+
+  /// Empty if it doesn't fit a T.
+  template <detail::Integer T>
+  std::optional<T> narrow() const {
+    T number = 0;
+    const bool fits = std::from_chars(decimal_.data(), decimal_.data() + decimal_.size(), number).ec == std::errc();
+    return fits ? std::optional<T>(number) : std::nullopt;
+  }
+
+  friend bool operator==(const BigInt& a, const BigInt& b) { return a.decimal_ == b.decimal_; }
+
+ private:
+  std::string decimal_;
 };
 
 /// A mapping that remembers the order of insertion.
@@ -64,9 +94,7 @@ class Value {
     bytes,
     tensor,
     list,
-    tuple,
-    dict
-  };
+    tuple, dict, big_integer };
 
   Value() = default;
 
@@ -75,12 +103,21 @@ class Value {
     if constexpr (std::is_same_v<T, bool>) {
       held_ = number;
     } else if constexpr (detail::Integer<T>) {
-      if (!std::in_range<std::int64_t>(number)) {
-        throw NotData(std::to_string(number) + " does not fit a 64-bit signed int");
-      }
-      held_ = static_cast<std::int64_t>(number);
+      if (std::in_range<std::int64_t>(number)) {
+ held_ = static_cast<std::int64_t>(number);
+ } else {
+ held_ = BigInt(std::to_string(number));
+ }
     } else {
       held_ = static_cast<double>(number);
+    }
+  }
+
+  Value(BigInt number) {
+    if (const std::optional<std::int64_t> small = number.narrow<std::int64_t>()) {
+      held_ = *small;
+    } else {
+      held_ = std::move(number);
     }
   }
 
@@ -97,7 +134,7 @@ class Value {
   bool is_none() const { return kind() == Kind::none; }
 
   /// What is held, if it is exactly a T: bool, int64_t, double, std::string, Bytes, Tensor, List,
-  /// Tuple or Dict. Otherwise null.
+  /// Tuple, Dict or BigInt. Otherwise null.
   template <class T>
   const T* get_if() const {
     return std::get_if<T>(&held_);
@@ -132,7 +169,7 @@ class Value {
   /// The type, as a signature writes it.
   std::string describe() const {
     constexpr const char* names[] = {"none",  "bool", "int",  "float", "str",
-                                     "bytes", "",     "list", "tuple", "dict"};
+                                     "bytes", "",     "list", "tuple", "dict", "an int past 64 bits"};
     const auto* tensor = get_if<Tensor>();
     return tensor != nullptr ? tensor->describe() : names[held_.index()];
   }
@@ -140,9 +177,7 @@ class Value {
   friend bool operator==(const Value& a, const Value& b);
 
  private:
-  std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple,
-               Dict>
-      held_;
+  std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple, Dict, BigInt> held_;
 };
 
 namespace detail {

@@ -2,9 +2,12 @@
 
 #include "files/npy.hpp"
 #include "files/npz.hpp"
+#include "files/pickle.hpp"
 #include "files/reference.hpp"
+#include "files/structure.hpp"
+#include "files/tree.hpp"
 #include "os/file.hpp"
-#include "os/memory.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -14,44 +17,82 @@ namespace callsign {
 namespace {
 
 namespace fs = std::filesystem;
+using files::Depth;
 
-/// Goes by the contents, not by the name.
-Value load_part(const fs::path& path, const std::optional<std::string>& key) {
-  const os::Descriptor file = os::open_for_reading(path);
+Value read_contents(const fs::path& path, const os::Buffer& contents, const std::optional<std::string>& entry, Depth depth) {
+  std::string_view rest = os::as_text(contents.bytes());
+  if (files::starts_as_safetensors(rest)) {
+    return files::unflatten(files::parse_safetensors(contents), entry, depth);
+  }
+  if (rest.starts_with("PK")) {
+    Dict arrays = files::read_npz(path, entry, depth);
+    return entry ? arrays.at(*entry) : Value(std::move(arrays));
+  }
+  if (rest.starts_with("\x93NUMPY")) {
+    if (entry) {
+      throw BadFile(fmt::format("it holds a single array, so it has no entry '{}'", *entry));
+    }
+    const auto read = [&](std::span<std::byte> bytes) { rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes.data()), bytes.size())); };
+    return files::read_npy({rest.size(), read}, depth);
+  }
+  if (rest.empty()) {
+    throw BadFile("it is empty");
+  }
+  if (rest.starts_with("version https://git-lfs")) {
+    throw BadFile("it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+  }
+  if (path.extension() == ".safetensors" && !(files::starts_as_pickle(rest) && rest.size() > 3 && rest[2] != 0)) {
+    // It says so itself, so its reader can tell best what is wrong.
+    files::parse_safetensors(contents);
+  }
+  if (files::starts_as_pickle(rest)) {
+    files::refuse_pickle();
+  }
+  throw BadFile("it is not a safetensors, .npy or .npz file");
+}
+
+Value read_file(const fs::path& path, const std::optional<std::string>& entry, Depth depth) {
+  const os::Descriptor file = files::has_pickle_name(path) ? os::Descriptor() : os::open_for_reading(path);
   try {
-    const os::Buffer contents = os::map_file(file.get());
-    std::span<const std::byte> rest = contents.bytes();
-    if (os::as_text(rest).starts_with("PK")) {
-      Dict arrays = files::read_npz(path, key);
-      return key ? arrays.at(*key) : Value(std::move(arrays));
+    if (!file) {
+      files::refuse_pickle();
     }
-    if (!os::as_text(rest).starts_with("\x93NUMPY")) {
-      throw BadFile(rest.empty() ? "it is empty" : "it is neither a .npy nor a .npz file");
+    if (!fs::is_regular_file(path)) {
+      throw BadFile("it is a pipe or a device, which can't be mapped; save it to a file first");
     }
-    if (key) {
-      throw BadFile(fmt::format("it holds a single array, so leave out ':{}'", *key));
-    }
-    return files::read_npy({rest.size(), [&](std::span<std::byte> bytes) {
-                              std::copy_n(rest.data(), bytes.size(), bytes.data());
-                              rest = rest.subspan(bytes.size());
-                            }});
-  } catch (const BadFile& error) {
+    return read_contents(path, os::map_file(file.get()), entry, depth);
+  } catch (const Error& error) {
     throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.what()));
   }
 }
 
 }  // namespace
 
-Value load(const fs::path& path) { return load_part(path, std::nullopt); }
+Matched load_matching(const fs::path& path, const LoadOptions& options) {
+  Value value = read_file(path, options.entry, options.verify ? Depth::verified : Depth::unverified);
+  return options.like ? files::match_structure(value, *options.like) : Matched{std::move(value), {}};
+}
+
+Value load(const fs::path& path, const LoadOptions& options) {
+  Matched matched = load_matching(path, options);
+  if (matched.differences.empty()) {
+    return std::move(matched.value);
+  }
+  std::string message = fmt::format("{} differs from the expected structure in {}:", path.string(), counted(matched.differences.size(), "place"));
+  for (const Difference& difference : matched.differences) {
+    message += "\n  " + files::describe(difference);
+  }
+  throw StructureMismatch(message);
+}
+
+Value files::load_outline(const fs::path& path) { return read_file(path, std::nullopt, Depth::outline); }
 
 Value files::load_reference(std::string_view reference, const fs::path& base) {
   // Both a path and a key may hold colons, so the longest prefix that is a file wins.
   std::error_code ignored;
-  for (std::size_t end = reference.size(); end != std::string_view::npos && end > 0;
-       end = reference.rfind(':', end - 1)) {
+  for (std::size_t end = reference.size(); end != std::string_view::npos && end > 0; end = reference.rfind(':', end - 1)) {
     if (const fs::path path = base / reference.substr(0, end); fs::exists(path, ignored)) {
-      return end == reference.size() ? load(path)
-                                     : load_part(path, std::string(reference.substr(end + 1)));
+      return end == reference.size() ? load(path) : load(path, {.entry = std::string(reference.substr(end + 1))});
     }
   }
   return load(base / reference.substr(0, reference.rfind(':')));

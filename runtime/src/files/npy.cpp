@@ -201,7 +201,7 @@ Header read_header(const Source& source, std::uint64_t& remaining) {
 
 }  // namespace
 
-Tensor read_npy(const Source& source) {
+Tensor read_npy(const Source& source, Depth depth) {
   std::uint64_t remaining = source.size;
   const Header header = read_header(source, remaining);
   std::size_t needed = 0;
@@ -213,18 +213,49 @@ Tensor read_npy(const Source& source) {
   if (needed != remaining) {
     throw BadFile(fmt::format("its shape needs {} bytes, but it holds {}", needed, remaining));
   }
-  Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
+  if (depth == Depth::outline) {
+ return outline_tensor(header.dtype, header.shape);
+ }
+ Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
   const std::span<std::byte> bytes(static_cast<std::byte*>(tensor.mutable_data()), needed);
   source.read(bytes);
   if (header.big_endian) {
     swap_byte_order(tensor);
   }
-  if (header.dtype == DType::boolean) {
-    std::replace_if(
-        bytes.begin(), bytes.end(), [](std::byte byte) { return byte > std::byte{1}; },
-        std::byte{1});
+  return with_valid_bools(header.fortran_order ? to_row_major(tensor) : tensor);
+}
+
+std::string npy_header(const Tensor& tensor) {
+  const std::string_view code = codes.at(static_cast<std::size_t>(tensor.dtype()));
+  if (code.empty()) {
+    throw BadFile(fmt::format("NumPy has no dtype {}; save it as .safetensors", dtype_name(tensor.dtype())));
   }
-  return header.fortran_order ? to_row_major(tensor) : tensor;
+  std::vector<std::string> extents;
+  for (const Index extent : tensor.shape()) {
+    extents.push_back(std::to_string(extent));
+  }
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", dtype_size(tensor.dtype()) == 1 ? '|' : '<',
+                                 code, join(extents), extents.size() == 1 ? "," : "");
+  // NumPy leaves room for the first extent to grow, and then aligns the elements.
+  constexpr std::size_t longest_extent = 21;
+  text.append(extents.empty() ? 0 : longest_extent - extents[0].size(), ' ');
+  text.append(Tensor::alignment - (magic.size() + 4 + text.size() + 1) % Tensor::alignment, ' ') += '\n';
+  return std::string(magic) + std::string{1, 0, static_cast<char>(text.size() % 256), static_cast<char>(text.size() / 256)} + text;
+}
+
+Tensor as_array(const Value& value, const std::string& what) {
+  switch (value.kind()) {
+    case Value::Kind::tensor:
+      return value.as<Tensor>();
+    case Value::Kind::boolean:
+      return Tensor::of<bool>({value.as<bool>()}, {});
+    case Value::Kind::integer:
+      return Tensor::of<Index>({value.as<Index>()}, {});
+    case Value::Kind::real:
+      return Tensor::of<double>({value.as<double>()}, {});
+    default:
+      throw BadFile(fmt::format("{} is {}, and NumPy's formats hold only arrays and numbers; save it as .safetensors", what, value.describe()));
+  }
 }
 
 }  // namespace callsign::files

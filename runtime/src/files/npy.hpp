@@ -1,7 +1,9 @@
 // NumPy's .npy format, from any source of bytes.
 #pragma once
 
-#include <callsign/tensor.hpp>
+#include "files/depth.hpp"
+
+#include <callsign/value.hpp>
 
 #include <functional>
 #include <span>
@@ -15,6 +17,12 @@ struct Source {
 };
 
 /// Throws BadFile, before any allocation that the source's size doesn't justify.
-Tensor read_npy(const Source& source);
+Tensor read_npy(const Source& source, Depth depth);
+
+/// What precedes a tensor's elements, byte for byte as NumPy writes it. Throws BadFile for bf16.
+std::string npy_header(const Tensor& tensor);
+
+/// A tensor, or a number as one of rank 0. Throws BadFile for anything else; `what` names it.
+Tensor as_array(const Value& value, const std::string& what);
 
 }  // namespace callsign::files

@@ -1,6 +1,7 @@
 #include "files/npz.hpp"
 
 #include "files/npy.hpp"
+#include "files/pickle.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -28,7 +29,7 @@ Archive open_archive(const std::filesystem::path& path) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes) {
+Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes, Depth depth) {
   const std::uint64_t expansion = status.comp_method == ZIP_CM_STORE ? 1 : max_expansion;
   if (status.comp_size > archive_bytes || status.size / expansion > status.comp_size) {
     throw BadFile(fmt::format("it claims {} bytes, more than the archive can hold", status.size));
@@ -54,10 +55,10 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
                                 }
                                 bytes = bytes.subspan(count);
                               }
-                            }});
-  // The checksum is compared only on reading past the end.
-  std::byte surplus{};
-  if (read_some({&surplus, 1}) != 0) {
+                            }}, depth);
+// The checksum is compared only on reading past the end.
+ std::byte surplus{};
+ if (depth != Depth::outline && read_some({&surplus, 1}) != 0) {
     throw BadFile("it is longer than the archive says");
   }
   return tensor;
@@ -65,7 +66,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
 
 }  // namespace
 
-Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only) {
+Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only, Depth depth) {
   constexpr std::string_view extension = ".npy";
   const Archive archive = open_archive(path);
   Dict arrays;
@@ -76,11 +77,17 @@ Dict read_npz(const std::filesystem::path& path, const std::optional<std::string
       throw BadFile(zip_strerror(archive.get()));
     }
     std::string name = status.name;
+    if (name.ends_with(".pkl")) {
+      refuse_pickle();
+    }
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) {
+      continue;  // What archivers add when they pack the arrays again.
+    }
     name.resize(name.size() - (name.ends_with(extension) ? extension.size() : 0));
     names.push_back(name);
     try {
       if ((!only || *only == name) &&
-          !arrays.set(name, read_member(archive.get(), status, file_size(path)))) {
+          !arrays.set(name, read_member(archive.get(), status, file_size(path), depth))) {
         throw BadFile("it appears twice");
       }
     } catch (const BadFile& error) {

@@ -1,6 +1,9 @@
 // NumPy's .npz format: a ZIP archive of .npy files.
 #pragma once
 
+#include "files/depth.hpp"
+#include "os/draft_file.hpp"
+
 #include <callsign/value.hpp>
 
 #include <filesystem>
@@ -10,6 +13,9 @@
 namespace callsign::files {
 
 /// Reads every array, or just the one named. Throws BadFile.
-Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only);
+Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only, Depth depth);
+
+/// Takes a dict with str keys. As numpy.savez does, it calls unnamed arrays arr_0, arr_1 and so on.
+void write_npz(os::DraftFile& file, const Value& value, bool compress);
 
 }  // namespace callsign::files

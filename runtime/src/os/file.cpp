@@ -1,5 +1,7 @@
 #include "os/file.hpp"
 
+#include "os/draft_file.hpp"
+
 #include <callsign/error.hpp>
 
 #include <fcntl.h>
@@ -12,37 +14,8 @@
 #include <cstring>
 
 namespace callsign::os {
-namespace {
 
 namespace fs = std::filesystem;
-
-/// A finished file beside its destination, under a hidden name that the destructor removes.
-class Draft {
- public:
-  Draft(const fs::path& destination, std::string_view contents)
-      : name_((destination.parent_path() / ".draft-XXXXXX").string()) {
-    const Descriptor file(::mkostemp(name_.data(), O_CLOEXEC));
-    if (!file) {
-      throw_errno("write " + destination.string());
-    }
-    try {
-      write_all(file.get(), contents);
-    } catch (const std::system_error& error) {
-      ::unlink(name());
-      throw std::system_error(error.code(), "cannot write " + destination.string());
-    }
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() { ::unlink(name()); }
-
-  const char* name() const { return name_.c_str(); }
-
- private:
-  std::string name_;
-};
-
-}  // namespace
 
 Descriptor open_for_reading(const fs::path& path) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -71,17 +44,15 @@ std::string read_file(const fs::path& path, std::size_t max_bytes) {
 }
 
 void replace_file(const fs::path& path, std::string_view contents) {
-  const Draft draft(path, contents);
-  if (::rename(draft.name(), path.c_str()) < 0) {
-    throw_errno("write " + path.string());
-  }
+  DraftFile draft(path, DraftFile::Access::owner);
+  draft.write(contents);
+  draft.replace(false);
 }
 
 void create_file_once(const fs::path& path, std::string_view contents) {
-  const Draft draft(path, contents);
-  if (::link(draft.name(), path.c_str()) < 0 && errno != EEXIST) {
-    throw_errno("write " + path.string());
-  }
+  DraftFile draft(path, DraftFile::Access::owner);
+  draft.write(contents);
+  draft.publish_unless_present();
 }
 
 bool make_private_directory(const fs::path& path) {

@@ -16,7 +16,9 @@ namespace {
 /// Builds a value from the parser's events, with no document in between.
 class Builder final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  bool null() override { return add({}); }
+  explicit Builder(std::size_t max_depth) : max_depth_(max_depth) {}
+
+ bool null() override { return add({}); }
   bool boolean(bool flag) override { return add(flag); }
   bool number_integer(std::int64_t number) override { return add(number); }
   bool number_unsigned(std::uint64_t number) override { return add(number); }
@@ -28,10 +30,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   bool end_array() override { return close(); }
 
   bool number_float(double number, const std::string& text) override {
-    if (text.find_first_of(".eE") == std::string::npos) {
-      throw NotData(text + " does not fit a 64-bit signed int");
-    }
-    return add(number);
+    return text.find_first_of(".eE") == std::string::npos ? add(BigInt(text)) : add(number);
   }
 
   bool key(std::string& text) override {
@@ -67,8 +66,8 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool open(Value container) {
-    if (open_.size() >= bounds::max_nesting) {
-      throw LimitExceeded(fmt::format("JSON is nested deeper than {} levels", bounds::max_nesting));
+    if (open_.size() >= max_depth_) {
+      throw LimitExceeded(fmt::format("JSON is nested deeper than {} levels", max_depth_));
     }
     open_.push_back({std::move(container), ""});
     return true;
@@ -80,7 +79,8 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
     return add(std::move(finished));
   }
 
-  std::vector<Container> open_;
+  std::size_t max_depth_;
+ std::vector<Container> open_;
 };
 
 std::string quoted(const std::string& text) {
@@ -146,7 +146,9 @@ void write(const Value& value, std::string& out) {
     out += quoted(*text);
   } else if (const auto* bytes = value.get_if<Bytes>()) {
     out += quoted(to_hex(os::as_text(*bytes)));
-  } else if (const auto* real = value.get_if<double>()) {
+  } else if (const auto* big = value.get_if<BigInt>()) {
+ out += big->decimal();
+ } else if (const auto* real = value.get_if<double>()) {
     out += number_text(*real);
   } else if (const auto* integer = value.get_if<std::int64_t>()) {
     out += number_text(*integer);
@@ -157,8 +159,8 @@ void write(const Value& value, std::string& out) {
 
 }  // namespace
 
-std::optional<Value> parse_json(std::string_view text, std::string* problem) {
-  Builder builder;
+std::optional<Value> parse_json(std::string_view text, std::string* problem, std::size_t max_depth) {
+ Builder builder(max_depth);
   if (nlohmann::json::sax_parse(text, &builder)) {
     return std::move(builder.result);
   }

@@ -14,6 +14,9 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 /// "1 worker", "2 workers".
 std::string counted(std::uint64_t count, std::string_view noun);
 
+/// How many letters must be added, dropped, changed or swapped with the next. Case is ignored.
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
 /// "; did you mean a or b?", or nothing if no candidate is near `wrong`.
 std::string suggestion(std::string_view wrong, const std::vector<std::string>& candidates);
 

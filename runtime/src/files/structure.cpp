@@ -1,0 +1,105 @@
+#include "files/structure.hpp"
+
+#include "files/tree.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::files {
+namespace {
+
+using Kind = Value::Kind;
+
+bool is_number(const Value& value) { return value.kind() == Kind::integer || value.kind() == Kind::real || value.kind() == Kind::big_integer; }
+
+bool is_plain(const Value& value) { return value.kind() < Kind::tensor || is_number(value); }
+
+/// A fresh template holds 0 or none where a trained state has a loss, so those must match.
+bool leaves_match(const Value& found, const Value& like) {
+  if (!is_plain(found) || !is_plain(like)) {
+    return found.describe() == like.describe();
+  }
+  return found.kind() == like.kind() || found.is_none() || like.is_none() || (is_number(found) && is_number(like));
+}
+
+/// The entries of a list or a tuple, by position.
+Dict numbered(const List& items) {
+  Dict entries;
+  for (const Value& item : items) {
+    entries.set(static_cast<Index>(entries.size()), item);
+  }
+  return entries;
+}
+
+class Matcher {
+ public:
+  Value match(const Value& found, const Value& like, const std::string& path) {
+    if (found.kind() == Kind::dict && like.kind() == Kind::dict) {
+      return match_entries(*found.get_if<Dict>(), *like.get_if<Dict>(), path);
+    }
+    if (found.items() != nullptr && like.items() != nullptr) {
+      List items;
+      for (const Dict::Entry& entry : match_entries(numbered(*found.items()), numbered(*like.items()), path)) {
+        items.push_back(entry.second);
+      }
+      return like.kind() == Kind::list ? Value(std::move(items)) : Value(Tuple{std::move(items)});
+    }
+    if (leaves_match(found, like)) {
+      return found;
+    }
+    differences.push_back({Difference::Kind::reshaped, path, like.describe(), found.describe()});
+    return like;
+  }
+
+  std::vector<Difference> differences;
+
+ private:
+  Dict match_entries(const Dict& found, const Dict& like, const std::string& path) {
+    Dict result;
+    for (const auto& [key, wanted] : like) {
+      const Value* present = found.find(key);
+      if (present == nullptr) {
+        note_leaves(Difference::Kind::missing, wanted, child_path(path, key));
+      }
+      result.set(key, present != nullptr ? match(*present, wanted, child_path(path, key)) : wanted);
+    }
+    for (const auto& [key, surplus] : found) {
+      if (like.find(key) == nullptr) {
+        note_leaves(Difference::Kind::extra, surplus, child_path(path, key));
+      }
+    }
+    return result;
+  }
+
+  void note_leaves(Difference::Kind kind, const Value& value, const std::string& path) {
+    const Dict entries = value.items() != nullptr ? numbered(*value.items()) : (value.kind() == Kind::dict ? value.as<Dict>() : Dict());
+    for (const auto& [key, item] : entries) {
+      note_leaves(kind, item, child_path(path, key));
+    }
+    if (entries.empty()) {
+      const bool missing = kind == Difference::Kind::missing;
+      differences.push_back({kind, path, missing ? value.describe() : "", missing ? "" : value.describe()});
+    }
+  }
+};
+
+}  // namespace
+
+Matched match_structure(const Value& found, const Value& like) {
+  Matcher matcher;
+  Value value = matcher.match(found, like, "");
+  return {std::move(value), std::move(matcher.differences)};
+}
+
+std::string describe(const Difference& difference) {
+  const std::string path = difference.path.empty() ? "the whole value" : difference.path;
+  switch (difference.kind) {
+    case Difference::Kind::missing:
+      return fmt::format("{}: missing; expected {}", path, difference.expected);
+    case Difference::Kind::extra:
+      return fmt::format("{}: extra; found {}", path, difference.found);
+    default:
+      return fmt::format("{}: expected {}, found {}", path, difference.expected, difference.found);
+  }
+}
+
+}  // namespace callsign::files
