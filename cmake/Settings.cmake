@@ -25,6 +25,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 gives these falsely for std::string, std::variant and std::optional when it optimises.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CALLSIGN_SANITIZE MATCHES thread)
+  # Asio uses fences, which ThreadSanitizer ignores. Nothing of ours relies on one.
+  add_compile_options(-Wno-tsan)
+endif()
 if(CALLSIGN_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -85,6 +85,7 @@ struct Goodbye {
   # The last message of a connection. A driver answers one with its own.
   kind @0 :ErrorKind;
   reason @1 :Text;
+  drained @2 :Bool;   # From a worker: no call that is still unanswered has started, or will.
 }
 
 struct Welcome {

@@ -85,7 +85,10 @@ TEST_CASE("a detached worker's log takes its tasks' output, and is bounded") {
   const Up up(1);
   const Cluster cluster = Cluster::connect(up.home / "my lab");
   const std::string log = "my lab/logs/" + cluster.workers().at(0).id + ".log";
-  cluster.map("probe.print", Words(40, std::string(mebibyte, '.')));
+  REQUIRE(eventually([&] {
+    cluster.submit("probe.print", std::string(mebibyte, '.')).get();
+    return std::filesystem::exists(up.home / (log + ".1"));
+  }));
   cluster.submit("probe.print", "the end").get();
   CHECK(eventually([&] { return up.home.read(log).ends_with("the end\n"); }));
   CHECK(up.home.read(log).size() <= bounds::max_log_bytes);

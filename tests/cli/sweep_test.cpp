@@ -1,5 +1,7 @@
 #include "support/checks.hpp"
 
+#include <csignal>
+
 namespace callsign::test {
 namespace {
 
@@ -53,6 +55,13 @@ TEST_CASE("the example reaches 97% with vector code, and a second run compiles n
   const Output second = run(command, environment);
   CHECK(second.out == has("kernels: 0 compiled, 12 found in the cache"));
   CHECK(second.err != has("compiling"));
+
+  const std::string misspelt = folder.write(
+      "s.yaml", "method: grid\nmetric: {name: acuracy}\nparameters: {hidden: {value: 8}}");
+  CHECK(run({"sweep", misspelt, "--function", "mlp.train", "--module",
+             source("examples/digits/mlp.cpp")},
+            environment)
+            .err == has("s.yaml:2", "no metric acuracy"));
 
 #if defined(__x86_64__)
   int vectorised = 0;
@@ -134,6 +143,25 @@ TEST_CASE("a bad trial costs one trial, and never wins") {
   const Output hopeless = sweep_probe("metric: {name: lost}\nparameters: {a: {value: 1}}");
   CHECK(hopeless.status == 1);
   CHECK(hopeless.err == has("no metric \"lost\"", "\"loss\""));
+}
+
+TEST_CASE("Ctrl-C ends a sweep with a report of what was done") {
+  const Folder folder;
+  const Gate gate;
+  const std::string file = folder.write(
+      "s.yaml", "function: probe.gate\nmethod: grid\nparameters: {path: {values: ['', " +
+                    gate.path() + "]}}");
+  const os::Pipe report = os::make_pipe();
+  os::Process command({.arguments = {built("bin/callsign"), "sweep", file, "--json", "--cpus", "1",
+                                     "--module", built("lib/probe.so")},
+                       .descriptors = {-1, report.writer.get(), -1}});
+  gate.await_arrival();
+  command.signal(SIGINT);
+  REQUIRE(command.wait_until(Clock::now() + patience).value_or(os::ExitStatus()).signal == SIGINT);
+  std::string text;
+  os::read_some(report.reader.get(), text);
+  CHECK(column(json(text), "number") == "[0, 1]");
+  CHECK(column(json(text), "error") == has("Cancelled"));
 }
 
 TEST_CASE("a sweep stops at its cap or its target") {

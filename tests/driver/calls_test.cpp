@@ -82,7 +82,8 @@ TEST_CASE("bad input gets its named error, and the cluster keeps serving") {
         has("TaskFailed", "not a std::exception"));
   CHECK(error_of(cluster.submit("probe.too_long", two)) ==
         has("SignatureMismatch", "result: expected f32[n] with n = 2, got f32[3]"));
-  CHECK(error_of([&] { cluster.submit("probe.add", UINT64_MAX); }) == has("SignatureMismatch", "past 64 bits"));
+  CHECK(error_of([&] { cluster.submit("probe.add", UINT64_MAX); }) ==
+        has("SignatureMismatch", "past 64 bits"));
   CHECK(error_of([&] { cluster.options({.cpus = 0}); }) == has("BadOption"));
   CHECK(cluster.submit("probe.dot", two, two).get() == Value(5.0));
 }

@@ -189,8 +189,11 @@ CALLSIGN_MODULE(registry) {
     return callsign::Array<float, 1>(x.size() + 1);
   });
   registry.add("probe.complement(x: u64) -> u64", [](std::uint64_t x) { return ~x; });
-  registry.add("probe.row(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> tuple",
-  [](const std::string& name, double rate, Index steps, std::optional<bool> on) { return std::tuple(name, rate, steps, on); });
+  registry.add(
+      "probe.row(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> tuple",
+      [](const std::string& name, double rate, Index steps, std::optional<bool> on) {
+        return std::tuple(name, rate, steps, on);
+      });
   registry.add("probe.print(text: str) -> none",
                [](const std::string& text) { std::puts(text.c_str()); });
   registry.add("probe.gate(path: str = \"\", heeds_cancel: bool = false) -> int", gate);
@@ -198,6 +201,9 @@ CALLSIGN_MODULE(registry) {
   registry.add("probe.die(how: str, survives_at: int = 1000) -> int", die);
   registry.add("probe.resume(path: str, state: any, hands_back: bool = false) -> any", resume);
   registry.add("probe.mix(x: int, micros: int = 0) -> int", mix);
+  registry.add("probe.leak(mebibytes: int) -> none", [](Index mebibytes) {
+    static const callsign::Array<std::uint8_t, 2> kept(mebibytes, 1 << 20);
+  });
   registry.add("probe.hog(mebibytes: int) -> none", hog);
   registry.add("probe.threads_and_sum(count: int) -> tuple[int,int]", threads_and_sum);
   registry.add("probe.throw_in_parallel() -> none", [] {

@@ -56,14 +56,8 @@ TEST_CASE("one worker serves libraries and sources together") {
 
 TEST_CASE("a library finds the libraries beside it") {
   const Folder folder;
-  build_library(
-      "c++",
-      folder.write("helper.cpp", "[[gnu::visibility(\"default\")]] int helper() { return 5; }"),
-      folder / "libhelper.so");
-  const std::string module = build_library(
-      "c++",
-      folder.write("m.cpp", module_text("registry.add(\"f() -> int\", helper);", "int helper();")),
-      folder / "m.so", {"-L" + folder / "", "-lhelper", "-Wl,-rpath,$ORIGIN"});
+  const std::string module = build_library("c++", write_module_with_helper(folder), folder / "m.so",
+                                           {"-L" + folder / "", "-lhelper", "-Wl,-rpath,$ORIGIN"});
   CHECK(Cluster::local({.modules = {module}}).submit("f").get() == Value(5));
 }
 

@@ -39,15 +39,18 @@ Value from_text(const std::string& type, const std::string& text) {
 TEST_SUITE_BEGIN("registry");
 
 TEST_CASE("signatures print as they were written") {
-  for (const char* text :
-       {"stats.mean(x: f32[n]) -> f64",
-        "linalg.matmul(a: T[m,k], b: T[k,n]) -> T[m,n] where T: f32 | f64",
-        "mlp.train@2(x: f32[n,d], y: i64[n], hidden: static int = 128, rate: float = 0.01) -> dict",
-        "data.rows(path: str = \"a,b)\", limit: int? = none, as: static dtype = bf16) -> "
-        "stream[f32[...]]",
-        "a-b(x: {w: f32[], names: list[str]}, t: tuple = [1, 2], top: float = inf) -> tuple[]"}) {
-    CHECK(parse_signature(text).text() == text);
-  }
+  const auto survives = [](const std::string& text) {
+    return parse_signature(text).text() == text;
+  };
+  CHECK(survives("stats.mean(x: f32[n]) -> f64"));
+  CHECK(survives("linalg.matmul(a: T[m,k], b: T[k,n]) -> T[m,n] where T: f32 | f64"));
+  CHECK(survives(
+      "mlp.train@2(x: f32[n,d], y: i64[n], hidden: static int = 128, rate: float = 0.01) -> dict"));
+  CHECK(
+      survives("data.rows(path: str = \"a,b)\", limit: int? = none, as: static dtype = bf16) -> "
+               "stream[f32[...]]"));
+  CHECK(survives(
+      "a-b(x: {w: f32[], names: list[str]}, t: tuple = [1, 2], top: float = inf) -> tuple[]"));
 }
 
 TEST_CASE("a fingerprint ignores spelling, and nothing else") {

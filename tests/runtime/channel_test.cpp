@@ -103,5 +103,17 @@ TEST_CASE("a payload over the receiver's limit is refused when it is announced")
   CHECK(pair.frames == 1);
 }
 
+TEST_CASE("a result that the driver can't hold arrives empty, and the connection goes on") {
+  Pair pair;
+  pair.receiver = Channel(Channel::Storage::private_memory, mebibyte);
+  pair.sender.send(wire::Result{.value = wire::encode_value(counting(500'000))});
+  pair.sender.send(wire::Result{.value = wire::encode_value(counting(50'000))});
+  pair.forward();
+  REQUIRE(pair.received.size() == 2);
+  CHECK(std::get<wire::Result>(pair.received[0]).value.empty());
+  CHECK((wire::decode_value(std::get<wire::Result>(pair.received[1]).value) ==
+         Value(counting(50'000))));
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::test

@@ -95,7 +95,8 @@ TEST_CASE("JSON keeps ints and floats apart, and refuses what a value can't hold
         R"([1, 1.0, 0.0001, "é\n", null, {"b": true, "a": []}])");
   CHECK(to_json(Tensor::of<float>({0.1F, NAN, -INFINITY, 2}, {2, 2})) ==
         R"([[0.1, "NaN"], ["-Infinity", 2.0]])");
-  CHECK(to_json(json("[18446744073709551615, -99999999999999999999]")) == "[18446744073709551615, -99999999999999999999]");
+  CHECK(to_json(json("[18446744073709551615, -99999999999999999999]")) ==
+        "[18446744073709551615, -99999999999999999999]");
   CHECK(error_of([] { parse_json(R"({"a": 1, "a": 2})"); }) == has("twice"));
   CHECK(error_of([] { parse_json(std::string(100'000, '[')); }) == has("LimitExceeded"));
 }

@@ -86,15 +86,15 @@ void Driver::receive(const Link& link, wire::Message&& message) {
   });
 }
 
-void Driver::link_closed(const Link& link) {
+void Driver::link_closed(const Link& link, bool drained) {
   feed([&] {
     const Connection connection = std::move(connections_.extract(link.number).mapped());
     disturbed_at_ = world_.time.now();
     for (const std::uint64_t task : connection.unanswered) {
-      ++world_.tasks[task].mishaps;
+      world_.tasks[task].mishaps += drained ? 0 : 1;
     }
     if (connection.welcomed) {
-      scheduler_.worker_lost(driver::WorkerId{link.number}, "lost");
+      scheduler_.worker_lost(driver::WorkerId{link.number}, "lost", drained);
     }
   });
 }

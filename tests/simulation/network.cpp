@@ -58,20 +58,21 @@ void Link::stall(Duration length) {
   }
 }
 
-void Link::hang_up(End to) {
-  broken_ = true;
+void Link::hang_up(End to, bool drained) {
+  const bool farewell_arrives = !std::exchange(broken_, true) && drained;
   open_[to == at_driver ? at_worker : at_driver] = false;
-  world_.time.at(std::max(last_arrival_[to], world_.time.now() + latency_),
-                 [self = shared_from_this(), to] { self->close(to); });
+  world_.time.at(
+      std::max(last_arrival_[to], world_.time.now() + latency_),
+      [self = shared_from_this(), to, farewell_arrives] { self->close(to, farewell_arrives); });
 }
 
-void Link::close(End end) {
+void Link::close(End end, bool drained) {
   if (!std::exchange(open_[end], false)) {
     return;
   }
   broken_ = true;
   if (end == at_driver) {
-    driver.link_closed(*this);
+    driver.link_closed(*this, drained);
   } else {
     worker.link_closed(*this);
   }

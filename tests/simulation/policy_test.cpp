@@ -87,5 +87,40 @@ TEST_CASE("long tasks bind late, so workers of unequal luck finish together") {
   CHECK(world.all_settled());
 }
 
+TEST_CASE("a driver that comes during another's long task gets no credit for it") {
+  World world(1);
+  Worker& worker = world.add_worker(1);
+  world.drivers.emplace_back(world);
+  world.drivers.emplace_back(world);
+  add_tasks(world, 0, 10s, 10s);
+  add_tasks(world, 0, 50ms, 10s);
+  add_tasks(world, 1, 50ms, 10s, 9900ms);
+  world.time.run_until(world.time.now() + 14s);
+  CHECK(std::abs(Seconds(worker.time_given_to(1)).count() - 2) < 0.2);
+}
+
+TEST_CASE("a worker that can't start more executors serves on with those that it has") {
+  World world(1);
+  world.max_executors = 2;
+  const Worker& worker = world.add_worker(8);
+  world.drivers.emplace_back(world);
+  add_tasks(world, 0, 100ms, 20s);
+  world.time.run_until(world.time.now() + 11s);
+  CHECK(world.all_settled());
+  CHECK(worker.serving());
+}
+
+TEST_CASE("an executor that hangs as it loads is replaced, and its task loses nothing") {
+  World world(1);
+  world.add_worker(1, 1);
+  world.hanging_loads = 1;
+  world.drivers.emplace_back(world);
+  add_tasks(world, 0, 10ms, 20ms);
+  world.tasks.back().options.retries = 0;
+  world.time.run_until(world.time.now() + bounds::load_time + 1s);
+  CHECK(world.all_settled());
+  CHECK(world.tasks.back().starts == 1);
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::simulation

@@ -85,7 +85,7 @@ class Scenario {
     if (choice < 6) {
       worker.crash_an_executor();
     } else if (choice < 8) {
-      worker.crash();
+      worker.exit(false);
     } else if (choice < 10) {
       worker.drain(time_.between(1ms, 500ms));
     } else if (choice < 11) {

@@ -44,7 +44,7 @@ void Worker::feed(const std::function<void()>& event) {
     dispatcher_.drain(1s);
   }
   if (dispatcher_.draining() && dispatcher_.idle()) {
-    crash();
+    exit(true);
   }
 }
 
@@ -69,7 +69,7 @@ void Worker::link_closed(const Link& link) {
   });
 }
 
-void Worker::crash() {
+void Worker::exit(bool drained) {
   if (!std::exchange(alive_, false)) {
     return;
   }
@@ -78,7 +78,7 @@ void Worker::crash() {
     executor.dead = true;
   }
   for (const auto& [id, link] : std::exchange(links_, {})) {
-    link->hang_up(Link::at_driver);
+    link->hang_up(Link::at_driver, drained);
   }
   if (world_.restarts) {
     world_.time.after(world_.time.between(10ms, 500ms),
@@ -127,8 +127,15 @@ std::uint64_t Worker::unsent_bytes(worker::DriverId driver) {
              : 0;
 }
 
-void Worker::start(ExecutorId id) {
+bool Worker::start(ExecutorId id) {
+  if (executors_.size() >= world_.max_executors) {
+    return false;
+  }
   executors_[id];
+  if (world_.hanging_loads > 0) {
+    --world_.hanging_loads;
+    return true;
+  }
   world_.time.after(world_.time.between(1ms, 10ms), [this, id] {
     if (executors_.contains(id) && !executors_.at(id).dead) {
       executors_.at(id).ready = true;
@@ -136,6 +143,7 @@ void Worker::start(ExecutorId id) {
       run_next(id);
     }
   });
+  return true;
 }
 
 std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& call, bool ahead) {

@@ -24,7 +24,7 @@ struct Task {
   Behaviour behaviour = Behaviour::returns;
   bool heeds_flags = false;
   std::size_t argument_bytes = 8;
-  CallOptions options{};
+  driver::TaskOptions options{};
 
   bool submitted = false;
   bool cancelled = false;
@@ -59,7 +59,7 @@ class Link : public std::enable_shared_from_this<Link> {
   /// Holds every message for a while. If that is too long, both ends give up, each in its own time.
   void stall(Duration length);
   /// Tells one end that the connection is over, once what was sent before has arrived.
-  void hang_up(End to);
+  void hang_up(End to, bool drained = false);
   bool healthy() const;
 
   Driver& driver;
@@ -67,7 +67,7 @@ class Link : public std::enable_shared_from_this<Link> {
   const std::uint64_t number;
 
  private:
-  void close(End end);
+  void close(End end, bool drained = false);
 
   World& world_;
   Duration latency_;
@@ -85,7 +85,7 @@ class Worker final : worker::Dispatcher::Effects {
   void receive(const Link& link, wire::Message&& message);
   void link_closed(const Link& link);
 
-  void crash();
+  void exit(bool drained);
   void drain(Duration grace);
   void crash_an_executor();
 
@@ -120,12 +120,12 @@ class Worker final : worker::Dispatcher::Effects {
 
   void send(worker::DriverId driver, wire::Message&& message) override;
   std::uint64_t unsent_bytes(worker::DriverId driver) override;
-  void start(ExecutorId id) override;
+  bool start(ExecutorId id) override;
   std::optional<Ticket> assign(ExecutorId id, const wire::Call& call, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
   void confirm_checkpoint(ExecutorId id) override;
-  std::uint64_t memory_bytes(ExecutorId /*id*/) override { return 0; }
+  std::uint64_t memory_bytes(ExecutorId /*id*/, Ticket /*ticket*/) override { return 0; }
   void kill(ExecutorId id) override;
 
   /// Feeds the dispatcher an event, as the node's loop does.
@@ -161,10 +161,10 @@ class Driver final : driver::Scheduler::Effects {
  public:
   explicit Driver(World& world);
 
-  void submit(std::uint64_t task);
+  void submit(std::uint64_t number);
   void cancel(std::uint64_t task);
   void receive(const Link& link, wire::Message&& message);
-  void link_closed(const Link& link);
+  void link_closed(const Link& link, bool drained);
   void crash();
 
   bool alive() const { return alive_; }
@@ -215,6 +215,9 @@ class World {
   Duration longest_latency = 200us;
   /// Whether answers are sometimes repeated, and rings sometimes full.
   bool erratic = false;
+  /// How many of the next executors hang as they load, and how many a worker has room for.
+  int hanging_loads = 0;
+  std::size_t max_executors = SIZE_MAX;
   /// Whether a supervisor replaces each worker that stops.
   bool restarts = false;
 };

@@ -36,4 +36,14 @@ inline std::string build_library(const std::string& compiler, const std::string&
   return output;
 }
 
+/// Builds libhelper.so in the folder, and returns a source module whose `f` gets 5 from it.
+inline std::string write_module_with_helper(const Folder& folder) {
+  build_library(
+      "c++",
+      folder.write("helper.cpp", "[[gnu::visibility(\"default\")]] int helper() { return 5; }"),
+      folder / "libhelper.so");
+  return folder.write("m.cpp",
+                      module_text("registry.add(\"f() -> int\", helper);", "int helper();"));
+}
+
 }  // namespace callsign::test

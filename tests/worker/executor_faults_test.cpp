@@ -189,10 +189,26 @@ TEST_CASE("a memory limit kills only the task that is over it") {
   CHECK(neighbour.get() == Value(executor));
 }
 
+TEST_CASE("what an earlier task left in the executor doesn't count against a memory limit") {
+  const Cluster cluster = probe_cluster();
+  cluster.submit("probe.leak", 100).get();
+  CHECK(
+      error_of(cluster.options({.memory_bytes = 50 * mebibyte}).submit("probe.mix", 1, 200'000)) ==
+      "no error");
+}
+
+TEST_CASE("later options keep the earlier ones") {
+  CHECK(error_of(probe_cluster()
+                     .options({.retries = 0})
+                     .options({.timeout = patience})
+                     .submit("probe.die", "segv", 1)) == has("TaskCrashed"));
+}
+
 TEST_CASE("the next attempt restores the latest checkpoint, small or large") {
   const Cluster cluster = probe_cluster();
   for (const Value& state :
-       {Value(Dict{{"step", 3}, {"rng", BigInt("170141183460469231731687303715884105727")}}), Value(Tensor::of(std::vector<float>(1'000'000, 2)))}) {
+       {Value(Dict{{"step", 3}, {"rng", BigInt("170141183460469231731687303715884105727")}}),
+        Value(Tensor::of(std::vector<float>(1'000'000, 2)))}) {
     const Gate gate;
     const Future<Value> future = cluster.submit("probe.resume", gate.path(), state);
     ::kill(gate.await_arrival(), SIGKILL);

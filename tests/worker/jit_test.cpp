@@ -132,6 +132,27 @@ TEST_CASE("a variant that is wrong fails its task, and the others still run") {
   CHECK(summary(cluster.submit("facts", matrix(2, 3))) == has("[4, 2, 1, 0, 1]"));
 }
 
+TEST_CASE("a compiler that is killed costs one attempt, and is not taken for a compile error") {
+  const FreshCache cache;
+  const Folder folder;
+  const std::string compiler =
+      folder.write("cc", R"(if rm "$0.kill" 2>/dev/null; then kill -KILL $$; fi; exec c++ "$@")");
+  const Cluster cluster =
+      Cluster::local({.modules = {write_kernel(folder)}, .compiler = "sh " + compiler});
+  folder.write("cc.kill", "");
+  CHECK(cluster.submit("facts", matrix(2, 3)).record().attempts == 2);
+}
+
+TEST_CASE("a source module can link a library") {
+  const Folder folder;
+  const std::string module = write_module_with_helper(folder);
+  CHECK(Cluster::local({.modules = {module},
+                        .compiler = "c++ -Wl,--as-needed -lhelper -L" + folder / "" +
+                                    " -Wl,-rpath," + folder / ""})
+            .submit("f")
+            .get() == Value(5));
+}
+
 TEST_CASE("only a static parameter can be a kernel's constant") {
   const Folder folder;
   const std::string module = folder.write(

@@ -84,6 +84,7 @@ TEST_CASE("the key is in no argument, variable, record or log") {
   const Worker worker(folder / "lab");
   const Cluster joined = Cluster::connect(folder / "lab");
   const Cluster owned = probe_cluster();
+  REQUIRE(eventually([&] { return worker.log() == has("joined"); }));
   const std::string secret = folder.read("lab/key").substr(15, 64);
   std::string seen = worker.log() + to_json(worker.record().to_value()) +
                      run({"status", "--json", "--cluster", folder / "lab"}).out;

@@ -3,6 +3,7 @@
 #include "support/modules.hpp"
 
 #include <csignal>
+#include <future>
 
 namespace callsign::test {
 namespace {
@@ -126,6 +127,58 @@ TEST_CASE("SIGTERM drains a worker, and no task spends an attempt") {
   deaf.await_arrival(3);
   deaf.open();
   CHECK(killed.record().attempts == 3);
+}
+
+TEST_CASE("calls that are on their way to a draining worker lose no attempt") {
+  const Lab lab;
+  Worker leaving(lab.path);
+  const Cluster cluster = lab.connect({.wait_for_worker = patience}).options({.retries = 0});
+  cluster.map("probe.add", List(2000, 1));
+  cluster.submit("probe.misalignment", Tensor()).get();
+  // While the worker stands still, the upload can't finish.
+  leaving.process().signal(SIGSTOP);
+  const Future<Value> upload =
+      cluster.submit("probe.misalignment", Tensor::zeros(DType::u8, {100 << 20}));
+  const Future<Value> behind = cluster.submit("probe.add", 1);
+  cluster.workers();
+  leaving.process().signal(SIGTERM);
+  leaving.process().signal(SIGCONT);
+  CHECK(exits_cleanly(leaving));
+  const Worker staying(lab.path);
+  CHECK(error_of(upload) == "no error");
+  CHECK(error_of(behind) == "no error");
+}
+
+TEST_CASE("SIGTERM to every process of a job still lets a task finish, and new calls wait") {
+  const Lab lab;
+  Worker leaving(lab.path);
+  const Cluster cluster = lab.connect({.wait_for_worker = patience}).options({.retries = 0});
+  const Gate gate;
+  const Future<Value> running = cluster.submit("probe.gate", gate.path());
+  ::kill(gate.await_arrival(), SIGTERM);
+  leaving.process().signal(SIGTERM);
+  REQUIRE(eventually([&] { return serving(cluster) == 0; }));
+  auto first_use =
+      std::async(std::launch::async, [&] { return cluster.submit("probe.add", 1).get(); });
+  CHECK(lab.notices.eventually_say(has("probe.add waits up to")));
+  const Worker staying(lab.path);
+  CHECK(first_use.get() == Value(11));
+  gate.open();
+  CHECK(running.record().worker == leaving.record().id);
+}
+
+TEST_CASE("a worker whose output nobody reads keeps serving") {
+  const Lab lab;
+  const os::Pipe unread = os::make_pipe();
+  const os::Process worker(
+      {.arguments = {built("bin/callsign"), "worker", "--module", built("lib/probe.so"), "--listen",
+                     "127.0.0.1", "--cluster", lab.path},
+       .descriptors = {-1, unread.writer.get(), unread.writer.get()}});
+  REQUIRE(eventually([&] { return !ClusterDirectory(lab.path).records().empty(); }));
+  CHECK(lab.connect()
+            .options({.retries = 0})
+            .map("probe.print", Words(10, std::string(mebibyte, '.')))
+            .size() == 10);
 }
 
 TEST_CASE("a drain never runs a task with no retries twice") {

@@ -10,7 +10,11 @@ namespace {
 
 Value as_json(const WorkerInfo& worker) {
   if (!worker.problem.empty()) {
-    return Dict{{"address", worker.address}, {"state", "unreachable"}, {"problem", worker.problem}};
+    return Dict{{"address", worker.address},
+                {"state", "unreachable"},
+                {"id", worker.id},
+                {"pid", worker.pid},
+                {"problem", worker.problem}};
   }
   return Dict{
       {"address", worker.address},     {"state", "serving"},      {"id", worker.id},
@@ -21,7 +25,15 @@ Value as_json(const WorkerInfo& worker) {
 
 Row as_row(const WorkerInfo& worker) {
   if (!worker.problem.empty()) {
-    return {"-", "-", "-", worker.address, "-", "-", "-", "-", "unreachable: " + worker.problem};
+    return {worker.id.empty() ? "-" : worker.id,
+            "-",
+            worker.pid > 0 ? std::to_string(worker.pid) : "-",
+            worker.address,
+            "-",
+            "-",
+            "-",
+            "-",
+            "unreachable: " + worker.problem};
   }
   // This command is a driver too, but not one that the reader wants counted.
   return {worker.id,

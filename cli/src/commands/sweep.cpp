@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 namespace callsign::cli {
 namespace {
@@ -16,6 +17,16 @@ namespace {
 using driver::SweepFile;
 using driver::SweepOutcome;
 using driver::Trial;
+
+std::atomic<bool> interrupted = false;
+
+/// The first Ctrl-C ends the sweep with a report of what was done. A second one ends the program.
+void catch_interrupt() {
+  struct sigaction action {};
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_handler = [](int /*number*/) { interrupted = true; };
+  ::sigaction(SIGINT, &action, nullptr);
+}
 
 const char* origin_name(KernelOrigin origin) {
   constexpr std::array names{"-", "compiled", "disk", "memory"};
@@ -156,6 +167,9 @@ class SweepCommand final : public Command {
     if (failed > 0) {
       say(fmt::format("{} of {} failed", failed, counted(outcome.trials.size(), "trial")));
     }
+    if (interrupted) {
+      std::raise(SIGINT);
+    }
     return failed == outcome.trials.size() ? exit_failed : exit_success;
   }
 
@@ -170,8 +184,10 @@ class SweepCommand final : public Command {
     say(fmt::format("sweeping {}: {} on {}", file.function, counted(file.trial_count(), "trial"),
                     counted(static_cast<std::uint64_t>(serving), "worker")));
     std::uint64_t ended = 0;
+    catch_interrupt();
     return driver::run_sweep(
-        cluster, file, inputs, [&](const Trial& trial, const std::optional<Trial>& best) {
+        cluster, file, inputs, interrupted,
+        [&](const Trial& trial, const std::optional<Trial>& best) {
           const std::string so_far = best && trial.error.empty()
                                          ? fmt::format(" (best {})", cell(best->value.value_or(0)))
                                          : "";

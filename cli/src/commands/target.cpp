@@ -46,7 +46,7 @@ Cluster Target::open() const {
         !local_.compiler.empty()) {
       throw BadOption(
           "--workers, --cpus, --max-calls and --compiler set up private workers, so they need "
-          "--module");
+          "--module; for the CPUs of a call, give --task-cpus");
     }
     return Cluster::connect(name_.empty() ? "default" : name_, {addresses_, key_file_, driver});
   }
@@ -72,7 +72,7 @@ void CallFlags::declare(Flags& flags) {
 
 CallOptions CallFlags::applied_to(CallOptions options) const {
   options.cpus = cpus_ > 0 ? cpus_ : options.cpus;
-  options.retries = retries_;
+  options.retries = retries_ >= 0 ? retries_ : options.retries;
   options.retry_exceptions = retry_exceptions_;
   options.timeout = timeout_ ? std::optional(Seconds(*timeout_)) : std::nullopt;
   options.run_timeout = run_timeout_ ? std::optional(Seconds(*run_timeout_)) : std::nullopt;

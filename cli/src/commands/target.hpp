@@ -36,7 +36,7 @@ class CallFlags {
 
  private:
   int cpus_ = 0;
-  int retries_ = CallOptions().retries;
+  int retries_ = -1;
   bool retry_exceptions_ = false;
   std::optional<double> timeout_;
   std::optional<double> run_timeout_;

@@ -130,7 +130,7 @@ class Cluster {
   /// Unauthorized unless a worker answers. Workers that join later are used too.
   static Cluster connect(const std::string& name = "default", const ConnectOptions& options = {});
 
-  /// The same cluster, with other options for the calls made through it.
+  /// The same cluster, with these options changed for the calls made through it.
   Cluster options(const CallOptions& options) const;
 
   /// Calls a function with arguments by position, then any `keyword(name, value)`. An unknown name

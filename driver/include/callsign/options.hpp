@@ -10,19 +10,20 @@
 
 namespace callsign {
 
+/// An option that is left out stays as it was.
 struct CallOptions {
-  /// Held while the task runs. Also the number of threads that its `parallel_for` uses.
-  int cpus = 1;
-  /// Further attempts after a crash or a lost worker. With 0, the task runs at most once.
-  int retries = 3;
-  /// Whether an exception is worth a retry too.
-  bool retry_exceptions = false;
+  /// Held while the task runs; at first 1. Also the number of threads of its `parallel_for`.
+  std::optional<int> cpus{};
+  /// Further attempts after a crash or a lost worker; at first 3. With 0, it runs at most once.
+  std::optional<int> retries{};
+  /// Whether an exception is worth a retry too; at first not.
+  std::optional<bool> retry_exceptions{};
   /// From `submit` to the result, waiting and retries included.
   std::optional<Seconds> timeout{};
   /// From the start of each attempt.
   std::optional<Seconds> run_timeout{};
-  /// The most private memory that the task's process and its children may hold; 0 for no limit.
-  std::uint64_t memory_bytes = 0;
+  /// How much private memory the task may add to its process and children; 0 for no limit.
+  std::optional<std::uint64_t> memory_bytes{};
 };
 
 struct DriverOptions {

@@ -46,7 +46,7 @@ Cluster Cluster::connect(const std::string& name, const ConnectOptions& options)
 }
 
 Cluster Cluster::options(const CallOptions& options) const {
-  if (options.cpus < 1 || options.retries < 0) {
+  if (options.cpus.value_or(1) < 1 || options.retries.value_or(0) < 0) {
     throw BadOption("cpus must be at least 1, and retries at least 0");
   }
   if (!(options.timeout.value_or(Seconds(1)) > Seconds(0)) ||
@@ -54,7 +54,17 @@ Cluster Cluster::options(const CallOptions& options) const {
     throw BadOption("a timeout must be longer than 0 s; leave it out for none");
   }
   Cluster other = *this;
-  other.options_ = options;
+  const auto take = [&](auto member) {
+    if (options.*member) {
+      other.options_.*member = options.*member;
+    }
+  };
+  take(&CallOptions::cpus);
+  take(&CallOptions::retries);
+  take(&CallOptions::retry_exceptions);
+  take(&CallOptions::timeout);
+  take(&CallOptions::run_timeout);
+  take(&CallOptions::memory_bytes);
   return other;
 }
 

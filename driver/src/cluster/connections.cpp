@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace callsign::driver {
 namespace {
@@ -14,6 +15,19 @@ namespace {
 constexpr std::chrono::milliseconds discovery_interval{500};
 constexpr std::chrono::milliseconds first_backoff{100};
 constexpr std::chrono::seconds longest_backoff{2};
+
+/// A name server may take many seconds, for which the loop must not stand still.
+std::future<std::optional<transport::Address>> look_up(const transport::Address& address) {
+  std::packaged_task<std::optional<transport::Address>()> task(
+      [address] { return address.resolved(); });
+  auto answer = task.get_future();
+  if (address.is_numeric()) {
+    task();
+  } else {
+    std::thread(std::move(task)).detach();
+  }
+  return answer;
+}
 
 void show_load(WorkerInfo& info, const wire::Load& load) {
   info.busy_cpus = static_cast<int>(load.busy_cpus);
@@ -41,28 +55,35 @@ Connections::~Connections() {
 void Connections::discover() {
   since_discovery_ = {};
   unreadable_records_.clear();
-  // Each address, and whether every record of it names another key than ours.
-  std::map<std::string, bool> found;
+  struct Listing {
+    WorkerInfo info;
+    bool key_differs;  ///< In every record of this address.
+  };
+  std::map<std::string, Listing> found;
   for (const std::string& address : source_.addresses) {
-    found[address] = false;
+    found[address] = {{address}, false};
   }
   for (const WorkerRecord& record : source_.directory
                                         ? source_.directory->records(&unreadable_records_)
                                         : std::vector<WorkerRecord>()) {
-    bool& differs = found.try_emplace(record.address, true).first->second;
+    bool& differs = found
+                        .try_emplace(record.address,
+                                     Listing{{record.address, "", record.id, "", record.pid}, true})
+                        .first->second.key_differs;
     differs = differs && record.key_fingerprint != key_fingerprint_;
   }
   for (auto& [address, peer] : peers_) {
     peer.listed = found.contains(address);
   }
   std::erase_if(peers_, [](const auto& entry) {
-    return !entry.second.listed && !entry.second.dialer && !entry.second.touched;
+    return !entry.second.listed && !entry.second.undecided && !entry.second.dialer &&
+           !entry.second.touched;
   });
-  for (const auto& [address, key_differs] : found) {
-    const auto [entry, is_new] =
-        peers_.try_emplace(address, Peer{{address, "it has not answered yet"}});
-    entry->second.key_differs = key_differs;
+  for (const auto& [address, listing] : found) {
+    const auto [entry, is_new] = peers_.try_emplace(address, Peer{listing.info});
+    entry->second.key_differs = listing.key_differs;
     if (is_new) {
+      entry->second.info.problem = "it has not answered yet";
       ++census_.undecided;
       dial(entry->second);
     }
@@ -74,9 +95,18 @@ void Connections::dial(Peer& peer) {
     if (peer.key_differs) {
       throw Unauthorized("it was started with another key than this driver has");
     }
+    if (!peer.lookup.valid()) {
+      peer.lookup = look_up(transport::Address::parse(peer.info.address));
+    }
+    if (peer.lookup.wait_for(Duration(0)) != std::future_status::ready) {
+      return;  // The next tick looks again.
+    }
+    const std::optional<transport::Address> address = peer.lookup.get();
+    if (!address) {
+      throw Unreachable("its host name is unknown");
+    }
     peer.dialer = std::make_unique<transport::Dialer>(
-        network_, transport::Address::parse(peer.info.address),
-        [this, &peer](auto frame, auto chunk) { receive(peer, frame, chunk); },
+        network_, *address, [this, &peer](auto frame, auto chunk) { receive(peer, frame, chunk); },
         [this, &peer](auto how) { on_hang_up(peer, how); });
     peer.channel.emplace(wire::Channel::Storage::private_memory, os::physical_memory_bytes());
     peer.channel->send(wire::Hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name())});
@@ -104,7 +134,10 @@ void Connections::receive(Peer& peer, transport::ByteSpan frame, transport::Byte
 
 void Connections::handle(Peer& peer, wire::Message&& message) {
   if (const auto* goodbye = std::get_if<wire::Goodbye>(&message)) {
-    detail::raise(goodbye->kind, goodbye->reason);
+    end(peer, goodbye->kind, goodbye->reason, goodbye->drained);
+  }
+  if (peer.ended) {
+    return;
   }
   if (!peer.worker) {
     welcome(peer, message);
@@ -112,6 +145,9 @@ void Connections::handle(Peer& peer, wire::Message&& message) {
   }
   if (const auto* load = std::get_if<wire::Load>(&message)) {
     show_load(peer.info, *load);
+  } else if (std::holds_alternative<wire::Draining>(message) && peer.info.problem.empty()) {
+    peer.info.problem = "it is stopping";
+    --census_.joined;
   }
   listener_.received(*peer.worker, std::move(message));
 }
@@ -162,15 +198,16 @@ void Connections::on_hang_up(Peer& peer, transport::Dialer::End how) {
   }
 }
 
-void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason) {
+void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason, bool drained) {
   if (std::exchange(peer.ended, true)) {
     return;
   }
   if (peer.channel) {
     peer.channel->close({kind, reason}, sink_for(peer));
   }
+  census_.joined -= peer.info.problem.empty() ? 1 : 0;
   peer.problem = kind;
-  peer.info.problem = reason;
+  peer.info.problem = reason.empty() ? "it said goodbye" : reason;
   peer.backoff = std::clamp<Duration>(2 * peer.backoff, first_backoff, longest_backoff);
   peer.until_retry = peer.backoff;
   touch(peer);
@@ -178,8 +215,7 @@ void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason) {
   if (const std::optional<WorkerId> worker = std::exchange(peer.worker, std::nullopt)) {
     joined_.erase(*worker);
     joined_ids_.erase(*peer.id);
-    --census_.joined;
-    listener_.lost(*worker, reason);
+    listener_.lost(*worker, reason, drained);
   }
 }
 
@@ -232,7 +268,8 @@ void Connections::tick() {
   for (auto& [address, peer] : peers_) {
     if (peer.channel && peer.channel->tick(sink_for(peer)) > worker_timeout_) {
       end(peer, ErrorKind::unreachable, "it was silent for " + describe_duration(worker_timeout_));
-    } else if (!peer.channel && peer.listed && (peer.until_retry -= bounds::tick) <= Duration(0)) {
+    } else if (!peer.channel && (peer.listed || peer.undecided) &&
+               (peer.until_retry -= bounds::tick) <= Duration(0)) {
       dial(peer);
     }
   }
@@ -248,22 +285,32 @@ std::vector<WorkerInfo> Connections::workers() const {
   return workers;
 }
 
+std::string Connections::describe_absent() const {
+  std::string lines;
+  for (const WorkerInfo& worker : workers()) {
+    lines +=
+        worker.problem.empty() ? "" : fmt::format("\n  {}: {}", worker.address, worker.problem);
+  }
+  for (const std::string& problem : unreadable_records_) {
+    lines += "\n  " + problem;
+  }
+  return abridge(lines, 4 * kibibyte);
+}
+
 void Connections::explain_absence() const {
   const std::string cluster =
       source_.directory ? " of the cluster in " + source_.directory->path().string() : "";
-  std::string reasons;
-  ErrorKind kind = ErrorKind::unreachable;
-  for (const auto& [address, peer] : peers_) {
-    reasons += fmt::format("\n  {}: {}", address, peer.info.problem);
-    kind = peer.problem == ErrorKind::unauthorized ? peer.problem : kind;
+  const std::string reasons = describe_absent();
+  if (reasons.empty()) {
+    throw Unreachable(
+        fmt::format("there is no worker{}; {}", cluster,
+                    source_.directory ? source_.directory->how_to_start() : "name one"));
   }
-  for (const std::string& problem : unreadable_records_) {
-    reasons += "\n  " + problem;
-  }
-  detail::raise(
-      kind, reasons.empty()
-                ? fmt::format("there is no worker{}; start some with `callsign up`", cluster)
-                : abridge(fmt::format("no worker{} answers:{}", cluster, reasons), 4 * kibibyte));
+  const bool refused = std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) {
+    return entry.second.problem == ErrorKind::unauthorized;
+  });
+  detail::raise(refused ? ErrorKind::unauthorized : ErrorKind::unreachable,
+                fmt::format("no worker{} answers:{}", cluster, reasons));
 }
 
 }  // namespace callsign::driver

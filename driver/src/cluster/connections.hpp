@@ -5,6 +5,8 @@
 #include "transport/sockets.hpp"
 #include "wire/channel.hpp"
 
+#include <future>
+
 namespace callsign::driver {
 
 /// Where a driver's workers are: at fixed addresses, or wherever a directory's records say.
@@ -23,10 +25,11 @@ class Connections {
     /// These two may throw an Error, which ends the connection.
     virtual void joined(WorkerId worker, const wire::Welcome& welcome) = 0;
     virtual void received(WorkerId worker, wire::Message&& message) = 0;
-    virtual void lost(WorkerId worker, const std::string& reason) = 0;
+    virtual void lost(WorkerId worker, const std::string& reason, bool drained) = 0;
   };
 
   struct Census {
+    /// Not counting those that drain.
     std::size_t joined = 0;
     /// Workers that have neither answered nor failed to, since they were found.
     std::size_t undecided = 0;
@@ -55,6 +58,8 @@ class Connections {
     return joined_.at(worker)->id;
   }
   std::vector<WorkerInfo> workers() const;
+  /// A line, after a line break, for each worker that can't be used.
+  std::string describe_absent() const;
   /// Throws Unauthorized or Unreachable, with each worker's reason.
   [[noreturn]] void explain_absence() const;
 
@@ -68,6 +73,7 @@ class Connections {
     Duration backoff{0};
     Duration until_retry{0};
 
+    std::future<std::optional<transport::Address>> lookup{};
     std::unique_ptr<transport::Dialer> dialer{};
     std::optional<wire::Channel> channel{};
     std::optional<WorkerId> worker{};
@@ -81,7 +87,7 @@ class Connections {
   void handle(Peer& peer, wire::Message&& message);
   void welcome(Peer& peer, const wire::Message& message);
   void on_hang_up(Peer& peer, transport::Dialer::End how);
-  void end(Peer& peer, ErrorKind kind, const std::string& reason);
+  void end(Peer& peer, ErrorKind kind, const std::string& reason, bool drained = false);
   void decide(Peer& peer);
   void touch(Peer& peer);
   static wire::Channel::Sink sink_for(Peer& peer);

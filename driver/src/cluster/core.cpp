@@ -151,7 +151,13 @@ const PinnedFunction& Core::pin(std::string_view name) {
     if (scheduler_.roster().empty()) {
       throw Unreachable(fmt::format("no worker can take {}: they are all stopping", name));
     }
-    return &scheduler_.pin(name);
+    try {
+      return &scheduler_.pin(name);
+    } catch (const UnknownFunction& error) {
+      const std::string absent = connections_->describe_absent();
+      throw UnknownFunction(error.what() +
+                            (absent.empty() ? "" : "\nbut not every worker answers:" + absent));
+    }
   });
   const std::lock_guard lock(pins_mutex_);
   pins_.emplace(name, function);
@@ -162,8 +168,12 @@ AnyFuture Core::submit(const PinnedFunction& function, wire::Payload arguments,
                        const CallOptions& options) {
   const wire::TaskId id{++tasks_made_};
   auto state = std::make_shared<AnyFuture::State>(services_, id);
-  driver::TaskRequest request{
-      id, &function, std::move(arguments), options, options.timeout ? Clock::now() : Time(), state};
+  driver::TaskRequest request{id,
+                              &function,
+                              std::move(arguments),
+                              driver::TaskOptions::from(options),
+                              options.timeout ? Clock::now() : Time(),
+                              state};
   std::unique_lock lock(mutex_);
   require_open();
   inbox_.push_back(std::move(request));
@@ -211,7 +221,8 @@ void Core::close() {
       census_changed_.notify_all();
       loop_.post([this] {
         take_inbox();
-        scheduler().abandon_all("the cluster was closed");
+        scheduler().abandon_all(
+            "the cluster was closed, or its last Cluster or Function was destroyed");
         stopped_ = true;
       });
     }
@@ -253,8 +264,8 @@ void Core::received(driver::WorkerId worker, wire::Message&& message) {
   scheduler().receive(worker, std::move(message));
 }
 
-void Core::lost(driver::WorkerId worker, const std::string& reason) {
-  scheduler().worker_lost(worker, reason);
+void Core::lost(driver::WorkerId worker, const std::string& reason, bool drained) {
+  scheduler().worker_lost(worker, reason, drained);
 }
 
 }  // namespace callsign::detail

@@ -55,7 +55,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void notice(const std::string& text) override;
   void joined(driver::WorkerId worker, const wire::Welcome& welcome) override;
   void received(driver::WorkerId worker, wire::Message&& message) override;
-  void lost(driver::WorkerId worker, const std::string& reason) override;
+  void lost(driver::WorkerId worker, const std::string& reason, bool drained) override;
 
   DriverOptions options_;
   std::vector<driver::LocalWorker> owned_;

@@ -11,7 +11,7 @@ namespace callsign::driver {
 namespace {
 
 /// The one place that says which errors another attempt might avoid.
-bool worth_retrying(ErrorKind kind, const CallOptions& options) {
+bool worth_retrying(ErrorKind kind, const TaskOptions& options) {
   return kind == ErrorKind::task_crashed || kind == ErrorKind::worker_lost ||
          (kind == ErrorKind::task_failed && options.retry_exceptions);
 }
@@ -27,6 +27,16 @@ Duration to_duration(Seconds seconds) {
   constexpr Seconds longest = std::chrono::years(50);
   return seconds > Seconds(0) ? std::chrono::ceil<Duration>(std::min(seconds, longest))
                               : Duration(0);
+}
+
+TaskOptions TaskOptions::from(const CallOptions& given) {
+  const TaskOptions usual;
+  return {given.cpus.value_or(usual.cpus),
+          given.retries.value_or(usual.retries),
+          given.retry_exceptions.value_or(usual.retry_exceptions),
+          given.timeout,
+          given.run_timeout,
+          given.memory_bytes.value_or(usual.memory_bytes)};
 }
 
 Scheduler::Scheduler(const DriverOptions& options, Effects& effects)
@@ -57,19 +67,23 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   }
 }
 
-void Scheduler::worker_lost(WorkerId id, const std::string& reason) {
+void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained) {
   Worker& worker = workers_.at(id);
-  const bool drained = worker.pool == nullptr && worker.tasks.empty();
-  effects_.notice(drained ? fmt::format("worker {} has stopped: {}", worker.name, reason)
-                          : fmt::format("lost worker {} with {}: {}", worker.name,
-                                        counted(worker.tasks.size(), "task"), reason));
+  last_loss_ = drained ? fmt::format("worker {} has stopped: {}", worker.name, reason)
+                       : fmt::format("lost worker {} with {}: {}", worker.name,
+                                     counted(worker.tasks.size(), "task"), reason);
+  effects_.notice(last_loss_);
   leave_pool(worker);
   // Newest first, since each goes to the front of its lane.
   while (!worker.tasks.empty()) {
     const auto task = std::prev(worker.tasks.end());
-    retry_or_fail(task, ErrorKind::worker_lost,
-                  fmt::format("{} lost its worker, {}: {}", task->lane->function->signature.name,
-                              worker.name, reason));
+    if (drained) {
+      requeue(task);
+    } else {
+      retry_or_fail(task, ErrorKind::worker_lost,
+                    fmt::format("{} lost its worker, {}: {}", task->lane->function->signature.name,
+                                worker.name, reason));
+    }
   }
   workers_.erase(id);
 }
@@ -105,11 +119,7 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
   Worker& worker = workers_.at(id);
   if (auto* result = std::get_if<wire::Result>(&message)) {
     if (const auto task = find(worker, result->attempt)) {
-      (*task)->lane->estimate.observe(result->run.time);
-      if (settle(**task)) {
-        effects_.succeed((*task)->request.receipt, id, std::move(*result));
-      }
-      forget(*task);
+      on_result(*task, std::move(*result));
     }
   } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
     if (const auto task = find(worker, failure->attempt)) {
@@ -126,8 +136,7 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
     }
   } else if (auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
     if (const auto task = find(worker, checkpoint->attempt)) {
-      (*task)->checkpoint = std::move(checkpoint->value);
-      effects_.send(id, wire::Held{checkpoint->attempt});
+      on_checkpoint(*task, std::move(*checkpoint));
     }
   } else if (const auto* load = std::get_if<wire::Load>(&message)) {
     worker.others_cpus = load->others_cpus;
@@ -146,6 +155,31 @@ std::optional<Scheduler::Tasks::iterator> Scheduler::find(const Worker& worker,
   const bool current = entry != tasks_.end() && entry->second->worker == &worker &&
                        entry->second->attempt == attempt.number;
   return current ? std::optional(entry->second) : std::nullopt;
+}
+
+void Scheduler::on_result(Tasks::iterator task, wire::Result&& result) {
+  task->lane->estimate.observe(result.run.time);
+  if (result.value.empty()) {
+    fail(task, ErrorKind::limit_exceeded,
+         fmt::format("the result of {} is more than the driver's memory can hold",
+                     task->lane->function->signature.name));
+    return;
+  }
+  if (settle(*task)) {
+    effects_.succeed(task->request.receipt, task->worker->id, std::move(result));
+  }
+  forget(task);
+}
+
+void Scheduler::on_checkpoint(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
+  if (checkpoint.value.empty()) {
+    give_up(task, ErrorKind::limit_exceeded,
+            fmt::format("a checkpoint of {} is more than the driver's memory can hold",
+                        task->lane->function->signature.name));
+    return;
+  }
+  task->checkpoint = std::move(checkpoint.value);
+  effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
 }
 
 void Scheduler::on_failure(Tasks::iterator task, const wire::Failure& failure) {
@@ -258,7 +292,10 @@ void Scheduler::expire_unserved(Lane& lane) {
   while (!lane.queue.empty() &&
          now_ - std::max(lane.queue.front().queued_at, lane.unserved_since) >= wait_for_worker_) {
     fail(lane.queue.begin(), obstacle.kind,
-         fmt::format("{} waited {} for a worker: {}", name, wait, obstacle.reason));
+         fmt::format("{} waited {} for a worker: {}{}", name, wait, obstacle.reason,
+                     obstacle.kind == ErrorKind::unreachable && !last_loss_.empty()
+                         ? "\n  " + last_loss_
+                         : ""));
   }
 }
 

@@ -17,11 +17,23 @@ enum class WorkerId : std::uint64_t {};
 /// What the scheduler hands back with a task's outcome, so that its owner needs no table.
 using Receipt = std::shared_ptr<void>;
 
+/// CallOptions, with the defaults filled in.
+struct TaskOptions {
+  static TaskOptions from(const CallOptions& given);
+
+  int cpus = 1;
+  int retries = 3;
+  bool retry_exceptions = false;
+  std::optional<Seconds> timeout{};
+  std::optional<Seconds> run_timeout{};
+  std::uint64_t memory_bytes = 0;
+};
+
 struct TaskRequest {
   wire::TaskId id{};
   const PinnedFunction* function = nullptr;
   wire::Payload arguments;
-  CallOptions options;
+  TaskOptions options;
   Time submitted_at{};
   Receipt receipt;
 };
@@ -49,7 +61,8 @@ class Scheduler {
 
   /// Throws BadMessage for a bad greeting.
   void worker_joined(WorkerId id, const wire::Welcome& welcome);
-  void worker_lost(WorkerId id, const std::string& reason);
+  /// `drained` says that none of the tasks that it has not answered was started.
+  void worker_lost(WorkerId id, const std::string& reason, bool drained);
   /// Throws BadMessage if the worker breaks the protocol.
   void receive(WorkerId id, wire::Message&& message);
 
@@ -151,6 +164,8 @@ class Scheduler {
   void rerank(Worker& worker);
 
   std::optional<Tasks::iterator> find(const Worker& worker, const wire::Attempt& attempt);
+  void on_result(Tasks::iterator task, wire::Result&& result);
+  void on_checkpoint(Tasks::iterator task, wire::Checkpoint&& checkpoint);
   void on_failure(Tasks::iterator task, const wire::Failure& failure);
   void on_returned(Tasks::iterator task, bool started);
   void retry_or_fail(Tasks::iterator task, ErrorKind kind, const std::string& message);
@@ -174,6 +189,7 @@ class Scheduler {
   Effects& effects_;
   Roster roster_;
   Time now_{};
+  std::string last_loss_;
 
   std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;

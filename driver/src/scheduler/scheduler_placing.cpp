@@ -111,7 +111,7 @@ bool Scheduler::place_next(Lane& lane) {
 void Scheduler::send(Lane& lane, Worker& worker, std::uint32_t function) {
   worker.tasks.splice(worker.tasks.end(), lane.queue, lane.queue.begin());
   Task& task = worker.tasks.back();
-  const CallOptions& options = task.request.options;
+  const TaskOptions& options = task.request.options;
   const auto run_timeout = std::chrono::ceil<std::chrono::milliseconds>(
       to_duration(options.run_timeout.value_or(Seconds())));
   wire::Call call{{task.request.id, task.attempt},

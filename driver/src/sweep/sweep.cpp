@@ -44,6 +44,13 @@ class Binder {
 
   /// Tries each listed value, and the ends of each range, before any trial starts.
   void check_all() const {
+    const std::vector<std::string>& fields = signature_.result.fields;
+    if (file_.metric && !fields.empty() &&
+        std::count(fields.begin(), fields.end(), file_.metric->name) == 0) {
+      throw SignatureMismatch(fmt::format("{}{} returns no metric {}, only: {}",
+                                          file_.place(file_.metric->line), signature_.name,
+                                          file_.metric->name, join(fields)));
+    }
     for (const Axis& axis : file_.grid.axes()) {
       if (inputs_.find(axis.path.front()) != nullptr) {
         throw BadFile(file_.place(axis.line) + axis.path.front() +
@@ -167,6 +174,7 @@ Dict load_inputs(const SweepFile& file) {
 
 SweepOutcome run_sweep(
     const Cluster& cluster, const SweepFile& file, const Dict& inputs,
+    const std::atomic<bool>& interrupted,
     const std::function<void(const Trial&, const std::optional<Trial>&)>& on_trial) {
   const Binder binder(file, detail::Core::of(cluster).pin(file.function).signature, inputs);
   binder.check_all();
@@ -184,7 +192,7 @@ SweepOutcome run_sweep(
   const auto wants_more = [&] {
     const bool reached = outcome.best && file.metric->target &&
                          !file.metric->is_better(*file.metric->target, *outcome.best->value);
-    return !reached && outcome.trials.size() < file.trial_count();
+    return !reached && !interrupted && outcome.trials.size() < file.trial_count();
   };
   std::size_t limit = 0;
   Time counted_at{};
@@ -192,6 +200,9 @@ SweepOutcome run_sweep(
     if (Clock::now() - counted_at >= recount_interval) {
       limit = trials_in_flight(cluster);
       counted_at = Clock::now();
+    }
+    for (auto trial = running.begin(); interrupted && trial != running.end(); ++trial) {
+      trial->second.cancel();
     }
     if (wants_more() && running.size() < limit) {
       const std::size_t number = outcome.trials.size();

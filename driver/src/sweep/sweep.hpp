@@ -4,6 +4,8 @@
 
 #include <callsign/cluster.hpp>
 
+#include <atomic>
+
 namespace callsign::driver {
 
 struct Trial {
@@ -26,9 +28,11 @@ struct SweepOutcome {
 Dict load_inputs(const SweepFile& file);
 
 /// Checks every parameter against the function's signature, then runs the trials. `on_trial` hears
-/// of each as it ends, with the best so far.
+/// of each as it ends, with the best so far. Once `interrupted` is set, the running trials are
+/// cancelled and no more start.
 SweepOutcome run_sweep(
     const Cluster& cluster, const SweepFile& file, const Dict& inputs,
+    const std::atomic<bool>& interrupted,
     const std::function<void(const Trial& trial, const std::optional<Trial>& best)>& on_trial);
 
 }  // namespace callsign::driver

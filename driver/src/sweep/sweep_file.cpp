@@ -46,7 +46,10 @@ class Reader {
       }
     }
     allow_only(root, keys);
-    choice(required(root, "method"), {"grid"});
+    if (root.find("method") == nullptr) {
+      refuse(root, "the file has no method; add `method: grid`");
+    }
+    choice(*root.find("method"), {"grid"});
     read_settings(root);
     read_parameters(required(root, "parameters"), {});
     return std::move(file_);
@@ -134,7 +137,8 @@ class Reader {
       file_.metric = Metric{
           scalar<std::string>(required(*metric, "name"), "a word"),
           goal != nullptr && choice(*goal, {"minimize", "maximize"}) == "maximize",
-          target != nullptr ? std::optional(scalar<double>(*target, "a number")) : std::nullopt};
+          target != nullptr ? std::optional(scalar<double>(*target, "a number")) : std::nullopt,
+          metric->line};
     }
   }
 

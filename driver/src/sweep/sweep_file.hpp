@@ -14,6 +14,7 @@ struct Metric {
   std::string name;
   bool maximize = false;
   std::optional<double> target;
+  int line = 0;
 
   bool is_better(double value, double other) const {
     return maximize ? value > other : value < other;

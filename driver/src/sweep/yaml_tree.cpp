@@ -88,8 +88,7 @@ class Converter {
     for (const auto& entry : node) {
       const std::string& key = entry.first.Scalar();
       if (!entry.first.IsScalar()) {
-        throw YAML::Exception(entry.first.Mark(),
-                              "a key must be a word or a quoted text");
+        throw YAML::Exception(entry.first.Mark(), "a key must be a word or a quoted text");
       }
       if (!keys.insert(key).second) {
         throw YAML::Exception(entry.first.Mark(), "the key " + key + " appears twice");
@@ -133,7 +132,9 @@ YamlNode read_yaml(const std::filesystem::path& path) {
     return Converter().convert(YAML::Load(text), 0);
   } catch (const YAML::Exception& error) {
     throw BadFile(fmt::format("{}:{}: {}", path.string(), std::max(error.mark.line, 0) + 1,
-                              mend_utf8(error.msg)));
+                              error.msg == YAML::ErrorMsg::UNKNOWN_TOKEN
+                                  ? "a value that starts with a sign such as @ must be in quotes"
+                                  : mend_utf8(error.msg)));
   }
 }
 

@@ -35,7 +35,10 @@ struct Value {
     bytes,
     tensor,
     list,
-    tuple, dict, big_integer };
+    tuple,
+    dict,
+    big_integer
+  };
 
   Kind kind;
   std::uint64_t size;  ///< Of `bytes` or `items`. A dict's items are key, value, key, value...

@@ -71,6 +71,9 @@ class Registry {
   /// parameter of the signature. Types that disagree with the signature fail when the module loads.
   template <class Function>
   void add(const char* signature, Function function) {
+    static_assert(
+        requires { detail::caller_for(function); },
+        "the function's parameter types must be fixed: no auto, overloads or templates");
     using Caller = decltype(detail::caller_for(function));
     // Modules are never unloaded, so neither is the callable.
     declare({signature, &Caller::template invoke<Function>, new Function(std::move(function)),
@@ -106,7 +109,7 @@ inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
 // The worker appends the exports. As a template, the body costs a kernel's compile nothing.
 #define CALLSIGN_MODULE(registry)   \
   template <class CallsignRegistry> \
-  static void callsign_declare([[maybe_unused]] CallsignRegistry& registry)
+  static void callsign_declare([[maybe_unused]] CallsignRegistry&(registry))
 #else
 #define CALLSIGN_MODULE(registry)                                                      \
   static void callsign_declare(::callsign::Registry&);                                 \
@@ -116,5 +119,5 @@ inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
       const ::callsign::abi::Host* host) {                                             \
     ::callsign::detail::enter_module(host, callsign_declare);                          \
   }                                                                                    \
-  static void callsign_declare([[maybe_unused]] ::callsign::Registry& registry)
+  static void callsign_declare([[maybe_unused]] ::callsign::Registry&(registry))
 #endif

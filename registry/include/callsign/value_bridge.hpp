@@ -37,8 +37,8 @@ inline Value from_abi(const abi::Value& value) {
       return value.size == 0 ? Value(value.integer)
                              : Value(static_cast<std::uint64_t>(value.integer));
     case Kind::big_integer:
- return BigInt(std::string(value.bytes, value.size));
- case Kind::real:
+      return BigInt(std::string(value.bytes, value.size));
+    case Kind::real:
       return value.real;
     case Kind::str:
       return std::string(value.bytes, value.size);

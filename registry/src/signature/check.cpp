@@ -65,9 +65,9 @@ class Checker {
     }
     const Index earlier = bindings_.get(parameter.variable);
     const bool is_dtype = parameter.type.kind == Kind::dtype;
-    if (is_dtype
-            ? !bind_dtype(parameter.variable, value.as<DType>())
-            : detail::fit_number<Index>(value).value_or(-1) < 0 || !bindings_.bind(parameter.variable, value.as<Index>())) {
+    if (is_dtype ? !bind_dtype(parameter.variable, value.as<DType>())
+                 : detail::fit_number<Index>(value).value_or(-1) < 0 ||
+                       !bindings_.bind(parameter.variable, value.as<Index>())) {
       const std::string wanted = is_dtype ? "one of the dtypes that it is constrained to"
                                           : "a size, which can't be negative";
       throw Mismatch{
@@ -234,6 +234,9 @@ class Checker {
   }
 
   static std::string advice(const Value& value, const Type& type) {
+    if (type.kind == Kind::dtype) {
+      return "\n  the dtypes are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, c64 and c128";
+    }
     const auto* tensor = value.get_if<Tensor>();
     const bool other_dtype = tensor != nullptr && type.kind == Kind::tensor && type.dtype &&
                              type.dtype != tensor->dtype();

@@ -30,25 +30,21 @@ std::optional<Value> loose_number(std::string_view text) {
   return parsed.ptr == end && parsed.ec == std::errc() ? std::optional<Value>(real) : std::nullopt;
 }
 
-Value special_float(Value value) {
+Value special_float(const Value& value) {
   const bool special =
       value == Value("NaN") || value == Value("Infinity") || value == Value("-Infinity");
   return special ? loose_number(value.as<std::string>()).value_or(value) : value;
 }
 
-const Type& without_optional(const Type& type) {
-  return type.kind == Kind::optional ? type.items[0] : type;
-}
-
 class Converter {
  public:
-  Converter(const Signature& signature, const Parameter& parameter)
-      : signature_(signature), parameter_(parameter) {}
+  Converter(const Signature& signature, const Parameter& parameter, const Bindings& bindings)
+      : signature_(signature), parameter_(parameter), bindings_(bindings) {}
 
   Value convert(Value value, const Type& declared) const {
     const Type& type = without_optional(declared);
     if (type.kind == Kind::scalar) {
-      return special_float(std::move(value));
+      return special_float(value);
     }
     if (type.kind == Kind::tensor && (value.items() != nullptr || fit_scalar(value, DType::f64) ||
                                       value.kind() == Value::Kind::boolean)) {
@@ -125,7 +121,7 @@ class Converter {
              std::all_of(elements.begin(), elements.end(),
                          [&](const Value& element) { return element.kind() == kind; });
     };
-    const std::vector<DType> allowed = possible_dtypes(signature_, {}, type);
+    const std::vector<DType> allowed = possible_dtypes(signature_, bindings_, type);
     std::vector<DType> candidates{all_are(Value::Kind::boolean)
                                       ? DType::boolean
                                       : (all_are(Value::Kind::integer) ? DType::i64 : DType::f64),
@@ -175,16 +171,18 @@ class Converter {
 
   const Signature& signature_;
   const Parameter& parameter_;
+  const Bindings& bindings_;
 };
 
 }  // namespace
 
-Value value_from_json(const Signature& signature, const Parameter& parameter, Value json) {
-  return Converter(signature, parameter).convert(std::move(json), parameter.type);
+Value value_from_json(const Signature& signature, const Parameter& parameter, Value json,
+                      const Bindings& bindings) {
+  return Converter(signature, parameter, bindings).convert(std::move(json), parameter.type);
 }
 
 Value value_from_text(const Signature& signature, const Parameter& parameter,
-                      const std::string& text) {
+                      const std::string& text, const Bindings& bindings) {
   const Type& type = without_optional(parameter.type);
   if (parameter.type.kind == Kind::optional && text == "null") {
     return {};
@@ -203,7 +201,14 @@ Value value_from_text(const Signature& signature, const Parameter& parameter,
     const bool is_true = text == "True" || text == "TRUE";
     value = is_true || text == "False" || text == "FALSE" ? Value(is_true) : loose_number(text);
   }
-  return value_from_json(signature, parameter, value.value_or(text));
+  return value_from_json(signature, parameter, value.value_or(text), bindings);
+}
+
+void bind_dtype_of(const Parameter& parameter, const Value& value, Bindings& bindings) {
+  const VariableIndex variable = without_optional(parameter.type).variable;
+  if (const auto* tensor = value.get_if<Tensor>(); tensor != nullptr && variable != no_variable) {
+    bindings.bind(variable, static_cast<Index>(tensor->dtype()));
+  }
 }
 
 }  // namespace callsign

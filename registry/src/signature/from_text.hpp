@@ -2,16 +2,20 @@
 // can't convert they leave as it is, for check_arguments to refuse.
 #pragma once
 
-#include "signature/signature.hpp"
+#include "signature/check.hpp"
 
 namespace callsign {
 
 /// Turns JSON's arrays into tensors, its keys into ints, and "NaN" and "Infinity" into floats,
 /// wherever the parameter wants them. Throws SignatureMismatch for an array that is no such tensor.
-Value value_from_json(const Signature& signature, const Parameter& parameter, Value json);
+Value value_from_json(const Signature& signature, const Parameter& parameter, Value json,
+                      const Bindings& bindings = {});
 
 /// Reads JSON, or else a bare word. For a str parameter, 12 is a word too.
 Value value_from_text(const Signature& signature, const Parameter& parameter,
-                      const std::string& text);
+                      const std::string& text, const Bindings& bindings = {});
+
+/// Lets a tensor that has a dtype of its own decide that of the arrays which share its variable.
+void bind_dtype_of(const Parameter& parameter, const Value& value, Bindings& bindings);
 
 }  // namespace callsign

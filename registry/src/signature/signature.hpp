@@ -88,6 +88,10 @@ struct Signature {
   std::string fingerprint() const;
 };
 
+inline const Type& without_optional(const Type& type) {
+  return type.kind == Type::Kind::optional ? type.items[0] : type;
+}
+
 std::string type_text(const Type& type);
 
 /// Throws SignatureMismatch, pointing at the place.

@@ -20,11 +20,13 @@ struct SaveOptions {
 };
 
 /// Writes .npy or .npz if the name ends so, and otherwise safetensors, which holds any value.
-/// Whatever happens, `path` is afterwards the whole of its old contents or of the new. Throws BadFile.
+/// Whatever happens, `path` is afterwards the whole of its old contents or of the new. Throws
+/// BadFile.
 void save(const std::filesystem::path& path, const Value& value, const SaveOptions& options = {});
 
 struct LoadOptions {
-  /// The structure that the value must have. If it doesn't, StructureMismatch lists each difference.
+  /// The structure that the value must have. If it doesn't, StructureMismatch lists each
+  /// difference.
   std::optional<Value> like{};
   /// Read only this part, such as "params/dense/kernel", and leave the rest of the file untouched.
   std::optional<std::string> entry{};
@@ -32,7 +34,8 @@ struct LoadOptions {
   bool verify = true;
 };
 
-/// Reads safetensors, .npy (a tensor) or .npz (a dict), whatever the file is called. Throws BadFile.
+/// Reads safetensors, .npy (a tensor) or .npz (a dict), whatever the file is called. Throws
+/// BadFile.
 Value load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 struct Difference {

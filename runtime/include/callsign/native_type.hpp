@@ -35,7 +35,11 @@ struct NativeType {
 
 /// Specialised, with a member `type`, for each C++ type that can be an argument or a result.
 template <class T>
-struct Native;
+struct Native {
+  static_assert(sizeof(T) == 0,
+                "this C++ type can't be an argument or a result; for strings, containers, Tensor "
+                "and Value, a module must include <callsign/module.hpp>");
+};
 
 template <NativeType::Kind Kind, class... Items>
 struct NativeOf {

@@ -32,8 +32,10 @@ class BigInt {
  public:
   /// Throws NotData unless `decimal` is digits, perhaps after a minus, with no leading zero.
   explicit BigInt(std::string decimal) : decimal_(std::move(decimal)) {
-    const std::string_view digits = std::string_view(decimal_).substr(decimal_.starts_with('-') ? 1 : 0);
-    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos || (digits[0] == '0' && decimal_ != "0")) {
+    const std::string_view digits =
+        std::string_view(decimal_).substr(decimal_.starts_with('-') ? 1 : 0);
+    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos ||
+        (digits[0] == '0' && decimal_ != "0")) {
       throw NotData("'" + decimal_.substr(0, 40) + "' is not an integer in decimal");
     }
   }
@@ -44,7 +46,9 @@ class BigInt {
   template <detail::Integer T>
   std::optional<T> narrow() const {
     T number = 0;
-    const bool fits = std::from_chars(decimal_.data(), decimal_.data() + decimal_.size(), number).ec == std::errc();
+    const bool fits =
+        std::from_chars(decimal_.data(), decimal_.data() + decimal_.size(), number).ec ==
+        std::errc();
     return fits ? std::optional<T>(number) : std::nullopt;
   }
 
@@ -94,7 +98,10 @@ class Value {
     bytes,
     tensor,
     list,
-    tuple, dict, big_integer };
+    tuple,
+    dict,
+    big_integer
+  };
 
   Value() = default;
 
@@ -104,10 +111,10 @@ class Value {
       held_ = number;
     } else if constexpr (detail::Integer<T>) {
       if (std::in_range<std::int64_t>(number)) {
- held_ = static_cast<std::int64_t>(number);
- } else {
- held_ = BigInt(std::to_string(number));
- }
+        held_ = static_cast<std::int64_t>(number);
+      } else {
+        held_ = BigInt(std::to_string(number));
+      }
     } else {
       held_ = static_cast<double>(number);
     }
@@ -168,8 +175,17 @@ class Value {
 
   /// The type, as a signature writes it.
   std::string describe() const {
-    constexpr const char* names[] = {"none",  "bool", "int",  "float", "str",
-                                     "bytes", "",     "list", "tuple", "dict", "an int past 64 bits"};
+    constexpr const char* names[] = {"none",
+                                     "bool",
+                                     "int",
+                                     "float",
+                                     "str",
+                                     "bytes",
+                                     "",
+                                     "list",
+                                     "tuple",
+                                     "dict",
+                                     "an int past 64 bits"};
     const auto* tensor = get_if<Tensor>();
     return tensor != nullptr ? tensor->describe() : names[held_.index()];
   }
@@ -177,7 +193,9 @@ class Value {
   friend bool operator==(const Value& a, const Value& b);
 
  private:
-  std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple, Dict, BigInt> held_;
+  std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple,
+               Dict, BigInt>
+      held_;
 };
 
 namespace detail {

@@ -76,6 +76,11 @@ fs::path ClusterDirectory::record_path(const std::string& worker) const {
   return path_ / "workers" / (worker + ".json");
 }
 
+std::string ClusterDirectory::how_to_start() const {
+  return fmt::format("start workers with `callsign up{} --module FILE --local N`",
+                     name_ == "default" ? "" : " --cluster " + name_);
+}
+
 void ClusterDirectory::create() const {
   for (const fs::path& directory : {path_, path_ / "workers", path_ / "logs"}) {
     if (!os::make_private_directory(directory)) {
@@ -92,8 +97,8 @@ void ClusterDirectory::create() const {
 transport::ClusterKey ClusterDirectory::key() const {
   std::error_code error;
   if (!fs::exists(path_, error) && !error) {
-    throw Unreachable(fmt::format("there is no cluster '{}' in {}; start one with `callsign up`",
-                                  name_, path_.string()));
+    throw Unreachable(
+        fmt::format("there is no cluster '{}' in {}; {}", name_, path_.string(), how_to_start()));
   }
   os::require_private(path_);
   return read_key_file(path_ / "key");

@@ -40,6 +40,9 @@ class ClusterDirectory {
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path log_path(const std::string& worker) const;
 
+  /// Advice for an error message.
+  std::string how_to_start() const;
+
   /// Makes the directory and its key, unless they exist.
   void create() const;
   /// Throws Unreachable if there is no such cluster, and Unauthorized if its key can't be had.

@@ -4,7 +4,9 @@
 
 namespace callsign::files {
 
-Tensor outline_tensor(DType dtype, Shape shape) { return Tensor::borrow(dtype, std::move(shape), nullptr); }
+Tensor outline_tensor(DType dtype, Shape shape) {
+  return Tensor::borrow(dtype, std::move(shape), nullptr);
+}
 
 Tensor with_valid_bools(Tensor tensor) {
   const auto invalid = [](std::uint8_t byte) { return byte > 1; };

@@ -19,7 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 using files::Depth;
 
-Value read_contents(const fs::path& path, const os::Buffer& contents, const std::optional<std::string>& entry, Depth depth) {
+Value read_contents(const fs::path& path, const os::Buffer& contents,
+                    const std::optional<std::string>& entry, Depth depth) {
   std::string_view rest = os::as_text(contents.bytes());
   if (files::starts_as_safetensors(rest)) {
     return files::unflatten(files::parse_safetensors(contents), entry, depth);
@@ -32,7 +33,9 @@ Value read_contents(const fs::path& path, const os::Buffer& contents, const std:
     if (entry) {
       throw BadFile(fmt::format("it holds a single array, so it has no entry '{}'", *entry));
     }
-    const auto read = [&](std::span<std::byte> bytes) { rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes.data()), bytes.size())); };
+    const auto read = [&](std::span<std::byte> bytes) {
+      rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes.data()), bytes.size()));
+    };
     return files::read_npy({rest.size(), read}, depth);
   }
   if (rest.empty()) {
@@ -41,7 +44,8 @@ Value read_contents(const fs::path& path, const os::Buffer& contents, const std:
   if (rest.starts_with("version https://git-lfs")) {
     throw BadFile("it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   }
-  if (path.extension() == ".safetensors" && !(files::starts_as_pickle(rest) && rest.size() > 3 && rest[2] != 0)) {
+  if (path.extension() == ".safetensors" &&
+      !(files::starts_as_pickle(rest) && rest.size() > 3 && rest[2] != 0)) {
     // It says so itself, so its reader can tell best what is wrong.
     files::parse_safetensors(contents);
   }
@@ -52,7 +56,8 @@ Value read_contents(const fs::path& path, const os::Buffer& contents, const std:
 }
 
 Value read_file(const fs::path& path, const std::optional<std::string>& entry, Depth depth) {
-  const os::Descriptor file = files::has_pickle_name(path) ? os::Descriptor() : os::open_for_reading(path);
+  const os::Descriptor file =
+      files::has_pickle_name(path) ? os::Descriptor() : os::open_for_reading(path);
   try {
     if (!file) {
       files::refuse_pickle();
@@ -69,8 +74,10 @@ Value read_file(const fs::path& path, const std::optional<std::string>& entry, D
 }  // namespace
 
 Matched load_matching(const fs::path& path, const LoadOptions& options) {
-  Value value = read_file(path, options.entry, options.verify ? Depth::verified : Depth::unverified);
-  return options.like ? files::match_structure(value, *options.like) : Matched{std::move(value), {}};
+  Value value =
+      read_file(path, options.entry, options.verify ? Depth::verified : Depth::unverified);
+  return options.like ? files::match_structure(value, *options.like)
+                      : Matched{std::move(value), {}};
 }
 
 Value load(const fs::path& path, const LoadOptions& options) {
@@ -78,21 +85,27 @@ Value load(const fs::path& path, const LoadOptions& options) {
   if (matched.differences.empty()) {
     return std::move(matched.value);
   }
-  std::string message = fmt::format("{} differs from the expected structure in {}:", path.string(), counted(matched.differences.size(), "place"));
+  std::string message = fmt::format("{} differs from the expected structure in {}:", path.string(),
+                                    counted(matched.differences.size(), "place"));
   for (const Difference& difference : matched.differences) {
     message += "\n  " + files::describe(difference);
   }
   throw StructureMismatch(message);
 }
 
-Value files::load_outline(const fs::path& path) { return read_file(path, std::nullopt, Depth::outline); }
+Value files::load_outline(const fs::path& path) {
+  return read_file(path, std::nullopt, Depth::outline);
+}
 
 Value files::load_reference(std::string_view reference, const fs::path& base) {
   // Both a path and a key may hold colons, so the longest prefix that is a file wins.
   std::error_code ignored;
-  for (std::size_t end = reference.size(); end != std::string_view::npos && end > 0; end = reference.rfind(':', end - 1)) {
+  for (std::size_t end = reference.size(); end != std::string_view::npos && end > 0;
+       end = reference.rfind(':', end - 1)) {
     if (const fs::path path = base / reference.substr(0, end); fs::exists(path, ignored)) {
-      return end == reference.size() ? load(path) : load(path, {.entry = std::string(reference.substr(end + 1))});
+      return end == reference.size()
+                 ? load(path)
+                 : load(path, {.entry = std::string(reference.substr(end + 1))});
     }
   }
   return load(base / reference.substr(0, reference.rfind(':')));

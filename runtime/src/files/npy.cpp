@@ -214,9 +214,9 @@ Tensor read_npy(const Source& source, Depth depth) {
     throw BadFile(fmt::format("its shape needs {} bytes, but it holds {}", needed, remaining));
   }
   if (depth == Depth::outline) {
- return outline_tensor(header.dtype, header.shape);
- }
- Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
+    return outline_tensor(header.dtype, header.shape);
+  }
+  Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
   const std::span<std::byte> bytes(static_cast<std::byte*>(tensor.mutable_data()), needed);
   source.read(bytes);
   if (header.big_endian) {
@@ -228,19 +228,25 @@ Tensor read_npy(const Source& source, Depth depth) {
 std::string npy_header(const Tensor& tensor) {
   const std::string_view code = codes.at(static_cast<std::size_t>(tensor.dtype()));
   if (code.empty()) {
-    throw BadFile(fmt::format("NumPy has no dtype {}; save it as .safetensors", dtype_name(tensor.dtype())));
+    throw BadFile(
+        fmt::format("NumPy has no dtype {}; save it as .safetensors", dtype_name(tensor.dtype())));
   }
   std::vector<std::string> extents;
   for (const Index extent : tensor.shape()) {
     extents.push_back(std::to_string(extent));
   }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", dtype_size(tensor.dtype()) == 1 ? '|' : '<',
-                                 code, join(extents), extents.size() == 1 ? "," : "");
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 dtype_size(tensor.dtype()) == 1 ? '|' : '<', code, join(extents),
+                                 extents.size() == 1 ? "," : "");
   // NumPy leaves room for the first extent to grow, and then aligns the elements.
   constexpr std::size_t longest_extent = 21;
   text.append(extents.empty() ? 0 : longest_extent - extents[0].size(), ' ');
-  text.append(Tensor::alignment - (magic.size() + 4 + text.size() + 1) % Tensor::alignment, ' ') += '\n';
-  return std::string(magic) + std::string{1, 0, static_cast<char>(text.size() % 256), static_cast<char>(text.size() / 256)} + text;
+  text.append(Tensor::alignment - (magic.size() + 4 + text.size() + 1) % Tensor::alignment, ' ') +=
+      '\n';
+  return std::string(magic) +
+         std::string{1, 0, static_cast<char>(text.size() % 256),
+                     static_cast<char>(text.size() / 256)} +
+         text;
 }
 
 Tensor as_array(const Value& value, const std::string& what) {
@@ -254,7 +260,9 @@ Tensor as_array(const Value& value, const std::string& what) {
     case Value::Kind::real:
       return Tensor::of<double>({value.as<double>()}, {});
     default:
-      throw BadFile(fmt::format("{} is {}, and NumPy's formats hold only arrays and numbers; save it as .safetensors", what, value.describe()));
+      throw BadFile(fmt::format(
+          "{} is {}, and NumPy's formats hold only arrays and numbers; save it as .safetensors",
+          what, value.describe()));
   }
 }
 

@@ -29,7 +29,8 @@ Archive open_archive(const std::filesystem::path& path) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes, Depth depth) {
+Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes,
+                   Depth depth) {
   const std::uint64_t expansion = status.comp_method == ZIP_CM_STORE ? 1 : max_expansion;
   if (status.comp_size > archive_bytes || status.size / expansion > status.comp_size) {
     throw BadFile(fmt::format("it claims {} bytes, more than the archive can hold", status.size));
@@ -47,7 +48,8 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
     }
     return static_cast<std::size_t>(count);
   };
-  Tensor tensor = read_npy({status.size, [&](std::span<std::byte> bytes) {
+  Tensor tensor = read_npy({status.size,
+                            [&](std::span<std::byte> bytes) {
                               while (!bytes.empty()) {
                                 const std::size_t count = read_some(bytes);
                                 if (count == 0) {
@@ -55,10 +57,11 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
                                 }
                                 bytes = bytes.subspan(count);
                               }
-                            }}, depth);
-// The checksum is compared only on reading past the end.
- std::byte surplus{};
- if (depth != Depth::outline && read_some({&surplus, 1}) != 0) {
+                            }},
+                           depth);
+  // The checksum is compared only on reading past the end.
+  std::byte surplus{};
+  if (depth != Depth::outline && read_some({&surplus, 1}) != 0) {
     throw BadFile("it is longer than the archive says");
   }
   return tensor;
@@ -66,7 +69,8 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
 
 }  // namespace
 
-Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only, Depth depth) {
+Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only,
+              Depth depth) {
   constexpr std::string_view extension = ".npy";
   const Archive archive = open_archive(path);
   Dict arrays;

@@ -13,7 +13,8 @@
 namespace callsign::files {
 
 /// Reads every array, or just the one named. Throws BadFile.
-Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only, Depth depth);
+Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only,
+              Depth depth);
 
 /// Takes a dict with str keys. As numpy.savez does, it calls unnamed arrays arr_0, arr_1 and so on.
 void write_npz(os::DraftFile& file, const Value& value, bool compress);

@@ -45,7 +45,8 @@ class ArchiveSink {
       case ZIP_SOURCE_TELL_WRITE:
         return static_cast<zip_int64_t>(file_.position());
       case ZIP_SOURCE_SEEK_WRITE:
-        file_.seek(static_cast<std::uint64_t>(zip_source_seek_compute_offset(file_.position(), end_, data, size, nullptr)));
+        file_.seek(static_cast<std::uint64_t>(
+            zip_source_seek_compute_offset(file_.position(), end_, data, size, nullptr)));
         return 0;
       case ZIP_SOURCE_ERROR: {
         zip_error_t error{ZIP_ER_WRITE, 0, nullptr};
@@ -77,16 +78,21 @@ struct Member {
 };
 
 void add_member(zip_t* archive, const std::string& name, Member& member, bool compress) {
-  const std::array<zip_buffer_fragment_t, 2> fragments{{
-      {reinterpret_cast<zip_uint8_t*>(member.header.data()), member.header.size()},
-      {static_cast<zip_uint8_t*>(const_cast<void*>(member.tensor.data())), member.tensor.byte_size()}}};
+  const std::array<zip_buffer_fragment_t, 2> fragments{
+      {{reinterpret_cast<zip_uint8_t*>(member.header.data()), member.header.size()},
+       {static_cast<zip_uint8_t*>(const_cast<void*>(member.tensor.data())),
+        member.tensor.byte_size()}}};
   zip_source_t* source = zip_source_buffer_fragment(archive, fragments.data(), fragments.size(), 0);
-  const zip_int64_t index = source != nullptr ? zip_file_add(archive, (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8) : -1;
+  const zip_int64_t index =
+      source != nullptr ? zip_file_add(archive, (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8)
+                        : -1;
   if (index < 0) {
     zip_source_free(source);
   }
   constexpr zip_uint32_t level_as_numpy = 6;
-  if (index < 0 || zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, level_as_numpy) != 0) {
+  if (index < 0 ||
+      zip_set_file_compression(archive, static_cast<zip_uint64_t>(index),
+                               compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, level_as_numpy) != 0) {
     throw BadFile(fmt::format("member {}: {}", name, zip_strerror(archive)));
   }
 }
@@ -103,7 +109,8 @@ void write_npz(os::DraftFile& file, const Value& value, bool compress) {
   ArchiveSink sink(file);
   std::deque<Member> members;
   zip_source_t* target = zip_source_function_create(&ArchiveSink::callback, &sink, nullptr);
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open_from_source(target, ZIP_CREATE | ZIP_TRUNCATE, nullptr), &zip_discard);
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
+      zip_open_from_source(target, ZIP_CREATE | ZIP_TRUNCATE, nullptr), &zip_discard);
   if (!archive) {
     zip_source_free(target);
     throw BadFile("libzip could not start an archive");
@@ -111,15 +118,19 @@ void write_npz(os::DraftFile& file, const Value& value, bool compress) {
   for (const auto& [key, item] : arrays) {
     const auto* name = std::get_if<std::string>(&key);
     if (name == nullptr || name->find('\0') != std::string::npos) {
-      throw BadFile(fmt::format("the key {} can't name an array of a .npz file; save it as .safetensors", detail::quote_key(key)));
+      throw BadFile(
+          fmt::format("the key {} can't name an array of a .npz file; save it as .safetensors",
+                      detail::quote_key(key)));
     }
     const Tensor tensor = as_array(item, "the entry " + *name);
-    add_member(archive.get(), *name, members.emplace_back(Member{tensor, npy_header(tensor)}), compress);
+    add_member(archive.get(), *name, members.emplace_back(Member{tensor, npy_header(tensor)}),
+               compress);
   }
   zip_t* closing = archive.release();
   if (zip_close(closing) != 0) {
     archive.reset(closing);
-    std::rethrow_exception(sink.failure ? sink.failure : std::make_exception_ptr(BadFile(zip_strerror(closing))));
+    std::rethrow_exception(sink.failure ? sink.failure
+                                        : std::make_exception_ptr(BadFile(zip_strerror(closing))));
   }
 }
 

@@ -20,7 +20,9 @@ template <class Fill>
 void with_draft(const fs::path& path, const Fill& fill) {
   try {
     if (files::has_pickle_name(path)) {
-      throw BadFile("that name is for a pickle, which Callsign neither writes nor reads; end it with .safetensors");
+      throw BadFile(
+          "that name is for a pickle, which Callsign neither writes nor reads; end it with "
+          ".safetensors");
     }
     os::DraftFile file(path, os::DraftFile::Access::customary);
     fill(file);
@@ -35,7 +37,8 @@ void with_draft(const fs::path& path, const Fill& fill) {
 
 void save(const fs::path& path, const Value& value, const SaveOptions& options) {
   std::string ending = path.extension();
-  std::transform(ending.begin(), ending.end(), ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  std::transform(ending.begin(), ending.end(), ending.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
   if (options.compress && ending != ".npz") {
     throw BadOption("only a .npz file can be compressed");
   }

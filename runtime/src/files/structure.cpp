@@ -9,7 +9,10 @@ namespace {
 
 using Kind = Value::Kind;
 
-bool is_number(const Value& value) { return value.kind() == Kind::integer || value.kind() == Kind::real || value.kind() == Kind::big_integer; }
+bool is_number(const Value& value) {
+  return value.kind() == Kind::integer || value.kind() == Kind::real ||
+         value.kind() == Kind::big_integer;
+}
 
 bool is_plain(const Value& value) { return value.kind() < Kind::tensor || is_number(value); }
 
@@ -18,7 +21,8 @@ bool leaves_match(const Value& found, const Value& like) {
   if (!is_plain(found) || !is_plain(like)) {
     return found.describe() == like.describe();
   }
-  return found.kind() == like.kind() || found.is_none() || like.is_none() || (is_number(found) && is_number(like));
+  return found.kind() == like.kind() || found.is_none() || like.is_none() ||
+         (is_number(found) && is_number(like));
 }
 
 /// The entries of a list or a tuple, by position.
@@ -38,7 +42,8 @@ class Matcher {
     }
     if (found.items() != nullptr && like.items() != nullptr) {
       List items;
-      for (const Dict::Entry& entry : match_entries(numbered(*found.items()), numbered(*like.items()), path)) {
+      for (const Dict::Entry& entry :
+           match_entries(numbered(*found.items()), numbered(*like.items()), path)) {
         items.push_back(entry.second);
       }
       return like.kind() == Kind::list ? Value(std::move(items)) : Value(Tuple{std::move(items)});
@@ -71,13 +76,16 @@ class Matcher {
   }
 
   void note_leaves(Difference::Kind kind, const Value& value, const std::string& path) {
-    const Dict entries = value.items() != nullptr ? numbered(*value.items()) : (value.kind() == Kind::dict ? value.as<Dict>() : Dict());
+    const Dict entries = value.items() != nullptr
+                             ? numbered(*value.items())
+                             : (value.kind() == Kind::dict ? value.as<Dict>() : Dict());
     for (const auto& [key, item] : entries) {
       note_leaves(kind, item, child_path(path, key));
     }
     if (entries.empty()) {
       const bool missing = kind == Difference::Kind::missing;
-      differences.push_back({kind, path, missing ? value.describe() : "", missing ? "" : value.describe()});
+      differences.push_back(
+          {kind, path, missing ? value.describe() : "", missing ? "" : value.describe()});
     }
   }
 };

@@ -16,14 +16,16 @@ namespace {
 template <class Number>
 Number from_hex(std::string_view text) {
   Number number = 0;
-  if (text.size() != 2 * sizeof number || std::from_chars(text.begin(), text.end(), number, 16).ptr != text.end()) {
+  if (text.size() != 2 * sizeof number ||
+      std::from_chars(text.begin(), text.end(), number, 16).ptr != text.end()) {
     throw BadFile("its tree holds malformed hexadecimal");
   }
   return number;
 }
 
 Tensor make_tensor(DType dtype, const Shape& shape, const os::Buffer& bytes, Depth depth) {
-  return depth == Depth::outline ? outline_tensor(dtype, shape) : with_valid_bools(Tensor::borrow(dtype, shape, bytes.data));
+  return depth == Depth::outline ? outline_tensor(dtype, shape)
+                                 : with_valid_bools(Tensor::borrow(dtype, shape, bytes.data));
 }
 
 [[noreturn]] void refuse_entry(const std::string& entry, const std::vector<StoredTensor>& tensors) {
@@ -33,7 +35,8 @@ Tensor make_tensor(DType dtype, const Shape& shape, const os::Buffer& bytes, Dep
     names.push_back(tensor.name);
   }
   const std::string near = suggestion(entry, names);
-  throw BadFile(fmt::format("it has no entry '{}'{}", entry, near.empty() ? "; `callsign inspect` lists those that it has" : near));
+  throw BadFile(fmt::format("it has no entry '{}'{}", entry,
+                            near.empty() ? "; `callsign inspect` lists those that it has" : near));
 }
 
 /// Calls `visit(key, node)` for each item, if the node stands for a container.
@@ -41,7 +44,8 @@ template <class Visit>
 bool for_each_child(const Value& node, const Visit& visit) {
   const auto* tagged = node.get_if<Dict>();
   const Value* pairs = tagged != nullptr ? tagged->find("dict") : nullptr;
-  const Value* holder = tagged == nullptr ? &node : (pairs != nullptr ? pairs : tagged->find("tuple"));
+  const Value* holder =
+      tagged == nullptr ? &node : (pairs != nullptr ? pairs : tagged->find("tuple"));
   const List* items = holder != nullptr ? holder->items() : nullptr;
   for (std::size_t at = 0; items != nullptr && at < items->size(); ++at) {
     if (pairs == nullptr) {
@@ -56,7 +60,8 @@ bool for_each_child(const Value& node, const Visit& visit) {
   return items != nullptr;
 }
 
-void find_nodes(const Value& node, const std::string& path, const std::string& wanted, std::vector<const Value*>& found) {
+void find_nodes(const Value& node, const std::string& path, const std::string& wanted,
+                std::vector<const Value*>& found) {
   for_each_child(node, [&](const Key& key, const Value& child) {
     const std::string inner = child_path(path, key);
     if (inner == wanted) {
@@ -143,8 +148,10 @@ class Unflattener {
     if (as_pairs) {
       stored_shape.push_back(2);
     }
-    if (stored.dtype != stored_dtype(as_pairs ? DType::f64 : dtype) || stored.shape != stored_shape) {
-      throw BadFile(fmt::format("the dtype or shape of tensor {} is not what its tree says", stored.name));
+    if (stored.dtype != stored_dtype(as_pairs ? DType::f64 : dtype) ||
+        stored.shape != stored_shape) {
+      throw BadFile(
+          fmt::format("the dtype or shape of tensor {} is not what its tree says", stored.name));
     }
     return make_tensor(dtype, shape, stored.bytes, depth_);
   }
@@ -155,8 +162,12 @@ class Unflattener {
       throw BadFile(fmt::format("the tensor {} is missing", abridge(name, 200)));
     }
     const Value* checksum = node.find("xxh3");
-    if (depth_ == Depth::verified && checksum != nullptr && *checksum != Value(checksum_of(found.mapped()->bytes.bytes()))) {
-      throw BadFile(fmt::format("the tensor {} doesn't match its checksum; the file is damaged, or another program has changed it", name));
+    if (depth_ == Depth::verified && checksum != nullptr &&
+        *checksum != Value(checksum_of(found.mapped()->bytes.bytes()))) {
+      throw BadFile(
+          fmt::format("the tensor {} doesn't match its checksum; the file is damaged, or another "
+                      "program has changed it",
+                      name));
     }
     return *found.mapped();
   }
@@ -167,26 +178,32 @@ class Unflattener {
 
 Value parse_tree(const std::map<std::string, std::string>& metadata) {
   if (metadata.contains(format_key) && metadata.at(format_key) != newest_format) {
-    throw BadFile(fmt::format("it has format {}, and this Callsign reads format {}; upgrade Callsign", abridge(metadata.at(format_key), 20), newest_format));
+    throw BadFile(
+        fmt::format("it has format {}, and this Callsign reads format {}; upgrade Callsign",
+                    abridge(metadata.at(format_key), 20), newest_format));
   }
-  if (!metadata.contains(format_key) || !metadata.contains(tree_key) || !metadata.contains(checksum_key) ||
+  if (!metadata.contains(format_key) || !metadata.contains(tree_key) ||
+      !metadata.contains(checksum_key) ||
       metadata.at(checksum_key) != checksum_of(os::as_bytes(metadata.at(tree_key)))) {
     throw BadFile("its tree doesn't match its checksum; the file is damaged");
   }
   // A dict takes two levels of JSON, and so does a tensor.
   std::string problem;
-  std::optional<Value> tree = parse_json(metadata.at(tree_key), &problem, 2 * bounds::max_nesting + 2);
+  std::optional<Value> tree =
+      parse_json(metadata.at(tree_key), &problem, 2 * bounds::max_nesting + 2);
   if (!tree) {
     throw BadFile("its tree is not JSON: " + abridge(problem, 300));
   }
   return std::move(*tree);
 }
 
-Value read_foreign(const Safetensors& contents, const std::optional<std::string>& entry, Depth depth) {
+Value read_foreign(const Safetensors& contents, const std::optional<std::string>& entry,
+                   Depth depth) {
   Dict tensors;
   for (const StoredTensor& stored : contents.tensors) {
     if (!entry || *entry == stored.name) {
-      tensors.set(stored.name, make_tensor(dtype_of_stored(stored), stored.shape, stored.bytes, depth));
+      tensors.set(stored.name,
+                  make_tensor(dtype_of_stored(stored), stored.shape, stored.bytes, depth));
     }
   }
   if (entry && tensors.empty()) {
@@ -200,7 +217,8 @@ Value read_foreign(const Safetensors& contents, const std::optional<std::string>
 Value unflatten(const Safetensors& contents, const std::optional<std::string>& entry, Depth depth) {
   const auto& metadata = contents.metadata;
   // Any one key marks the file as ours, so that damage to another can't pass it off as foreign.
-  if (!metadata.contains(format_key) && !metadata.contains(tree_key) && !metadata.contains(checksum_key)) {
+  if (!metadata.contains(format_key) && !metadata.contains(tree_key) &&
+      !metadata.contains(checksum_key)) {
     return read_foreign(contents, entry, depth);
   }
   const Value tree = parse_tree(metadata);
@@ -216,7 +234,8 @@ Value unflatten(const Safetensors& contents, const std::optional<std::string>& e
     refuse_entry(*entry, contents.tensors);
   }
   if (found.size() > 1) {
-    throw BadFile(fmt::format("{} of its entries have the path '{}'; load what holds them", found.size(), *entry));
+    throw BadFile(fmt::format("{} of its entries have the path '{}'; load what holds them",
+                              found.size(), *entry));
   }
   return unflattener.build(*found.front());
 }

@@ -24,7 +24,9 @@ class Flattener {
 
   Safetensors run(const Value& value) {
     const std::string tree = to_json(describe(value, "", 0));
-    contents_.metadata = {{format_key, newest_format}, {tree_key, tree}, {checksum_key, checksum_of(os::as_bytes(tree))}};
+    contents_.metadata = {{format_key, newest_format},
+                          {tree_key, tree},
+                          {checksum_key, checksum_of(os::as_bytes(tree))}};
     return std::move(contents_);
   }
 
@@ -36,10 +38,12 @@ class Flattener {
     }
     if (const auto* text = value.get_if<std::string>()) {
       require_utf8(*text, path);
-      return text->size() <= longest_in_header ? value : store_bytes("long_str", os::as_bytes(*text), path);
+      return text->size() <= longest_in_header ? value
+                                               : store_bytes("long_str", os::as_bytes(*text), path);
     }
     if (const auto* bytes = value.get_if<Bytes>()) {
-      return bytes->size() <= longest_in_header ? Dict{{"bytes", to_hex(os::as_text(*bytes))}} : store_bytes("long_bytes", *bytes, path);
+      return bytes->size() <= longest_in_header ? Dict{{"bytes", to_hex(os::as_text(*bytes))}}
+                                                : store_bytes("long_bytes", *bytes, path);
     }
     if (const auto* real = value.get_if<double>(); real != nullptr && !std::isfinite(*real)) {
       return Dict{{"float", fmt::format("{:016x}", std::bit_cast<std::uint64_t>(*real))}};
@@ -47,17 +51,21 @@ class Flattener {
     if (const auto* big = value.get_if<BigInt>()) {
       return Dict{{"int", big->decimal()}};
     }
-    return value.items() != nullptr || value.kind() == Value::Kind::dict ? describe_container(value, path, depth + 1) : value;
+    return value.items() != nullptr || value.kind() == Value::Kind::dict
+               ? describe_container(value, path, depth + 1)
+               : value;
   }
 
   Value describe_container(const Value& value, const std::string& path, int depth) {
     if (depth > bounds::max_nesting) {
-      throw LimitExceeded(fmt::format("a value is nested deeper than {} levels", bounds::max_nesting));
+      throw LimitExceeded(
+          fmt::format("a value is nested deeper than {} levels", bounds::max_nesting));
     }
     List described;
     if (const List* items = value.items()) {
       for (const Value& item : *items) {
-        described.push_back(describe(item, child_path(path, static_cast<Index>(described.size())), depth));
+        described.push_back(
+            describe(item, child_path(path, static_cast<Index>(described.size())), depth));
       }
     } else {
       for (const auto& [key, item] : *value.get_if<Dict>()) {
@@ -86,15 +94,20 @@ class Flattener {
     if (as_pairs) {
       shape.push_back(2);
     }
-    const os::Buffer bytes = os::Buffer::unowned({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()});
-    Dict described = store("tensor", {path, stored_dtype(as_pairs ? DType::f64 : tensor.dtype()), shape, bytes});
+    const os::Buffer bytes =
+        os::Buffer::unowned({static_cast<const std::byte*>(tensor.data()), tensor.byte_size()});
+    Dict described =
+        store("tensor", {path, stored_dtype(as_pairs ? DType::f64 : tensor.dtype()), shape, bytes});
     described.set("dtype", dtype_name(tensor.dtype()));
     described.set("shape", to_value(tensor.shape()));
     return described;
   }
 
   Dict store_bytes(const char* tag, std::span<const std::byte> bytes, const std::string& path) {
-    return store(tag, {path, stored_dtype(DType::u8), {static_cast<Index>(bytes.size())}, os::Buffer::unowned(bytes)});
+    return store(tag, {path,
+                       stored_dtype(DType::u8),
+                       {static_cast<Index>(bytes.size())},
+                       os::Buffer::unowned(bytes)});
   }
 
   Dict store(const char* tag, StoredTensor tensor) {
@@ -119,13 +132,17 @@ class Flattener {
 
 }  // namespace
 
-std::string checksum_of(std::span<const std::byte> bytes) { return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size())); }
+std::string checksum_of(std::span<const std::byte> bytes) {
+  return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+}
 
 std::string child_path(const std::string& parent, const Key& key) {
   const auto* text = std::get_if<std::string>(&key);
   return (parent.empty() ? "" : parent + "/") + (text != nullptr ? *text : detail::quote_key(key));
 }
 
-Safetensors flatten(const Value& value, bool with_checksums) { return Flattener(with_checksums).run(value); }
+Safetensors flatten(const Value& value, bool with_checksums) {
+  return Flattener(with_checksums).run(value);
+}
 
 }  // namespace callsign::files

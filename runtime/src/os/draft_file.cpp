@@ -29,7 +29,8 @@ fs::path through_links(fs::path path) {
 }  // namespace
 
 DraftFile::DraftFile(const fs::path& destination, Access access)
-    : destination_(fs::absolute(access == Access::customary ? through_links(destination) : destination)),
+    : destination_(
+          fs::absolute(access == Access::customary ? through_links(destination) : destination)),
       hidden_name_(destination_.parent_path() / (".draft-" + to_hex(random_bytes(8)))) {
   struct stat old {};
   const bool replaces = access == Access::customary && ::stat(destination_.c_str(), &old) == 0;
@@ -39,7 +40,8 @@ DraftFile::DraftFile(const fs::path& destination, Access access)
     check(S_ISREG(old.st_mode) && ::access(destination_.c_str(), W_OK) == 0);
   }
   const mode_t mode = access == Access::owner || replaces ? 0600 : 0666;
-  file_ = Descriptor(::open(destination_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  file_ = Descriptor(
+      ::open(destination_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
   if (!file_) {
     file_ = Descriptor(::open(hidden_name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
     check(static_cast<bool>(file_));
@@ -109,7 +111,8 @@ void DraftFile::replace(bool durable) {
   check(::rename(hidden_name_.c_str(), destination_.c_str()) == 0);
   has_hidden_name_ = false;
   if (durable) {
-    const Descriptor directory(::open(destination_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const Descriptor directory(
+        ::open(destination_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     check(!directory || ::fsync(directory.get()) == 0 || errno == EINVAL);
   }
 }

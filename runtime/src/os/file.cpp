@@ -78,8 +78,9 @@ void require_private(const fs::path& path) {
   }
 }
 
-TemporaryDirectory::TemporaryDirectory(const fs::path& parent) {
-  std::string name = (fs::absolute(parent) / "callsign-XXXXXX").string();
+TemporaryDirectory::TemporaryDirectory(const std::string& prefix) {
+  const fs::path parent = fs::absolute(fs::temp_directory_path());
+  std::string name = parent / (prefix + "XXXXXX");
   if (::mkdtemp(name.data()) == nullptr) {
     throw_errno("make a directory in " + parent.string());
   }

@@ -26,8 +26,7 @@ void require_private(const std::filesystem::path& path);
 /// A new directory that is removed, with its contents, by the destructor.
 class TemporaryDirectory {
  public:
-  explicit TemporaryDirectory(
-      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  explicit TemporaryDirectory(const std::string& prefix = "callsign-");
   TemporaryDirectory(const TemporaryDirectory&) = delete;
   TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
   ~TemporaryDirectory();

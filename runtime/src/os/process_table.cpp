@@ -82,6 +82,14 @@ std::uint64_t private_memory_bytes(pid_t pid) {
   return (resident - std::min(resident, shared)) * static_cast<std::uint64_t>(::getpagesize());
 }
 
+std::uint64_t tree_memory_bytes(pid_t root) {
+  std::uint64_t total = 0;
+  for (const pid_t member : process_tree(root)) {
+    total += private_memory_bytes(member);
+  }
+  return total;
+}
+
 std::string boot_identity() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;

@@ -19,6 +19,8 @@ void kill_tree(pid_t root);
 
 /// Resident memory that is the process's own: neither shared nor backed by a file.
 std::uint64_t private_memory_bytes(pid_t pid);
+/// The same, with that of its descendants.
+std::uint64_t tree_memory_bytes(pid_t root);
 
 /// Differs between hosts, and after a reboot. It starts each process_identity.
 std::string boot_identity();

@@ -53,16 +53,20 @@ bool convert(std::string& bytes, const char* encoding, std::string& text) {
 
 std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes) {
   std::string bytes = os::read_file(path, max_bytes);
-  if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xd0\xcf\x11\xe0") || bytes.starts_with("\x1f\x8b")) {
-    throw BadFile(path.string() + " is a workbook or an archive, not text; export or unpack it first");
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xd0\xcf\x11\xe0") ||
+      bytes.starts_with("\x1f\x8b")) {
+    throw BadFile(path.string() +
+                  " is a workbook or an archive, not text; export or unpack it first");
   }
   std::string text;
   const char* encoding = guess_encoding(bytes);
   if (encoding == nullptr) {
     text = std::move(bytes);
   }
-  if (!(encoding == nullptr ? is_utf8(text) : convert(bytes, encoding, text)) || text.find('\0') != std::string::npos) {
-    throw BadFile(fmt::format("{} is not text in {}; save it as UTF-8", path.string(), encoding != nullptr ? encoding : "UTF-8"));
+  if (!(encoding == nullptr ? is_utf8(text) : convert(bytes, encoding, text)) ||
+      text.find('\0') != std::string::npos) {
+    throw BadFile(fmt::format("{} is not text in {}; save it as UTF-8", path.string(),
+                              encoding != nullptr ? encoding : "UTF-8"));
   }
   while (text.starts_with(utf8_mark)) {
     text.erase(0, utf8_mark.size());

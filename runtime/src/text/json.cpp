@@ -18,7 +18,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
  public:
   explicit Builder(std::size_t max_depth) : max_depth_(max_depth) {}
 
- bool null() override { return add({}); }
+  bool null() override { return add({}); }
   bool boolean(bool flag) override { return add(flag); }
   bool number_integer(std::int64_t number) override { return add(number); }
   bool number_unsigned(std::uint64_t number) override { return add(number); }
@@ -80,7 +80,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   std::size_t max_depth_;
- std::vector<Container> open_;
+  std::vector<Container> open_;
 };
 
 std::string quoted(const std::string& text) {
@@ -147,8 +147,8 @@ void write(const Value& value, std::string& out) {
   } else if (const auto* bytes = value.get_if<Bytes>()) {
     out += quoted(to_hex(os::as_text(*bytes)));
   } else if (const auto* big = value.get_if<BigInt>()) {
- out += big->decimal();
- } else if (const auto* real = value.get_if<double>()) {
+    out += big->decimal();
+  } else if (const auto* real = value.get_if<double>()) {
     out += number_text(*real);
   } else if (const auto* integer = value.get_if<std::int64_t>()) {
     out += number_text(*integer);
@@ -159,8 +159,9 @@ void write(const Value& value, std::string& out) {
 
 }  // namespace
 
-std::optional<Value> parse_json(std::string_view text, std::string* problem, std::size_t max_depth) {
- Builder builder(max_depth);
+std::optional<Value> parse_json(std::string_view text, std::string* problem,
+                                std::size_t max_depth) {
+  Builder builder(max_depth);
   if (nlohmann::json::sax_parse(text, &builder)) {
     return std::move(builder.result);
   }

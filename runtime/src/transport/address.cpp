@@ -3,8 +3,10 @@
 #include <callsign/error.hpp>
 
 #include <fmt/core.h>
+#include <netdb.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 
@@ -32,6 +34,26 @@ Address Address::parse(std::string_view text) {
         "'{}' is not an address; write HOST:PORT or [IPv6]:PORT, with a port up to 65535", text));
   }
   return address;
+}
+
+bool Address::is_numeric() const {
+  return host.find(':') != std::string::npos ||
+         host.find_first_not_of("0123456789.") == std::string::npos;
+}
+
+std::optional<Address> Address::resolved() const {
+  addrinfo wanted{};
+  wanted.ai_family = host.find(':') == std::string::npos ? AF_INET : AF_INET6;
+  wanted.ai_flags = is_numeric() ? AI_NUMERICHOST : 0;
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host.c_str(), nullptr, &wanted, &found) != 0) {
+    return std::nullopt;
+  }
+  std::array<char, NI_MAXHOST> number{};
+  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0,
+                NI_NUMERICHOST);
+  ::freeaddrinfo(found);
+  return Address{number.data(), port};
 }
 
 std::string Address::text() const {

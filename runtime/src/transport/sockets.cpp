@@ -3,7 +3,6 @@
 #include <callsign/error.hpp>
 
 #include <fmt/core.h>
-#include <netdb.h>
 #include <sodium.h>
 #include <zmq.hpp>
 
@@ -132,21 +131,6 @@ class Socket {
   bool read_posted_ = false;
 };
 
-/// ZeroMQ binds only to numbers and interface names.
-Address resolved(const Address& address) {
-  addrinfo wanted{};
-  wanted.ai_family = address.host.find(':') == std::string::npos ? AF_INET : AF_INET6;
-  addrinfo* found = nullptr;
-  if (::getaddrinfo(address.host.c_str(), nullptr, &wanted, &found) != 0) {
-    return address;
-  }
-  std::array<char, NI_MAXHOST> number{};
-  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0,
-                NI_NUMERICHOST);
-  ::freeaddrinfo(found);
-  return {number.data(), address.port};
-}
-
 }  // namespace
 
 struct Network::State {
@@ -203,7 +187,8 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
   router.set(zmq::sockopt::zap_domain, "callsign");
   router.set(zmq::sockopt::integral_option<zap_enforce_domain, int>(), 1);
   try {
-    uninterrupted([&] { router.bind("tcp://" + resolved(address).text()); });
+    // ZeroMQ binds only to numbers and interface names.
+    uninterrupted([&] { router.bind("tcp://" + address.resolved().value_or(address).text()); });
   } catch (const zmq::error_t& error) {
     throw BadOption(fmt::format("cannot listen on {}: {}", address.text(), error.what()));
   }
@@ -292,14 +277,7 @@ Dialer::Dialer(Network& network, const Address& address, Receive receive, Ended 
     dealer.set(zmq::sockopt::curve_serverkey, shared.server.public_key);
     dealer.set(zmq::sockopt::curve_publickey, shared.client.public_key);
     dealer.set(zmq::sockopt::curve_secretkey, shared.client.secret_key);
-    // ZeroMQ reports nothing for a name that it can't resolve.
-    const Address target = resolved(address);
-    if (target.host == address.host &&
-        address.host.find_first_not_of("0123456789.") != std::string::npos &&
-        address.host.find(':') == std::string::npos) {
-      throw Unreachable("its host name is unknown");
-    }
-    uninterrupted([&] { dealer.connect("tcp://" + target.text()); });
+    uninterrupted([&] { dealer.connect("tcp://" + address.text()); });
     state_->monitor.read_later_if_waiting();
   } catch (const zmq::error_t& error) {
     throw Unreachable(error.what());

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -22,6 +23,10 @@ struct Address {
   /// Reads "host:port", "[v6]:port" or, with port 0, "host". Throws BadOption.
   static Address parse(std::string_view text);
   std::string text() const;
+
+  bool is_numeric() const;
+  /// With its host as a number. Empty if the name is unknown. It may wait for a name server.
+  std::optional<Address> resolved() const;
 };
 
 /// ZeroMQ's I/O thread and the keys, for the sockets of one loop. It must outlive them.
@@ -69,7 +74,8 @@ class Dialer {
   /// Called once, after the last frame. `rejected` means that the key exchange failed.
   using Ended = std::function<void(End end)>;
 
-  /// Neither callback may destroy the dialer. Throws Unreachable if it can't even try.
+  /// `address` is numeric. Neither callback may destroy the dialer. Throws Unreachable if it can't
+  /// even try.
   Dialer(Network& network, const Address& address, Receive receive, Ended ended);
   Dialer(const Dialer&) = delete;
   Dialer& operator=(const Dialer&) = delete;

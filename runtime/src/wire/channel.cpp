@@ -18,6 +18,14 @@ std::uint64_t cost_of(std::size_t frame_bytes, std::size_t chunk_bytes) {
   return frame_bytes + chunk_bytes + kibibyte;
 }
 
+std::shared_ptr<std::byte> memory_if_available(std::size_t size) {
+  try {
+    return os::map_anonymous(size);
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void Channel::send(Message&& message) {
@@ -140,7 +148,7 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
     }
   } else if (!decoded.chunked.empty()) {
     const std::uint64_t largest = *std::max_element(decoded.chunked.begin(), decoded.chunked.end());
-    if (largest > max_payload_bytes_) {
+    if (storage_ == Storage::segments && largest > max_payload_bytes_) {
       throw LimitExceeded(fmt::format("a payload of {} is over the receiver's limit of {}",
                                       describe_bytes(largest), describe_bytes(max_payload_bytes_)));
     }
@@ -163,9 +171,11 @@ void Channel::store(std::span<const std::byte> chunk) {
     os::write_all(arrival.segment.get(), os::as_text(chunk));
   } else {
     if (arrival.filled == 0) {
-      arrival.memory = os::map_anonymous(*size);
+      arrival.memory = *size <= max_payload_bytes_ ? memory_if_available(*size) : nullptr;
     }
-    std::copy(chunk.begin(), chunk.end(), arrival.memory.get() + arrival.filled);
+    if (arrival.memory) {
+      std::copy(chunk.begin(), chunk.end(), arrival.memory.get() + arrival.filled);
+    }
   }
   arrival.filled += chunk.size();
   if (arrival.filled < *size) {
@@ -174,8 +184,9 @@ void Channel::store(std::span<const std::byte> chunk) {
   if (arrival.segment) {
     os::seal(arrival.segment.get());
   }
+  const std::size_t kept = arrival.memory ? *size : 0;
   const Payload whole = arrival.segment ? Payload::of_segment(std::move(arrival.segment))
-                                        : Payload({std::move(arrival.memory), *size});
+                                        : Payload({std::move(arrival.memory), kept});
   auto position = arrival.sizes.begin();
   for_each_payload(arrival.message, [&](Payload& payload) {
     if (position++ == size) {

@@ -14,7 +14,8 @@ namespace callsign::wire {
 /// messages, cuts large payloads into chunks, and keeps the unacknowledged bytes within the window.
 class Channel {
  public:
-  /// Where large payloads are put as they arrive.
+  /// Where large payloads are put as they arrive. One that private memory can't hold is skipped,
+  /// and arrives empty. One that is too large for a segment breaks the protocol.
   enum class Storage { private_memory, segments };
   /// Takes a frame and its chunk, which is usually empty.
   using Sink = std::function<void(const os::Buffer& frame, const os::Buffer& chunk)>;

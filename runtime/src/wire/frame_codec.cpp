@@ -52,6 +52,7 @@ void write(const Hello& hello, Out out) {
 void write(const Goodbye& goodbye, Out out) {
   auto fields = out.initGoodbye();
   fields.setKind(static_cast<schema::ErrorKind>(goodbye.kind));
+  fields.setDrained(goodbye.drained);
   fields.setReason(abridge(goodbye.reason, bounds::max_error_bytes));
 }
 
@@ -170,7 +171,7 @@ class FrameReader {
       case schema::Message::GOODBYE: {
         const auto fields = in.getGoodbye();
         return Goodbye{read_kind(fields.getKind()),
-                       read_text(fields.getReason(), bounds::max_error_bytes)};
+                       read_text(fields.getReason(), bounds::max_error_bytes), fields.getDrained()};
       }
       case schema::Message::WELCOME:
         return read_welcome(in.getWelcome());

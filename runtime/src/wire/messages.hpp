@@ -33,6 +33,7 @@ struct Hello {
 struct Goodbye {
   ErrorKind kind = ErrorKind::worker_lost;
   std::string reason;
+  bool drained = false;
 };
 
 struct Load {

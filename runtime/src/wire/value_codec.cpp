@@ -69,8 +69,9 @@ class Encoder {
       case Value::Kind::integer:
         return out.setInteger(*value.get_if<std::int64_t>());
       case Value::Kind::big_integer:
- return write_blob(os::Buffer::unowned(os::as_bytes(value.get_if<BigInt>()->decimal())), out.initBigInteger());
- case Value::Kind::real:
+        return write_blob(os::Buffer::unowned(os::as_bytes(value.get_if<BigInt>()->decimal())),
+                          out.initBigInteger());
+      case Value::Kind::real:
         return out.setReal(*value.get_if<double>());
       case Value::Kind::str:
         return write_str(*value.get_if<std::string>(), out);
@@ -174,8 +175,8 @@ class Decoder {
       case schema::Value::INTEGER:
         return in.getInteger();
       case schema::Value::BIG_INTEGER:
- return BigInt(read_str(in.getBigInteger()));
- case schema::Value::REAL:
+        return BigInt(read_str(in.getBigInteger()));
+      case schema::Value::REAL:
         return in.getReal();
       case schema::Value::STR:
         return read_str(in.getStr());

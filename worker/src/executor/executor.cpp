@@ -51,6 +51,22 @@ void follow_node_in_death() {
   }).detach();
 }
 
+/// Slurm and systemd signal every process of a job. The node drains on that, and tasks must live to
+/// hear of it. A handler does this, because children would inherit SIG_IGN.
+void leave_stop_signals_to_node() {
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int number, siginfo_t* info, void* /*context*/) {
+    // A task may still end itself so, and end a child that it forked.
+    if (info->si_pid == ::getpid() || ::getpgrp() != ::getpid()) {
+      ::signal(number, SIG_DFL);
+      ::raise(number);
+    }
+  };
+  ::sigaction(SIGTERM, &action, nullptr);
+  ::sigaction(SIGINT, &action, nullptr);
+}
+
 class RunningTask final : public TaskContext {
  public:
   RunningTask(const NodeLink::Claim& claim, NodeLink& link, Arenas& arenas)
@@ -107,13 +123,23 @@ class Executor {
       link_.report({Report::Kind::load_failed}, text_payload(error.what()));
       return;
     }
-    while (!kernels_.full()) {
+    while (!kernels_.full() && !has_too_many_children()) {
       answer(link_.claim());
       link_.release();
     }
   }
 
  private:
+  /// Tasks' orphans become our children and, once ended, zombies. Reaping them could take a status
+  /// that a module waits for, so an executor with many makes way for a new one.
+  bool has_too_many_children() {
+    if (last_call_ended_ - children_counted_ < std::chrono::seconds(1)) {
+      return false;
+    }
+    children_counted_ = last_call_ended_;
+    return os::children_of(::getpid()).size() > bounds::max_executor_children;
+  }
+
   wire::Payload load_modules() {
     for (std::size_t module = 0; module < setup_.modules.size(); ++module) {
       link_.area().loading_module = static_cast<std::uint32_t>(module);
@@ -184,7 +210,8 @@ class Executor {
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
-    report.run.time = Clock::now() - start;
+    last_call_ended_ = Clock::now();
+    report.run.time = last_call_ended_ - start;
     link_.report(report, payload);
   }
 
@@ -199,6 +226,9 @@ class Executor {
     const abi::Function& plain = entry.declaration.function;
     const abi::Function& function =
         plain.invoke != nullptr ? plain : kernels_.variant_for(entry, bindings, *arguments, facts);
+    if (claim.order.limits_memory) {
+      claim.order.memory_at_start = os::tree_memory_bytes(::getpid());
+    }
     RunningTask task(claim, link_, arenas_);
     Value result = host_.call(function, *arguments, task);
     check_result(entry.signature, bindings, result);
@@ -211,11 +241,14 @@ class Executor {
   FunctionTable functions_;
   Kernels kernels_;
   Arenas arenas_;
+  Time last_call_ended_{};
+  Time children_counted_ = Clock::now();
 };
 
 }  // namespace
 
 void run_executor() {
+  leave_stop_signals_to_node();
   follow_node_in_death();
   // When the host runs out of memory, the kernel should take a task, not the node.
   std::ofstream("/proc/self/oom_score_adj") << 500;

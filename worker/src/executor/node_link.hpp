@@ -11,7 +11,7 @@ class NodeLink {
  public:
   /// A claimed order. Small payloads point into the ring, and last until `release`.
   struct Claim {
-    const Order& order;
+    Order& order;
     wire::Payload arguments;
     wire::Payload checkpoint;
   };

@@ -55,6 +55,9 @@ Kernels::Loaded Kernels::load(const FunctionTable::Entry& entry, const Kernel& k
     check_native_types(entry.signature, *function.types, Side::function,
                        kernel.form.bindings_of(variant));
     return {function};
+  } catch (const CompilerLost& error) {
+    throw TaskCrashed(
+        fmt::format("cannot compile {}: {}", kernel.form.describe(variant), error.what()));
   } catch (const CompileError& error) {
     return failed("does not compile", error);
   } catch (const SignatureMismatch& error) {

@@ -17,7 +17,8 @@ class Kernels {
   /// `source` is the descriptor of the module's preprocessed source. Throws BadFile.
   void add(const FunctionTable::Entry& entry, int source);
 
-  /// Notes in `facts` where the variant came from. Throws BadFile if it doesn't compile.
+  /// Notes in `facts` where the variant came from. Throws BadFile if it doesn't compile, and
+  /// TaskCrashed, which is worth a retry, if the compiler is lost.
   const abi::Function& variant_for(const FunctionTable::Entry& entry, const Bindings& bindings,
                                    const List& arguments, wire::RunFacts& facts);
 

@@ -14,6 +14,12 @@ class CompileError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The compiler was killed, or could not be run. That says nothing about the code.
+class CompilerLost : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
 /// This host's compiler, set up for this host's CPU.
 struct Toolchain {
   /// The compiler and its flags.

@@ -40,6 +40,10 @@ struct Order {
   std::uint32_t cpus;
   std::uint64_t argument_bytes;
   std::uint64_t checkpoint_bytes;
+  /// For a task with a memory limit: the executor's memory just before the function began, so that
+  /// neither earlier tasks nor the compiler count against it. 0 until then.
+  bool limits_memory;
+  std::atomic<std::uint64_t> memory_at_start;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.

@@ -18,14 +18,19 @@ constexpr std::chrono::seconds load_interval{1};
 
 Dispatcher::Dispatcher(Settings settings, Effects& effects)
     : settings_(std::move(settings)), effects_(effects), free_cpus_(settings_.capacity.cpus) {
-  idle_executors_.push_back(&start_executor());
+  start_executor();
 }
 
 void Dispatcher::advance(Time now) {
   const double elapsed = std::chrono::duration<double>(now - std::exchange(now_, now)).count();
+  std::optional<double> least;
   for (auto& [id, driver] : drivers_) {
     driver.usage += elapsed * driver.held_cpus;
+    if (!driver.jobs.empty()) {
+      least = std::min(least.value_or(driver.usage), driver.usage);
+    }
   }
+  usage_floor_ = std::max(usage_floor_, least.value_or(0));
 }
 
 void Dispatcher::set_functions(const std::vector<std::string>& names) {
@@ -198,7 +203,7 @@ void Dispatcher::drain(Duration grace) {
       }
     }
   }
-  drain_deadline_ = std::min(drain_deadline_.value_or(Time::max()), now_ + grace);
+  drain_deadline_ = std::min(drain_deadline(), now_ + grace);
   for (auto& [id, executor] : executors_) {
     take_back_newest(executor, 0);
   }
@@ -211,7 +216,11 @@ void Dispatcher::drain(Duration grace) {
 
 void Dispatcher::tick() {
   for (auto& [id, executor] : executors_) {
-    if (!executor.jobs.empty() && !executor.dying) {
+    // The first executor's time is the node's to keep, since it was started before any event.
+    if (!executor.ready && executor.started_at != Time() &&
+        now_ - executor.started_at > bounds::load_time) {
+      effects_.kill(id);  // Not marked as dying, so that its end counts as a failure to load.
+    } else if (!executor.jobs.empty() && !executor.dying) {
       supervise(executor);
     }
   }
@@ -234,8 +243,9 @@ void Dispatcher::supervise(Executor& executor) {
          "ran longer than its run_timeout of " + describe_duration(call.run_timeout),
          bounds::cancel_grace);
   }
-  if (const std::uint64_t used =
-          executor.ready && call.memory_bytes > 0 ? effects_.memory_bytes(executor.id) : 0;
+  if (const std::uint64_t used = executor.ready && call.memory_bytes > 0
+                                     ? effects_.memory_bytes(executor.id, job.ticket)
+                                     : 0;
       used > call.memory_bytes) {
     stop(job, ErrorKind::limit_exceeded,
          fmt::format("used {} of memory, over its limit of {}", describe_bytes(used),

@@ -30,7 +30,8 @@ class Dispatcher {
     virtual void send(DriverId driver, wire::Message&& message) = 0;
     virtual std::uint64_t unsent_bytes(DriverId driver) = 0;
 
-    virtual void start(ExecutorId executor) = 0;
+    /// Returns false if the host has no room for another process just now.
+    virtual bool start(ExecutorId executor) = 0;
     /// Empty if the ring has no room. `ahead` says that the executor has other orders.
     virtual std::optional<Ticket> assign(ExecutorId executor, const wire::Call& call,
                                          bool ahead) = 0;
@@ -38,7 +39,8 @@ class Dispatcher {
     virtual bool revoke(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_cancelled(ExecutorId executor, Ticket ticket) = 0;
     virtual void confirm_checkpoint(ExecutorId executor) = 0;
-    virtual std::uint64_t memory_bytes(ExecutorId executor) = 0;
+    /// What the executor has taken on since that order's function began.
+    virtual std::uint64_t memory_bytes(ExecutorId executor, Ticket ticket) = 0;
     /// `executor_exited` follows.
     virtual void kill(ExecutorId executor) = 0;
   };
@@ -76,6 +78,7 @@ class Dispatcher {
 
   wire::Load load_for(DriverId id) const;
   bool draining() const { return drain_deadline_.has_value(); }
+  Time drain_deadline() const { return drain_deadline_.value_or(Time::max()); }
   bool idle() const { return calls_ == 0; }
   /// Executors keep dying before they run anything, so starting more is pointless.
   bool cannot_load() const { return load_failures_ >= bounds::max_load_failures; }
@@ -118,6 +121,7 @@ class Dispatcher {
   /// All of an executor's jobs have one driver and one number of CPUs, which it holds for them.
   struct Executor {
     ExecutorId id;
+    Time started_at;
     Jobs jobs{};
     Duration expected{0};
     Time head_since{};
@@ -142,7 +146,7 @@ class Dispatcher {
   void send_ahead(Driver& driver);
   bool rebalance();
   bool assign(Driver& driver, Executor& executor);
-  Executor& start_executor();
+  bool start_executor();
 
   bool take_back(Jobs::iterator job);
   std::size_t take_back_newest(Executor& executor, std::size_t keep);
@@ -169,8 +173,9 @@ class Dispatcher {
   std::size_t busy_executors_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t executors_started_ = 0;
+  Time next_start_at_{};
   int load_failures_ = 0;
-  /// The usage of the driver that was served last. No driver saves up credit by staying away.
+  /// The least usage among drivers that have work here. None saves up credit by staying away.
   double usage_floor_ = 0;
 };
 

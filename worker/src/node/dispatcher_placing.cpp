@@ -46,17 +46,26 @@ Dispatcher::Driver* Dispatcher::most_deserving() {
 }
 
 bool Dispatcher::start_next(Driver& driver) {
-  if (idle_executors_.empty()) {
-    idle_executors_.push_back(&start_executor());
+  if (idle_executors_.empty() && !start_executor()) {
+    return false;
   }
   usage_floor_ = std::max(usage_floor_, driver.usage);
   return assign(driver, *idle_executors_.back());
 }
 
-Dispatcher::Executor& Dispatcher::start_executor() {
+/// Adds an idle executor. If the host refuses, those that exist carry the load for a while.
+bool Dispatcher::start_executor() {
   const ExecutorId id{++executors_started_};
-  effects_.start(id);
-  return executors_.emplace(id, Executor{id}).first->second;
+  if (now_ < next_start_at_) {
+    return false;
+  }
+  if (!effects_.start(id)) {
+    next_start_at_ = now_ + std::chrono::seconds(1);
+    load_failures_ += executors_.empty() ? 1 : 0;
+    return false;
+  }
+  idle_executors_.push_back(&executors_.emplace(id, Executor{id, now_}).first->second);
+  return true;
 }
 
 void Dispatcher::send_ahead(Driver& driver) {

@@ -92,9 +92,15 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call, boo
   if (!segments.empty() && !os::send_descriptors(socket_.get(), segments)) {
     return std::nullopt;
   }
-  new (record) Order{Order::State::queued,  false,     call.function,
-                     call.attempt.number,   call.cpus, call.arguments.size(),
-                     call.checkpoint.size()};
+  new (record) Order{Order::State::queued,
+                     false,
+                     call.function,
+                     call.attempt.number,
+                     call.cpus,
+                     call.arguments.size(),
+                     call.checkpoint.size(),
+                     call.memory_bytes > 0,
+                     0};
   unannounced_orders_ = true;
   return orders_.commit();
 }
@@ -117,12 +123,10 @@ void ExecutorProcess::confirm_checkpoint() {
   os::signal_event(executor_event_.get());
 }
 
-std::uint64_t ExecutorProcess::memory_bytes() const {
-  std::uint64_t total = 0;
-  for (const pid_t member : os::process_tree(pid())) {
-    total += os::private_memory_bytes(member);
-  }
-  return total;
+std::uint64_t ExecutorProcess::memory_bytes(std::uint64_t ticket) const {
+  const auto* order = reinterpret_cast<const Order*>(orders_.unreleased(ticket));
+  const std::uint64_t at_start = order != nullptr ? order->memory_at_start.load() : 0;
+  return at_start == 0 ? 0 : std::max(os::tree_memory_bytes(pid()), at_start) - at_start;
 }
 
 void ExecutorProcess::wake() {

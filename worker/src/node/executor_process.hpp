@@ -27,7 +27,7 @@ class ExecutorProcess {
   bool revoke(std::uint64_t ticket);
   void flag_cancelled(std::uint64_t ticket);
   void confirm_checkpoint();
-  std::uint64_t memory_bytes() const;
+  std::uint64_t memory_bytes(std::uint64_t ticket) const;
   void kill() const { process_.kill(); }
 
   void flag_draining() { area_.draining = true; }

@@ -7,9 +7,14 @@
 #include <fmt/chrono.h>
 #include <unistd.h>
 
-namespace callsign::worker {
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 
-void Log::redirect(const std::filesystem::path& path) {
+namespace callsign::worker {
+namespace {
+
+void open_as_output(const std::filesystem::path& path) {
   const os::Descriptor file(
       ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!file) {
@@ -17,9 +22,86 @@ void Log::redirect(const std::filesystem::path& path) {
   }
   ::dup2(file.get(), STDOUT_FILENO);
   ::dup2(file.get(), STDERR_FILENO);
-  path_ = path;
-  written_ = 0;
 }
+
+}  // namespace
+
+class Log::Writer {
+ public:
+  void add(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    if (waiting_.size() + text.size() > bounds::max_unwritten_log_bytes) {
+      waiting_ = "\n[output was dropped here: it came faster than it was read]\n";
+    }
+    waiting_ += text;
+    changed_.notify_all();
+  }
+
+  /// Waits a little for what is waiting to be written.
+  std::unique_lock<std::mutex> flush() {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, std::chrono::seconds(1),
+                      [this] { return waiting_.empty() && !writing_; });
+    return lock;
+  }
+
+  void redirect(const std::filesystem::path& path) {
+    const auto lock = flush();
+    open_as_output(path);
+    path_ = path;
+  }
+
+  void stop() {
+    const auto lock = flush();
+    stopped_ = true;
+    changed_.notify_all();
+  }
+
+  void run() {
+    std::unique_lock lock(mutex_);
+    while (!stopped_) {
+      const std::string text = std::exchange(waiting_, {});
+      const std::filesystem::path path = path_;
+      writing_ = true;
+      lock.unlock();
+      write(text, path);
+      lock.lock();
+      writing_ = false;
+      changed_.notify_all();
+      changed_.wait(lock, [this] { return stopped_ || !waiting_.empty(); });
+    }
+  }
+
+ private:
+  void write(std::string_view text, const std::filesystem::path& path) {
+    try {
+      if (!path.empty() && (written_ += text.size()) > bounds::max_log_bytes) {
+        ::rename(path.c_str(), (path.string() + ".1").c_str());
+        open_as_output(path);
+        written_ = text.size();
+      }
+      os::write_all(STDERR_FILENO, text);
+    } catch (const std::system_error&) {
+      return;  // A full disk or a closed terminal is no reason to stop serving.
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::string waiting_;
+  std::filesystem::path path_;
+  bool writing_ = false;
+  bool stopped_ = false;
+  std::size_t written_ = 0;
+};
+
+Log::Log(bool quiet) : quiet_(quiet), writer_(std::make_shared<Writer>()) {
+  std::thread([writer = writer_] { writer->run(); }).detach();
+}
+
+Log::~Log() { writer_->stop(); }
+
+void Log::redirect(const std::filesystem::path& path) { writer_->redirect(path); }
 
 void Log::note(const std::string& line) {
   if (!quiet_) {
@@ -27,17 +109,6 @@ void Log::note(const std::string& line) {
   }
 }
 
-void Log::pass_on(std::string_view text) {
-  try {
-    if (!path_.empty() && written_ + text.size() > bounds::max_log_bytes) {
-      ::rename(path_.c_str(), (path_.string() + ".1").c_str());
-      redirect(path_);
-    }
-    written_ += text.size();
-    os::write_all(STDERR_FILENO, text);
-  } catch (const std::system_error&) {
-    return;  // A full disk or a closed terminal is no reason to stop serving.
-  }
-}
+void Log::pass_on(std::string_view text) { writer_->add(text); }
 
 }  // namespace callsign::worker

@@ -1,16 +1,21 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 
 namespace callsign::worker {
 
-/// The worker's standard error, where its own notes and its tasks' output go.
+/// The worker's standard error, where its own notes and its tasks' output go. A thread does the
+/// writing, so a reader that stalls costs output, never heartbeats.
 class Log {
  public:
   /// A quiet log leaves out the notes.
-  explicit Log(bool quiet) : quiet_(quiet) {}
+  explicit Log(bool quiet);
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
+  ~Log();
 
   /// Points standard output and error at a file. When that is full it becomes PATH.1.
   void redirect(const std::filesystem::path& path);
@@ -19,9 +24,11 @@ class Log {
   void pass_on(std::string_view text);
 
  private:
+  /// Shared with the thread, which may be stuck in a write when the worker exits.
+  class Writer;
+
   bool quiet_;
-  std::filesystem::path path_;
-  std::size_t written_ = 0;
+  std::shared_ptr<Writer> writer_;
 };
 
 }  // namespace callsign::worker

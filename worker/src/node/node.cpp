@@ -75,8 +75,12 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
     } while (sessions_->flush() || has_room_again());
     if (dispatcher_.draining() && dispatcher_.idle()) {
-      sessions_->wind_up(failure_.empty() ? "it was told to stop" : failure_);
-      leave_by_ = std::min(leave_by_, Clock::now() + farewell_time);
+      // Results that are still going out get the rest of the drain's time.
+      const bool all_told = sessions_->wind_up(failure_.empty() ? "it was told to stop" : failure_);
+      leave_by_ = std::min(
+          leave_by_,
+          (all_told ? Clock::now() : std::max(Clock::now(), dispatcher_.drain_deadline())) +
+              farewell_time);
       stopped_ = stopped_ || sessions_->empty() || Clock::now() >= leave_by_;
     }
   }
@@ -102,6 +106,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
       sessions_->tick();
       dispatcher().tick();
+      if (dispatcher_.cannot_load() && failure_.empty()) {
+        give_up("cannot start any executor; the worker's log says why");
+      }
     } else if (Clock::now() > load_by_) {
       give_up("the modules did not load within " + describe_duration(bounds::load_time));
     }
@@ -231,24 +238,25 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     return bytes;
   }
 
-  void start(ExecutorId id) override {
+  bool start(ExecutorId id) override {
     try {
       executors_.try_emplace(id, loop_, snapshot_, log_,
                              [this, id](const Report& report, wire::Payload payload) {
                                on_report(id, report, std::move(payload));
                              });
+      return true;
     } catch (const std::system_error& error) {
-      loop_.post([this, id, reason = std::string(error.what())] {
-        load_problem_ = "cannot start an executor: " + reason;
-        executor_ended(id, "did not start", "");
-      });
+      if (!sessions_) {
+        throw;
+      }
+      log_.note(fmt::format("cannot start another executor: {}", error.what()));
+      return false;
     }
   }
 
   std::optional<Dispatcher::Ticket> assign(ExecutorId id, const wire::Call& call,
                                            bool ahead) override {
-    const auto executor = executors_.find(id);
-    return executor != executors_.end() ? executor->second.assign(call, ahead) : std::nullopt;
+    return executors_.at(id).assign(call, ahead);
   }
 
   bool revoke(ExecutorId id, Dispatcher::Ticket ticket) override {
@@ -258,7 +266,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     executors_.at(id).flag_cancelled(ticket);
   }
   void confirm_checkpoint(ExecutorId id) override { executors_.at(id).confirm_checkpoint(); }
-  std::uint64_t memory_bytes(ExecutorId id) override { return executors_.at(id).memory_bytes(); }
+  std::uint64_t memory_bytes(ExecutorId id, Dispatcher::Ticket ticket) override {
+    return executors_.at(id).memory_bytes(ticket);
+  }
   void kill(ExecutorId id) override { executors_.at(id).kill(); }
 
   const NodeSettings& settings_;

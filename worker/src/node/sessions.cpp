@@ -121,12 +121,15 @@ void Sessions::tick() {
   }
 }
 
-void Sessions::wind_up(const std::string& reason) {
+bool Sessions::wind_up(const std::string& reason) {
+  bool all_told = true;
   for (auto& [id, session] : sessions_) {
     if (session.channel.unsent_bytes() == 0 && !std::exchange(session.told_goodbye, true)) {
-      session.channel.close({ErrorKind::worker_lost, reason}, sink_for(session));
+      session.channel.close({ErrorKind::worker_lost, reason, true}, sink_for(session));
     }
+    all_told = all_told && session.told_goodbye;
   }
+  return all_told;
 }
 
 void Sessions::refuse(DriverId id, ErrorKind kind, const std::string& reason) {

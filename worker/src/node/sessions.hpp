@@ -36,8 +36,9 @@ class Sessions {
   bool flush();
   /// Call every bounds::tick.
   void tick();
-  /// Says goodbye to each driver once all that it is owed has been sent.
-  void wind_up(const std::string& reason);
+  /// Says goodbye to each driver once all that it is owed has been sent. Returns whether all
+  /// have been told.
+  bool wind_up(const std::string& reason);
 
  private:
   struct Session {
