@@ -6,5 +6,11 @@ target_link_libraries(bench_calls PRIVATE callsign_driver PkgConfig::zmq)
 target_compile_definitions(bench_calls PRIVATE BENCH_MODULE="$<TARGET_FILE:bench_functions>")
 add_dependencies(bench_calls bench_functions callsign_command)
 
-# Not a test of speed: only that the benchmark still runs, and gets right answers.
+add_executable(bench_files files.cpp)
+target_link_libraries(bench_files PRIVATE callsign_runtime)
+
+# Not tests of speed: only that the benchmarks still run, and get right answers.
 add_test(NAME bench_runs COMMAND bench_calls --quick)
+add_test(NAME bench_files_runs
+         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python ${CMAKE_CURRENT_SOURCE_DIR}/files.py
+                 $<TARGET_FILE:bench_files> --quick)

@@ -1,6 +1,7 @@
 // Round trip and task throughput, beside a bare echo. Rounds of the two alternate, so that noise
 // on the machine hits both alike, and each ratio is taken within a round.
 #include "echo.hpp"
+#include "stopwatch.hpp"
 
 #include <callsign/cluster.hpp>
 
@@ -11,6 +12,7 @@
 
 namespace {
 
+using bench::seconds_for;
 using Increment = callsign::Function<std::int64_t(std::int64_t)>;
 
 struct Sizes {
@@ -18,13 +20,6 @@ struct Sizes {
   std::int64_t round_trips;
   std::int64_t tasks;
 };
-
-template <class Work>
-double seconds_for(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return callsign::Seconds(std::chrono::steady_clock::now() - start).count();
-}
 
 void check(std::int64_t answer, std::int64_t argument) {
   if (answer != argument + 1) {

@@ -2,6 +2,8 @@ add_executable(callsign_command
   src/commands/call.cpp
   src/commands/down.cpp
   src/commands/functions.cpp
+  src/commands/inspect.cpp
+  src/commands/map.cpp
   src/commands/status.cpp
   src/commands/sweep.cpp
   src/commands/target.cpp

@@ -9,6 +9,10 @@ callsign_add_part(driver
     src/cluster/future.cpp
     src/launch/local_workers.cpp
     src/launch/stop_cluster.cpp
+    src/rows/delimited.cpp
+    src/rows/numbers.cpp
+    src/rows/rows.cpp
+    src/rows/table.cpp
     src/scheduler/roster.cpp
     src/scheduler/scheduler.cpp
     src/scheduler/scheduler_placing.cpp

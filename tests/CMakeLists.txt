@@ -34,10 +34,14 @@ target_compile_options(digits_example PRIVATE -fopenmp-simd)
 
 add_executable(callsign_tests
   cli/commands_test.cpp
+  cli/files_test.cpp
   cli/sweep_test.cpp
   driver/calls_test.cpp
   driver/memory_test.cpp
+  driver/rows_test.cpp
   driver/sharing_test.cpp
+  files/npy_test.cpp
+  files/save_test.cpp
   fuzz/mutation_test.cpp
   package/install_test.cpp
   registry/module_test.cpp
@@ -45,7 +49,6 @@ add_executable(callsign_tests
   runtime/channel_test.cpp
   runtime/codec_test.cpp
   runtime/directory_test.cpp
-  runtime/npy_test.cpp
   runtime/property_test.cpp
   runtime/value_test.cpp
   simulation/policy_test.cpp
@@ -64,14 +67,20 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites cli driver executor_faults jit memory modules package policy properties registry
-           runtime strangers sweep worker_faults)
+set(suites cli driver executor_faults files jit memory modules package policy properties
+           registry runtime strangers sweep worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
 add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})
+
+# Against the real NumPy and safetensors, in the environment that scripts/test makes.
+add_test(NAME interoperation
+         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m pytest -q -p no:cacheprovider
+                 ${CMAKE_CURRENT_SOURCE_DIR}/files
+         WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_test(NAME simulation COMMAND simulate 500)
 add_test(NAME chaos COMMAND chaos 10000)

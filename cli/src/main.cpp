@@ -2,6 +2,7 @@
 #include "executor/executor.hpp"
 #include "os/host.hpp"
 #include "terminal/table.hpp"
+#include "text/wording.hpp"
 
 #include <callsign/error.hpp>
 
@@ -37,7 +38,9 @@ int run(int argc, char** argv) {
   commands.emplace_back("status", status_command());
   commands.emplace_back("functions", functions_command());
   commands.emplace_back("call", call_command());
+  commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());
+  commands.emplace_back("inspect", inspect_command());
   return run_command_line(argc, argv, commands);
 }
 
@@ -48,7 +51,7 @@ int main(int argc, char** argv) {
   try {
     return callsign::cli::run(argc, argv);
   } catch (const callsign::Error& error) {
-    callsign::cli::say(std::string(error.name()) + ": " + error.what());
+    callsign::cli::say(callsign::describe(error));
     return callsign::cli::exit_status_for(error.kind());
   } catch (const std::exception& error) {
     callsign::cli::say(std::string("callsign: ") + error.what());

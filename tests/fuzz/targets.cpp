@@ -1,6 +1,9 @@
 #include "fuzz/targets.hpp"
 
 #include "directory/launch_report.hpp"
+#include "files/tree.hpp"
+#include "os/file.hpp"
+#include "rows/rows.hpp"
 #include "signature/catalog.hpp"
 #include "signature/check.hpp"
 #include "signature/from_text.hpp"
@@ -12,6 +15,7 @@
 
 #include <callsign/files.hpp>
 
+#include <cmath>
 #include <cstring>
 
 namespace callsign::fuzz {
@@ -45,7 +49,7 @@ void as_file(std::string_view input, const Read& read) {
 }
 
 Value rich_value() {
-  return Dict{{"a", List{1, 2.5, Value(), true}},
+  return Dict{{"a", List{1, 2.5, Value(), true, UINT64_MAX, INFINITY}},
               {3, Tuple{{"é", Bytes(2), Tensor::zeros(DType::boolean, {2, 2})}}}};
 }
 
@@ -120,11 +124,41 @@ void parse_argument(std::string_view input) {
     const Parameter& parameter =
         signature.parameters[static_cast<unsigned char>(input[0]) % signature.parameters.size()];
     Value value = value_from_text(signature, parameter, std::string(input.substr(1)));
-    check_default(signature, parameter, value);
+    check_alone(signature, parameter, value);
   }
 }
 
-void parse_array_file(std::string_view input) { as_file(input, load); }
+void parse_data_file(std::string_view input) {
+  as_file(input, [](const std::string& path) { load(path); });
+}
+
+std::string saved(const Value& value) {
+  const os::TemporaryDirectory directory;
+  save(directory.path() / "seed", value);
+  return os::read_file(directory.path() / "seed", mebibyte);
+}
+
+/// Reaches the reader of the tree, which its checksum would otherwise shield.
+void parse_tree(std::string_view input) {
+  static const Value value = rich_value();
+  files::Safetensors contents = files::flatten(value, false);
+  contents.metadata[files::tree_key] = input;
+  contents.metadata[files::checksum_key] = files::checksum_of(os::as_bytes(input));
+  files::unflatten(contents, std::nullopt, files::Depth::verified);
+  files::unflatten(contents, "3/2", files::Depth::verified);
+}
+
+void parse_rows(std::string_view input) {
+  static const Signature signature =
+      parse_signature("f(name: str, rate: float, on: bool? = none, extra = 1) -> none");
+  as_file(input, [](const std::string& path) {
+    driver::read_rows({path, signature}, [](const driver::Row& row) {
+      if (!row.problem.empty()) {
+        throw BadFile(row.problem);
+      }
+    });
+  });
+}
 
 void parse_sweep_file(std::string_view input) {
   as_file(input, [](const std::string& path) {
@@ -183,7 +217,12 @@ std::vector<Target> targets() {
        parse_argument,
        {"\0[[1, 2], [3, \"NaN\"]]"s, "\1{\"1\": [[2, [0, 1]]]}", "\2{\"x\": 1.5, \"y\": \"b\"}",
         "\3word", "\4null"}},
-      {"array_file", parse_array_file, {npy_seed(), npz_seed()}},
+      {"data_file", parse_data_file, {npy_seed(), npz_seed(), saved(rich_value())}},
+      {"tree", parse_tree, {files::flatten(rich_value(), true).metadata.at(files::tree_key)}},
+      {"rows",
+       parse_rows,
+       {"title\r\nName;Rate;on;extra\n\"a;\"\"b\";1.234,5;yes;[1]\n\nc;2e-3;;007\n",
+        "{\"name\": \"a\", \"rate\": 1}\n[\"b\", 2]\n"}},
       {"sweep_file",
        parse_sweep_file,
        {"function: f\nmethod: grid\nmetric: {name: l, goal: maximize, target: 1}\ninputs: {x: "

@@ -5,6 +5,8 @@
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
 
+#include <callsign/files.hpp>
+
 #include <rapidcheck.h>
 
 namespace callsign::test {
@@ -33,9 +35,10 @@ Tensor filled(DType dtype, const Shape& shape) {
 }
 
 Value any_value(int depth) {
-  const int kind = below(depth > 0 ? 10 : 7);
+  const int kind =
+      below(20) == 0 ? static_cast<int>(Value::Kind::big_integer) : below(depth > 0 ? 10 : 7);
   List items;
-  for (int left = kind >= 7 ? below(5) : 0; left > 0; --left) {
+  for (int left = kind >= 7 && depth > 0 ? below(5) : 0; left > 0; --left) {
     items.push_back(any_value(depth - 1));
   }
   Dict dict;
@@ -47,6 +50,8 @@ Value any_value(int depth) {
       return below(2) == 0;
     case Value::Kind::integer:
       return *rc::gen::arbitrary<std::int64_t>();
+    case Value::Kind::big_integer:
+      return BigInt("-9" + std::to_string(*rc::gen::arbitrary<std::uint64_t>()));
     case Value::Kind::real:
       return *rc::gen::arbitrary<double>();
     case Value::Kind::str:
@@ -130,6 +135,15 @@ TEST_CASE("any value survives the codec") {
     const wire::Payload payload = wire::encode_value(value);
     RC_ASSERT(static_cast<bool>(wire::decode_value(payload) == value));
     RC_ASSERT(static_cast<bool>(wire::decode_value(payload.in_segment()) == value));
+  }));
+}
+
+TEST_CASE("any value survives a file") {
+  const Folder folder;
+  CHECK(rc::check([&] {
+    const Value value = any_value(3);
+    save(folder / "value", value, {.durable = false});
+    RC_ASSERT(static_cast<bool>(load(folder / "value", {.like = value}) == value));
   }));
 }
 

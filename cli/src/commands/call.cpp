@@ -1,9 +1,15 @@
 #include "cluster/core.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
+#include "files/reference.hpp"
 #include "terminal/arguments.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <callsign/files.hpp>
+
+#include <fmt/core.h>
 
 namespace callsign::cli {
 namespace {
@@ -17,20 +23,62 @@ class CallCommand final : public Command {
         "callsign call stats.mean '[1, 2, 3]' --module stats.cpp");
     flags.text("NAME", "", name_, "The function");
     flags.rest(words_);
+    flags.text("--out", "FILE", out_, "Save the result as .safetensors, .npy or .npz instead");
     target_.declare(flags);
     call_flags_.declare(flags);
   }
 
   int run() override {
+    if (!out_.empty()) {
+      check_out();
+    }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
     const Signature& signature = detail::Core::of(cluster).pin(name_).signature;
-    print_line(to_json(cluster.submit_with(name_, read_arguments(signature, words_)).get()));
+    const Future<Value> future = cluster.submit_with(name_, read_arguments(signature, words_));
+    Value result;
+    try {
+      result = future.get();
+    } catch (const Error& error) {
+      // Whatever its kind, the input was accepted, and it is the work that failed.
+      say(describe(error));
+      return exit_failed;
+    }
+    if (out_.empty()) {
+      print_line(to_json(result));
+    } else {
+      keep(result);
+    }
     return exit_success;
   }
 
  private:
+  /// Before the work, not after it.
+  void check_out() const {
+    const std::string ending = std::filesystem::path(out_).extension();
+    if (ending == ".json" || ending == ".jsonl" || ending == ".csv" || ending == ".txt") {
+      throw BadOption("--out writes .safetensors, .npy or .npz; for text, redirect the output");
+    }
+    files::check_can_save(out_);
+  }
+
+  /// A result that its file's format can't hold is not thrown away.
+  void keep(const Value& result) const {
+    try {
+      save(out_, result);
+    } catch (const BadFile& error) {
+      const std::string other = out_ + ".safetensors";
+      if (out_.ends_with(".safetensors") || std::filesystem::exists(other)) {
+        print_line(to_json(result));
+        throw;
+      }
+      save(other, result);
+      throw BadFile(fmt::format("{}\nthe result is in {} instead", error.what(), other));
+    }
+  }
+
   std::string name_;
   std::vector<std::string> words_;
+  std::string out_;
   Target target_;
   CallFlags call_flags_;
 };

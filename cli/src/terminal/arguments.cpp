@@ -1,6 +1,7 @@
 #include "terminal/arguments.hpp"
 
 #include "files/reference.hpp"
+#include "files/tree.hpp"
 #include "signature/from_text.hpp"
 
 #include <fmt/core.h>
@@ -11,43 +12,88 @@
 namespace callsign::cli {
 namespace {
 
-/// The length of the name in "name=...", or 0.
-std::size_t keyword_length(const std::string& word) {
-  const auto end = std::find_if_not(word.begin(), word.end(), [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  });
-  const bool named =
-      end != word.end() && *end == '=' && std::isdigit(static_cast<unsigned char>(word[0])) == 0;
-  return named ? static_cast<std::size_t>(end - word.begin()) : 0;
+struct Word {
+  std::string name;  ///< Empty for an argument by position.
+  std::string text;
+  /// Null if there is none. The call is then refused, with a better message than could be given
+  /// here.
+  const Parameter* parameter;
+  std::optional<Value> value{};
+};
+
+std::vector<Word> split(const Signature& signature, const std::vector<std::string>& words) {
+  std::vector<Word> result;
+  for (const std::string& word : words) {
+    const auto end = std::find_if_not(word.begin(), word.end(), [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '_';
+    });
+    if (end != word.begin() && end != word.end() && *end == '=' &&
+        std::isdigit(static_cast<unsigned char>(word[0])) == 0) {
+      const std::string name(word.begin(), end);
+      result.push_back({name, word.substr(name.size() + 1), signature.find_parameter(name)});
+    } else if (result.empty() || result.back().name.empty()) {
+      result.push_back({"", word,
+                        result.size() < signature.parameters.size()
+                            ? &signature.parameters[result.size()]
+                            : nullptr});
+    } else {
+      throw BadOption(fmt::format(
+          "'{}' follows an argument by name; put it first, or write name={}", word, word));
+    }
+  }
+  return result;
 }
 
-Value read_value(const Signature& signature, const Parameter* parameter, const std::string& text) {
-  if (text.starts_with('@')) {
-    return files::load_reference(text.substr(1), {});
+/// The two usual slips with files: no @, and no key.
+void check_file_use(const Word& word) {
+  std::error_code ignored;
+  if (word.parameter == nullptr ||
+      without_optional(word.parameter->type).kind != Type::Kind::tensor) {
+    return;
   }
-  // With no such parameter, the call is refused later, with a better message than could be given
-  // here.
-  return parameter != nullptr ? value_from_text(signature, *parameter, text) : text;
+  if (const Dict* entries = word.value->get_if<Dict>();
+      entries != nullptr && !entries->empty() && word.text.starts_with('@')) {
+    throw BadOption(fmt::format("{} needs one tensor, so pick an entry of the file, as in {}:{}",
+                                word.parameter->name, word.text,
+                                files::child_path("", entries->begin()->first)));
+  }
+  if (word.value->kind() == Value::Kind::str &&
+      std::filesystem::is_regular_file(word.text, ignored)) {
+    throw BadOption(fmt::format("{} needs a tensor; to read it from that file, write @{}",
+                                word.parameter->name, word.text));
+  }
 }
 
 }  // namespace
 
 Arguments read_arguments(const Signature& signature, const std::vector<std::string>& words) {
+  std::vector<Word> given = split(signature, words);
+  Bindings bindings;
+  // Files go first, since their tensors have dtypes that typed arrays can follow.
+  for (const bool from_file : {true, false}) {
+    for (Word& word : given) {
+      if (word.text.starts_with('@') != from_file) {
+        continue;
+      }
+      if (from_file) {
+        word.value = files::load_reference(word.text.substr(1), {});
+      } else {
+        word.value = word.parameter != nullptr
+                         ? value_from_text(signature, *word.parameter, word.text, bindings)
+                         : word.text;
+      }
+      if (from_file && word.parameter != nullptr) {
+        bind_dtype_of(*word.parameter, *word.value, bindings);
+      }
+      check_file_use(word);
+    }
+  }
   Arguments arguments;
-  for (const std::string& word : words) {
-    if (const std::size_t length = keyword_length(word); length > 0) {
-      const std::string name = word.substr(0, length);
-      arguments.keywords.push_back(
-          {name, read_value(signature, signature.find_parameter(name), word.substr(length + 1))});
-    } else if (arguments.keywords.empty()) {
-      const std::size_t position = arguments.positional.size();
-      arguments.positional.push_back(read_value(
-          signature,
-          position < signature.parameters.size() ? &signature.parameters[position] : nullptr,
-          word));
+  for (Word& word : given) {
+    if (word.name.empty()) {
+      arguments.positional.push_back(std::move(*word.value));
     } else {
-      throw BadOption(fmt::format(
-          "'{}' follows an argument by name; put it first, or write name={}", word, word));
+      arguments.keywords.push_back({word.name, std::move(*word.value)});
     }
   }
   return arguments;

@@ -134,7 +134,7 @@ void conclude(Trial& trial, const Future<Value>& future, const std::optional<Met
     trial.result = future.get();
     trial.value = metric ? std::optional(metric_of(trial.result, *metric)) : std::nullopt;
   } catch (const Error& error) {
-    trial.error = fmt::format("{}: {}", error.name(), error.what());
+    trial.error = describe(error);
   }
 }
 
@@ -214,7 +214,7 @@ SweepOutcome run_sweep(
                 .first->second,
             number);
       } catch (const SignatureMismatch& error) {
-        trial.error = fmt::format("{}: {}", error.name(), error.what());
+        trial.error = describe(error);
         record(trial);
       }
     } else if (const std::optional<std::size_t> number = ended.next(recount_interval)) {

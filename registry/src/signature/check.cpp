@@ -343,13 +343,13 @@ void check_result(const Signature& signature, Bindings bindings, Value& result) 
   }
 }
 
-void check_default(const Signature& signature, const Parameter& parameter, Value& value) {
+void check_alone(const Signature& signature, const Parameter& parameter, Value& value) {
   try {
     Bindings bindings;
     Checker(signature, bindings).check_parameter(value, parameter);
   } catch (const Mismatch& mismatch) {
     throw SignatureMismatch(
-        fmt::format("the default of {}{}: {}", parameter.name, mismatch.path, mismatch.problem));
+        fmt::format("{}{}: {}", parameter.name, mismatch.path, mismatch.problem));
   }
 }
 

@@ -38,7 +38,8 @@ List arrange_arguments(const Signature& signature, List positional, const Dict& 
 
 Bindings check_arguments(const Signature& signature, List& arguments);
 void check_result(const Signature& signature, Bindings bindings, Value& result);
-void check_default(const Signature& signature, const Parameter& parameter, Value& value);
+/// Checks one argument, or a default, with no regard to the others.
+void check_alone(const Signature& signature, const Parameter& parameter, Value& value);
 
 /// The dtypes that a scalar or tensor type admits, given what is bound. Empty for `tensor`.
 std::vector<DType> possible_dtypes(const Signature& signature, const Bindings& bindings,

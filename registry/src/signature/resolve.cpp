@@ -133,8 +133,12 @@ class Resolver {
         (is_dtype_variable(index) ? type.kind == Kind::dtype : is_int(type))) {
       parameter.variable = index;
     }
-    if (parameter.default_value) {
-      check_default(signature_, parameter, *parameter.default_value);
+    try {
+      if (parameter.default_value) {
+        check_alone(signature_, parameter, *parameter.default_value);
+      }
+    } catch (const SignatureMismatch& error) {
+      throw SignatureMismatch(std::string("the default of ") + error.what());
     }
   }
 

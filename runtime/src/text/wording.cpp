@@ -76,6 +76,10 @@ std::string abridge(std::string text, std::size_t max_bytes) {
   return text;
 }
 
+std::string describe(const Error& error) {
+  return fmt::format("{}: {}", error.name(), error.what());
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   const std::size_t first = text.find_first_not_of(blanks);

@@ -3,6 +3,8 @@
 
 #include "bounds.hpp"
 
+#include <callsign/error.hpp>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,9 @@ std::string suggestion(std::string_view wrong, const std::vector<std::string>& c
 
 /// Cuts out the middle of a text that is longer than `max_bytes`.
 std::string abridge(std::string text, std::size_t max_bytes);
+
+/// "BadFile: cannot read ...".
+std::string describe(const Error& error);
 
 std::string_view trim(std::string_view text);
 std::string describe_bytes(std::uint64_t bytes);

@@ -29,7 +29,7 @@ std::string refusal_of(const std::string& bytes) {
 
 }  // namespace
 
-TEST_SUITE_BEGIN("runtime");
+TEST_SUITE_BEGIN("files");
 
 TEST_CASE("the example's data set loads") {
   const Value digits = load(source("examples/digits/digits.npz"));

@@ -1,0 +1,139 @@
+#include "rows/rows.hpp"
+
+#include "bounds.hpp"
+#include "files/reference.hpp"
+#include "rows/delimited.hpp"
+#include "signature/from_text.hpp"
+#include "text/encoding.hpp"
+#include "text/json.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace callsign::driver {
+namespace {
+
+Value read_json_argument(const RowsRequest& request, const Parameter* parameter,
+                         const Value& value) {
+  if (parameter == nullptr) {
+    return value;
+  }
+  const auto* text = value.get_if<std::string>();
+  const std::optional<Value> loaded =
+      text != nullptr ? load_if_reference(request, *parameter, *text) : std::nullopt;
+  return loaded ? *loaded : value_from_json(request.signature, *parameter, value);
+}
+
+/// An object gives arguments by name, an array by position, and anything else is the first.
+Arguments json_arguments(const RowsRequest& request, const Value& row) {
+  const std::vector<Parameter>& parameters = request.signature.parameters;
+  Arguments arguments;
+  if (const auto* dict = row.get_if<Dict>()) {
+    for (const auto& [key, value] : *dict) {
+      const Parameter* parameter = parameter_named(request.signature, std::get<std::string>(key));
+      if (!value.is_none() || parameter == nullptr || !parameter->default_value ||
+          parameter->type.kind == Type::Kind::optional || parameter->type.kind == Type::Kind::any) {
+        arguments.keywords.push_back(
+            {parameter != nullptr ? parameter->name : std::get<std::string>(key),
+             read_json_argument(request, parameter, value)});
+      }
+    }
+    return arguments;
+  }
+  for (const Value& value : row.items() != nullptr ? *row.items() : List{row}) {
+    const std::size_t position = arguments.positional.size();
+    arguments.positional.push_back(read_json_argument(
+        request, position < parameters.size() ? &parameters[position] : nullptr, value));
+  }
+  return arguments;
+}
+
+template <class Parse>
+Row json_row(const RowsRequest& request, std::size_t line, const Parse& parse) {
+  try {
+    return {line, json_arguments(request, parse())};
+  } catch (const Error& error) {
+    return {line, {}, fmt::format("line {}: {}", line, error.what())};
+  }
+}
+
+void read_json_lines(const RowsRequest& request, std::string_view text, const TakeRow& take) {
+  // Some programs write the rows as one array of objects.
+  if (trim_cell(text).starts_with('[')) {
+    const List rows = parse_json(text).value_or(List()).as<List>();
+    if (!rows.empty() && std::all_of(rows.begin(), rows.end(), [](const Value& row) {
+          return row.kind() == Value::Kind::dict;
+        })) {
+      for (const Value& row : rows) {
+        take(json_row(request, 1, [&] { return row; }));
+      }
+      return;
+    }
+  }
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (!trim_cell(line).empty()) {
+      take(json_row(request, number, [&] {
+        std::string problem;
+        const std::optional<Value> row = parse_json(trim_cell(line), &problem);
+        return row ? *row
+                   : throw BadFile("it is not JSON: " + problem.substr(problem.find(':') + 2));
+      }));
+    }
+  }
+}
+
+}  // namespace
+
+std::string essence_of(std::string_view name) {
+  std::string essence;
+  for (const char letter : trim_cell(name)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    // Other alphabets stay, so that a name in one can't shrink to a parameter's. Their spaces go.
+    if (std::isalnum(byte) != 0 || byte >= 0x80) {
+      essence += static_cast<char>(std::tolower(byte));
+    }
+    essence.resize(essence.size() - (essence.ends_with("\u00a0") ? 2 : 0));
+  }
+  return essence;
+}
+
+const Parameter* parameter_named(const Signature& signature, std::string_view name) {
+  if (const Parameter* exact = signature.find_parameter(trim_cell(name))) {
+    return exact;
+  }
+  const auto means = [essence = essence_of(name)](const Parameter& parameter) {
+    return !essence.empty() && essence_of(parameter.name) == essence;
+  };
+  const std::vector<Parameter>& parameters = signature.parameters;
+  return std::count_if(parameters.begin(), parameters.end(), means) == 1
+             ? &*std::find_if(parameters.begin(), parameters.end(), means)
+             : nullptr;
+}
+
+std::optional<Value> load_if_reference(const RowsRequest& request, const Parameter& parameter,
+                                       std::string_view text) {
+  const Type::Kind kind = without_optional(parameter.type).kind;
+  if (!text.starts_with('@') || kind == Type::Kind::str || kind == Type::Kind::bytes ||
+      kind == Type::Kind::any) {
+    return std::nullopt;
+  }
+  return files::load_reference(text.substr(1), request.path.parent_path());
+}
+
+void read_rows(const RowsRequest& request, const TakeRow& take) {
+  const std::string text =
+      with_line_feeds(read_text_file(request.path, bounds::max_rows_file_bytes));
+  const std::string ending = essence_of(request.path.extension().string());
+  if (ending == "jsonl" || ending == "ndjson" || ending == "json" ||
+      (ending != "csv" && trim_cell(text).starts_with('{'))) {
+    read_json_lines(request, text, take);
+  } else {
+    read_table(request, text, take);
+  }
+}
+
+}  // namespace callsign::driver

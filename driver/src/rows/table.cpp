@@ -1,0 +1,253 @@
+#include "rows/delimited.hpp"
+#include "rows/numbers.hpp"
+#include "rows/rows.hpp"
+#include "signature/from_text.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::driver {
+namespace {
+
+using Kind = Type::Kind;
+
+constexpr std::size_t most_rows_above_header = 100;
+
+struct Column {
+  std::string name;
+  const Parameter* parameter;  ///< Null for one that is not used.
+  MarksSeen marks{};
+
+  bool is_numeric() const {
+    const Type* type = parameter != nullptr ? &without_optional(parameter->type) : nullptr;
+    return type != nullptr && type->kind == Kind::scalar && type->dtype != DType::boolean;
+  }
+  bool is_untyped() const { return parameter != nullptr && parameter->type.kind == Kind::any; }
+};
+
+struct Header {
+  char delimiter;
+  Record record;
+  DelimitedText body;
+  std::size_t matches = 0;
+};
+
+/// Of the first rows under each delimiter, the one that names the most parameters.
+Header find_header(const Signature& signature, std::string_view text) {
+  Header best{',', {}, {text, ','}};
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    DelimitedText reader(text, delimiter);
+    Record record;
+    for (std::size_t rows = 0; rows < most_rows_above_header && reader.next(record); ++rows) {
+      const auto matches = static_cast<std::size_t>(std::count_if(
+          record.cells.begin(), record.cells.end(),
+          [&](const std::string& cell) { return parameter_named(signature, cell) != nullptr; }));
+      const bool splits_further = matches == best.matches && record.line == best.record.line &&
+                                  record.cells.size() > best.record.cells.size();
+      if (matches > best.matches || splits_further || best.record.cells.empty()) {
+        best = {delimiter, record, reader, matches};
+      }
+    }
+  }
+  if (best.record.cells.size() == 1) {
+    best.delimiter = 0;
+    best.body.set_delimiter(0);
+  }
+  return best;
+}
+
+class Table {
+ public:
+  Table(const RowsRequest& request, std::string_view text)
+      : request_(request), header_(find_header(request.signature, text)) {
+    for (const std::string& cell : header_.record.cells) {
+      columns_.push_back({std::string(trim_cell(cell)), parameter_named(request.signature, cell)});
+      // A writer that puts a space after each delimiter does so in the header too.
+      padded_ = padded_ || (&cell != header_.record.cells.data() && cell.starts_with(' '));
+    }
+    check_columns();
+    Record record;
+    for (DelimitedText reader = header_.body; reader.next(record);) {
+      for (std::size_t at = 0; at < std::min(columns_.size(), record.cells.size()); ++at) {
+        if (columns_[at].is_numeric() || columns_[at].is_untyped()) {
+          columns_[at].marks.observe(trim_cell(record.cells[at]));
+          marks_.observe(trim_cell(record.cells[at]));
+        }
+      }
+    }
+  }
+
+  void read(const TakeRow& take) {
+    for (Record record; header_.body.next(record);) {
+      // Files that were joined end to end repeat their header.
+      if (columns_.size() == 1 || record.cells != header_.record.cells) {
+        take(read_row(record));
+      }
+    }
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::string& problem) const {
+    throw BadFile(fmt::format("{}:{}: {}\n  {}", request_.path.string(),
+                              std::max<std::size_t>(header_.record.line, 1), problem,
+                              request_.signature.text()));
+  }
+
+  void check_columns() const {
+    if (header_.matches == 0) {
+      refuse(columns_.empty() ? "the file is empty"
+                              : "no row is a header that names the function's parameters");
+    }
+    for (const Parameter& parameter : request_.signature.parameters) {
+      const auto count =
+          std::count_if(columns_.begin(), columns_.end(),
+                        [&](const Column& column) { return column.parameter == &parameter; }) +
+          std::count(request_.fixed.begin(), request_.fixed.end(), parameter.name);
+      if (count > 1) {
+        refuse(fmt::format("{} is given more than once, by columns or on the command line",
+                           parameter.name));
+      }
+      if (count == 0) {
+        check_absent(parameter);
+      }
+    }
+    std::vector<std::string> unused;
+    for (const Column& column : columns_) {
+      if (column.parameter == nullptr && !column.name.empty()) {
+        unused.push_back(column.name);
+      }
+    }
+    if (!unused.empty()) {
+      request_.notice(fmt::format("ignoring columns that are no parameter of {}: {}",
+                                  request_.signature.name, abridge(join(unused), 400)));
+    }
+  }
+
+  /// A misspelt column must not quietly leave its parameter at the default.
+  void check_absent(const Parameter& parameter) const {
+    const std::string wanted = essence_of(parameter.name);
+    for (const Column& column : columns_) {
+      const std::string given = essence_of(column.name);
+      if (column.parameter == nullptr && wanted.size() > 2 && given.size() < 2 * wanted.size() &&
+          edit_distance(given, wanted) <= (wanted.size() < 8 ? 1 : 2)) {
+        refuse(fmt::format("the column '{}' is no parameter; did you mean {}? If not, rename it",
+                           column.name, parameter.name));
+      }
+    }
+    if (!parameter.default_value) {
+      refuse(
+          fmt::format("the header has no column {0}; add one, or give {0}=VALUE", parameter.name));
+    }
+  }
+
+  Row read_row(const Record& record) const {
+    Row row{record.line};
+    for (std::size_t at = 0; at < std::max(columns_.size(), record.cells.size()); ++at) {
+      const std::string cell = at < record.cells.size() ? record.cells[at] : "";
+      try {
+        if (!record.problem.empty()) {
+          return {record.line, {}, fmt::format("line {}: {}", record.line, record.problem)};
+        }
+        if (at >= columns_.size() && !trim_cell(cell).empty()) {
+          throw BadFile(
+              fmt::format("the header has only {}; a cell that holds the delimiter needs quotes",
+                          counted(columns_.size(), "column")));
+        }
+        if (at < columns_.size() && columns_[at].parameter != nullptr) {
+          add_argument(columns_[at], cell, row.arguments);
+        }
+      } catch (const Error& error) {
+        return {
+            record.line,
+            {},
+            fmt::format("line {}, column {}{}: {}", record.line, at + 1,
+                        at < columns_.size() ? " (" + columns_[at].name + ")" : "", error.what())};
+      }
+    }
+    return row;
+  }
+
+  void add_argument(const Column& column, const std::string& cell, Arguments& arguments) const {
+    const Parameter& parameter = *column.parameter;
+    const std::string text(trim_cell(cell));
+    const Kind kind = without_optional(parameter.type).kind;
+    const bool is_text = kind == Kind::str || kind == Kind::bytes;
+    Value value;
+    if (text.empty() && parameter.default_value) {
+      return;
+    }
+    if (text.empty() && (parameter.type.kind == Kind::optional || kind == Kind::any)) {
+      value = {};
+    } else if (is_text) {
+      value = value_from_json(request_.signature, parameter, padded_ ? text : cell);
+    } else if (text.empty()) {
+      throw BadFile("it is empty, and the parameter has no default");
+    } else if (const std::optional<Value> loaded = load_if_reference(request_, parameter, text)) {
+      value = *loaded;
+    } else {
+      value = value_from_text(request_.signature, parameter, regular_spelling(column, text));
+    }
+    check_alone(request_.signature, parameter, value);
+    arguments.keywords.push_back({parameter.name, std::move(value)});
+  }
+
+  /// A number or a bool as JSON spells it. Anything else stays as it is.
+  std::string regular_spelling(const Column& column, const std::string& text) const {
+    const Type& type = without_optional(column.parameter->type);
+    if (type.kind == Kind::scalar && type.dtype == DType::boolean) {
+      const Dict words{{"true", "true"},   {"yes", "true"}, {"1", "true"},
+                       {"false", "false"}, {"no", "false"}, {"0", "false"}};
+      const Value* word =
+          essence_of(text).size() == text.size() ? words.find(essence_of(text)) : nullptr;
+      return word != nullptr ? word->as<std::string>() : text;
+    }
+    // With no type to go by, 007 is more likely a code than a number.
+    const bool is_code = column.is_untyped() && text.size() > 1 && text[0] == '0' &&
+                         text[1] != '.' && text[1] != ',';
+    if ((!column.is_numeric() && !column.is_untyped()) || is_code) {
+      return text;
+    }
+    const std::optional<std::string> with_point = plain_number(text, '.');
+    const std::optional<std::string> with_comma = plain_number(text, ',');
+    char mark = request_.decimal_mark;
+    if (mark == 0 && with_point && with_comma && with_point != with_comma) {
+      mark = likely_mark(column, text);
+      if (mark == 0) {
+        throw BadFile(fmt::format("{} could be {} or {}; say which with --decimal . or --decimal ,",
+                                  text, *with_point, *with_comma));
+      }
+    }
+    const std::optional<std::string>& chosen =
+        mark == ',' || (mark == 0 && !with_point) ? with_comma : with_point;
+    if (!chosen && (with_point || with_comma)) {
+      throw BadFile(fmt::format("{} doesn't have the decimal mark '{}'", text, mark));
+    }
+    return chosen.value_or(text);
+  }
+
+  /// For a number such as 1.234: the mark of the other numbers, or else what goes with the
+  /// delimiter.
+  char likely_mark(const Column& column, const std::string& text) const {
+    if (marks_.any()) {
+      return column.marks.any() ? column.marks.sole() : marks_.sole();
+    }
+    const char usual = header_.delimiter == ';' ? ',' : '.';
+    return text.find(usual) != std::string::npos ? usual : '\0';
+  }
+
+  const RowsRequest& request_;
+  Header header_;
+  std::vector<Column> columns_;
+  MarksSeen marks_;
+  bool padded_ = false;
+};
+
+}  // namespace
+
+void read_table(const RowsRequest& request, std::string_view text, const TakeRow& take) {
+  Table(request, text).read(take);
+}
+
+}  // namespace callsign::driver

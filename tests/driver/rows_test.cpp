@@ -1,0 +1,96 @@
+#include "rows/rows.hpp"
+#include "signature/check.hpp"
+#include "support/checks.hpp"
+
+namespace callsign::test {
+namespace {
+
+/// A line for each row: its arguments, or its problem.
+std::string rows_of(
+    const std::string& text, const std::string& name = "rows.csv", char decimal_mark = 0,
+    const char* form =
+        "f(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> none") {
+  const Folder folder;
+  const Signature signature = parse_signature(form);
+  std::string lines;
+  const std::string error = error_of([&] {
+    driver::read_rows(
+        {folder.write(name, text), signature, {}, decimal_mark}, [&](const driver::Row& row) {
+          Dict keywords;
+          for (const Keyword& given : row.arguments.keywords) {
+            keywords.set(given.name, given.value);
+          }
+          lines += (row.problem.empty()
+                        ? to_json(arrange_arguments(signature, row.arguments.positional, keywords))
+                        : row.problem) +
+                   "\n";
+        });
+  });
+  return error == "no error" ? lines : error;
+}
+
+/// Takes Latin-1.
+std::string utf16(const std::string& text, bool big_endian) {
+  std::string wide;
+  for (const char letter : text) {
+    wide += big_endian ? std::string{'\0', letter} : std::string{letter, '\0'};
+  }
+  return wide;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("files");
+
+TEST_CASE("a table reads the same however it was saved") {
+  const std::string expected = "[\"é, \\\"x\\\"\", 0.5, 2000, true]\n[\"007\", 1.25, 1, null]\n";
+  const std::string clean =
+      "name,learning_rate,steps,on\n\"é, \"\"x\"\"\",0.5,2000,true\n007,1.25,,\n";
+  const std::string latin =
+      "name\tlearning_rate\tsteps\ton\r\n\xe9, \"x\"\t0.5\t2000\tTRUE\r\n007\t1.25\r\n";
+  CHECK(rows_of(clean) == expected);
+  CHECK(rows_of("\xef\xbb\xbf" + clean) == expected);
+  CHECK(rows_of(latin) == expected);
+  CHECK(rows_of("\xff\xfe" + utf16(latin, false)) == expected);
+  CHECK(rows_of(utf16(latin, true)) == expected);
+  CHECK(rows_of("sep=;\rName;Learning Rate;STEPS;On\ré, \"x\";0,5;2.000;Yes\r;;;\r007;1,250;;") ==
+        expected);
+  CHECK(rows_of("Runs, by name\nname\n\nid, on, Learning-Rate , name, steps,\n1, 1, .5, \"é, "
+                "\"\"x\"\"\", \"2,000\",\n\n2, , 1.25E+0, 007, ,\n") == expected);
+  CHECK(rows_of("{\"name\": \"é, \\\"x\\\"\", \"Learning Rate\": 0.5, \"steps\": 2000, \"on\": "
+                "true}\r\n\r\n[\"007\", 1.25]",
+                "rows.jsonl") == expected);
+}
+
+TEST_CASE("a number that could be two is an error with its row and column") {
+  CHECK(rows_of("name;learning_rate\na;1.234\nb;2") ==
+        has("line 2, column 2 (learning_rate): 1.234 could be 1.234 or 1234", "--decimal",
+            "[\"b\", 2.0"));
+  CHECK(rows_of("name,learning_rate\na,\"1,234\"") == has("could be 1234 or 1.234"));
+  CHECK(rows_of("name;learning_rate\na;1.234\nb;0.5\nc;0,5") == has("could be"));
+  CHECK(rows_of("name;learning_rate\na;1.234\nb;0.5") == has("[\"a\", 1.234,"));
+  CHECK(rows_of("name;learning_rate\na;1.234", "rows.csv", ',') == has("[\"a\", 1234.0,"));
+  CHECK(rows_of("x\n1,5\n-1 234,5\n", "rows.csv", 0, "f(x: float) -> none") ==
+        "[1.5]\n[-1234.5]\n");
+}
+
+TEST_CASE("a bad row costs only itself") {
+  CHECK(rows_of("name,learning_rate\n\"a\nb\",fast\n\"c,1\nd,0,5\ne,\nf,1") ==
+        has("line 2, column 2 (learning_rate)", "got str \"fast\"",
+            "line 4: a cell starts with a quote", "line 5, column 3: the header has only 2",
+            "line 6, column 2 (learning_rate): it is empty", "[\"f\", 1.0, 1, null]"));
+  CHECK(rows_of("{\"name\": \n[\"b\", 2]", "rows.jsonl") ==
+        has("line 1: it is not JSON", "[\"b\", 2,"));
+}
+
+TEST_CASE("a header that can't be used is refused before any row") {
+  CHECK(rows_of("") == has("BadFile", "empty"));
+  CHECK(rows_of("a,0.5\nb,1") == has("BadFile", "no row is a header"));
+  CHECK(rows_of("name,steps\na,1") == has("BadFile", "rows.csv:1", "no column learning_rate"));
+  CHECK(rows_of("name,learning_rate,stpes\na,1,2") == has("BadFile", "did you mean steps"));
+  CHECK(rows_of("name,learning_rate,Name\na,1,b") == has("BadFile", "more than once"));
+  CHECK(rows_of("PK\3\4") == has("BadFile", "workbook"));
+}
+
+TEST_SUITE_END();
+}  // namespace callsign::test
