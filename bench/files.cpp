@@ -4,6 +4,7 @@
 
 #include <callsign/files.hpp>
 
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 
@@ -22,26 +23,33 @@ Value owned(const Value& mapped) {
   return copies;
 }
 
+double best_of_three(const std::function<double()>& trial) {
+  return std::min({trial(), trial(), trial()});
+}
+
 void run(const std::string& source, const std::string& target) {
   const Value model = owned(callsign::load(source));
   callsign::Dict times;
   const auto time_save = [&](const char* name, const std::string& path,
                              const callsign::SaveOptions& options) {
-    std::filesystem::remove(path);
-    times.set(name, seconds_for([&] { callsign::save(path, model, options); }));
+    times.set(name, best_of_three([&] {
+                std::filesystem::remove(path);
+                return seconds_for([&] { callsign::save(path, model, options); });
+              }));
   };
   const auto time_load = [&](const char* name, const std::function<Value()>& load) {
-    Value loaded;
-    times.set(name, seconds_for([&] { loaded = load(); }));
-    if (loaded != model) {
-      throw std::runtime_error("the model came back changed");
-    }
+    times.set(name, best_of_three([&] {
+                Value loaded;
+                const double seconds = seconds_for([&] { loaded = load(); });
+                return loaded == model ? seconds
+                                       : throw std::runtime_error("the model came back changed");
+              }));
   };
   time_save("save", target, {.checksum = false, .durable = false});
   time_save("save with checksums", target, {.durable = false});
   time_save("save with checksums and fsync", target, {});
-  time_load("load", [&] { return owned(callsign::load(target, {.verify = false})); });
-  time_load("load mapped, with checksums", [&] { return callsign::load(target); });
+  time_load("load and copy", [&] { return owned(callsign::load(target, {.verify = false})); });
+  time_load("load with checksums", [&] { return callsign::load(target); });
   std::filesystem::remove(target);
   time_save("save npz", target + ".npz", {.durable = false});
   time_load("load npz", [&] { return callsign::load(target + ".npz"); });

@@ -1,7 +1,9 @@
 """Saving and loading a model, beside safetensors and numpy.savez. Usage: files.py PROGRAM [--quick]
 
-Each round times every side once, on the same tensors and file system, and each ratio is taken
-within a round. A save makes a new file, and a load finds its file in the page cache.
+Each round times every side on the same tensors and file system, and each ratio is taken within a
+round. A time is the best of three in a row, because whoever goes first pays for memory that the
+system has yet to touch. A save makes a new file, and a load finds its file in the page
+cache.
 """
 
 import json
@@ -23,18 +25,19 @@ Model = dict[str, Any]
 COMPARISONS = [
     ("save", "safetensors save"),
     ("save", "numpy.savez"),
-    ("load", "safetensors load"),
-    ("load", "numpy.load"),
+    ("load with checksums", "safetensors load"),
+    ("load with checksums", "numpy.load"),
+    ("load and copy", "safetensors load"),
+    ("load and copy", "numpy.load"),
     ("save npz", "numpy.savez"),
     ("load npz", "numpy.load"),
     ("save with checksums", "save"),
     ("save with checksums and fsync", "save"),
     ("save with checksums and fsync", "safetensors save and fsync"),
-    ("load mapped, with checksums", "safetensors load"),
 ]
 
 
-def time_peer(
+def time_once(
     path: Path, model: Model, save: Callable[[Path], object], load: Callable[[Path], Model]
 ) -> tuple[float, float, float]:
     """The seconds to save, then to fsync, and to load."""
@@ -50,6 +53,13 @@ def time_peer(
     if not all(np.array_equal(loaded[name], array) for name, array in model.items()):
         raise RuntimeError("the model came back changed")
     return saved - start, synced - saved, done - synced
+
+
+def time_peer(
+    path: Path, model: Model, save: Callable[[Path], object], load: Callable[[Path], Model]
+) -> tuple[float, float, float]:
+    saves, syncs, loads = zip(*(time_once(path, model, save, load) for _ in range(3)), strict=True)
+    return min(saves), min(syncs), min(loads)
 
 
 def run_round(program: str, folder: Path, model: Model) -> dict[str, float]:
@@ -73,7 +83,7 @@ def main() -> None:
         model[f"layer{layer}.bias"] = random.random(1024, dtype=np.float32)
     with tempfile.TemporaryDirectory() as name:
         save_file(model, Path(name, "source"))
-        rounds = [run_round(sys.argv[1], Path(name), model) for _ in range(1 if quick else 7)]
+        rounds = [run_round(sys.argv[1], Path(name), model) for _ in range(1 if quick else 5)]
 
     mebibytes = sum(array.nbytes for array in model.values()) / 2**20
     print(f"{len(model)} tensors, {mebibytes:.0f} MiB; medians of {len(rounds)} rounds")

@@ -74,6 +74,12 @@ TEST_CASE("a number that could be two is an error with its row and column") {
         "[1.5]\n[-1234.5]\n");
 }
 
+TEST_CASE("NaN and Infinity are read as Python writes them in JSON") {
+  CHECK(rows_of(R"({"name": "a \" NaN", "learning_rate": -Infinity})", "rows.jsonl") ==
+        R"(["a \" NaN", "-Infinity", 1, null])"
+        "\n");
+}
+
 TEST_CASE("a bad row costs only itself") {
   CHECK(rows_of("name,learning_rate\n\"a\nb\",fast\n\"c,1\nd,0,5\ne,\nf,1") ==
         has("line 2, column 2 (learning_rate)", "got str \"fast\"",

@@ -11,9 +11,54 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 
 namespace callsign::driver {
 namespace {
+
+/// Python's json module writes NaN and Infinity bare, which JSON forbids. They are smuggled through
+/// the parser as strings that start with this, a character that Unicode sets aside for such use.
+constexpr std::string_view bare_word_mark = "\ufdd0";
+
+std::string with_bare_words_quoted(std::string_view json) {
+  std::string result;
+  for (bool in_string = false; !json.empty();) {
+    std::size_t length = in_string && json[0] == '\\' ? 2 : 1;
+    in_string = in_string != (json[0] == '"');
+    bool is_bare = false;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && json.starts_with(word)) {
+        is_bare = true;
+        length = word.size();
+      }
+    }
+    const std::string_view taken = json.substr(0, length);
+    result += is_bare ? fmt::format("\"{}{}\"", bare_word_mark, taken) : taken;
+    json.remove_prefix(taken.size());
+  }
+  return result;
+}
+
+void restore_bare_words(Value& value) {
+  if (const auto* text = value.get_if<std::string>();
+      text != nullptr && text->starts_with(bare_word_mark)) {
+    value = std::strtod(text->c_str() + bare_word_mark.size(), nullptr);
+  } else if (List* items = value.items()) {
+    std::for_each(items->begin(), items->end(), restore_bare_words);
+  } else if (auto* dict = value.get_if<Dict>()) {
+    for (const Dict::Entry& entry : *dict) {
+      restore_bare_words(*dict->find(entry.first));
+    }
+  }
+}
+
+std::optional<Value> parse_as_python_writes(std::string_view json, std::string* problem = nullptr) {
+  std::optional<Value> value = parse_json(json, problem);
+  if (!value && (value = parse_json(with_bare_words_quoted(json)))) {
+    restore_bare_words(*value);
+  }
+  return value;
+}
 
 Value read_json_argument(const RowsRequest& request, const Parameter* parameter,
                          const Value& value) {
@@ -62,7 +107,7 @@ Row json_row(const RowsRequest& request, std::size_t line, const Parse& parse) {
 void read_json_lines(const RowsRequest& request, std::string_view text, const TakeRow& take) {
   // Some programs write the rows as one array of objects.
   if (trim_cell(text).starts_with('[')) {
-    const List rows = parse_json(text).value_or(List()).as<List>();
+    const List rows = parse_as_python_writes(text).value_or(List()).as<List>();
     if (!rows.empty() && std::all_of(rows.begin(), rows.end(), [](const Value& row) {
           return row.kind() == Value::Kind::dict;
         })) {
@@ -78,7 +123,7 @@ void read_json_lines(const RowsRequest& request, std::string_view text, const Ta
     if (!trim_cell(line).empty()) {
       take(json_row(request, number, [&] {
         std::string problem;
-        const std::optional<Value> row = parse_json(trim_cell(line), &problem);
+        const std::optional<Value> row = parse_as_python_writes(trim_cell(line), &problem);
         return row ? *row
                    : throw BadFile("it is not JSON: " + problem.substr(problem.find(':') + 2));
       }));

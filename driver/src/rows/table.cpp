@@ -69,13 +69,19 @@ class Table {
     }
     check_columns();
     Record record;
+    std::size_t line_of_totals = 0;
     for (DelimitedText reader = header_.body; reader.next(record);) {
+      line_of_totals = essence_of(record.cells[0]) == "total" ? record.line : 0;
       for (std::size_t at = 0; at < std::min(columns_.size(), record.cells.size()); ++at) {
         if (columns_[at].is_numeric() || columns_[at].is_untyped()) {
           columns_[at].marks.observe(trim_cell(record.cells[at]));
           marks_.observe(trim_cell(record.cells[at]));
         }
       }
+    }
+    if (line_of_totals > 0) {
+      request.notice(fmt::format("line {} looks like a row of totals, but is called like any other",
+                                 line_of_totals));
     }
   }
 
