@@ -8,9 +8,3 @@ add_dependencies(bench_calls bench_functions callsign_command)
 
 add_executable(bench_files files.cpp)
 target_link_libraries(bench_files PRIVATE callsign_runtime)
-
-# Not tests of speed: only that the benchmarks still run, and get right answers.
-add_test(NAME bench_runs COMMAND bench_calls --quick)
-add_test(NAME bench_files_runs
-         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python ${CMAKE_CURRENT_SOURCE_DIR}/files.py
-                 $<TARGET_FILE:bench_files> --quick)

@@ -82,6 +82,12 @@ add_test(NAME interoperation
                  ${CMAKE_CURRENT_SOURCE_DIR}/files
          WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# Not tests of speed: only that the benchmarks still run, and get right answers.
+add_test(NAME bench_runs COMMAND bench_calls --quick)
+add_test(NAME bench_files_runs
+         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python ${PROJECT_SOURCE_DIR}/bench/files.py
+                 $<TARGET_FILE:bench_files> --quick)
+
 add_test(NAME simulation COMMAND simulate 500)
 add_test(NAME chaos COMMAND chaos 10000)
 add_test(NAME chaos_across_namespaces COMMAND chaos 10000 2 --namespaces)

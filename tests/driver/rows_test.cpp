@@ -80,6 +80,27 @@ TEST_CASE("NaN and Infinity are read as Python writes them in JSON") {
         "\n");
 }
 
+TEST_CASE("nothing that is in doubt is read silently") {
+  const auto untyped = [](const std::string& text, const char* name = "rows.csv") {
+    return rows_of(text, name, 0, "f(x) -> none");
+  };
+  CHECK(rows_of("name;learning_rate;steps\na;1;25,000\n") ==
+        has("column 3", "could be 25000 or 25.000"));
+  CHECK(rows_of("name,learning_rate,steps\na,1.125,1.000.000\n") ==
+        "[\"a\", 1.125, 1000000, null]\n");
+  CHECK(rows_of("name,learning_rate,\na,0,5\n") == has("column 3: the header has only 2"));
+  CHECK(rows_of("name,learning_rate,steps\na,0.5,1\nb,0.2") ==
+        has("line 3, column 3", "cut short"));
+  CHECK(rows_of("name,learning_rate\nJos\xc3\xa9,1\nZo\xc3") ==
+        has("BadFile", "rows.csv:3", "UTF-8"));
+  CHECK(untyped("x\n192.168.100.200\n1.125\n\"\"\n007\n") ==
+        "[\"192.168.100.200\"]\n[1.125]\n[null]\n[\"007\"]\n");
+  CHECK(untyped("X, sweep 3\nx\n0,5\n") == "[0.5]\n");
+  CHECK(untyped("X:,title\nid,X\n1,2\n") == has("BadFile", "could each be the header"));
+  CHECK(untyped(R"([{"x": 1}])", "rows.jsonl") == "[{\"x\": 1}]\n");
+  CHECK(untyped("[\n 1,\n {\"x\": 2}\n]", "rows.json") == "[1]\n[2]\n");
+}
+
 TEST_CASE("a bad row costs only itself") {
   CHECK(rows_of("name,learning_rate\n\"a\nb\",fast\n\"c,1\nd,0,5\ne,\nf,1") ==
         has("line 2, column 2 (learning_rate)", "got str \"fast\"",

@@ -71,6 +71,9 @@ TEST_CASE("a bad .npy file is refused with its cause") {
 TEST_CASE("a damaged .npz file is refused") {
   std::string bytes = os::read_file(source("examples/digits/digits.npz"), mebibyte);
   CHECK(refusal_of(bytes.substr(0, bytes.size() / 2)) == has("BadFile", "truncated"));
+  std::string renamed = bytes;
+  renamed[renamed.rfind("labels.npy")] ^= 1;
+  CHECK(refusal_of(renamed) == has("BadFile", "damaged"));
   bytes[bytes.size() / 2] ^= 1;
   CHECK(refusal_of(bytes) == has("BadFile", "images.npy"));
 }

@@ -1,8 +1,9 @@
 #include "cluster/core.hpp"
 
+#include "os/signals.hpp"
+
 #include <fmt/core.h>
 
-#include <csignal>
 #include <future>
 
 namespace callsign::detail {
@@ -36,10 +37,7 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
 }
 
 void Core::run() {
-  // Signals are the program's business, and belong on its own threads.
-  sigset_t all;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  os::block_signals_on_this_thread();
   ::pthread_setname_np(::pthread_self(), "callsign-driver");
   const auto ticks = loop_.every(bounds::tick, [this] {
     connections_->tick();

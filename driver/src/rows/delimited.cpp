@@ -10,13 +10,16 @@ namespace callsign::driver {
 bool DelimitedText::next(Record& record) {
   while (!rest_.empty()) {
     record = {line_};
+    // In a table of one column, this is how an empty cell is told from a blank line.
+    const bool is_quoted_cell = delimiter_ == 0 && rest_[0] == '"';
     for (bool more = true; more;) {
       record.cells.push_back(take_cell(record));
       more = !rest_.empty() && rest_[0] == delimiter_;
       rest_.remove_prefix(rest_.empty() ? 0 : 1);
     }
     ++line_;
-    if (std::any_of(record.cells.begin(), record.cells.end(),
+    if (is_quoted_cell ||
+        std::any_of(record.cells.begin(), record.cells.end(),
                     [](const std::string& cell) { return !trim_cell(cell).empty(); })) {
       return true;
     }

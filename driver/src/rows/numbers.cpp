@@ -56,8 +56,8 @@ std::optional<std::string> plain_number(std::string_view text, char mark) {
 void MarksSeen::observe(std::string_view text) {
   const bool fits_point = plain_number(text, '.').has_value();
   const bool fits_comma = plain_number(text, ',').has_value();
-  point_ = point_ || (fits_point && !fits_comma);
-  comma_ = comma_ || (fits_comma && !fits_point);
+  point_ = point_ || (fits_point && !fits_comma && text.find('.') != std::string_view::npos);
+  comma_ = comma_ || (fits_comma && !fits_point && text.find(',') != std::string_view::npos);
 }
 
 }  // namespace callsign::driver

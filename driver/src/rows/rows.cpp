@@ -105,18 +105,6 @@ Row json_row(const RowsRequest& request, std::size_t line, const Parse& parse) {
 }
 
 void read_json_lines(const RowsRequest& request, std::string_view text, const TakeRow& take) {
-  // Some programs write the rows as one array of objects.
-  if (trim_cell(text).starts_with('[')) {
-    const List rows = parse_as_python_writes(text).value_or(List()).as<List>();
-    if (!rows.empty() && std::all_of(rows.begin(), rows.end(), [](const Value& row) {
-          return row.kind() == Value::Kind::dict;
-        })) {
-      for (const Value& row : rows) {
-        take(json_row(request, 1, [&] { return row; }));
-      }
-      return;
-    }
-  }
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
@@ -124,8 +112,7 @@ void read_json_lines(const RowsRequest& request, std::string_view text, const Ta
       take(json_row(request, number, [&] {
         std::string problem;
         const std::optional<Value> row = parse_as_python_writes(trim_cell(line), &problem);
-        return row ? *row
-                   : throw BadFile("it is not JSON: " + problem.substr(problem.find(':') + 2));
+        return row ? *row : throw BadFile("it is not JSON: " + problem);
       }));
     }
   }
@@ -173,8 +160,13 @@ void read_rows(const RowsRequest& request, const TakeRow& take) {
   const std::string text =
       with_line_feeds(read_text_file(request.path, bounds::max_rows_file_bytes));
   const std::string ending = essence_of(request.path.extension().string());
-  if (ending == "jsonl" || ending == "ndjson" || ending == "json" ||
-      (ending != "csv" && trim_cell(text).starts_with('{'))) {
+  const std::optional<Value> whole = ending == "json" ? parse_as_python_writes(text) : std::nullopt;
+  if (whole) {
+    for (const Value& row : whole->items() != nullptr ? *whole->items() : List(1, *whole)) {
+      take(json_row(request, 1, [&] { return row; }));
+    }
+  } else if (ending == "jsonl" || ending == "ndjson" || ending == "json" ||
+             (ending != "csv" && trim_cell(text).starts_with('{'))) {
     read_json_lines(request, text, take);
   } else {
     read_table(request, text, take);

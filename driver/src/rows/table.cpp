@@ -31,8 +31,21 @@ struct Header {
   char delimiter;
   Record record;
   DelimitedText body;
-  std::size_t matches = 0;
+  /// How many cells name a parameter, and how many do so to the letter.
+  std::pair<std::size_t, std::size_t> matches{};
+  /// The line of another row that fits as well.
+  std::size_t rival_line = 0;
 };
+
+std::pair<std::size_t, std::size_t> count_matches(const Signature& signature,
+                                                  const Record& record) {
+  std::pair<std::size_t, std::size_t> matches;
+  for (const std::string& cell : record.cells) {
+    matches.first += parameter_named(signature, cell) != nullptr ? 1 : 0;
+    matches.second += signature.find_parameter(trim_cell(cell)) != nullptr ? 1 : 0;
+  }
+  return matches;
+}
 
 /// Of the first rows under each delimiter, the one that names the most parameters.
 Header find_header(const Signature& signature, std::string_view text) {
@@ -41,13 +54,14 @@ Header find_header(const Signature& signature, std::string_view text) {
     DelimitedText reader(text, delimiter);
     Record record;
     for (std::size_t rows = 0; rows < most_rows_above_header && reader.next(record); ++rows) {
-      const auto matches = static_cast<std::size_t>(std::count_if(
-          record.cells.begin(), record.cells.end(),
-          [&](const std::string& cell) { return parameter_named(signature, cell) != nullptr; }));
-      const bool splits_further = matches == best.matches && record.line == best.record.line &&
-                                  record.cells.size() > best.record.cells.size();
+      const auto matches = count_matches(signature, record);
+      const bool ties = matches == best.matches;
+      const bool splits_further =
+          ties && record.line == best.record.line && record.cells.size() > best.record.cells.size();
       if (matches > best.matches || splits_further || best.record.cells.empty()) {
         best = {delimiter, record, reader, matches};
+      } else if (ties && delimiter == best.delimiter && record.cells != best.record.cells) {
+        best.rival_line = record.line;
       }
     }
   }
@@ -58,22 +72,42 @@ Header find_header(const Signature& signature, std::string_view text) {
   return best;
 }
 
+/// With no type to go by, 007, +49151 and 10.0.0.1 are more likely codes than numbers.
+bool looks_like_code(std::string_view text) {
+  const bool leading_zero = text.size() > 1 && text[0] == '0' && text[1] != '.' && text[1] != ',';
+  return leading_zero || text.starts_with('+') ||
+         text.find_first_not_of("0123456789.,eE+-") != std::string_view::npos ||
+         text.find_first_of(".,") != text.find_last_of(".,");
+}
+
 class Table {
  public:
   Table(const RowsRequest& request, std::string_view text)
-      : request_(request), header_(find_header(request.signature, text)) {
+      : request_(request),
+        header_(find_header(request.signature, text)),
+        last_line_if_open_(text.ends_with('\n') ? 0
+                                                : 1 + static_cast<std::size_t>(std::count(
+                                                          text.begin(), text.end(), '\n'))) {
     for (const std::string& cell : header_.record.cells) {
       columns_.push_back({std::string(trim_cell(cell)), parameter_named(request.signature, cell)});
       // A writer that puts a space after each delimiter does so in the header too.
       padded_ = padded_ || (&cell != header_.record.cells.data() && cell.starts_with(' '));
     }
+    while (!columns_.empty() && columns_.back().name.empty()) {
+      columns_.pop_back();
+    }
     check_columns();
+    if (header_.record.line > 1) {
+      request.notice(fmt::format("taking line {} for the header, and skipping what is above it",
+                                 header_.record.line));
+    }
     Record record;
     std::size_t line_of_totals = 0;
     for (DelimitedText reader = header_.body; reader.next(record);) {
       line_of_totals = essence_of(record.cells[0]) == "total" ? record.line : 0;
       for (std::size_t at = 0; at < std::min(columns_.size(), record.cells.size()); ++at) {
-        if (columns_[at].is_numeric() || columns_[at].is_untyped()) {
+        if (columns_[at].is_numeric() ||
+            (columns_[at].is_untyped() && !looks_like_code(trim_cell(record.cells[at])))) {
           columns_[at].marks.observe(trim_cell(record.cells[at]));
           marks_.observe(trim_cell(record.cells[at]));
         }
@@ -102,9 +136,13 @@ class Table {
   }
 
   void check_columns() const {
-    if (header_.matches == 0) {
+    if (header_.matches.first == 0) {
       refuse(columns_.empty() ? "the file is empty"
                               : "no row is a header that names the function's parameters");
+    }
+    if (header_.rival_line > 0) {
+      refuse(fmt::format("this line and line {} could each be the header; remove one",
+                         header_.rival_line));
     }
     for (const Parameter& parameter : request_.signature.parameters) {
       const auto count =
@@ -161,6 +199,10 @@ class Table {
               fmt::format("the header has only {}; a cell that holds the delimiter needs quotes",
                           counted(columns_.size(), "column")));
         }
+        if (at >= record.cells.size() && record.line == last_line_if_open_) {
+          throw BadFile(
+              "the file ends before this column, so it may be cut short; if not, end the line");
+        }
         if (at < columns_.size() && columns_[at].parameter != nullptr) {
           add_argument(columns_[at], cell, row.arguments);
         }
@@ -209,10 +251,7 @@ class Table {
           essence_of(text).size() == text.size() ? words.find(essence_of(text)) : nullptr;
       return word != nullptr ? word->as<std::string>() : text;
     }
-    // With no type to go by, 007 is more likely a code than a number.
-    const bool is_code = column.is_untyped() && text.size() > 1 && text[0] == '0' &&
-                         text[1] != '.' && text[1] != ',';
-    if ((!column.is_numeric() && !column.is_untyped()) || is_code) {
+    if (column.is_untyped() ? looks_like_code(text) : !column.is_numeric()) {
       return text;
     }
     const std::optional<std::string> with_point = plain_number(text, '.');
@@ -239,12 +278,19 @@ class Table {
     if (marks_.any()) {
       return column.marks.any() ? column.marks.sole() : marks_.sole();
     }
+    // In a column of integers, 25,000 is hardly 25, but nothing shows that it isn't.
+    const std::optional<DType> dtype = without_optional(column.parameter->type).dtype;
+    if (dtype && *dtype <= DType::u64) {
+      return 0;
+    }
     const char usual = header_.delimiter == ';' ? ',' : '.';
     return text.find(usual) != std::string::npos ? usual : '\0';
   }
 
   const RowsRequest& request_;
   Header header_;
+  /// The number of a last line that has no line break, and so may be cut short; else 0.
+  std::size_t last_line_if_open_;
   std::vector<Column> columns_;
   MarksSeen marks_;
   bool padded_ = false;

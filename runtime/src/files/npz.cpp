@@ -18,7 +18,7 @@ constexpr std::uint64_t max_expansion = 1032;
 
 Archive open_archive(const std::filesystem::path& path) {
   int code = 0;
-  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), &zip_discard);
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY | ZIP_CHECKCONS, &code), &zip_discard);
   if (!archive) {
     zip_error_t error;
     zip_error_init_with_code(&error, code);
@@ -84,7 +84,8 @@ Dict read_npz(const std::filesystem::path& path, const std::optional<std::string
     if (name.ends_with(".pkl")) {
       refuse_pickle();
     }
-    if (name.ends_with('/') || name.starts_with("__MACOSX/")) {
+    if ((name.ends_with('/') && status.size == 0) ||
+        (name.starts_with("__MACOSX/") && name.find("/._") != std::string::npos)) {
       continue;  // What archivers add when they pack the arrays again.
     }
     name.resize(name.size() - (name.ends_with(extension) ? extension.size() : 0));

@@ -29,7 +29,15 @@ const char* guess_encoding(std::string_view bytes) {
   if (const std::size_t zero = bytes.substr(0, 64).find('\0'); zero != std::string_view::npos) {
     return zero % 2 == 0 ? "UTF-16BE" : "UTF-16LE";
   }
-  return bytes.starts_with(utf8_mark) || is_utf8(bytes) ? nullptr : "WINDOWS-1252";
+  // Damaged UTF-8 still has whole characters, which Windows-1252 would garble without a word.
+  const auto is_high = [](char byte) { return static_cast<unsigned char>(byte) >= 0x80; };
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (is_high(bytes[at]) && (is_utf8(bytes.substr(at, 2)) || is_utf8(bytes.substr(at, 3)) ||
+                               is_utf8(bytes.substr(at, 4)))) {
+      return nullptr;
+    }
+  }
+  return is_utf8(bytes) ? nullptr : "WINDOWS-1252";
 }
 
 /// Returns false at bytes that are no character.
@@ -65,8 +73,12 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
   }
   if (!(encoding == nullptr ? is_utf8(text) : convert(bytes, encoding, text)) ||
       text.find('\0') != std::string::npos) {
-    throw BadFile(fmt::format("{} is not text in {}; save it as UTF-8", path.string(),
-                              encoding != nullptr ? encoding : "UTF-8"));
+    const std::string mended = mend_utf8(text);
+    const auto damage = std::min(std::mismatch(text.begin(), text.end(), mended.begin()).first,
+                                 std::find(text.begin(), text.end(), '\0'));
+    throw BadFile(fmt::format(
+        "{}:{}: this is not text in {}; the file is damaged, or mixes encodings", path.string(),
+        1 + std::count(text.begin(), damage, '\n'), encoding != nullptr ? encoding : "UTF-8"));
   }
   while (text.starts_with(utf8_mark)) {
     text.erase(0, utf8_mark.size());

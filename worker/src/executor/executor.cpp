@@ -6,6 +6,7 @@
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
+#include "os/signals.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
@@ -38,9 +39,7 @@ void follow_node_in_death() {
   // Orphaned grandchildren come to us, so that they stay in our tree.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::thread([] {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    os::block_signals_on_this_thread();
     pollfd node{socket_descriptor, POLLRDHUP, 0};
     while (::poll(&node, 1, -1) <= 0) {
     }

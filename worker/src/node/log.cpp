@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "os/descriptor.hpp"
+#include "os/signals.hpp"
 
 #include <fcntl.h>
 #include <fmt/chrono.h>
@@ -96,7 +97,10 @@ class Log::Writer {
 };
 
 Log::Log(bool quiet) : quiet_(quiet), writer_(std::make_shared<Writer>()) {
-  std::thread([writer = writer_] { writer->run(); }).detach();
+  std::thread([writer = writer_] {
+    os::block_signals_on_this_thread();
+    writer->run();
+  }).detach();
 }
 
 Log::~Log() { writer_->stop(); }
