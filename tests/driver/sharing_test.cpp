@@ -23,8 +23,15 @@ TEST_CASE("a second driver is served long before the first one's backlog is") {
     backlog.push_back(greedy.submit("probe.mix", 0, 1000));
   }
   backlog.front().wait();
+  const auto count_done = [&] {
+    return std::partition_point(backlog.begin(), backlog.end(),
+                                [](const auto& future) { return future.done(); }) -
+           backlog.begin();
+  };
+  const auto done_before = count_done();
   CHECK(modest.map("probe.mix", List(50, 1), List(50, 1000)).back() == Value(38));
-  CHECK_FALSE(backlog[5000].done());
+  CHECK(count_done() - done_before < 5000);
+  CHECK_FALSE(backlog.back().done());
   CHECK(modest.workers().at(0).drivers == 2);
 }
 
