@@ -1,5 +1,9 @@
 #include "transport/event_loop.hpp"
 
+#include "os/descriptor.hpp"
+
+#include <fcntl.h>
+
 #include <utility>  // Boost 1.74 uses std::exchange without including it.
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -50,15 +54,23 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
   bool stopped_ = false;
 };
 
+/// Waits on a copy, so that the number in the loop's books is closed here, and not by whichever of
+/// ZeroMQ's threads closes the original.
 struct Readable {
-  Readable(asio::io_context& io, int number) : descriptor(io, number) {}
+  Readable(asio::io_context& io, int number)
+      : copy(os::checked(::fcntl(number, F_DUPFD_CLOEXEC, 0), "copy a descriptor")),
+        descriptor(io, copy.get()) {}
 
   template <class Handler>
   void wait(Handler handler) {
     descriptor.async_wait(asio::posix::stream_descriptor::wait_read, std::move(handler));
   }
-  void stop() { descriptor.release(); }
+  void stop() {
+    descriptor.release();
+    copy = {};
+  }
 
+  os::Descriptor copy;
   asio::posix::stream_descriptor descriptor;
 };
 

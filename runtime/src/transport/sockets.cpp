@@ -281,6 +281,8 @@ Dialer::Dialer(Network& network, const Address& address, Receive receive, Ended 
     state_->monitor.read_later_if_waiting();
   } catch (const zmq::error_t& error) {
     throw Unreachable(error.what());
+  } catch (const std::system_error& error) {
+    throw Unreachable(error.what());
   }
 }
 
