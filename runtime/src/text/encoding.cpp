@@ -42,7 +42,7 @@ const char* guess_encoding(std::string_view bytes) {
 
 /// Returns false at bytes that are no character.
 bool convert(std::string& bytes, const char* encoding, std::string& text) {
-  const iconv_t converter = ::iconv_open("UTF-8", encoding);
+  iconv_t converter = ::iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
     return false;
   }
