@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(callsign VERSION 0.1.0 LANGUAGES CXX)
 
 option(CALLSIGN_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(CALLSIGN_BUILD_PYTHON "Build the Python package; needs nanobind" OFF)
 option(CALLSIGN_WERROR "Treat warnings as errors" OFF)
 set(CALLSIGN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
 
@@ -21,6 +22,9 @@ add_subdirectory(registry)
 add_subdirectory(worker)
 add_subdirectory(driver)
 add_subdirectory(cli)
+if(CALLSIGN_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 include(cmake/Package.cmake)
 

@@ -4,6 +4,7 @@ add_executable(callsign_command
   src/commands/functions.cpp
   src/commands/inspect.cpp
   src/commands/map.cpp
+  src/commands/reload.cpp
   src/commands/status.cpp
   src/commands/sweep.cpp
   src/commands/target.cpp

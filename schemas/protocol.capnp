@@ -72,6 +72,9 @@ struct Message {
     load @12 :Load;              # Worker to driver, when it changes.
     draining @13 :Void;          # Worker to driver: any further call will be returned.
     shutdown @14 :Void;          # Driver to worker: drain briefly, then exit.
+
+    reload @15 :Void;            # Driver to worker: load your own modules from disk again.
+    reloaded @16 :Reloaded;      # Worker to driver: one for each `reload`.
   }
 }
 
@@ -105,6 +108,14 @@ struct Welcome {
   load @9 :Load;
 }
 
+struct Reloaded {
+  problem @0 :Text;   # Why the modules did not load. If so, nothing has changed.
+
+  catalog @1 :Payload;
+  # The new build's functions. Their indexes follow those of the connection's earlier catalogs. The
+  # last 16 catalogs stay valid; a call into an older one fails with buildMismatch.
+}
+
 struct Load {
   othersCpus @0 :UInt32;   # CPUs that other drivers use or wait for, at most all of them.
   busyCpus @1 :UInt32;
@@ -121,7 +132,7 @@ struct Attempt {
 struct Call {
   task @0 :UInt64;
   attempt @1 :UInt32;
-  function @2 :UInt32;         # An index into this connection's catalog.
+  function @2 :UInt32;         # An index into this connection's catalogs.
   arguments @3 :Payload;       # A list with one value for each parameter, in order.
   checkpoint @4 :Payload;      # The latest from an earlier attempt, if any.
   cpus @5 :UInt32;

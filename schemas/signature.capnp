@@ -25,7 +25,7 @@ struct Type {
     tensor @6;
     optional @7;   # One item.
     list @8;       # One item.
-    tuple @9;      # One item a position.
+    tuple @9;      # One item a position. If open: none, or one for every position.
     dict @10;      # Two items: key and value.
     record @11;    # A dict with exactly the keys in `fields`; one item a field.
     stream @12;    # One item. Only as a whole result.
@@ -71,6 +71,11 @@ struct Function {
   build @1 :Text;    # The build fingerprint of its module, or the id that the user stated.
   module @2 :Text;   # The module's file name, for messages only.
   isKernel @3 :Bool;
+
+  # What its author asks for, where the caller doesn't say.
+  cpus @4 :UInt32;             # 0 if not stated.
+  retries @5 :Int32 = -1;      # Negative if not stated.
+  timeoutSeconds @6 :Float64;  # 0 if not stated.
 }
 
 struct Catalog {

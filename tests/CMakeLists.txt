@@ -56,6 +56,7 @@ add_executable(callsign_tests
   worker/executor_faults_test.cpp
   worker/jit_test.cpp
   worker/protocol_test.cpp
+  worker/reload_test.cpp
   worker/strangers_test.cpp
   worker/worker_faults_test.cpp)
 target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
@@ -68,7 +69,7 @@ target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
 set(suites cli driver executor_faults files jit memory modules package policy properties
-           registry runtime strangers sweep worker_faults)
+           registry reload runtime strangers sweep worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
@@ -81,6 +82,18 @@ add_test(NAME interoperation
          COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m pytest -q -p no:cacheprovider
                  ${CMAKE_CURRENT_SOURCE_DIR}/files
          WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The Python package, from the build tree. scripts/test --frameworks runs python/frameworks.
+if(CALLSIGN_BUILD_PYTHON)
+  file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM name)
+    string(REPLACE test_ python_ name ${name})
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
+      "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CALLSIGN_TEST_BUILD=${PROJECT_BINARY_DIR}")
+  endforeach()
+endif()
 
 # Not tests of speed: only that the benchmarks still run, and get right answers.
 add_test(NAME bench_runs COMMAND bench_calls --quick)

@@ -17,6 +17,7 @@ callsign_add_part(worker
     ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp
     src/executor/arenas.cpp
     src/executor/executor.cpp
+    src/executor/native_functions.cpp
     src/executor/node_link.cpp
     src/jit/disk_cache.cpp
     src/jit/generate.cpp
@@ -25,10 +26,13 @@ callsign_add_part(worker
     src/jit/toolchain.cpp
     src/link/ring.cpp
     src/link/setup.cpp
+    src/node/builds.cpp
     src/node/dispatcher.cpp
+    src/node/dispatcher_images.cpp
     src/node/dispatcher_placing.cpp
     src/node/executor_process.cpp
     src/node/log.cpp
     src/node/node.cpp
     src/node/sessions.cpp
+    src/node/sources.cpp
     src/worker.cpp)

@@ -1,5 +1,5 @@
 #include "commands/commands.hpp"
-#include "executor/executor.hpp"
+#include "executor/native_functions.hpp"
 #include "os/host.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
@@ -27,7 +27,7 @@ int exit_status_for(ErrorKind kind) {
 
 int run(int argc, char** argv) {
   if (argc == 2 && std::string_view(argv[1]) == worker::executor_argument) {
-    worker::run_executor();
+    worker::run_native_executor();
   }
   // A driver needs a few descriptors for each worker, and a worker for each executor.
   os::raise_descriptor_limit();
@@ -37,6 +37,7 @@ int run(int argc, char** argv) {
   commands.emplace_back("down", down_command());
   commands.emplace_back("status", status_command());
   commands.emplace_back("functions", functions_command());
+  commands.emplace_back("reload", reload_command());
   commands.emplace_back("call", call_command());
   commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());

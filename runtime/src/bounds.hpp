@@ -42,6 +42,8 @@ inline constexpr std::size_t max_unsent_result_bytes = 64 * mebibyte;
 // Workers.
 inline constexpr std::uint32_t max_cpus = 4096;
 inline constexpr int max_load_failures = 3;
+inline constexpr std::size_t max_builds_per_driver = 16;
+inline constexpr std::size_t max_waiting_reloads = 1024;
 inline constexpr std::size_t stderr_tail_bytes = 4 * kibibyte;
 inline constexpr std::size_t max_log_bytes = 16 * mebibyte;
 inline constexpr std::size_t max_unwritten_log_bytes = 4 * mebibyte;

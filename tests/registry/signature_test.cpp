@@ -101,6 +101,8 @@ TEST_CASE("a mismatch shows the signature, the argument, and expected beside act
   CHECK(outcome("f(x: {a: int}) -> none", {Dict()}) == has("no key \"a\""));
   CHECK(outcome("f(x: {a: int}) -> none", {Dict{{"a", 1}, {"b", 2}}}) == has("the key \"b\""));
   CHECK(outcome("f(x: tuple[int,int]) -> none", {Value(List{1})}) == has("got a list of 1"));
+  CHECK(outcome("f(x: tuple[int, ...]) -> none", {Value(List{1, 2, "3"})}) ==
+        has("f(x: tuple[int,...])", "x[2]: expected int"));
 }
 
 TEST_CASE("dimensions and dtype variables bind across arguments") {

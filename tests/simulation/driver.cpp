@@ -66,6 +66,14 @@ void Driver::cancel(std::uint64_t task) {
   });
 }
 
+void Driver::reload() {
+  for (const auto& [number, connection] : connections_) {
+    if (connection.welcomed) {
+      connection.link->send(Link::at_worker, wire::Reload());
+    }
+  }
+}
+
 void Driver::receive(const Link& link, wire::Message&& message) {
   feed([&] {
     Connection& connection = connections_.at(link.number);
@@ -78,6 +86,8 @@ void Driver::receive(const Link& link, wire::Message&& message) {
       Task& task = world_.tasks[static_cast<std::uint64_t>(returned->attempt.task)];
       task.mishaps += returned->started && task.options.retries == 0 ? 1 : 0;
       connection.unanswered.erase(static_cast<std::uint64_t>(returned->attempt.task));
+    } else if (std::holds_alternative<wire::Reloaded>(message)) {
+      scheduler_.unpin_all();
     } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
       world_.tasks[static_cast<std::uint64_t>(checkpoint->attempt.task)].checkpoint_held =
           number_in(checkpoint->value);

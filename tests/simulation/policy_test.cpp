@@ -110,6 +110,19 @@ TEST_CASE("a worker that can't start more executors serves on with those that it
   CHECK(worker.serving());
 }
 
+TEST_CASE("an idle executor of one language makes room for the other where processes run short") {
+  World world(1);
+  world.two_languages = true;
+  world.max_executors = 1;
+  world.add_worker(2);
+  world.drivers.emplace_back(world);
+  for (const std::uint32_t function : {0U, 2U, 1U}) {
+    world.add_task({}, {0, function, 10ms});
+  }
+  world.time.run_until(world.time.now() + 10s);
+  CHECK(world.all_settled());
+}
+
 TEST_CASE("an executor that hangs as it loads is replaced, and its task loses nothing") {
   World world(1);
   world.add_worker(1, 1);

@@ -35,6 +35,7 @@ class Scenario {
   void populate() {
     world_.erratic = time_.one_in(2);
     world_.restarts = true;
+    world_.two_languages = time_.one_in(2);
     world_.longest_latency = time_.between(50us, 20ms);
     for (std::uint32_t left = 1 + time_.below(4); left > 0; --left) {
       most_cpus_ = std::max(
@@ -81,7 +82,7 @@ class Scenario {
     Worker& worker = world_.workers[time_.below(world_.workers.size())];
     Driver& driver = world_.drivers[time_.below(world_.drivers.size())];
     const std::vector<std::shared_ptr<Link>> links = driver.links();
-    const std::uint32_t choice = time_.below(16);
+    const std::uint32_t choice = time_.below(20);
     if (choice < 6) {
       worker.crash_an_executor();
     } else if (choice < 8) {
@@ -90,6 +91,8 @@ class Scenario {
       worker.drain(time_.between(1ms, 500ms));
     } else if (choice < 11) {
       driver.crash();
+    } else if (choice < 15) {
+      driver.reload();
     } else if (!links.empty()) {
       links[time_.below(links.size())]->stall(time_.between(silence_limit / 8, 3 * silence_limit));
     }

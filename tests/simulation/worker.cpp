@@ -26,11 +26,41 @@ Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls)
       partly_idle_since_(world.time.now()),
       idle_since_(world.time.now()),
       dispatcher_({"host", capacity_, max_calls}, *this) {
-  dispatcher_.set_functions({"f0", "f1", "f2"});
+  dispatcher_.advance(world.time.now());
+  load(false);
   world.time.every(bounds::tick, [this] {
     feed([&] { dispatcher_.tick(); });
     return alive_;
   });
+}
+
+bool Worker::load(bool may_fail) {
+  const std::vector<std::string> names{"f0", "f1", "f2"};
+  const std::uint32_t split = world_.two_languages ? function_count - 1 : function_count;
+  worker::Dispatcher::Build build;
+  for (const auto& [first, end] : {std::pair(0U, split), std::pair(split, function_count)}) {
+    if (first < end) {
+      const ImageId image{++images_made_};
+      images_[image] = first;
+      build[image] = {names.begin() + first, names.begin() + end};
+      dispatcher_.add_image(image);
+    }
+  }
+  if (may_fail && world_.time.one_in(4)) {
+    for (const auto& [image, functions] : build) {
+      dispatcher_.discard_image(image);
+    }
+    return false;
+  }
+  dispatcher_.serve(build);
+  return true;
+}
+
+void Worker::forget(ImageId image) {
+  require(images_.erase(image) == 1, "an image is forgotten twice");
+  for (const auto& [id, executor] : executors_) {
+    require(executor.image != image, "an image is forgotten while it has an executor");
+  }
 }
 
 void Worker::feed(const std::function<void()>& event) {
@@ -59,7 +89,18 @@ void Worker::accept(const std::shared_ptr<Link>& link) {
 }
 
 void Worker::receive(const Link& link, wire::Message&& message) {
-  feed([&] { dispatcher_.receive(worker::DriverId{link.number}, std::move(message)); });
+  const worker::DriverId id{link.number};
+  feed([&] {
+    if (!std::holds_alternative<wire::Reload>(message)) {
+      dispatcher_.receive(id, std::move(message));
+    } else if (load(true)) {
+      ++reloads_;
+      dispatcher_.driver_reloaded(id);
+      send(id, wire::Reloaded{"", catalog()});
+    } else {
+      send(id, wire::Reloaded{"broken", {}});
+    }
+  });
 }
 
 void Worker::link_closed(const Link& link) {
@@ -106,7 +147,14 @@ void Worker::crash_an_executor() {
 void Worker::check_nothing_leaked() const {
   require(!alive_ || (dispatcher_.idle() && used_cpus_ == 0),
           "a worker still has a task at the end");
-  require(!alive_ || executors_.size() <= cpus_, "a worker has more executors than CPUs");
+  std::map<ImageId, std::uint32_t> counts;
+  for (const auto& [id, executor] : executors_) {
+    require(!alive_ || ++counts[executor.image] <= cpus_, "an image has more executors than CPUs");
+  }
+  const std::size_t languages = world_.two_languages ? 2 : 1;
+  require(!alive_ || (counts.size() <= languages * (1 + links_.size()) &&
+                      images_.size() <= languages * (links_.empty() ? 1 : 1 + reloads_)),
+          "a worker keeps a build that no driver can use");
   for (const auto& [id, link] : links_) {
     const wire::Load load = dispatcher_.load_for(id);
     require(load.busy_cpus == 0 && load.queued == 0 && load.others_cpus == 0,
@@ -127,11 +175,12 @@ std::uint64_t Worker::unsent_bytes(worker::DriverId driver) {
              : 0;
 }
 
-bool Worker::start(ExecutorId id) {
+bool Worker::start(ExecutorId id, ImageId image) {
+  require(images_.contains(image), "an executor is started for a forgotten image");
   if (executors_.size() >= world_.max_executors) {
     return false;
   }
-  executors_[id];
+  executors_.emplace(id, Executor{image});
   if (world_.hanging_loads > 0) {
     --world_.hanging_loads;
     return true;
@@ -214,7 +263,7 @@ void Worker::begin(ExecutorId id, Order& order) {
   ++task.running;
   count_cpus(order.call.cpus);
   require(++task.starts == 1 || task.options.retries > 0, "a task with no retries ran twice");
-  require(order.call.function == task.function &&
+  require(images_.at(executors_.at(id).image) + order.call.function == task.function &&
               static_cast<int>(order.call.cpus) == task.options.cpus,
           "a call reached the wrong function");
   if (task.behaviour == Task::Behaviour::checkpoints) {

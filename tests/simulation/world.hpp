@@ -100,6 +100,7 @@ class Worker final : worker::Dispatcher::Effects {
 
  private:
   using ExecutorId = worker::ExecutorId;
+  using ImageId = worker::ImageId;
   using Ticket = worker::Dispatcher::Ticket;
 
   struct Order {
@@ -110,6 +111,7 @@ class Worker final : worker::Dispatcher::Effects {
   };
 
   struct Executor {
+    ImageId image;
     std::deque<Order> ring{};
     std::deque<std::pair<worker::Report, wire::Payload>> reports{};
     Time started_at{};
@@ -120,13 +122,17 @@ class Worker final : worker::Dispatcher::Effects {
 
   void send(worker::DriverId driver, wire::Message&& message) override;
   std::uint64_t unsent_bytes(worker::DriverId driver) override;
-  bool start(ExecutorId id) override;
+  bool start(ExecutorId id, ImageId image) override;
   std::optional<Ticket> assign(ExecutorId id, const wire::Call& call, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
   void confirm_checkpoint(ExecutorId id) override;
   std::uint64_t memory_bytes(ExecutorId /*id*/, Ticket /*ticket*/) override { return 0; }
   void kill(ExecutorId id) override;
+  void forget(ImageId image) override;
+
+  /// Serves a new build of the same functions, or now and then fails to.
+  bool load(bool may_fail);
 
   /// Feeds the dispatcher an event, as the node's loop does.
   void feed(const std::function<void()>& event);
@@ -149,6 +155,10 @@ class Worker final : worker::Dispatcher::Effects {
   bool alive_ = true;
   std::map<worker::DriverId, std::shared_ptr<Link>> links_;
   std::map<ExecutorId, Executor> executors_;
+  /// The number of each image's first function.
+  std::map<ImageId, std::uint32_t> images_;
+  std::uint64_t images_made_ = 0;
+  std::size_t reloads_ = 0;
   Ticket tickets_ = 0;
   std::int64_t used_cpus_ = 0;
   Time partly_idle_since_;
@@ -163,6 +173,7 @@ class Driver final : driver::Scheduler::Effects {
 
   void submit(std::uint64_t number);
   void cancel(std::uint64_t task);
+  void reload();
   void receive(const Link& link, wire::Message&& message);
   void link_closed(const Link& link, bool drained);
   void crash();
@@ -215,6 +226,8 @@ class World {
   Duration longest_latency = 200us;
   /// Whether answers are sometimes repeated, and rings sometimes full.
   bool erratic = false;
+  /// Whether the last function is in an image of its own.
+  bool two_languages = false;
   /// How many of the next executors hang as they load, and how many a worker has room for.
   int hanging_loads = 0;
   std::size_t max_executors = SIZE_MAX;

@@ -32,6 +32,7 @@ class Worker {
 
   void run() {
     const NodeSettings settings{id_,
+                                options_.sources,
                                 transport::Address::parse(options_.listen),
                                 options_.cpus > 0 ? options_.cpus : os::available_cpus(),
                                 options_.max_calls,
@@ -40,23 +41,20 @@ class Worker {
     const transport::Address advertised = options_.advertise.empty()
                                               ? default_advertised(settings.listen)
                                               : transport::Address::parse(options_.advertise);
-    Snapshot snapshot = take_snapshot(
-        options_.modules,
-        !options_.compiler.empty() ? options_.compiler : os::environment("CXX").value_or("c++"),
-        [&](const std::string& line) { log_.pass_on(line + "\n"); });
-    for (ExecutorSetup::Module& module : snapshot.setup.modules) {
-      module.origin.build = options_.build_id.empty() ? module.origin.build : options_.build_id;
-    }
+    std::vector<Snapshot> snapshots =
+        take_snapshots(options_.sources, settings.cpus,
+                       [&](const std::string& line) { log_.pass_on(line + "\n"); });
     const transport::ClusterKey key = obtain_key();
     const auto serving = [&](std::uint16_t port) {
       const transport::Address address{advertised.host,
                                        advertised.port != 0 ? advertised.port : port};
       announce(
           {id_, address.text(), key.fingerprint(), ::getpid(), os::process_identity(::getpid())});
-      log_.note(fmt::format("worker {} serves {} at {} with {}", id_, join(options_.modules),
-                            address.text(), counted(settings.cpus, "CPU")));
+      log_.note(fmt::format("worker {} serves {} at {} with {}", id_,
+                            join(options_.sources.modules), address.text(),
+                            counted(settings.cpus, "CPU")));
     };
-    run_node(settings, std::move(snapshot), key, log_, {serving, [this] { withdraw(); }});
+    run_node(settings, std::move(snapshots), key, log_, {serving, [this] { withdraw(); }});
     log_.note("stopped");
   }
 

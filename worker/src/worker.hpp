@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bounds.hpp"
+#include "node/sources.hpp"
 
 #include <string>
 #include <vector>
@@ -17,16 +18,13 @@ enum class Launch {
 };
 
 struct WorkerOptions {
-  std::vector<std::string> modules;
+  Sources sources;
   std::string cluster = "default";
   std::string listen = "0.0.0.0";
   /// The address that drivers are given, if not the one listened on.
   std::string advertise;
   std::uint32_t cpus = 0;  ///< 0 for all that the process may use.
   std::uint64_t max_calls = 0;
-  std::string compiler;
-  /// Replaces every module's build fingerprint.
-  std::string build_id;
   Duration drain_time = std::chrono::seconds(25);
   Launch launch = Launch::by_hand;
 };

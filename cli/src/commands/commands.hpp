@@ -10,6 +10,7 @@ std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> functions_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> map_command();
+std::unique_ptr<Command> reload_command();
 std::unique_ptr<Command> status_command();
 std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> up_command();

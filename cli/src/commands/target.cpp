@@ -12,12 +12,16 @@ void declare_cluster_name(Flags& flags, std::string& name) {
 
 void declare_worker_flags(Flags& flags, LocalOptions& options, bool greedy_modules) {
   flags.list("--module", "FILE", options.modules, greedy_modules,
-             greedy_modules ? "Shared libraries or C++ source files to serve"
+             greedy_modules ? "Python files or names, C++ source files or shared libraries"
                             : "Use private workers that serve this module; may be repeated");
   flags.number("--cpus", options.cpus, 1, "CPUs for each worker (default: all, shared out)");
   flags.number("--max-calls", options.max_calls, 0, "Replace an executor after this many calls");
   flags.text("--compiler", "COMMAND", options.compiler,
-             "For source modules (default: $CXX, or c++)");
+             "For C++ source modules (default: $CXX, or c++)");
+  flags.text("--python", "PROGRAM", options.python,
+             "For Python modules (default: the one that has this command, or python3)");
+  flags.list("--import-path", "DIR", options.import_path, false,
+             "A folder for Python to search first; may be repeated");
 }
 
 void Target::declare_running(Flags& flags) {
@@ -43,10 +47,10 @@ Cluster Target::open() const {
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   if (!is_private) {
     if (local_.workers != 1 || local_.cpus != 0 || local_.max_calls != 0 ||
-        !local_.compiler.empty()) {
+        !local_.compiler.empty() || !local_.python.empty() || !local_.import_path.empty()) {
       throw BadOption(
-          "--workers, --cpus, --max-calls and --compiler set up private workers, so they need "
-          "--module; for the CPUs of a call, give --task-cpus");
+          "--workers, --cpus, --max-calls, --compiler, --python and --import-path set up private "
+          "workers, so they need --module; for the CPUs of a call, give --task-cpus");
     }
     return Cluster::connect(name_.empty() ? "default" : name_, {addresses_, key_file_, driver});
   }

@@ -19,7 +19,7 @@ class WorkerCommand final : public Command {
                "Where to listen (default: every IPv4 address, a free port)");
     flags.text("--advertise", "HOST[:PORT]", options_.advertise,
                "The address for drivers (default: the one listened on, or the host's name)");
-    flags.text("--build-id", "ID", options_.build_id,
+    flags.text("--build-id", "ID", options_.sources.build_id,
                "Stands for every module's build fingerprint");
     flags.seconds("--drain-time", drain_time_,
                   "How long running tasks get after SIGTERM (default: 25)");
@@ -33,10 +33,12 @@ class WorkerCommand final : public Command {
     if (shared_.cpus > static_cast<int>(bounds::max_cpus)) {
       throw BadOption(fmt::format("--cpus can be at most {}", bounds::max_cpus));
     }
-    options_.modules = shared_.modules;
+    options_.sources.modules = shared_.modules;
+    options_.sources.compiler = shared_.compiler;
+    options_.sources.python = shared_.python;
+    options_.sources.import_path = shared_.import_path;
     options_.cpus = static_cast<std::uint32_t>(shared_.cpus);
     options_.max_calls = static_cast<std::uint64_t>(shared_.max_calls);
-    options_.compiler = shared_.compiler;
     options_.drain_time =
         drain_time_ ? driver::to_duration(Seconds(*drain_time_)) : options_.drain_time;
     if (!launch_.empty()) {

@@ -60,7 +60,6 @@ class Function;
 
 namespace detail {
 
-class Core;
 struct PinnedFunction;
 
 template <class... Items>
@@ -159,6 +158,11 @@ class Cluster {
 
   std::vector<WorkerInfo> workers() const;
   std::vector<FunctionInfo> functions() const;
+
+  /// Moves every connected worker, and calls made by name from now on, to the code now on the
+  /// workers' disks. Earlier calls and Function handles, and other drivers, keep their build.
+  /// Throws BadFile if the code doesn't load on some worker, which then keeps serving the old.
+  void reload() const;
 
   /// Cancels what is unfinished, and stops private workers.
   void close() const;

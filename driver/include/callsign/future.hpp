@@ -30,6 +30,8 @@ class Future;
 
 namespace detail {
 
+class Core;
+
 /// A shared, untyped future.
 class AnyFuture {
  public:
@@ -120,6 +122,7 @@ class Future : public detail::AnyFuture {
   template <class Form>
   friend class Function;
   friend class Cluster;
+  friend class detail::Core;
 
   using Read = T (*)(const Future&);
   Future(AnyFuture any, Read read) : AnyFuture(std::move(any)), read_(read) {}

@@ -10,7 +10,7 @@
 
 namespace callsign {
 
-/// An option that is left out stays as it was.
+/// An option that is left out stays as it was, or as the function's author set it.
 struct CallOptions {
   /// Held while the task runs; at first 1. Also the number of threads of its `parallel_for`.
   std::optional<int> cpus{};
@@ -38,15 +38,20 @@ struct DriverOptions {
 };
 
 struct LocalOptions {
-  /// Shared libraries or C++ source files.
+  /// C++ source files, shared libraries, Python files or importable names.
   std::vector<std::string> modules{};
   int workers = 1;
   /// For each worker. 0 shares out those that this process may use.
   int cpus = 0;
   /// Replace an executor after this many calls; 0 for never.
   int max_calls = 0;
-  /// For source modules. By default $CXX, or c++.
+  /// For C++ source modules. By default $CXX, or c++.
   std::string compiler{};
+  /// For Python modules: an interpreter that has the callsign package. By default
+  /// $CALLSIGN_PYTHON, or python3.
+  std::string python{};
+  /// Folders that Python searches before its usual ones.
+  std::vector<std::string> import_path{};
   DriverOptions driver{.wait_for_worker = Seconds(3)};
 };
 

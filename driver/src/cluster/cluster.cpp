@@ -80,7 +80,11 @@ const detail::PinnedFunction& Cluster::pin(std::string_view name,
 }
 
 detail::AnyFuture Cluster::send(const detail::PinnedFunction& function, Arguments arguments) const {
-  const Signature& signature = function.signature;
+  return core_->submit(function, detail::encode_arguments(function.signature, std::move(arguments)),
+                       options_);
+}
+
+wire::Payload detail::encode_arguments(const Signature& signature, Arguments arguments) {
   Dict keywords;
   for (Keyword& given : arguments.keywords) {
     if (!keywords.set(given.name, std::move(given.value))) {
@@ -90,12 +94,14 @@ detail::AnyFuture Cluster::send(const detail::PinnedFunction& function, Argument
   }
   List values = arrange_arguments(signature, std::move(arguments.positional), keywords);
   check_arguments(signature, values);
-  return core_->submit(function, wire::encode_value(std::move(values)), options_);
+  return wire::encode_value(std::move(values));
 }
 
 std::vector<WorkerInfo> Cluster::workers() const { return core_->workers(); }
 
 std::vector<FunctionInfo> Cluster::functions() const { return core_->functions(); }
+
+void Cluster::reload() const { core_->reload(); }
 
 void Cluster::close() const { core_->close(); }
 

@@ -241,10 +241,13 @@ void Connections::send(WorkerId worker, wire::Message&& message) {
   touch(peer);
 }
 
-void Connections::send_to_all(const wire::Message& message) {
+std::vector<WorkerId> Connections::send_to_all(const wire::Message& message) {
+  std::vector<WorkerId> workers;
   for (const auto& [worker, peer] : joined_) {
     send(worker, wire::Message(message));
+    workers.push_back(worker);
   }
+  return workers;
 }
 
 void Connections::flush() {

@@ -45,7 +45,8 @@ class Connections {
   ~Connections();
 
   void send(WorkerId worker, wire::Message&& message);
-  void send_to_all(const wire::Message& message);
+  /// Returns those that it went to.
+  std::vector<WorkerId> send_to_all(const wire::Message& message);
   /// Sends what has piled up, and closes the connections that have ended.
   void flush();
   /// Call every bounds::tick.

@@ -1,6 +1,8 @@
 #include "cluster/core.hpp"
 
+#include "cluster/interruptible.hpp"
 #include "os/signals.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -100,11 +102,23 @@ auto Core::on_loop(Work work) {
   return std::get<0>(std::move(outcome));
 }
 
+template <class Ready>
+bool Core::await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready) {
+  while (!changed_.wait_until(lock, std::min(deadline, Clock::now() + bounds::tick), [&] {
+    return closed_ || ready();
+  }) && Clock::now() < deadline) {
+    lock.unlock();
+    driver::Interruptible::check();
+    lock.lock();
+  }
+  return !closed_ && ready();
+}
+
 void Core::publish_census() {
   if (std::exchange(published_census_, connections_->census()) != connections_->census()) {
     const std::lock_guard lock(mutex_);
     census_ = published_census_;
-    census_changed_.notify_all();
+    changed_.notify_all();
   }
 }
 
@@ -115,29 +129,35 @@ std::size_t Core::meet_workers(Duration patience) {
     return true;
   });
   std::unique_lock lock(mutex_);
-  census_changed_.wait(lock,
-                       [this] { return closed_ || census_.undecided == 0 || census_.joined > 0; });
-  census_changed_.wait_for(lock, patience, [this] { return closed_ || census_.undecided == 0; });
+  await(lock, Time::max(), [this] { return census_.undecided == 0 || census_.joined > 0; });
+  await(lock, Clock::now() + patience, [this] { return census_.undecided == 0; });
   return census_.joined;
 }
 
 void Core::require_worker(Duration limit) {
   {
     std::unique_lock lock(mutex_);
-    if (census_changed_.wait_for(lock, limit, [this] { return closed_ || census_.joined > 0; }) &&
-        !closed_) {
+    if (await(lock, Clock::now() + limit, [this] { return census_.joined > 0; })) {
       return;
     }
   }
   on_loop([this]() -> bool { connections_->explain_absence(); });
 }
 
+const PinnedFunction* Core::pinned(std::string_view name) {
+  const std::shared_lock lock(pins_mutex_);
+  const auto found = pins_.find(name);
+  return found != pins_.end() ? found->second : nullptr;
+}
+
 const PinnedFunction& Core::pin(std::string_view name) {
+  if (const PinnedFunction* function = pinned(name)) {
+    return *function;
+  }
   {
-    const std::shared_lock lock(pins_mutex_);
-    if (const auto pinned = pins_.find(name); pinned != pins_.end()) {
-      return *pinned->second;
-    }
+    // Until then the workers disagree.
+    std::unique_lock lock(mutex_);
+    await(lock, Time::max(), [this] { return reloading_.empty(); });
   }
   // A worker that joined a moment ago may be the one that has it, or that disagrees.
   if (meet_workers(std::chrono::milliseconds(500)) == 0) {
@@ -145,33 +165,73 @@ const PinnedFunction& Core::pin(std::string_view name) {
                        options_.wait_for_worker.count()));
     require_worker(driver::to_duration(options_.wait_for_worker));
   }
-  const PinnedFunction* function = on_loop([&] {
+  return *on_loop([&] {
     if (scheduler_.roster().empty()) {
       throw Unreachable(fmt::format("no worker can take {}: they are all stopping", name));
     }
     try {
-      return &scheduler_.pin(name);
+      const PinnedFunction* function = &scheduler_.pin(name);
+      const std::lock_guard lock(pins_mutex_);
+      pins_.emplace(name, function);
+      return function;
     } catch (const UnknownFunction& error) {
       const std::string absent = connections_->describe_absent();
       throw UnknownFunction(error.what() +
                             (absent.empty() ? "" : "\nbut not every worker answers:" + absent));
     }
   });
-  const std::lock_guard lock(pins_mutex_);
-  pins_.emplace(name, function);
-  return *function;
+}
+
+void Core::reload() {
+  meet_workers();
+  require_worker({});
+  std::shared_ptr<ReloadProblems> problems;
+  // One at a time, so that each answer is known to be to this one.
+  while (!problems) {
+    problems = on_loop([this] {
+      const std::lock_guard lock(mutex_);
+      if (!reloading_.empty()) {
+        return std::shared_ptr<ReloadProblems>();
+      }
+      for (const driver::WorkerId worker : connections_->send_to_all(wire::Reload())) {
+        reloading_[worker] = *connections_->id_of(worker);
+      }
+      return reload_problems_ = std::make_shared<ReloadProblems>();
+    });
+    std::unique_lock lock(mutex_);
+    await(lock, Time::max(), [this] { return reloading_.empty(); });
+    require_open();
+  }
+  std::vector<std::string> lines;
+  for (const auto& [problem, workers] : *problems) {
+    lines.push_back(fmt::format("{} did not reload ({}): {}", counted(workers.size(), "worker"),
+                                abridge(join(workers), 80), problem));
+  }
+  if (!lines.empty()) {
+    throw BadFile(join(lines, "\n"));
+  }
+}
+
+void Core::reload_answered(driver::WorkerId worker, const std::string& problem) {
+  const std::scoped_lock lock(mutex_, pins_mutex_);
+  const auto asked = reloading_.extract(worker);
+  if (asked && !problem.empty()) {
+    (*reload_problems_)[problem].push_back(asked.mapped());
+  }
+  if (asked && reloading_.empty()) {
+    scheduler_.unpin_all();
+    pins_.clear();
+    changed_.notify_all();
+  }
 }
 
 AnyFuture Core::submit(const PinnedFunction& function, wire::Payload arguments,
                        const CallOptions& options) {
   const wire::TaskId id{++tasks_made_};
   auto state = std::make_shared<AnyFuture::State>(services_, id);
-  driver::TaskRequest request{id,
-                              &function,
-                              std::move(arguments),
-                              driver::TaskOptions::from(options),
-                              options.timeout ? Clock::now() : Time(),
-                              state};
+  const driver::TaskOptions chosen = driver::TaskOptions::from(options, function.defaults);
+  driver::TaskRequest request{
+      id, &function, std::move(arguments), chosen, chosen.timeout ? Clock::now() : Time(), state};
   std::unique_lock lock(mutex_);
   require_open();
   inbox_.push_back(std::move(request));
@@ -216,7 +276,7 @@ void Core::close() {
       const std::scoped_lock lock(mutex_, services_->mutex);
       closed_ = true;
       services_->cancel_task = nullptr;
-      census_changed_.notify_all();
+      changed_.notify_all();
       loop_.post([this] {
         take_inbox();
         scheduler().abandon_all(
@@ -259,11 +319,18 @@ void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
 }
 
 void Core::received(driver::WorkerId worker, wire::Message&& message) {
+  const auto* reloaded = std::get_if<wire::Reloaded>(&message);
+  const std::optional<std::string> reload_problem =
+      reloaded != nullptr ? std::optional(reloaded->problem) : std::nullopt;
   scheduler().receive(worker, std::move(message));
+  if (reload_problem) {
+    reload_answered(worker, *reload_problem);
+  }
 }
 
 void Core::lost(driver::WorkerId worker, const std::string& reason, bool drained) {
   scheduler().worker_lost(worker, reason, drained);
+  reload_answered(worker, "it was lost: " + reason);
 }
 
 }  // namespace callsign::detail

@@ -9,6 +9,9 @@
 
 namespace callsign::detail {
 
+/// Puts arguments in order, checks them and encodes them. Throws SignatureMismatch.
+wire::Payload encode_arguments(const Signature& signature, Arguments arguments);
+
 /// What the copies of a Cluster share: a thread whose loop drives the scheduler and the
 /// connections, and the doors by which other threads reach them.
 class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
@@ -21,6 +24,12 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   ~Core() override { close(); }
 
   static Core& of(const Cluster& cluster) { return *cluster.core_; }
+  /// The second half of Cluster::submit_with, after `pin` and `encode_arguments`.
+  static Future<Value> call(const Cluster& cluster, const PinnedFunction& function,
+                            wire::Payload arguments) {
+    return Future<Value>::of_task(
+        cluster.core_->submit(function, std::move(arguments), cluster.options_));
+  }
 
   /// Looks for workers, and waits until each has answered or failed to. One that hangs gets only
   /// `patience` once another has answered. Returns how many are connected.
@@ -28,20 +37,30 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// Throws Unreachable or Unauthorized if no worker is connected within `limit`.
   void require_worker(Duration limit);
 
+  /// May wait for a worker, unless `pinned` has the function.
   const PinnedFunction& pin(std::string_view name);
+  const PinnedFunction* pinned(std::string_view name);
   AnyFuture submit(const PinnedFunction& function, wire::Payload arguments,
                    const CallOptions& options);
 
   std::vector<WorkerInfo> workers();
   std::vector<FunctionInfo> functions();
+  void reload();
   void shut_down_workers();
   void close();
 
  private:
+  /// For each problem, the ids of the workers that have it.
+  using ReloadProblems = std::map<std::string, std::vector<std::string>>;
+
   void run();
   /// Throws Cancelled once the cluster is closed.
   template <class Work>
   auto on_loop(Work work);
+  /// Waits, with `mutex_` held, until `ready` or the cluster closes. Returns `ready`.
+  template <class Ready>
+  bool await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready);
+  void reload_answered(driver::WorkerId worker, const std::string& problem);
   void require_open() const;
   void take_inbox();
   void settle_futures();
@@ -72,10 +91,13 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   bool stopped_ = false;
 
   std::mutex mutex_;
-  std::condition_variable census_changed_;
+  std::condition_variable changed_;
   std::vector<driver::TaskRequest> inbox_;
   driver::Connections::Census census_;
   bool closed_ = false;
+  /// The workers that have yet to answer a reload, with their ids.
+  std::map<driver::WorkerId, std::string> reloading_;
+  std::shared_ptr<ReloadProblems> reload_problems_;
 
   std::shared_mutex pins_mutex_;
   std::map<std::string, const PinnedFunction*, std::less<>> pins_;

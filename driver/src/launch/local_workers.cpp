@@ -1,5 +1,6 @@
 #include "launch/local_workers.hpp"
 
+#include "cluster/interruptible.hpp"
 #include "directory/launch_report.hpp"
 #include "os/host.hpp"
 
@@ -28,7 +29,8 @@ std::string find_command() {
   // If this code is part of a program, the loader knows it only by the name that it was run under.
   for (const char* file : {library.dli_fname, "/proc/self/exe"}) {
     const fs::path directory = fs::canonical(file != nullptr ? file : "", ignored).parent_path();
-    for (const char* relative : {"../bin/callsign", "../../bin/callsign", "callsign"}) {
+    for (const char* relative :
+         {"bin/callsign", "../bin/callsign", "../../bin/callsign", "callsign"}) {
       const fs::path candidate = (directory / relative).lexically_normal();
       if (!directory.empty() && fs::is_regular_file(candidate, ignored) &&
           ::access(candidate.c_str(), X_OK) == 0) {
@@ -61,6 +63,12 @@ std::vector<std::string> worker_command(const LocalOptions& options, const char*
   if (!options.compiler.empty()) {
     command.push_back("--compiler=" + options.compiler);
   }
+  if (!options.python.empty()) {
+    command.push_back("--python=" + options.python);
+  }
+  for (const std::string& folder : options.import_path) {
+    command.push_back("--import-path=" + folder);
+  }
   return command;
 }
 
@@ -85,6 +93,9 @@ Starting spawn(const std::vector<std::string>& command, const std::string& key_t
 }
 
 WorkerRecord await_report(Starting& worker) {
+  while (!os::wait_readable(worker.socket.get(), Clock::now() + bounds::tick)) {
+    Interruptible::check();
+  }
   std::string report;
   // A worker that dies before it reads its key resets the socket, ahead of any report.
   if (!os::read_some(worker.socket.get(), report) && !os::read_some(worker.socket.get(), report)) {

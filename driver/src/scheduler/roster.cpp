@@ -26,17 +26,29 @@ std::string describe(const Signature& signature, const std::string& build) {
 }  // namespace
 
 PoolId Roster::add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus) {
-  const std::string key = digest({os::as_text(catalog.contiguous().bytes()), std::to_string(cpus)});
+  return join(worker, catalog, Pool{cpus, std::to_string(cpus)});
+}
+
+PoolId Roster::add_reloaded(const std::string& worker, const wire::Payload& catalog,
+                            PoolId before) {
+  const Pool& old = pools_.at(before);
+  return join(worker, catalog, Pool{old.cpus, old.key, old.builds, old.functions});
+}
+
+PoolId Roster::join(const std::string& worker, const wire::Payload& catalog, Pool before) {
+  const std::string key = digest({os::as_text(catalog.contiguous().bytes()), before.key});
   if (!pool_by_digest_.contains(key)) {
-    Pool pool{cpus};
-    std::uint32_t index = 0;
+    Offers offers;
     for (CatalogEntry& entry : decode_catalog(catalog)) {
       const std::string name = entry.signature.name;
       const std::string fingerprint = entry.signature.fingerprint();
-      pool.offers.emplace(name, Offer{index++, std::move(entry), fingerprint});
+      offers.emplace(name, Offer{before.functions++, std::move(entry), fingerprint});
     }
+    before.key = key;
+    before.builds.push_front(std::make_shared<const Offers>(std::move(offers)));
+    before.builds.resize(std::min(before.builds.size(), bounds::max_builds_per_driver));
     pool_by_digest_[key] = PoolId{++pools_made_};
-    pools_.emplace(PoolId{pools_made_}, std::move(pool));
+    pools_.emplace(PoolId{pools_made_}, std::move(before));
   }
   const PoolId id = pool_by_digest_.at(key);
   pools_.at(id).workers.insert(worker);
@@ -53,8 +65,19 @@ void Roster::remove(PoolId pool, const std::string& worker) {
 }
 
 const Roster::Offer* Roster::offer_of(const Pool& pool, std::string_view name) {
-  const auto found = pool.offers.find(name);
-  return found != pool.offers.end() ? &found->second : nullptr;
+  const Offers& offers = *pool.builds.front();
+  const auto found = offers.find(name);
+  return found != offers.end() ? &found->second : nullptr;
+}
+
+const Roster::Offer* Roster::offer_serving(const Pool& pool, const PinnedFunction& function) const {
+  for (const auto& offers : pool.builds) {
+    const auto found = offers->find(function.signature.name);
+    if (found != offers->end() && serves(found->second, function)) {
+      return &found->second;
+    }
+  }
+  return nullptr;
 }
 
 bool Roster::serves(const Offer& offer, const PinnedFunction& function) const {
@@ -64,13 +87,14 @@ bool Roster::serves(const Offer& offer, const PinnedFunction& function) const {
 
 const PinnedFunction& Roster::pin(std::string_view name) {
   if (const auto pinned = pins_.find(name); pinned != pins_.end()) {
-    return pinned->second;
+    return *pinned->second;
   }
   std::optional<PinnedFunction> chosen;
   for (const auto& [id, pool] : pools_) {
     const Offer* offer = offer_of(pool, name);
     if (offer != nullptr && !chosen) {
-      chosen = PinnedFunction{offer->entry.signature, offer->fingerprint, offer->entry.build};
+      chosen = PinnedFunction{offer->entry.signature, offer->fingerprint, offer->entry.build,
+                              offer->entry.defaults};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  restart them on the same code{}", name,
@@ -83,13 +107,13 @@ const PinnedFunction& Roster::pin(std::string_view name) {
   if (!chosen) {
     refuse_unknown(name);
   }
-  return pins_.emplace(name, std::move(*chosen)).first->second;
+  return *pins_.emplace(name, &pinned_.emplace_back(std::move(*chosen))).first->second;
 }
 
 void Roster::refuse_unknown(std::string_view name) const {
   std::set<std::string> known;
   for (const auto& [id, pool] : pools_) {
-    for (const auto& [offered, offer] : pool.offers) {
+    for (const auto& [offered, offer] : *pool.builds.front()) {
       known.insert(offered);
     }
   }
@@ -114,8 +138,8 @@ std::vector<Roster::Route> Roster::routes(const PinnedFunction& function,
                                           std::uint32_t cpus) const {
   std::vector<Route> routes;
   for (const auto& [id, pool] : pools_) {
-    const Offer* offer = offer_of(pool, function.signature.name);
-    if (offer != nullptr && serves(*offer, function) && pool.cpus >= cpus) {
+    const Offer* offer = offer_serving(pool, function);
+    if (offer != nullptr && pool.cpus >= cpus) {
       routes.push_back({id, offer->index});
     }
   }
@@ -145,10 +169,10 @@ std::vector<std::string> Roster::disagreements(PoolId pool) const {
   std::vector<std::string> lines;
   for (const auto& [name, function] : pins_) {
     const Offer* offer = offer_of(pools_.at(pool), name);
-    if (offer != nullptr && !serves(*offer, function)) {
+    if (offer != nullptr && !serves(*offer, *function)) {
       lines.push_back(fmt::format("{}: it has {}; this driver uses {}", name,
                                   describe(offer->entry.signature, offer->entry.build),
-                                  describe(function.signature, function.build)));
+                                  describe(function->signature, function->build)));
     }
   }
   return lines;
@@ -157,7 +181,7 @@ std::vector<std::string> Roster::disagreements(PoolId pool) const {
 std::vector<FunctionInfo> Roster::functions() const {
   std::map<std::tuple<std::string, std::string, std::string>, FunctionInfo> distinct;
   for (const auto& [id, pool] : pools_) {
-    for (const auto& [name, offer] : pool.offers) {
+    for (const auto& [name, offer] : *pool.builds.front()) {
       const CatalogEntry& entry = offer.entry;
       const FunctionInfo info{name,        entry.signature.text(), offer.fingerprint,
                               entry.build, entry.module,           entry.is_kernel};

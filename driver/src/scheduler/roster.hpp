@@ -4,6 +4,7 @@
 
 #include <callsign/cluster.hpp>
 
+#include <deque>
 #include <map>
 #include <set>
 
@@ -14,6 +15,7 @@ struct detail::PinnedFunction {
   Signature signature;
   std::string fingerprint;
   std::string build;
+  FunctionDefaults defaults{};
 };
 
 namespace driver {
@@ -28,7 +30,7 @@ class Roster {
  public:
   struct Route {
     PoolId pool;
-    std::uint32_t function;  ///< Its index in the pool's catalog.
+    std::uint32_t function;  ///< Its index in the pool's catalogs.
   };
 
   struct Obstacle {
@@ -40,12 +42,16 @@ class Roster {
 
   /// `worker` is its id, a space, and more about it. Throws BadMessage for a bad catalog.
   PoolId add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus);
+  /// The pool of a worker of `before` that has reloaded. It stays in both until it is removed.
+  PoolId add_reloaded(const std::string& worker, const wire::Payload& catalog, PoolId before);
   void remove(PoolId pool, const std::string& worker);
   bool empty() const { return pools_.empty(); }
 
   /// Pins the function at first use. Throws UnknownFunction, or BuildMismatch if workers disagree.
   /// The result lives as long as the roster.
   const PinnedFunction& pin(std::string_view name);
+  /// Lets each name be pinned anew.
+  void unpin_all() { pins_.clear(); }
 
   std::vector<Route> routes(const PinnedFunction& function, std::uint32_t cpus) const;
   /// Why there are no routes.
@@ -62,13 +68,21 @@ class Roster {
     std::string fingerprint;
   };
 
+  using Offers = std::map<std::string, Offer, std::less<>>;
+
   struct Pool {
     std::uint32_t cpus;
-    std::map<std::string, Offer, std::less<>> offers{};
+    std::string key{};
+    /// The newest first. The others serve what was pinned before a reload.
+    std::deque<std::shared_ptr<const Offers>> builds{};
+    std::uint32_t functions = 0;
     std::set<std::string> workers{};
   };
 
+  PoolId join(const std::string& worker, const wire::Payload& catalog, Pool before);
+  /// In the pool's newest build.
   static const Offer* offer_of(const Pool& pool, std::string_view name);
+  const Offer* offer_serving(const Pool& pool, const PinnedFunction& function) const;
   bool serves(const Offer& offer, const PinnedFunction& function) const;
   std::string describe_offers(std::string_view name) const;
   [[noreturn]] void refuse_unknown(std::string_view name) const;
@@ -77,7 +91,8 @@ class Roster {
   std::map<std::string, PoolId> pool_by_digest_;
   std::map<PoolId, Pool> pools_;
   std::uint64_t pools_made_ = 0;
-  std::map<std::string, PinnedFunction, std::less<>> pins_;
+  std::deque<PinnedFunction> pinned_;
+  std::map<std::string, const PinnedFunction*, std::less<>> pins_;
 };
 
 }  // namespace driver

@@ -29,12 +29,12 @@ Duration to_duration(Seconds seconds) {
                               : Duration(0);
 }
 
-TaskOptions TaskOptions::from(const CallOptions& given) {
+TaskOptions TaskOptions::from(const CallOptions& given, const FunctionDefaults& authors) {
   const TaskOptions usual;
-  return {given.cpus.value_or(usual.cpus),
-          given.retries.value_or(usual.retries),
+  return {given.cpus.value_or(authors.cpus.value_or(usual.cpus)),
+          given.retries.value_or(authors.retries.value_or(usual.retries)),
           given.retry_exceptions.value_or(usual.retry_exceptions),
-          given.timeout,
+          given.timeout ? given.timeout : authors.timeout,
           given.run_timeout,
           given.memory_bytes.value_or(usual.memory_bytes)};
 }
@@ -53,17 +53,20 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   Worker& worker =
       workers_.emplace(id, Worker{id, name, welcome.capacity, welcome.load.others_cpus})
           .first->second;
-  const auto [pool, is_new] = pools_.try_emplace(pool_id, Pool{pool_id});
-  worker.pool = &pool->second;
-  worker.rank = worker.pool->ranks.insert({Rank::Room::none, 0, id, &worker}).first;
+  join_pool(worker, pool_id);
+  for (const std::string& disagreement : roster_.disagreements(pool_id)) {
+    effects_.notice(fmt::format("leaving out worker {} for {}", name, disagreement));
+  }
+}
+
+void Scheduler::join_pool(Worker& worker, PoolId id) {
+  worker.pool = &pools_.try_emplace(id, Pool{id}).first->second;
+  worker.rank = worker.pool->ranks.insert({Rank::Room::none, 0, worker.id, &worker}).first;
   rerank(worker);
-  if (is_new) {
+  if (worker.pool->ranks.size() == 1) {
     for (auto& [key, lane] : lanes_) {
       route(lane);
     }
-  }
-  for (const std::string& disagreement : roster_.disagreements(pool_id)) {
-    effects_.notice(fmt::format("leaving out worker {} for {}", name, disagreement));
   }
 }
 
@@ -102,6 +105,14 @@ void Scheduler::leave_pool(Worker& worker) {
       route(lane);
     }
   }
+}
+
+void Scheduler::on_reloaded(Worker& worker, const wire::Payload& catalog) {
+  const PoolId pool = roster_.add_reloaded(worker.name, catalog, worker.pool->id);
+  // Leaving routes every lane anew, and the roster already lists the new pool.
+  pools_.try_emplace(pool, Pool{pool});
+  leave_pool(worker);
+  join_pool(worker, pool);
 }
 
 void Scheduler::route(Lane& lane) {
@@ -143,6 +154,10 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
     rerank(worker);
   } else if (std::holds_alternative<wire::Draining>(message)) {
     leave_pool(worker);
+  } else if (const auto* reloaded = std::get_if<wire::Reloaded>(&message)) {
+    if (reloaded->problem.empty() && worker.pool != nullptr) {
+      on_reloaded(worker, reloaded->catalog);
+    }
   } else {
     throw BadMessage("a driver doesn't take this kind of message now");
   }

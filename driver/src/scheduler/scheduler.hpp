@@ -19,7 +19,7 @@ using Receipt = std::shared_ptr<void>;
 
 /// CallOptions, with the defaults filled in.
 struct TaskOptions {
-  static TaskOptions from(const CallOptions& given);
+  static TaskOptions from(const CallOptions& given, const FunctionDefaults& authors = {});
 
   int cpus = 1;
   int retries = 3;
@@ -67,6 +67,7 @@ class Scheduler {
   void receive(WorkerId id, wire::Message&& message);
 
   const PinnedFunction& pin(std::string_view name) { return roster_.pin(name); }
+  void unpin_all() { roster_.unpin_all(); }
   void submit(TaskRequest&& request);
   void cancel(wire::TaskId task);
   /// Fails every task as Cancelled.
@@ -160,7 +161,9 @@ class Scheduler {
 
   Lane& lane_for(const PinnedFunction& function, std::uint32_t cpus);
   void route(Lane& lane);
+  void join_pool(Worker& worker, PoolId id);
   void leave_pool(Worker& worker);
+  void on_reloaded(Worker& worker, const wire::Payload& catalog);
   void rerank(Worker& worker);
 
   std::optional<Tasks::iterator> find(const Worker& worker, const wire::Attempt& attempt);

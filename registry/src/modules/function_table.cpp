@@ -29,11 +29,7 @@ void FunctionTable::add_one(const Declaration& declaration) {
         fmt::format("{} is a kernel, which the worker compiles; give --module the source file",
                     signature.name));
   }
-  if (const auto [taken, is_new] = module_of_name_.emplace(signature.name, module); !is_new) {
-    throw BadFile(fmt::format(
-        "{} is registered by both {} and {}; rename one, or give it a version such as @2",
-        signature.name, modules_[taken->second].path, modules_.back().path));
-  }
+  names_.take(signature.name, modules_.back().path);
   entries_.push_back({std::move(signature), declaration, module});
 }
 

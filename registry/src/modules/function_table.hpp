@@ -3,8 +3,6 @@
 #include "modules/module_host.hpp"
 #include "signature/catalog.hpp"
 
-#include <map>
-
 namespace callsign {
 
 /// Where some declarations came from.
@@ -35,7 +33,7 @@ class FunctionTable {
 
   std::vector<ModuleOrigin> modules_;
   std::vector<Entry> entries_;
-  std::map<std::string, std::size_t> module_of_name_;
+  TakenNames names_;
 };
 
 }  // namespace callsign

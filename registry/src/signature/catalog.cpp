@@ -3,6 +3,7 @@
 #include "wire/capnp.hpp"
 #include "wire/value_codec.hpp"
 
+#include <fmt/core.h>
 #include <signature.capnp.h>
 
 namespace callsign {
@@ -78,6 +79,9 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   out.setBuild(entry.build);
   out.setModule(entry.module);
   out.setIsKernel(entry.is_kernel);
+  out.setCpus(static_cast<std::uint32_t>(entry.defaults.cpus.value_or(0)));
+  out.setRetries(entry.defaults.retries.value_or(-1));
+  out.setTimeoutSeconds(entry.defaults.timeout ? entry.defaults.timeout->count() : 0);
 }
 
 template <class Reader, class Read>
@@ -123,6 +127,20 @@ Constraint read_constraint(schema::Constraint::Reader in) {
   return {text_of(in.getVariable()), read_each(in.getDtypes(), read_dtype)};
 }
 
+FunctionDefaults read_defaults(schema::Function::Reader in) {
+  FunctionDefaults defaults;
+  if (in.getCpus() > 0) {
+    defaults.cpus = static_cast<int>(std::min<std::uint32_t>(in.getCpus(), INT32_MAX));
+  }
+  if (in.getRetries() >= 0) {
+    defaults.retries = in.getRetries();
+  }
+  if (in.getTimeoutSeconds() > 0) {
+    defaults.timeout.emplace(in.getTimeoutSeconds());
+  }
+  return defaults;
+}
+
 CatalogEntry read_entry(schema::Function::Reader in) {
   const auto fields = in.getSignature();
   Signature signature{text_of(fields.getName()),
@@ -135,10 +153,19 @@ CatalogEntry read_entry(schema::Function::Reader in) {
   } catch (const SignatureMismatch& error) {
     throw BadMessage("the signature of " + signature.name + " is invalid: " + error.what());
   }
-  return {std::move(signature), text_of(in.getBuild()), text_of(in.getModule()), in.getIsKernel()};
+  return {std::move(signature), text_of(in.getBuild()), text_of(in.getModule()), in.getIsKernel(),
+          read_defaults(in)};
 }
 
 }  // namespace
+
+void TakenNames::take(const std::string& name, const std::string& module) {
+  if (const auto [taken, is_new] = module_of_name_.emplace(name, module); !is_new) {
+    throw BadFile(fmt::format(
+        "{} is registered by both {} and {}; rename one, or give it a version such as @2", name,
+        taken->second, module));
+  }
+}
 
 wire::Payload encode_catalog(const Catalog& catalog) {
   return wire::Payload(

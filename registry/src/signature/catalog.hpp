@@ -4,18 +4,37 @@
 #include "signature/signature.hpp"
 #include "wire/payload.hpp"
 
+#include <map>
 #include <vector>
 
 namespace callsign {
+
+/// What a function's author asks for, where its caller doesn't say.
+struct FunctionDefaults {
+  std::optional<int> cpus{};
+  std::optional<int> retries{};
+  std::optional<std::chrono::duration<double>> timeout{};
+};
 
 struct CatalogEntry {
   Signature signature;
   std::string build;
   std::string module;
   bool is_kernel = false;
+  FunctionDefaults defaults{};
 };
 
 using Catalog = std::vector<CatalogEntry>;
+
+/// Keeps the functions of one worker to different names.
+class TakenNames {
+ public:
+  /// Throws BadFile if the name is taken.
+  void take(const std::string& name, const std::string& module);
+
+ private:
+  std::map<std::string, std::string> module_of_name_;
+};
 
 wire::Payload encode_catalog(const Catalog& catalog);
 /// Throws BadMessage.

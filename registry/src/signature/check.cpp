@@ -163,7 +163,7 @@ class Checker {
       return false;
     }
     for (std::size_t at = 0; at < items.size() && !type.items.empty(); ++at) {
-      check_inside(items[at], type.items[is_list ? 0 : at], static_cast<Index>(at));
+      check_inside(items[at], item_type(type, at), static_cast<Index>(at));
     }
     value = is_list ? Value(std::move(items)) : Value(Tuple{std::move(items)});
     return true;

@@ -56,11 +56,9 @@ class Converter {
       return Bytes(bytes.begin(), bytes.end());
     }
     if (List* items = value.items();
-        items != nullptr && (type.kind == Kind::list ||
-                             (type.kind == Kind::tuple && items->size() == type.items.size()))) {
+        items != nullptr && (type.kind == Kind::list || type.kind == Kind::tuple)) {
       for (std::size_t at = 0; at < items->size(); ++at) {
-        (*items)[at] =
-            convert(std::move((*items)[at]), type.items[type.kind == Kind::list ? 0 : at]);
+        (*items)[at] = convert(std::move((*items)[at]), item_type(type, at));
       }
     }
     const auto* dict = value.get_if<Dict>();

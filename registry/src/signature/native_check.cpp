@@ -85,7 +85,7 @@ class Comparison {
         return type.kind == Kind::tensor && tensor_agrees(native, type);
       case Native::list:
         return (type.kind == Kind::list || type.kind == Kind::tuple) &&
-               (type.open ? agrees(*native.items[0], Type())
+               (type.open ? agrees(*native.items[0], item_type(type, 0))
                           : all_agree(*native.items[0], type.items));
       case Native::tuple:
         return type.kind == Kind::tuple && (type.open ? !strict_ : each_agrees(native, type));

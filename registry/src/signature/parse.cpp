@@ -227,7 +227,13 @@ class Parser {
   Type container(Kind kind, int depth) {
     Type result{kind};
     if (accept("[")) {
-      each_until("]", [&] { result.items.push_back(type(depth + 1)); });
+      each_until("]", [&] {
+        if (kind == Kind::tuple && result.items.size() == 1 && !result.open && accept("...")) {
+          result.open = true;
+        } else {
+          result.items.push_back(type(depth + 1));
+        }
+      });
     } else if (kind == Kind::tuple) {
       result.open = true;
     } else {

@@ -39,15 +39,15 @@ std::string print_tensor(const Type& type, Form form) {
 
 std::string print_container(const char* name, const Type& type, Form form) {
   const auto is_any = [](const Type& item) { return item.kind == Type::Kind::any; };
-  const bool unconstrained = type.kind == Type::Kind::tuple
-                                 ? type.open
-                                 : std::all_of(type.items.begin(), type.items.end(), is_any);
+  const bool unconstrained = (type.kind != Type::Kind::tuple || type.open) &&
+                             std::all_of(type.items.begin(), type.items.end(), is_any);
   std::vector<std::string> items;
   items.reserve(type.items.size());
   for (const Type& item : type.items) {
     items.push_back(print(item, form));
   }
-  return unconstrained ? name : fmt::format("{}[{}]", name, join(items, ","));
+  return unconstrained ? name
+                       : fmt::format("{}[{}{}]", name, join(items, ","), type.open ? ",..." : "");
 }
 
 std::string print_record(const Type& type, Form form) {

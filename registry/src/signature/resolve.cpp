@@ -32,7 +32,7 @@ std::size_t items_needed(const Type& type) {
     case Kind::record:
       return type.fields.size();
     case Kind::tuple:
-      return type.open ? 0 : type.items.size();
+      return type.open ? std::min<std::size_t>(type.items.size(), 1) : type.items.size();
     default:
       return 0;
   }
@@ -98,7 +98,7 @@ class Resolver {
 
   void visit(Type& type, bool is_result) {
     require(type.items.size() == items_needed(type),
-            "list, stream and ? take one type, and dict takes two");
+            "list, stream, ? and tuple[T,...] take one type, and dict takes two");
     require(type.kind != Kind::stream || is_result, "only a whole result can be a stream");
     require(type.kind != Kind::scalar ||
                 (type.dtype ? type.dtype < DType::c64 : !type.dtype_variable.empty()),

@@ -92,6 +92,13 @@ inline const Type& without_optional(const Type& type) {
   return type.kind == Type::Kind::optional ? type.items[0] : type;
 }
 
+/// The type at a position of a list or a tuple. `any` where the type doesn't say.
+inline const Type& item_type(const Type& type, std::size_t position) {
+  static const Type any;
+  const std::size_t at = type.kind == Type::Kind::list || type.open ? 0 : position;
+  return at < type.items.size() ? type.items[at] : any;
+}
+
 std::string type_text(const Type& type);
 
 /// Throws SignatureMismatch, pointing at the place.

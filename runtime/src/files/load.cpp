@@ -7,7 +7,6 @@
 #include "files/structure.hpp"
 #include "files/tree.hpp"
 #include "os/file.hpp"
-#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -65,7 +64,7 @@ Value read_file(const fs::path& path, const std::optional<std::string>& entry, D
     if (!fs::is_regular_file(path)) {
       throw BadFile("it is a pipe or a device, which can't be mapped; save it to a file first");
     }
-    return read_contents(path, os::map_file(file.get()), entry, depth);
+    return read_contents(path, os::map_copy_on_write(file.get()), entry, depth);
   } catch (const Error& error) {
     throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.what()));
   }
@@ -81,16 +80,7 @@ Matched load_matching(const fs::path& path, const LoadOptions& options) {
 }
 
 Value load(const fs::path& path, const LoadOptions& options) {
-  Matched matched = load_matching(path, options);
-  if (matched.differences.empty()) {
-    return std::move(matched.value);
-  }
-  std::string message = fmt::format("{} differs from the expected structure in {}:", path.string(),
-                                    counted(matched.differences.size(), "place"));
-  for (const Difference& difference : matched.differences) {
-    message += "\n  " + files::describe(difference);
-  }
-  throw StructureMismatch(message);
+  return files::require_match(load_matching(path, options), path.string());
 }
 
 Value files::load_outline(const fs::path& path) {

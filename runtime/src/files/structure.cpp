@@ -1,6 +1,7 @@
 #include "files/structure.hpp"
 
 #include "files/tree.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -16,8 +17,18 @@ bool is_number(const Value& value) {
 
 bool is_plain(const Value& value) { return value.kind() < Kind::tensor || is_number(value); }
 
-/// A fresh template holds 0 or none where a trained state has a loss, so those must match.
+bool has_rank_zero(const Value& value) {
+  const auto* tensor = value.get_if<Tensor>();
+  return tensor != nullptr && tensor->rank() == 0;
+}
+
+/// A fresh template holds 0 or none where a trained state has a loss or a step, perhaps as a tensor
+/// of rank 0, so those must match.
 bool leaves_match(const Value& found, const Value& like) {
+  if ((has_rank_zero(found) && (is_number(like) || like.is_none())) ||
+      (is_number(found) && has_rank_zero(like))) {
+    return true;
+  }
   if (!is_plain(found) || !is_plain(like)) {
     return found.describe() == like.describe();
   }
@@ -90,14 +101,6 @@ class Matcher {
   }
 };
 
-}  // namespace
-
-Matched match_structure(const Value& found, const Value& like) {
-  Matcher matcher;
-  Value value = matcher.match(found, like, "");
-  return {std::move(value), std::move(matcher.differences)};
-}
-
 std::string describe(const Difference& difference) {
   const std::string path = difference.path.empty() ? "the whole value" : difference.path;
   switch (difference.kind) {
@@ -108,6 +111,26 @@ std::string describe(const Difference& difference) {
     default:
       return fmt::format("{}: expected {}, found {}", path, difference.expected, difference.found);
   }
+}
+
+}  // namespace
+
+Matched match_structure(const Value& found, const Value& like) {
+  Matcher matcher;
+  Value value = matcher.match(found, like, "");
+  return {std::move(value), std::move(matcher.differences)};
+}
+
+Value require_match(Matched matched, const std::string& subject) {
+  if (matched.differences.empty()) {
+    return std::move(matched.value);
+  }
+  std::string message = fmt::format("{} differs from the expected structure in {}:", subject,
+                                    counted(matched.differences.size(), "place"));
+  for (const Difference& difference : matched.differences) {
+    message += "\n  " + describe(difference);
+  }
+  throw StructureMismatch(message);
 }
 
 }  // namespace callsign::files

@@ -6,7 +6,8 @@ namespace callsign::files {
 
 Matched match_structure(const Value& found, const Value& like);
 
+/// Returns the value, or throws StructureMismatch with a line for each difference, such as
 /// "params/w: expected f32[3], found f32[4]".
-std::string describe(const Difference& difference);
+Value require_match(Matched matched, const std::string& subject);
 
 }  // namespace callsign::files

@@ -18,6 +18,14 @@ std::shared_ptr<std::byte> map(int descriptor, std::size_t size, int protection,
   return {static_cast<std::byte*>(start), [size](std::byte* mapped) { ::munmap(mapped, size); }};
 }
 
+Buffer map_whole(int descriptor, int protection) {
+  struct stat status {};
+  checked(::fstat(descriptor, &status), "read a file's size");
+  const auto size = static_cast<std::size_t>(status.st_size);
+  return size == 0 ? Buffer()
+                   : Buffer{map(descriptor, size, protection, MAP_PRIVATE | MAP_NORESERVE), size};
+}
+
 }  // namespace
 
 Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
@@ -45,12 +53,9 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size) {
   return memory;
 }
 
-Buffer map_file(int descriptor) {
-  struct stat status {};
-  checked(::fstat(descriptor, &status), "read a file's size");
-  const auto size = static_cast<std::size_t>(status.st_size);
-  return size == 0 ? Buffer() : Buffer{map(descriptor, size, PROT_READ, MAP_PRIVATE), size};
-}
+Buffer map_file(int descriptor) { return map_whole(descriptor, PROT_READ); }
+
+Buffer map_copy_on_write(int descriptor) { return map_whole(descriptor, PROT_READ | PROT_WRITE); }
 
 std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size) {
   return map(descriptor, size, PROT_READ | PROT_WRITE, MAP_SHARED);

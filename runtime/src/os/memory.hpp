@@ -33,6 +33,8 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 
 /// Maps the whole of a file, read-only.
 Buffer map_file(int descriptor);
+/// The same, but a write gives this process a copy of that page, and never reaches the file.
+Buffer map_copy_on_write(int descriptor);
 std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size);
 
 /// An empty file in memory. It has no name, so it can't outlive the processes that hold it.

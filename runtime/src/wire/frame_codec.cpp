@@ -114,6 +114,13 @@ void write(const Held& held, Out out) { with_attempt(out.initHeld(), held.attemp
 void write(const Load& load, Out out) { write_load(load, out.initLoad()); }
 void write(const Draining& /*draining*/, Out out) { out.setDraining(); }
 void write(const Shutdown& /*shutdown*/, Out out) { out.setShutdown(); }
+void write(const Reload& /*reload*/, Out out) { out.setReload(); }
+
+void write(const Reloaded& reloaded, Out out) {
+  auto fields = out.initReloaded();
+  fields.setProblem(abridge(reloaded.problem, bounds::max_error_bytes));
+  write_payload(reloaded.catalog, fields.initCatalog());
+}
 
 template <class Reader>
 Attempt read_attempt(Reader in) {
@@ -206,6 +213,11 @@ class FrameReader {
         return Draining{};
       case schema::Message::SHUTDOWN:
         return Shutdown{};
+      case schema::Message::RELOAD:
+        return Reload{};
+      case schema::Message::RELOADED:
+        return Reloaded{read_text(in.getReloaded().getProblem(), bounds::max_error_bytes),
+                        read_payload(in.getReloaded().getCatalog())};
     }
     throw BadMessage("unknown kind of message " + std::to_string(static_cast<int>(in.which())));
   }
@@ -266,6 +278,8 @@ std::size_t encoded_bytes(const Message& message) {
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
   if (const auto* failure = std::get_if<Failure>(&message)) {
     bytes += std::min(failure->message.size(), bounds::max_error_bytes);
+  } else if (const auto* reloaded = std::get_if<Reloaded>(&message)) {
+    bytes += std::min(reloaded->problem.size(), bounds::max_error_bytes);
   }
   return bytes;
 }

@@ -123,9 +123,15 @@ struct Held {
 };
 struct Draining {};
 struct Shutdown {};
+struct Reload {};
+
+struct Reloaded {
+  std::string problem;
+  Payload catalog;
+};
 
 using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
-                             Cancel, Checkpoint, Held, Load, Draining, Shutdown>;
+                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>
@@ -139,6 +145,8 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
     visit(checkpoint->value);
   } else if (auto* welcome = std::get_if<Welcome>(&message)) {
     visit(welcome->catalog);
+  } else if (auto* reloaded = std::get_if<Reloaded>(&message)) {
+    visit(reloaded->catalog);
   }
 }
 

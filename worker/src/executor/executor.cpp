@@ -1,13 +1,9 @@
 #include "executor/executor.hpp"
 
-#include "executor/arenas.hpp"
 #include "executor/node_link.hpp"
-#include "jit/kernels.hpp"
-#include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "os/signals.hpp"
-#include "text/digest.hpp"
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
 
@@ -24,11 +20,6 @@
 
 namespace callsign::worker {
 namespace {
-
-int library_descriptor(std::size_t module) {
-  return first_module_descriptor + 2 * static_cast<int>(module);
-}
-int source_descriptor(std::size_t module) { return library_descriptor(module) + 1; }
 
 wire::Payload text_payload(const std::string& text) {
   return wire::Payload(os::Buffer::copy_of(os::as_bytes(abridge(text, bounds::max_error_bytes))));
@@ -68,8 +59,8 @@ void leave_stop_signals_to_node() {
 
 class RunningTask final : public TaskContext {
  public:
-  RunningTask(const NodeLink::Claim& claim, NodeLink& link, Arenas& arenas)
-      : claim_(claim), link_(link), arenas_(arenas) {}
+  RunningTask(const NodeLink::Claim& claim, NodeLink& link, Functions& functions)
+      : claim_(claim), link_(link), functions_(functions) {}
 
   std::uint32_t attempt() const override { return claim_.order.attempt; }
   std::uint32_t cpus() const override { return claim_.order.cpus; }
@@ -94,23 +85,21 @@ class RunningTask final : public TaskContext {
 
   void parallel_for(Index count, Index grain,
                     const std::function<void(Index, Index)>& body) override {
-    arenas_.parallel_for(cpus(), count, grain, body);
+    functions_.parallel_for(cpus(), count, grain, body);
   }
 
  private:
   const NodeLink::Claim& claim_;
   NodeLink& link_;
-  Arenas& arenas_;
+  Functions& functions_;
 };
 
 class Executor {
  public:
-  Executor()
-      : setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))),
-        kernels_(setup_, host_),
-        arenas_(setup_.cpus) {
-    for (int descriptor = setup_descriptor; descriptor < library_descriptor(setup_.modules.size());
-         ++descriptor) {
+  explicit Executor(Functions& functions)
+      : functions_(functions),
+        setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))) {
+    for (int descriptor = setup_descriptor; descriptor < first_module_descriptor; ++descriptor) {
       ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     }
   }
@@ -122,7 +111,7 @@ class Executor {
       link_.report({Report::Kind::load_failed}, text_payload(error.what()));
       return;
     }
-    while (!kernels_.full() && !has_too_many_children()) {
+    while (!functions_.spent() && tidy()) {
       answer(link_.claim());
       link_.release();
     }
@@ -130,55 +119,30 @@ class Executor {
 
  private:
   /// Tasks' orphans become our children and, once ended, zombies. Reaping them could take a status
-  /// that a module waits for, so an executor with many makes way for a new one.
-  bool has_too_many_children() {
-    if (last_call_ended_ - children_counted_ < std::chrono::seconds(1)) {
-      return false;
+  /// that a module waits for, so with many this returns false, to make way for a new executor.
+  bool tidy() {
+    if (last_call_ended_ - tidied_ < std::chrono::seconds(1)) {
+      return true;
     }
-    children_counted_ = last_call_ended_;
-    return os::children_of(::getpid()).size() > bounds::max_executor_children;
+    tidied_ = last_call_ended_;
+    functions_.tidy();
+    return os::children_of(::getpid()).size() <= bounds::max_executor_children;
   }
 
   wire::Payload load_modules() {
-    for (std::size_t module = 0; module < setup_.modules.size(); ++module) {
-      link_.area().loading_module = static_cast<std::uint32_t>(module);
-      try {
-        functions_.add(setup_.modules[module].origin, open_library(module));
-      } catch (const BadFile& error) {
-        throw BadFile(fmt::format("cannot load the module {}: {}",
-                                  setup_.modules[module].origin.path, error.what()));
-      }
+    LoadedModules loaded = functions_.load(setup_, link_.area().loading_module);
+    for (CatalogEntry& entry : loaded.catalog) {
+      entry.build = setup_.build_id.empty() ? entry.build : setup_.build_id;
     }
-    const Catalog catalog = functions_.catalog();
-    for (std::uint32_t index = 0; index < catalog.size(); ++index) {
-      if (catalog[index].is_kernel) {
-        kernels_.add(functions_.at(index), source_descriptor(functions_.at(index).module));
-      }
+    catalog_ = loaded.catalog;
+    if (setup_.catalog_digest.empty()) {
+      return loaded.encode();
     }
-    wire::Payload encoded = encode_catalog(catalog);
-    if (!setup_.catalog_digest.empty() &&
-        setup_.catalog_digest != digest({os::as_text(encoded.contiguous().bytes())})) {
+    if (setup_.catalog_digest != loaded.catalog_digest()) {
       throw BadFile(
-          "the modules now register other functions than they did when the worker started");
+          "the modules now register other functions than they did when the worker loaded them");
     }
-    return encoded;
-  }
-
-  std::vector<Declaration> open_library(std::size_t index) {
-    const ExecutorSetup::Module& module = setup_.modules[index];
-    try {
-      return host_.load(os::path_of(library_descriptor(index)));
-    } catch (const BadFile& error) {
-      // A copy in memory can't find libraries by $ORIGIN. The file can, and will do while it is
-      // unchanged.
-      const bool lacks_library = std::string_view(error.what()).find("cannot open shared object") !=
-                                 std::string_view::npos;
-      if (!lacks_library || module.origin.has_source ||
-          digest({os::read_file(module.absolute_path, SIZE_MAX - 1)}) != module.content_digest) {
-        throw;
-      }
-      return host_.load(module.absolute_path);
-    }
+    return {};
   }
 
   void answer(const NodeLink::Claim& claim) {
@@ -190,7 +154,7 @@ class Executor {
       return text_payload(message);
     };
     const auto subject = [&] {
-      return functions_.at(claim.order.function).signature.name + " on " + os::host_name();
+      return catalog_.at(claim.order.function).signature.name + " on " + os::host_name();
     };
     wire::Payload payload;
     try {
@@ -215,45 +179,41 @@ class Executor {
   }
 
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
-    const FunctionTable::Entry& entry = functions_.at(claim.order.function);
+    const Signature& signature = catalog_.at(claim.order.function).signature;
     Value decoded = wire::decode_value(claim.arguments);
     List* arguments = decoded.get_if<List>();
     if (arguments == nullptr) {
       throw BadMessage("a call's arguments are not a list");
     }
-    const Bindings bindings = check_arguments(entry.signature, *arguments);
-    const abi::Function& plain = entry.declaration.function;
-    const abi::Function& function =
-        plain.invoke != nullptr ? plain : kernels_.variant_for(entry, bindings, *arguments, facts);
+    const Bindings bindings = check_arguments(signature, *arguments);
+    functions_.prepare(claim.order.function, bindings, *arguments, facts);
     if (claim.order.limits_memory) {
       claim.order.memory_at_start = os::tree_memory_bytes(::getpid());
     }
-    RunningTask task(claim, link_, arenas_);
-    Value result = host_.call(function, *arguments, task);
-    check_result(entry.signature, bindings, result);
+    RunningTask task(claim, link_, functions_);
+    Value result = functions_.call(claim.order.function, *arguments, task);
+    check_result(signature, bindings, result);
     return result;
   }
 
+  Functions& functions_;
   ExecutorSetup setup_;
   NodeLink link_;
-  ModuleHost host_;
-  FunctionTable functions_;
-  Kernels kernels_;
-  Arenas arenas_;
+  Catalog catalog_;
   Time last_call_ended_{};
-  Time children_counted_ = Clock::now();
+  Time tidied_ = Clock::now();
 };
 
 }  // namespace
 
-void run_executor() {
+void run_executor(Functions& functions) {
   leave_stop_signals_to_node();
   follow_node_in_death();
   // When the host runs out of memory, the kernel should take a task, not the node.
   std::ofstream("/proc/self/oom_score_adj") << 500;
   ::prctl(PR_SET_NAME, "callsign-exec");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Executor executor;
+  Executor executor(functions);
   executor.serve();
   // Modules' threads may still be running, so no destructor may.
   std::fflush(nullptr);

@@ -1,11 +1,10 @@
 #pragma once
 
+#include "executor/functions.hpp"
+
 namespace callsign::worker {
 
-/// The argument that makes the `callsign` program an executor.
-inline constexpr const char* executor_argument = "--executor";
-
 /// Loads the node's modules and runs its orders, one at a time, until the node goes.
-[[noreturn]] void run_executor();
+[[noreturn]] void run_executor(Functions& functions);
 
 }  // namespace callsign::worker

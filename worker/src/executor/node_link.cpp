@@ -40,7 +40,7 @@ NodeLink::Claim NodeLink::claim() {
       const auto take = [&](std::uint64_t size) {
         const std::byte* start = std::exchange(next, next + bytes_in_ring(size));
         return wire::Payload(size > bounds::max_inline_bytes
-                                 ? os::map_file(segments.at(segments_used++).get())
+                                 ? os::map_copy_on_write(segments.at(segments_used++).get())
                                  : os::Buffer::unowned({start, size}));
       };
       return {order, take(order.argument_bytes), take(order.checkpoint_bytes)};

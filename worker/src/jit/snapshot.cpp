@@ -117,9 +117,10 @@ class Snapshotter {
         throw BadFile(fmt::format("the module {} does not compile: {}", path, error.what()));
       }
     } else {
-      throw BadFile(fmt::format(
-          "{} is not a module: it is neither a shared library nor C++ source (.cpp, .cc, .cxx)",
-          path));
+      throw BadFile(
+          fmt::format("{} is not a module: it is not a shared library, C++ source (.cpp, .cc, "
+                      ".cxx) or Python (.py)",
+                      path));
     }
   }
 

@@ -9,8 +9,9 @@
 
 namespace callsign::worker {
 
-/// A worker's modules as they were when it started. Every executor and every kernel is made from
-/// this, so no later change on disk can get into the build that the worker advertises.
+/// A worker's modules of one language, as they were when it loaded them. Every executor and every
+/// kernel is made from this, so no later change on disk can get into the build that the worker
+/// advertises.
 struct Snapshot {
   struct Module {
     os::Descriptor library;
@@ -19,10 +20,13 @@ struct Snapshot {
   };
 
   ExecutorSetup setup;
+  /// Of C++ modules. Python's files are in `setup.kept`.
   std::vector<Module> modules;
+  /// The command of a Python executor. Empty for C++.
+  std::vector<std::string> interpreter;
 };
 
-/// Compiles source modules, or finds them in the cache. Throws BadFile.
+/// Of C++ modules. Compiles source modules, or finds them in the cache. Throws BadFile.
 Snapshot take_snapshot(const std::vector<std::string>& paths, const std::string& compiler,
                        const std::function<void(const std::string&)>& say);
 

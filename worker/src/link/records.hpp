@@ -1,5 +1,5 @@
-// What a node and its executors exchange. Both run the same program file, so these are plain
-// structs with no version. A record's payloads follow it, unless they are large: then they are in
+// What a node and its executors exchange. These are plain structs, so both sides must have the
+// same `link_version`. A record's payloads follow it, unless they are large: then they are in
 // segments, whose descriptors were sent on the socket first.
 #pragma once
 
@@ -18,7 +18,7 @@ struct SharedArea {
   std::atomic<std::uint32_t> loading_module;
 };
 
-/// An executor's descriptors. After these come a library and a source for each module.
+/// An executor's descriptors. After these come a library and a source for each C++ module.
 enum ExecutorDescriptor : int {
   setup_descriptor = 3,
   area_descriptor,
@@ -53,7 +53,7 @@ struct Report {
   Kind kind = Kind::ready;
   ErrorKind error = ErrorKind::task_failed;
   wire::RunFacts run{};
-  /// The payload is a catalog, a message or a value.
+  /// The payload is LoadedModules, a message or a value.
   std::uint64_t payload_bytes = 0;
 };
 

@@ -1,12 +1,13 @@
 #include "link/setup.hpp"
 
+#include "text/digest.hpp"
 #include "wire/value_codec.hpp"
 
 namespace callsign::worker {
 namespace {
 
 // Paths need not be UTF-8, so they travel as bytes.
-Value pack(const std::string& text) {
+Value pack(std::string_view text) {
   const std::span<const std::byte> bytes = os::as_bytes(text);
   return Bytes(bytes.begin(), bytes.end());
 }
@@ -33,7 +34,9 @@ wire::Payload ExecutorSetup::encode() const {
                                  {"identity", toolchain.identity},
                                  {"cache", pack(cache_directory)},
                                  {"cpus", cpus},
-                                 {"catalog", catalog_digest}});
+                                 {"catalog", catalog_digest},
+                                 {"kept", pack(kept)},
+                                 {"build_id", pack(build_id)}});
 }
 
 ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
@@ -52,7 +55,28 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
   setup.cache_directory = unpack(fields.at("cache"));
   setup.cpus = fields.at("cpus").as<std::uint32_t>();
   setup.catalog_digest = fields.at("catalog").as<std::string>();
+  setup.kept = unpack(fields.at("kept"));
+  setup.build_id = unpack(fields.at("build_id"));
   return setup;
+}
+
+std::string LoadedModules::catalog_digest() const {
+  return digest({os::as_text(encode_catalog(catalog).contiguous().bytes())});
+}
+
+wire::Payload LoadedModules::encode() const {
+  return wire::encode_value(
+      List{pack(os::as_text(encode_catalog(catalog).contiguous().bytes())), pack(kept)});
+}
+
+LoadedModules LoadedModules::decode(const wire::Payload& payload) {
+  try {
+    const auto [catalog, kept] = wire::decode_value(payload).as<std::tuple<Bytes, Bytes>>();
+    return {decode_catalog(wire::Payload(os::Buffer::copy_of(catalog))),
+            std::string(os::as_text(kept))};
+  } catch (const Error& error) {
+    throw BadMessage(error.what());
+  }
 }
 
 }  // namespace callsign::worker

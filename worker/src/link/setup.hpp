@@ -6,6 +6,10 @@
 
 namespace callsign::worker {
 
+/// The Python package holds an executor too, which may be of another release than the node's
+/// program. Raise this with any change to the files in this folder.
+inline constexpr int link_version = 1;
+
 /// What a node tells a new executor. It all comes from the node's own command line and disk.
 struct ExecutorSetup {
   struct Module {
@@ -21,9 +25,25 @@ struct ExecutorSetup {
   std::uint32_t cpus = 1;
   /// Of the catalog that the worker advertises. Empty for the executor that is to supply it.
   std::string catalog_digest;
+  /// What that first executor asked the node to keep.
+  std::string kept;
+  /// If not empty, stands for every build fingerprint.
+  std::string build_id;
 
   wire::Payload encode() const;
   static ExecutorSetup decode(const wire::Payload& payload);
+};
+
+/// What the first executor of a snapshot tells its node.
+struct LoadedModules {
+  Catalog catalog;
+  /// Passed to every later executor, unread. Python keeps its source files here.
+  std::string kept{};
+
+  std::string catalog_digest() const;
+  wire::Payload encode() const;
+  /// Throws BadMessage.
+  static LoadedModules decode(const wire::Payload& payload);
 };
 
 }  // namespace callsign::worker

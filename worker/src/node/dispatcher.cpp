@@ -1,4 +1,5 @@
-// The Dispatcher's events. dispatcher_placing.cpp decides what runs where.
+// The Dispatcher's events. dispatcher_placing.cpp decides what runs where, and
+// dispatcher_images.cpp which code is kept.
 #include "node/dispatcher.hpp"
 
 #include "text/wording.hpp"
@@ -17,9 +18,7 @@ constexpr std::chrono::seconds load_interval{1};
 }  // namespace
 
 Dispatcher::Dispatcher(Settings settings, Effects& effects)
-    : settings_(std::move(settings)), effects_(effects), free_cpus_(settings_.capacity.cpus) {
-  start_executor();
-}
+    : settings_(std::move(settings)), effects_(effects), free_cpus_(settings_.capacity.cpus) {}
 
 void Dispatcher::advance(Time now) {
   const double elapsed = std::chrono::duration<double>(now - std::exchange(now_, now)).count();
@@ -33,15 +32,10 @@ void Dispatcher::advance(Time now) {
   usage_floor_ = std::max(usage_floor_, least.value_or(0));
 }
 
-void Dispatcher::set_functions(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    functions_.push_back({name});
-  }
-}
-
 void Dispatcher::driver_joined(DriverId id) {
   Driver& driver = drivers_.emplace(id, Driver{id}).first->second;
   driver.told = load_for(id);
+  driver_reloaded(id);
 }
 
 void Dispatcher::driver_left(DriverId id) {
@@ -76,13 +70,21 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
   if (!capacity.admits(driver.jobs.size(), driver.payload_bytes, call.payload_bytes())) {
     throw BadMessage("a call goes beyond the driver's credit");
   }
-  if (call.function >= functions_.size() || call.cpus == 0 || call.cpus > capacity.cpus ||
+  if (call.function >= driver.functions || call.cpus == 0 || call.cpus > capacity.cpus ||
       driver.jobs.contains(call.attempt.task)) {
     throw BadMessage(
         "a call has an unknown function, an impossible number of CPUs, or the id of another");
   }
   if (draining()) {
     effects_.send(driver.id, wire::Returned{call.attempt, false});
+    return;
+  }
+  Image* image = locate(driver, call);
+  if (image == nullptr) {
+    effects_.send(driver.id,
+                  wire::Failure{call.attempt, ErrorKind::build_mismatch,
+                                fmt::format("the call is for a build that {} reloads have replaced",
+                                            bounds::max_builds_per_driver)});
     return;
   }
   if (driver.jobs.empty()) {
@@ -94,7 +96,8 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
   driver.wanted_cpus += call.cpus;
   wanted_cpus_ += call.cpus;
   ++calls_;
-  const auto job = driver.queue.insert(driver.queue.end(), Job{std::move(call), &driver});
+  ++image->jobs;
+  const auto job = driver.queue.insert(driver.queue.end(), Job{std::move(call), &driver, image});
   driver.jobs.emplace(job->call.attempt.task, job);
 }
 
@@ -144,7 +147,7 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
     throw BadMessage("an executor reported on no task");
   }
   if (!std::exchange(executor.has_run, true)) {
-    load_failures_ = 0;
+    executor.image->load_failures = 0;
   }
   const auto job = executor.jobs.begin();
   const wire::Attempt attempt = job->call.attempt;
@@ -154,7 +157,7 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
     }
     return;
   }
-  functions_[job->call.function].estimate.observe(report.run.time);
+  job->function().estimate.observe(report.run.time);
   ++finished_;
   if (job->stop) {
     finish(job, failure(*job, job->stop->kind, job->stop->reason));
@@ -176,10 +179,11 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
   const bool killed_by_us = std::exchange(executor.dying, true);
   const bool had_jobs = !executor.jobs.empty();
   take_back_newest(executor, 0);
-  if (!killed_by_us && !executor.has_run) {
-    const bool started_one = !executor.jobs.empty();
-    load_failures_ =
-        started_one ? 0 : load_failures_ + static_cast<int>(had_jobs || !executor.ready);
+  Image& image = *executor.image;
+  if (!executor.jobs.empty()) {
+    image.load_failures = 0;
+  } else if (!killed_by_us && !executor.has_run && (had_jobs || !executor.ready)) {
+    count_load_failure(image);
   }
   while (!executor.jobs.empty()) {
     const auto job = executor.jobs.begin();
@@ -191,7 +195,8 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
       finish(job, failure(*job, ErrorKind::task_crashed, "crashed: its process " + how));
     }
   }
-  std::erase(idle_executors_, &executor);
+  std::erase(image.idle, &executor);
+  --image.executors;
   executors_.erase(id);
 }
 
@@ -216,9 +221,7 @@ void Dispatcher::drain(Duration grace) {
 
 void Dispatcher::tick() {
   for (auto& [id, executor] : executors_) {
-    // The first executor's time is the node's to keep, since it was started before any event.
-    if (!executor.ready && executor.started_at != Time() &&
-        now_ - executor.started_at > bounds::load_time) {
+    if (!executor.ready && now_ - executor.started_at > bounds::load_time) {
       effects_.kill(id);  // Not marked as dying, so that its end counts as a failure to load.
     } else if (!executor.jobs.empty() && !executor.dying) {
       supervise(executor);
@@ -229,6 +232,7 @@ void Dispatcher::tick() {
   for (auto& [id, driver] : drivers_) {
     tell_load(driver);
   }
+  retire_images();
 }
 
 void Dispatcher::supervise(Executor& executor) {
@@ -298,6 +302,7 @@ void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
   driver.wanted_cpus -= job->call.cpus;
   wanted_cpus_ -= job->call.cpus;
   --calls_;
+  --job->image->jobs;
   driver.jobs.erase(job->call.attempt.task);
   driver.queue.erase(job);
   if (!driver.gone) {
@@ -307,7 +312,7 @@ void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
 
 wire::Failure Dispatcher::failure(const Job& job, ErrorKind kind, const std::string& what) const {
   return {job.call.attempt, kind,
-          fmt::format("{} on {} {}", functions_[job.call.function].name, settings_.host, what)};
+          fmt::format("{} on {} {}", job.function().name, settings_.host, what)};
 }
 
 }  // namespace callsign::worker

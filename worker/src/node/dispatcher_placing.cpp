@@ -46,26 +46,18 @@ Dispatcher::Driver* Dispatcher::most_deserving() {
 }
 
 bool Dispatcher::start_next(Driver& driver) {
-  if (idle_executors_.empty() && !start_executor()) {
+  const auto job = driver.queue.begin();
+  Image& image = *job->image;
+  if (image.idle.empty() && image.broken()) {
+    finish(job, failure(*job, ErrorKind::task_crashed,
+                        "cannot run: its build, which a reload has replaced, no longer loads"));
+    return true;
+  }
+  if (image.idle.empty() && (now_ < next_start_at_ || !start_executor(image))) {
     return false;
   }
   usage_floor_ = std::max(usage_floor_, driver.usage);
-  return assign(driver, *idle_executors_.back());
-}
-
-/// Adds an idle executor. If the host refuses, those that exist carry the load for a while.
-bool Dispatcher::start_executor() {
-  const ExecutorId id{++executors_started_};
-  if (now_ < next_start_at_) {
-    return false;
-  }
-  if (!effects_.start(id)) {
-    next_start_at_ = now_ + std::chrono::seconds(1);
-    load_failures_ += executors_.empty() ? 1 : 0;
-    return false;
-  }
-  idle_executors_.push_back(&executors_.emplace(id, Executor{id, now_}).first->second);
-  return true;
+  return assign(driver, *image.idle.back());
 }
 
 void Dispatcher::send_ahead(Driver& driver) {
@@ -73,12 +65,14 @@ void Dispatcher::send_ahead(Driver& driver) {
     if (driver.queue.empty() || executor.jobs.empty() || executor.dying) {
       return false;
     }
-    const wire::Call& call = driver.queue.front().call;
+    const Job& next = driver.queue.front();
+    const wire::Call& call = next.call;
     const Job& last = executor.jobs.back();
-    return last.driver == &driver && last.call.cpus == call.cpus && !last.stop &&
-           executor.jobs.size() < max_ahead && call.payload_bytes() <= bounds::max_inline_bytes &&
+    return last.driver == &driver && last.image == next.image && last.call.cpus == call.cpus &&
+           !last.stop && executor.jobs.size() < max_ahead &&
+           call.payload_bytes() <= bounds::max_inline_bytes &&
            now_ - executor.head_since <= horizon &&
-           executor.expected + functions_[call.function].estimate.get() <= horizon &&
+           executor.expected + next.function().estimate.get() <= horizon &&
            (settings_.max_calls == 0 || executor.assigned < settings_.max_calls);
   };
   usage_floor_ = std::max(usage_floor_, driver.usage);
@@ -114,7 +108,7 @@ bool Dispatcher::assign(Driver& driver, Executor& executor) {
     return false;
   }
   if (executor.jobs.empty()) {
-    idle_executors_.pop_back();
+    executor.image->idle.pop_back();
     ++busy_executors_;
     free_cpus_ -= job->call.cpus;
     driver.held_cpus += job->call.cpus;
@@ -122,7 +116,7 @@ bool Dispatcher::assign(Driver& driver, Executor& executor) {
   }
   job->executor = &executor;
   job->ticket = *ticket;
-  job->expected = functions_[job->call.function].estimate.get();
+  job->expected = job->function().estimate.get();
   executor.expected += job->expected;
   ++executor.assigned;
   executor.jobs.splice(executor.jobs.end(), driver.queue, job);
@@ -150,7 +144,7 @@ void Dispatcher::unassign(Jobs::iterator job) {
   if (settings_.max_calls > 0 && executor.assigned >= settings_.max_calls) {
     kill(executor);
   } else {
-    idle_executors_.push_back(&executor);
+    executor.image->idle.push_back(&executor);
   }
 }
 

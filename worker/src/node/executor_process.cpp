@@ -1,6 +1,6 @@
 #include "node/executor_process.hpp"
 
-#include "executor/executor.hpp"
+#include "executor/native_functions.hpp"
 #include "os/process_table.hpp"
 #include "text/wording.hpp"
 
@@ -21,6 +21,10 @@ struct ExecutorProcess::Wiring {
     os::Command result{.arguments = {"callsign", executor_argument},
                        .program = "/proc/self/exe",
                        .group = os::Command::Group::own};
+    if (!snapshot.interpreter.empty()) {
+      result.arguments = snapshot.interpreter;
+      result.program.clear();
+    }
     const int written = output.writer.get();
     result.descriptors = {-1,         written,        written,    setup.segment(),
                           area.get(), executor_event, node_event, sockets.second.get()};

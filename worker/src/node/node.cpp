@@ -1,12 +1,11 @@
 #include "node/node.hpp"
 
+#include "node/builds.hpp"
 #include "node/dispatcher.hpp"
 #include "node/executor_process.hpp"
 #include "node/sessions.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
-#include "text/digest.hpp"
-#include "text/wording.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -31,29 +30,32 @@ wire::Capacity capacity_for(std::uint32_t cpus) {
 /// Wires the Dispatcher to sockets, processes, signals and the clock.
 class Node final : Dispatcher::Effects, Sessions::Listener {
  public:
-  Node(const NodeSettings& settings, Snapshot snapshot, const transport::ClusterKey& key, Log& log,
+  Node(const NodeSettings& settings, const transport::ClusterKey& key, Log& log,
        const NodeHooks& hooks)
       : settings_(settings),
         capacity_(capacity_for(settings.cpus)),
-        snapshot_(std::move(snapshot)),
         log_(log),
         hooks_(hooks),
         network_(loop_, key),
         on_child_(loop_.on_signals({SIGCHLD}, [this] { reap(); })),
         on_stop_(loop_.on_signals({SIGTERM, SIGINT}, [this] { on_stop_signal(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
-        dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this) {}
+        dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this),
+        builds_(settings.sources, settings.cpus, dispatcher_, log,
+                [this](const std::string& problem) { load_ended(problem); }) {}
 
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
   ~Node() override {
     executors_.clear();
-    while (kill_orphans(0)) {
+    while (kill_orphans(0) || builds_.still_reading()) {
     }
   }
 
-  void run() {
+  void run(std::vector<Snapshot> snapshots) {
+    dispatcher_.advance(Clock::now());
+    builds_.load(std::move(snapshots));
     while (!stopped_) {
       loop_.run_one();
       if (sessions_) {
@@ -100,7 +102,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void tick() {
     if (settings_.owner != 0 && ::getppid() != settings_.owner) {
       stopped_ = true;
-    } else if (sessions_) {
+      return;
+    }
+    builds_.tick();
+    if (sessions_) {
       for (auto& [id, executor] : executors_) {
         executor.read_reports();
       }
@@ -109,8 +114,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       if (dispatcher_.cannot_load() && failure_.empty()) {
         give_up("cannot start any executor; the worker's log says why");
       }
-    } else if (Clock::now() > load_by_) {
-      give_up("the modules did not load within " + describe_duration(bounds::load_time));
     }
   }
 
@@ -138,48 +141,78 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   void on_report(ExecutorId id, const Report& report, wire::Payload payload) {
     if (report.kind == Report::Kind::load_failed) {
-      load_problem_ = os::as_text(payload.contiguous().bytes());
+      load_problems_[id] = os::as_text(payload.contiguous().bytes());
       return;
     }
-    if (report.kind == Report::Kind::ready && !sessions_) {
-      start_serving(payload);
+    if (const ImageId image = dispatcher().image_of(id);
+        report.kind == Report::Kind::ready && builds_.awaits(image)) {
+      builds_.image_loaded(image, payload);
     }
-    dispatcher().executor_reported(id, report, std::move(payload));
+    dispatcher_.executor_reported(id, report, std::move(payload));
   }
 
-  void start_serving(const wire::Payload& catalog) {
-    std::vector<std::string> names;
-    for (const CatalogEntry& entry : decode_catalog(catalog)) {
-      names.push_back(entry.signature.name);
+  /// One that is asked for during a load waits for the next, since the files may have changed.
+  void reload_for(DriverId driver) {
+    if (reload_next_.size() >= bounds::max_waiting_reloads) {
+      throw LimitExceeded("too many reloads are waiting");
     }
-    dispatcher_.set_functions(names);
-    catalog_ = catalog;
-    snapshot_.setup.catalog_digest = digest({os::as_text(catalog.contiguous().bytes())});
-    sessions_.emplace(network_, settings_.listen, capacity_,
-                      static_cast<Sessions::Listener&>(*this), log_);
-    hooks_.serving(sessions_->port());
+    reload_next_.push_back(driver);
+    start_reload();
+  }
+
+  void start_reload() {
+    if (!builds_.loading() && !reload_next_.empty()) {
+      reloading_for_ = std::exchange(reload_next_, {});
+      builds_.load_from_disk();
+    }
+  }
+
+  void load_ended(const std::string& problem) {
+    if (sessions_) {
+      log_.note(problem.empty() ? "reloaded" : "cannot reload: " + problem);
+      for (const DriverId driver : std::exchange(reloading_for_, {})) {
+        if (problem.empty()) {
+          dispatcher_.driver_reloaded(driver);
+        }
+        send(driver,
+             wire::Reloaded{problem, problem.empty() ? builds_.catalog() : wire::Payload()});
+      }
+      start_reload();
+    } else if (problem.empty()) {
+      sessions_.emplace(network_, settings_.listen, capacity_,
+                        static_cast<Sessions::Listener&>(*this), log_);
+      hooks_.serving(sessions_->port());
+    } else {
+      give_up(problem);
+    }
   }
 
   void reap() {
     for (auto entry = executors_.begin(); entry != executors_.end();) {
       auto& [id, executor] = *entry++;
       if (const std::optional<std::string> how = executor.poll_exit()) {
-        const std::size_t module =
-            std::min(executor.loading_module(), snapshot_.modules.size() - 1);
-        executor_ended(id, *how, snapshot_.setup.modules[module].origin.path);
+        executor_ended(id, *how, executor.loading_module());
       }
     }
-    kill_orphans(WNOHANG);
+    if (!builds_.reading()) {
+      kill_orphans(WNOHANG);
+    }
   }
 
-  void executor_ended(ExecutorId id, const std::string& how, const std::string& last_module) {
-    dispatcher().executor_exited(id, how);
+  void executor_ended(ExecutorId id, const std::string& how, std::size_t last_module) {
+    const ImageId image = dispatcher().image_of(id);
+    const auto& modules = builds_.snapshot(image).setup.modules;
+    const auto reported = load_problems_.extract(id);
+    const std::string problem =
+        reported ? reported.mapped()
+                 : fmt::format("cannot load the module {}: its process {}",
+                               modules[std::min(last_module, modules.size() - 1)].origin.path, how);
+    dispatcher_.executor_exited(id, how);
     executors_.erase(id);
-    const std::string problem = std::exchange(load_problem_, "");
-    if (!sessions_ || dispatcher_.cannot_load()) {
-      give_up(!problem.empty()
-                  ? problem
-                  : fmt::format("cannot load the module {}: its process {}", last_module, how));
+    if (builds_.awaits(image)) {
+      builds_.fail(problem);
+    } else if (dispatcher_.cannot_load()) {
+      give_up(problem);
     }
   }
 
@@ -210,19 +243,25 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             os::host_name(),
             static_cast<std::uint32_t>(::getpid()),
             capacity_,
-            catalog_,
+            builds_.catalog(),
             dispatcher_.load_for(driver)};
   }
 
   void received(DriverId driver, wire::Message&& message) override {
     if (std::holds_alternative<wire::Shutdown>(message)) {
       drain(std::min<Duration>(bounds::shutdown_grace, settings_.drain_time));
+    } else if (std::holds_alternative<wire::Reload>(message)) {
+      reload_for(driver);
     } else {
       dispatcher().receive(driver, std::move(message));
     }
   }
 
-  void left(DriverId driver) override { dispatcher().driver_left(driver); }
+  void left(DriverId driver) override {
+    std::erase(reloading_for_, driver);
+    std::erase(reload_next_, driver);
+    dispatcher().driver_left(driver);
+  }
 
   // Dispatcher::Effects
 
@@ -238,18 +277,15 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     return bytes;
   }
 
-  bool start(ExecutorId id) override {
+  bool start(ExecutorId id, ImageId image) override {
     try {
-      executors_.try_emplace(id, loop_, snapshot_, log_,
+      executors_.try_emplace(id, loop_, builds_.snapshot(image), log_,
                              [this, id](const Report& report, wire::Payload payload) {
                                on_report(id, report, std::move(payload));
                              });
       return true;
     } catch (const std::system_error& error) {
-      if (!sessions_) {
-        throw;
-      }
-      log_.note(fmt::format("cannot start another executor: {}", error.what()));
+      log_.pass_on(fmt::format("cannot start an executor: {}\n", error.what()));
       return false;
     }
   }
@@ -270,10 +306,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     return executors_.at(id).memory_bytes(ticket);
   }
   void kill(ExecutorId id) override { executors_.at(id).kill(); }
+  void forget(ImageId image) override { builds_.forget(image); }
 
   const NodeSettings& settings_;
   wire::Capacity capacity_;
-  Snapshot snapshot_;
   Log& log_;
   const NodeHooks& hooks_;
   /// Children of a shell that exec'd this program, such as a `tee` on its output. Not ours to kill.
@@ -285,25 +321,25 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   transport::EventLoop::Subscription on_stop_;
   transport::EventLoop::Subscription on_tick_;
   std::map<ExecutorId, ExecutorProcess> executors_;
-  std::optional<Sessions> sessions_;  ///< Once the first executor has loaded the modules.
+  std::optional<Sessions> sessions_;  ///< Once the modules have loaded.
   std::set<DriverId> congested_;
-  wire::Payload catalog_;
+  std::vector<DriverId> reloading_for_;
+  std::vector<DriverId> reload_next_;
 
-  std::string load_problem_;
+  std::map<ExecutorId, std::string> load_problems_;
   std::string failure_;
-  Time load_by_ = Clock::now() + bounds::load_time;
   Time leave_by_ = Time::max();
   bool stopped_ = false;
   Dispatcher dispatcher_;
+  Builds builds_;
 };
 
 }  // namespace
 
-void run_node(const NodeSettings& settings, Snapshot snapshot, const transport::ClusterKey& key,
-              Log& log, const NodeHooks& hooks) {
+void run_node(const NodeSettings& settings, std::vector<Snapshot> snapshots,
+              const transport::ClusterKey& key, Log& log, const NodeHooks& hooks) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  snapshot.setup.cpus = settings.cpus;
-  Node(settings, std::move(snapshot), key, log, hooks).run();
+  Node(settings, key, log, hooks).run(std::move(snapshots));
 }
 
 }  // namespace callsign::worker

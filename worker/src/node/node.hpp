@@ -1,8 +1,8 @@
 #pragma once
 
 #include "directory/cluster_directory.hpp"
-#include "jit/snapshot.hpp"
 #include "node/log.hpp"
+#include "node/sources.hpp"
 #include "transport/sockets.hpp"
 
 #include <functional>
@@ -11,6 +11,7 @@ namespace callsign::worker {
 
 struct NodeSettings {
   std::string id;
+  Sources sources;
   transport::Address listen;
   std::uint32_t cpus = 1;
   std::uint64_t max_calls = 0;
@@ -28,7 +29,7 @@ struct NodeHooks {
 
 /// Serves drivers until SIGTERM, SIGINT or a Shutdown has drained it. Throws BadFile if the modules
 /// don't load, at first or later.
-void run_node(const NodeSettings& settings, Snapshot snapshot, const transport::ClusterKey& key,
-              Log& log, const NodeHooks& hooks);
+void run_node(const NodeSettings& settings, std::vector<Snapshot> snapshots,
+              const transport::ClusterKey& key, Log& log, const NodeHooks& hooks);
 
 }  // namespace callsign::worker

@@ -1,0 +1,42 @@
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  callsign_refuse_without(python3-dev)
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
+  src/arrays.cpp
+  src/cluster.cpp
+  src/executor.cpp
+  src/files.cpp
+  src/module.cpp
+  src/signatures.cpp
+  src/values.cpp)
+get_target_property(nanobind_library _core LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w)
+target_include_directories(_core PRIVATE src)
+target_link_libraries(_core PRIVATE callsign_driver callsign_worker)
+# Nothing of the core is exported, where it could meet another extension's symbols.
+target_link_options(_core PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
+set_source_files_properties(src/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS CALLSIGN_VERSION="${PROJECT_VERSION}")
+add_dependencies(_core callsign_command)
+
+# The build tree holds the package as it is installed, so PYTHONPATH=build/PRESET/python serves.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/callsign)
+set_target_properties(_core PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py callsign/*.py)
+foreach(file IN LISTS files)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
+endforeach()
+
+install(TARGETS _core DESTINATION callsign COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS callsign_command DESTINATION callsign/bin COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES _callsign_command.py DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)

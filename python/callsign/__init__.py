@@ -1,0 +1,68 @@
+"""Call functions on other machines by name. Only data is sent: nothing is pickled."""
+
+from . import _core, _notebook
+from ._cluster import Cluster
+from ._context import Context, context
+from ._errors import (
+    BadFile,
+    BadMessage,
+    BadOption,
+    BuildMismatch,
+    Cancelled,
+    Error,
+    LimitExceeded,
+    NotData,
+    ObjectLost,
+    SignatureMismatch,
+    StructureMismatch,
+    TaskCrashed,
+    TaskFailed,
+    TaskTimeout,
+    Unauthorized,
+    UnknownFunction,
+    Unreachable,
+    WorkerLost,
+)
+from ._files import load, save
+from ._future import Future
+from ._notebook import load_ipython_extension
+from ._rebuild import rebuild
+from ._registry import function
+
+__version__: str = _core.version
+
+__all__ = [
+    "BadFile",
+    "BadMessage",
+    "BadOption",
+    "BuildMismatch",
+    "Cancelled",
+    "Cluster",
+    "Context",
+    "Error",
+    "Future",
+    "LimitExceeded",
+    "NotData",
+    "ObjectLost",
+    "SignatureMismatch",
+    "StructureMismatch",
+    "TaskCrashed",
+    "TaskFailed",
+    "TaskTimeout",
+    "Unauthorized",
+    "UnknownFunction",
+    "Unreachable",
+    "WorkerLost",
+    "context",
+    "function",
+    "load",
+    "load_ipython_extension",
+    "rebuild",
+    "save",
+]
+
+# So that tracebacks and help show the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
+_notebook.register_if_running()

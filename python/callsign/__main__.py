@@ -1,0 +1,3 @@
+from _callsign_command import main
+
+main()

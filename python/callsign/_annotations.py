@@ -1,0 +1,346 @@
+"""From an annotation to its type in a signature, and to the code that rebuilds such a value.
+
+A record's class always comes from here, on the side that receives it. No name is on the wire.
+"""
+
+import collections
+import collections.abc as abc
+import dataclasses
+import enum
+import functools
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core, _dtypes, _frameworks
+from ._errors import SignatureMismatch
+from ._frameworks import Unfit, loaded
+from ._lowering import is_named_tuple
+
+Read = Callable[[Any], Any]
+Namespace = dict[str, Any]
+
+
+class Form(NamedTuple):
+    text: str
+    # None if the plain value serves as it is.
+    read: Read | None = None
+
+
+class Unsupported(Exception):
+    """An annotation stands for something that can't be sent."""
+
+
+ANY = Form("any")
+_PLAIN: dict[Any, Form] = {
+    Any: ANY,
+    object: ANY,
+    inspect.Parameter.empty: ANY,
+    None: Form("none"),
+    type(None): Form("none"),
+    typing.NoReturn: Form("none"),
+    bool: Form("bool"),
+    int: Form("int"),
+    float: Form("float"),
+    complex: Form("c128[]", complex),
+    str: Form("str"),
+    bytes: Form("bytes"),
+    bytearray: Form("bytes", bytearray),
+    np.dtype: Form("dtype", _dtypes.named),
+}
+_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, collections.deque)
+_DICTS = (dict, abc.Mapping, abc.MutableMapping, collections.OrderedDict)
+
+
+def read_inside(read: Read | None, value: Any, key: int | str) -> Any:
+    try:
+        return value if read is None else read(value)
+    except Unfit as error:
+        error.path = (f'["{key}"]' if isinstance(key, str) else f"[{key}]") + error.path
+        raise
+
+
+def read_enum(kind: type[enum.Enum], value: Any) -> enum.Enum:
+    try:
+        return kind(value)
+    except ValueError:
+        raise Unfit(f"expected one of {[each.value for each in kind]}, got {value!r}") from None
+
+
+def optional(form: Form) -> Form:
+    read = form.read
+    marked = form.text in ("any", "none") or form.text.endswith("?")
+    return Form(
+        form.text if marked else form.text + "?",
+        read and (lambda value: None if value is None else read(value)),
+    )
+
+
+class Translator:
+    """Raises NameError for a name that is not defined yet, and Unsupported."""
+
+    def __init__(self, namespace: Namespace, records: dict[type, Form | None] | None = None):
+        self._namespace = namespace
+        # None while a record's own fields are being translated.
+        self._records = {} if records is None else records
+
+    def form(self, annotation: Any, depth: int = 0) -> Form:
+        annotation = self._resolve(annotation)
+        origin = typing.get_origin(annotation) or annotation
+        arguments = typing.get_args(annotation)
+        # An alias that contains itself, such as one for JSON, can't be spelled out.
+        if depth > 8 or isinstance(annotation, typing.TypeVar):
+            return ANY
+        inner = functools.partial(self.form, depth=depth + 1)
+        if isinstance(origin, abc.Hashable) and origin in _PLAIN:
+            return _PLAIN[origin]
+        if origin is typing.Annotated:
+            return _annotated(inner(arguments[0]), arguments[1:])
+        if origin in (typing.Union, types.UnionType):
+            return self._union(arguments, inner)
+        if origin is typing.Literal:
+            return _choice(arguments)
+        if origin in _LISTS:
+            return _list(origin, inner(arguments[0]) if arguments else ANY)
+        if origin is tuple:
+            return _tuple(annotation, arguments, inner)
+        if origin in _DICTS:
+            return _dict(origin, *map(inner, arguments or (Any, Any)))
+        if _wrapper_name(origin) in ("Required", "NotRequired", "ReadOnly", "Final") and arguments:
+            return inner(arguments[0])
+        if isinstance(origin, type):
+            return self._class(origin, arguments)
+        # A NewType, or an alias made by a `type` statement.
+        for attribute in ("__supertype__", "__value__"):
+            if hasattr(origin, attribute):
+                return inner(getattr(origin, attribute))
+        raise Unsupported(f"{annotation!r} is not a type that can be sent")
+
+    def _resolve(self, annotation: Any) -> Any:
+        # With postponed annotations, a quoted one is quoted twice.
+        for _ in range(2):
+            module = sys.modules.get(getattr(annotation, "__forward_module__", None) or "")
+            if isinstance(annotation, typing.ForwardRef):
+                annotation = annotation.__forward_arg__
+            if isinstance(annotation, str):
+                annotation = eval(annotation, dict(vars(module) if module else self._namespace))
+        return annotation
+
+    def _union(self, members: tuple[Any, ...], inner: Callable[[Any], Form]) -> Form:
+        """Signatures have no unions, so one of several types is any value, as it arrives."""
+        others = [member for member in members if member is not type(None)]
+        if len(others) == 1:
+            return optional(inner(others[0]))
+        for member in others:
+            if isinstance(member, type) and _is_rebuilt(member):
+                raise Unsupported(
+                    f"a union can't say when to rebuild a {member.__name__}; give each kind a "
+                    "parameter or a function of its own"
+                )
+        return ANY
+
+    def _class(self, kind: type, arguments: tuple[Any, ...]) -> Form:
+        if kind is np.ndarray:
+            scalar = typing.get_args(arguments[1]) if len(arguments) == 2 else ()
+            name = _dtype_name(scalar[0]) if scalar else None
+            return Form(f"{name}[...]" if name else "tensor")
+        if kind is loaded("jax", "Array"):
+            return Form("tensor", _frameworks.to_jax)
+        if kind is loaded("torch", "Tensor"):
+            return Form("tensor", _frameworks.to_torch)
+        if name := _dtype_name(kind):
+            return Form(name + "[]" if name.startswith("c") else name, kind)
+        if issubclass(kind, enum.Enum):
+            text = _choice([member.value for member in kind]).text
+            return Form(text, functools.partial(read_enum, kind))
+        if kind is loaded("flax.core", "FrozenDict"):
+            return Form("dict", kind)
+        if issubclass(kind, loaded("flax.linen", "Module")):
+            raise Unsupported("a Flax module is code; take its options, and build it here")
+        if _is_rebuilt(kind) or hasattr(kind, "__required_keys__"):
+            return self._record(kind)
+        if _frameworks.is_pytree_class(kind):
+            raise Unsupported(_needs_template(kind))
+        raise Unsupported(
+            f"{kind.__name__} is not a type that can be sent; use a dataclass, a container, a "
+            "number, a str or an array"
+        )
+
+    def _record(self, kind: type) -> Form:
+        if kind in self._records:
+            # A record inside itself can't be spelled out.
+            return self._records[kind] or Form(
+                "any", lambda value: _check_and_read(self._records[kind] or ANY, value)
+            )
+        self._records[kind] = None
+        fields: dict[str, Form] = {}
+        required = set(getattr(kind, "__required_keys__", ()))
+        for name, (annotation, namespace) in _fields_of(kind).items():
+            translator = Translator(namespace, self._records)
+            try:
+                fields[name] = translator.form(annotation)
+            except Unsupported as error:
+                is_tree = dataclasses.is_dataclass(kind) and _frameworks.is_pytree_class(kind)
+                reason = _needs_template(kind) if is_tree else f"{kind.__name__}.{name}: {error}"
+                raise Unsupported(reason) from None
+            # With postponed annotations, a TypedDict doesn't see these itself.
+            marker = _wrapper_name(typing.get_origin(translator._resolve(annotation)))
+            if _is_rebuilt(kind) or marker == "Required":
+                required.add(name)
+            elif marker == "NotRequired":
+                required.discard(name)
+        form = self._records[kind] = _record_form(kind, fields, required)
+        return form
+
+
+def _wrapper_name(origin: Any) -> str:
+    """By name, since these come from typing or from typing_extensions."""
+    return str(getattr(origin, "_name", ""))
+
+
+def _is_rebuilt(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or is_named_tuple(kind) or issubclass(kind, enum.Enum)
+
+
+def _needs_template(kind: type) -> str:
+    return (
+        f"a {kind.__name__} can't be made from its annotation alone; annotate it as dict, and "
+        "call callsign.rebuild(value, like=template)"
+    )
+
+
+def _dtype_name(kind: Any) -> str | None:
+    """None also for an abstract type, such as np.floating."""
+    concrete = isinstance(kind, type) and issubclass(kind, np.generic) and not kind.__subclasses__()
+    return _dtypes.name_of(np.dtype(kind)) if concrete else None
+
+
+def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
+    """A str gives the type exactly. On anything but an array, one that isn't a type is a remark."""
+    is_array = form.text.removesuffix("?") == "tensor" or form.text.endswith("[...]")
+    for text in (extra for extra in extras if isinstance(extra, str)):
+        if text == "key" and form.read is _frameworks.to_jax:
+            return Form("u32[...]", _frameworks.to_jax_key)
+        if text == "static":
+            return Form(f"static {form.text}", form.read)
+        if is_array or _taking(text):
+            lacks_mark = form.text.endswith("?") and not text.endswith("?")
+            return Form(text + "?" if lacks_mark else text, form.read)
+    return form
+
+
+@functools.cache
+def _taking(text: str) -> _core.Signature | None:
+    """A signature whose one parameter, x, has this type. None if it is not a type."""
+    try:
+        return _core.Signature(f"f(x: {text}) -> any", {})
+    except SignatureMismatch:
+        return None
+
+
+def _check_and_read(form: Form, value: Any) -> Any:
+    """For a place where the function's signature says only `any`."""
+    try:
+        if signature := _taking(form.text):
+            signature.check_first(value)
+    except SignatureMismatch as error:
+        path, _, problem = str(error).removeprefix("x").partition(": ")
+        unfit = Unfit(problem)
+        unfit.path = path
+        raise unfit from None
+    return form.read(value) if form.read else value
+
+
+def _choice(allowed: abc.Sequence[Any]) -> Form:
+    def read(value: Any) -> Any:
+        if isinstance(value, np.ndarray) or value not in allowed:
+            raise Unfit(f"expected one of {list(allowed)}, got {value!r}")
+        return value
+
+    kinds = {type(value) for value in allowed}
+    return Form(_PLAIN.get(kinds.pop(), ANY).text if len(kinds) == 1 else "any", read)
+
+
+def _list(origin: Any, item: Form) -> Form:
+    make = origin if origin is collections.deque else list
+
+    def read(items: Any) -> Any:
+        return make(read_inside(item.read, each, at) for at, each in enumerate(items))
+
+    return Form(f"list[{item.text}]", read if item.read or make is not list else None)
+
+
+def _tuple(annotation: Any, arguments: tuple[Any, ...], inner: Callable[[Any], Form]) -> Form:
+    if annotation in (tuple, typing.Tuple):  # noqa: UP006
+        return Form("tuple")
+    repeats = len(arguments) == 2 and arguments[1] is Ellipsis
+    forms = [inner(each) for each in arguments if each is not Ellipsis and each != ()]
+
+    def read(items: Any) -> Any:
+        return tuple(
+            read_inside(forms[0 if repeats else at].read, each, at) for at, each in enumerate(items)
+        )
+
+    text = ",".join(form.text for form in forms) + (",..." if repeats else "")
+    return Form(f"tuple[{text}]", read if any(form.read for form in forms) else None)
+
+
+def _dict(origin: Any, key: Form, item: Form) -> Form:
+    make = origin if origin is collections.OrderedDict else dict
+
+    def read(entries: Any) -> Any:
+        return make(
+            (read_inside(key.read, name, name), read_inside(item.read, each, name))
+            for name, each in entries.items()
+        )
+
+    needed = key.read or item.read or make is not dict
+    return Form(f"dict[{key.text},{item.text}]", read if needed else None)
+
+
+def _fields_of(kind: type) -> dict[str, tuple[Any, Namespace]]:
+    """Each field's annotation, with the names that are visible where it was written."""
+    written = {}
+    for base in reversed(kind.__mro__):
+        module = sys.modules.get(base.__module__)
+        namespace = {**(vars(module) if module else {}), base.__name__: base}
+        for name, annotation in inspect.get_annotations(base).items():
+            written[name] = (annotation, namespace)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    else:
+        names = list(getattr(kind, "_fields", written))
+    return {name: written.get(name, (Any, {})) for name in names}
+
+
+def _record_form(kind: type, fields: Mapping[str, Form], required: set[str]) -> Form:
+    # A signature's records have no optional keys, and their keys are plain words.
+    if required != fields.keys() or not all(key.isascii() and key.isidentifier() for key in fields):
+        text = "dict[str,any]"
+        readers = {name: functools.partial(_check_and_read, form) for name, form in fields.items()}
+        return Form(text, _record_reader(kind, readers, required))
+    text = "{" + ", ".join(f"{name}: {form.text}" for name, form in fields.items()) + "}"
+    return Form(text, _record_reader(kind, {k: form.read for k, form in fields.items()}, required))
+
+
+def _record_reader(kind: type, readers: Mapping[str, Read | None], required: set[str]) -> Read:
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    late = [field.name for field in fields if not field.init]
+
+    def read(entries: dict[str, Any]) -> Any:
+        if not required <= entries.keys() <= readers.keys():
+            raise Unfit(
+                f"expected a {kind.__name__}, with the keys {list(readers)}; got {list(entries)}"
+            )
+        values = {name: read_inside(readers[name], entries[name], name) for name in entries}
+        instance = kind(**{name: value for name, value in values.items() if name not in late})
+        for name in late:
+            object.__setattr__(instance, name, values[name])
+        return instance
+
+    return read

@@ -1,0 +1,60 @@
+"""What a running function can ask of its executor."""
+
+from typing import Any, NoReturn, TypeVar, overload
+
+from . import _core
+from ._errors import BadOption
+from ._rebuild import rebuild
+
+T = TypeVar("T")
+
+
+class HandedBack(BaseException):
+    """Not an Exception, so that a task's own handlers let it pass."""
+
+
+class Context:
+    """The running task. Outside a task it is harmless, so functions can be called directly."""
+
+    @property
+    def attempt(self) -> int:
+        """How many times the task may have started before."""
+        return _core.attempt()
+
+    @property
+    def cpus(self) -> int:
+        return _core.cpus()
+
+    @property
+    def cancelled(self) -> bool:
+        """The result is no longer wanted. Return soon, or the process is killed."""
+        return _core.cancelled()
+
+    @property
+    def draining(self) -> bool:
+        """The worker is about to stop. Finish soon, or checkpoint and hand back."""
+        return _core.draining()
+
+    def checkpoint(self, state: object) -> None:
+        """Returns once the driver holds `state`, which may be any value."""
+        _core.checkpoint(state)
+
+    @overload
+    def restore(self, like: None = None) -> Any: ...
+    @overload
+    def restore(self, like: T) -> T | None: ...
+    def restore(self, like: Any = None) -> Any:
+        """The latest checkpoint of an earlier attempt, in the form of `like`, or None."""
+        for state in _core.restore():
+            return state if like is None else rebuild(state, like)
+        return None
+
+    def hand_back(self) -> NoReturn:
+        """Ends the task here, so that it runs again elsewhere with no retry spent."""
+        if not self.draining:
+            raise BadOption("a task can hand back only while its worker drains")
+        raise HandedBack
+
+
+def context() -> Context:
+    return Context()

@@ -1,0 +1,61 @@
+"""NumPy's dtypes beside ours."""
+
+from typing import Any
+
+import numpy as np
+
+# Our name and NumPy's, in the order of the core's numbers.
+_PAIRS = (
+    ("bool", "bool"),
+    *((f"i{bits}", f"int{bits}") for bits in (8, 16, 32, 64)),
+    *((f"u{bits}", f"uint{bits}") for bits in (8, 16, 32, 64)),
+    ("f16", "float16"),
+    ("bf16", "bfloat16"),
+    ("f32", "float32"),
+    ("f64", "float64"),
+    ("c64", "complex64"),
+    ("c128", "complex128"),
+)
+_NUMBER_OF_NUMPY_NAME = {theirs: number for number, (_, theirs) in enumerate(_PAIRS)}
+_NUMBER_OF_OUR_NAME = {ours: number for number, (ours, _) in enumerate(_PAIRS)}
+
+# Without ml_dtypes NumPy has no bfloat16. This carries the bits, and allows no wrong arithmetic.
+_RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+class _Numbers(dict[np.dtype[Any], int | None]):
+    def __missing__(self, dtype: np.dtype[Any]) -> int | None:
+        name = "bfloat16" if dtype == _RAW_BFLOAT16 else dtype.name
+        if not dtype.isnative or name not in _NUMBER_OF_NUMPY_NAME:
+            return None
+        return self.setdefault(dtype, _NUMBER_OF_NUMPY_NAME[name])
+
+
+class _Dtypes(dict[int, np.dtype[Any]]):
+    def __missing__(self, number: int) -> np.dtype[Any]:
+        name = _PAIRS[number][1]
+        return self.setdefault(number, _bfloat16() if name == "bfloat16" else np.dtype(name))
+
+
+def _bfloat16() -> np.dtype[Any]:
+    try:
+        import ml_dtypes
+    except ImportError:
+        return _RAW_BFLOAT16
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+# The core looks these up. A dtype that is not ours, or is in the other byte order, gives None.
+NUMBERS = _Numbers()
+DTYPES = _Dtypes()
+
+
+def name_of(dtype: np.dtype[Any]) -> str | None:
+    """Our name for a dtype, such as "f32"."""
+    number = NUMBERS[dtype]
+    return None if number is None else _PAIRS[number][0]
+
+
+def named(name: str) -> np.dtype[Any]:
+    return DTYPES[_NUMBER_OF_OUR_NAME[name]]

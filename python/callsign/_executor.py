@@ -1,0 +1,115 @@
+"""The process in which a worker runs Python functions. The core drives it."""
+
+import dataclasses
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from . import _core
+from ._caches import Caches
+from ._errors import BadFile
+from ._modules import Module, Modules
+from ._registry import Registration
+
+
+@dataclasses.dataclass(frozen=True)
+class Offer:
+    signature: _core.Signature
+    invoke: Callable[..., Any]
+    place: str
+    module: str
+    build: str
+    cpus: int | None
+    retries: int | None
+    timeout: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Loaded:
+    offers: list[Offer]
+    kept: str
+    # This executor should make way for a new one at once.
+    spent: bool
+
+
+class Host:
+    def load(
+        self, given: list[str], cache_directory: str, kept: str, loading: Callable[[int], None]
+    ) -> Loaded:
+        """Raises BadFile."""
+        self._caches = Caches(cache_directory)
+        modules = Modules(given, kept)
+        foreseen = modules.fingerprint()
+        self._caches.use_build(foreseen)
+        registered = []
+        for position, module in enumerate(modules.modules):
+            loading(position)
+            registered += [(module, each) for each in self._run(modules, module)]
+        kept = modules.finish()
+        # The caches were chosen by what the import statements show. If more was imported, these
+        # libraries have read a directory that is not this build's.
+        changed = modules.fingerprint() != foreseen
+        if changed:
+            self._caches.use_build(modules.fingerprint())
+        self.tidy()
+        spent = changed and ("numba" in sys.modules or "torch" in sys.modules)
+        return Loaded([_offer(module, each) for module, each in registered], kept, spent)
+
+    def tidy(self) -> None:
+        self._caches.tidy()
+
+    def explain(self, error: BaseException, frames: TracebackType | None) -> str:
+        """The exception, and then its traceback without Callsign's own frames at the top."""
+        while frames is not None and _is_machinery(frames.tb_frame.f_globals.get("__name__")):
+            frames = frames.tb_next
+        whole = traceback.TracebackException(type(error), error, frames)
+        whole.stack[:] = [
+            frame for frame in whole.stack if "<frozen importlib" not in frame.filename
+        ]
+        summary = next(line for line in whole.format_exception_only() if not line.startswith(" "))
+        text = summary.partition("\n")[0] + "\n" + "".join(whole.format()).rstrip()
+        return text.encode(errors="backslashreplace").decode()
+
+    def _run(self, modules: Modules, module: Module) -> list[Registration]:
+        try:
+            registered = modules.run(module)
+            for registration in registered:
+                _ = registration.compiled
+        except BaseException as error:
+            problem = self.explain(error, error.__traceback__)
+            if isinstance(error, SystemExit):
+                problem += '\nput a script\'s own work under `if __name__ == "__main__":`'
+            raise BadFile(f"cannot load the module {module.given}: {problem}") from None
+        return registered
+
+
+def _is_machinery(module: object) -> bool:
+    return str(module).partition(".")[0] in ("callsign", "importlib")
+
+
+def _offer(module: Module, registration: Registration) -> Offer:
+    return Offer(
+        registration.compiled.signature,
+        registration.compiled.invoke,
+        f"{registration.file or module.given}:{registration.line}",
+        os.path.basename(os.path.normpath(module.given)),
+        module.build,
+        registration.cpus,
+        registration.retries,
+        registration.timeout,
+    )
+
+
+def main() -> None:
+    """The arguments are the node's link version, and the folders to search first."""
+    version, *folders = sys.argv[1:]
+    if int(version) != _core.link_version:
+        sys.exit(
+            f"the callsign package of {sys.executable} (version {_core.version}) doesn't work "
+            "with this callsign command; use the command that came with the package"
+        )
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
+    _core.run_executor(Host())

@@ -1,0 +1,42 @@
+"""Any value to and from one file."""
+
+import os
+from typing import Any, TypeVar, overload
+
+from . import _core
+from ._rebuild import fill
+
+T = TypeVar("T")
+Path = str | os.PathLike[str]
+
+
+def save(
+    path: Path,
+    value: object,
+    *,
+    checksum: bool = True,
+    durable: bool = True,
+    compress: bool = False,
+) -> None:
+    """Writes .npy or .npz if the name ends so, and otherwise safetensors, which holds any value.
+
+    Whatever happens, the file is afterwards the whole of its old contents or of the new. Without
+    `durable` it may not survive a power cut. `compress` is for .npz.
+    """
+    _core.save(path, value, checksum, durable, compress)
+
+
+@overload
+def load(
+    path: Path, like: None = None, *, entry: str | None = None, verify: bool = True
+) -> Any: ...
+@overload
+def load(path: Path, like: T, *, entry: str | None = None, verify: bool = True) -> T: ...
+def load(path: Path, like: Any = None, *, entry: str | None = None, verify: bool = True) -> Any:
+    """Reads safetensors, .npy (an array) or .npz (a dict). Never unpickles.
+
+    `like` is a template, as for `rebuild`. `entry`, such as "params/dense", reads only that part.
+    Without `verify`, checksums are not compared, and arrays are read only as they are used.
+    """
+    plain = _core.load(path, like, entry, verify)
+    return plain if like is None else fill(plain, like)

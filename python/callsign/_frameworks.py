@@ -1,0 +1,142 @@
+"""What Callsign knows of JAX, PyTorch and their kin. It imports none of them: if an object is
+theirs, they are loaded already."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import _dtypes
+from ._errors import NotData
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+class Unfit(Exception):
+    """A value can't become what its annotation or template says. Containers add to the path."""
+
+    path = ""
+
+
+def loaded(module: str, name: str) -> Any:
+    """A class of a module that is imported. Otherwise (), of which nothing is an instance."""
+    # Not getattr: some modules load lazily, or warn, on a name that they don't have.
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name, ())
+
+
+def is_jax_array(value: object) -> bool:
+    return isinstance(value, loaded("jax", "Array"))
+
+
+def is_jax_outline(value: object) -> bool:
+    """What `jax.eval_shape` gives in place of an array."""
+    return isinstance(value, loaded("jax", "ShapeDtypeStruct"))
+
+
+def is_jax_key(array: Any) -> bool:
+    jax = sys.modules["jax"]
+    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
+
+
+def is_torch_tensor(value: object) -> bool:
+    return isinstance(value, loaded("torch", "Tensor"))
+
+
+def is_pytree_class(kind: type) -> bool:
+    jax = sys.modules.get("jax")
+    return jax is not None and hasattr(jax, "tree_util") and jax.tree_util.is_tree_node(kind)
+
+
+def pytree_children(node: object) -> tuple[dict[Any, Any], Any, bool] | None:
+    """One level of a JAX pytree: its children by key, the treedef that puts them together again,
+    and whether the keys are attributes. None for a leaf."""
+    if not is_pytree_class(type(node)):
+        return None
+    trees = sys.modules["jax"].tree_util
+    pairs, treedef = trees.tree_flatten_with_path(node, is_leaf=lambda child: child is not node)
+    children = {_plain_key(path[0]): child for path, child in pairs}
+    return children, treedef, all(isinstance(path[0], trees.GetAttrKey) for path, _ in pairs)
+
+
+def _plain_key(key: Any) -> Any:
+    for attribute in ("name", "key", "idx"):
+        if hasattr(key, attribute):
+            return getattr(key, attribute)
+    return key
+
+
+def to_numpy(value: Any, outline: bool) -> Array | None:
+    """A framework's array as NumPy's, or None if it isn't one. An outline has only the right dtype
+    and shape, so that nothing is fetched from a device."""
+    if is_jax_array(value) or (outline and is_jax_outline(value)):
+        return _from_jax(value, outline)
+    if is_torch_tensor(value):
+        return _from_torch(value, outline)
+    if isinstance(value, (loaded("tensorflow", "Tensor"), loaded("tensorflow", "Variable"))):
+        if not hasattr(value, "numpy"):
+            raise NotData("is a symbolic TensorFlow tensor\n  send it from outside tf.function")
+        return np.asarray(value.numpy())
+    if isinstance(value, loaded("keras", "Variable")):
+        return np.asarray(value.numpy())
+    if isinstance(value, loaded("mxnet.ndarray", "NDArray")):
+        return np.asarray(value.asnumpy())
+    return None
+
+
+def _outline(shape: Any, dtype: Any) -> Array:
+    return np.broadcast_to(np.zeros((), dtype), tuple(shape))
+
+
+def _from_jax(array: Any, outline: bool) -> Array:
+    jax = sys.modules["jax"]
+    if is_jax_key(array):
+        key_data = jax.random.key_data
+        array = jax.eval_shape(key_data, array) if outline else key_data(array)
+    if outline:
+        return _outline(array.shape, array.dtype)
+    if isinstance(array, jax.core.Tracer):
+        raise NotData("is a JAX tracer, which has no value\n  send it from outside jax.jit")
+    return np.asarray(array)
+
+
+def _from_torch(tensor: Any, outline: bool) -> Array:
+    torch = sys.modules["torch"]
+    plain = torch.empty((), dtype=tensor.dtype) if outline else tensor
+    try:
+        plain = plain.detach().cpu().resolve_conj().resolve_neg()
+        if plain.dtype == torch.bfloat16:
+            array: Array = plain.view(torch.int16).numpy().view(_dtypes.named("bf16"))
+        else:
+            array = plain.numpy()
+    except (TypeError, RuntimeError) as error:
+        raise NotData(
+            f"is a torch tensor that has no plain form ({error})\n"
+            "  convert it to a dense tensor of a standard dtype"
+        ) from None
+    return _outline(tensor.shape, array.dtype) if outline else array
+
+
+def to_jax(array: Array, sharding: Any = None) -> Any:
+    jax = sys.modules["jax"]
+    narrowed = jax.dtypes.canonicalize_dtype(array.dtype)
+    if narrowed != array.dtype:
+        raise Unfit(
+            f"JAX would narrow this {array.dtype} array to {narrowed}\n"
+            f"  convert it first, with .astype(np.{narrowed}), or set jax_enable_x64 where it "
+            "arrives"
+        )
+    return jax.device_put(array, sharding)
+
+
+def to_jax_key(array: Array, like: Any = None) -> Any:
+    random = sys.modules["jax"].random
+    if like is None:
+        return random.wrap_key_data(to_jax(array))
+    return random.wrap_key_data(to_jax(array), dtype=like.dtype)
+
+
+def to_torch(array: Array) -> Any:
+    torch = sys.modules["torch"]
+    if _dtypes.name_of(array.dtype) == "bf16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)

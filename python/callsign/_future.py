@@ -1,0 +1,183 @@
+"""A concurrent.futures.Future over one of the core's."""
+
+import concurrent.futures
+import dataclasses
+import logging
+import os
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _core
+from ._annotations import Read
+from ._errors import Cancelled
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskRecord:
+    """How a task that succeeded was run. Times are in seconds."""
+
+    worker: str
+    attempts: int
+    run_time: float
+    kernel: str
+    kernel_time: float
+
+
+class Future(concurrent.futures.Future[T]):
+    """The outcome of a call. Works with `concurrent.futures.wait`, `as_completed` and `await`."""
+
+    # `result` waits in the core, with no Python thread in between. The base class's state is made
+    # only when something else looks at it, and from then on follows the core's.
+
+    _outcome: tuple[Any, Exception | None] | None = None
+    _watched = False
+
+    def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
+        self._task = task
+        self._read = read
+        # Keeps it open until the outcome is known.
+        self._cluster = cluster
+
+    def result(self, timeout: float | None = None) -> T:
+        """Raises concurrent.futures.TimeoutError after `timeout`, and the task carries on."""
+        value, error = self._await(timeout)
+        if error is not None:
+            raise error
+        result: T = value
+        return result
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = self._await(timeout)[1]
+        if isinstance(error, Cancelled):
+            raise error
+        return error
+
+    def cancel(self) -> bool:
+        """Stops the task, even a running one. False if it had finished already."""
+        self._task.cancel()
+        return self.cancelled()
+
+    def cancelled(self) -> bool:
+        return self.done() and self._task.cancelled()
+
+    def running(self) -> bool:
+        """Whether it is not done: a driver isn't told when a task starts."""
+        return not self.done()
+
+    def done(self) -> bool:
+        done = self._task.done()
+        if done and self._watched:
+            self._announce()
+        return done
+
+    def record(self) -> TaskRecord:
+        """Waits, and says how the task was run. Raises what `result` would."""
+        self.result()
+        return TaskRecord(**self._task.record())
+
+    def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
+        self.done()
+        super().add_done_callback(fn)  # type: ignore[arg-type]
+
+    def __await__(self) -> Generator[Any, None, T]:
+        import asyncio
+
+        return asyncio.wrap_future(self).__await__()
+
+    def __repr__(self) -> str:
+        state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
+        return f"<callsign.Future {state}>"
+
+    def _await(self, timeout: float | None) -> tuple[Any, Exception | None]:
+        if not self._task.wait(timeout):
+            raise concurrent.futures.TimeoutError(f"the task has not finished after {timeout} s")
+        if self._watched:
+            self._announce()
+        return self._outcome or self._take_outcome()
+
+    def _take_outcome(self) -> tuple[Any, Exception | None]:
+        outcome: tuple[Any, Exception | None]
+        try:
+            value = self._task.value()
+            outcome = (self._read(value) if self._read else value, None)
+        except Exception as error:
+            outcome = (None, error.with_traceback(None))
+        self._cluster = None
+        # Of two threads that race here, both get the first's.
+        first: tuple[Any, Exception | None] = self.__dict__.setdefault("_outcome", outcome)
+        return first
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in ("_condition", "_state", "_waiters", "_done_callbacks"):
+                raise AttributeError(f"a callsign.Future has no attribute {name!r}")
+            _watcher.watch(self)
+            return self.__dict__[name]
+
+    def _announce(self) -> None:
+        """Tells the waiters and the callbacks, once."""
+        base: Any = self
+        if base._state != PENDING:
+            return
+        error = (self._outcome or self._take_outcome())[1]
+        with base._condition:
+            if base._state != PENDING:
+                return
+            base._state = CANCELLED_AND_NOTIFIED if isinstance(error, Cancelled) else FINISHED
+            for waiter in base._waiters:
+                if isinstance(error, Cancelled):
+                    waiter.add_cancelled(self)
+                elif error is not None:
+                    waiter.add_exception(self)
+                else:
+                    waiter.add_result(self)
+            callbacks, base._done_callbacks = base._done_callbacks, []
+        for callback in callbacks:
+            try:
+                callback(self)
+            except Exception:
+                logging.getLogger("callsign").exception("a future's callback raised an exception")
+
+
+class _Watcher:
+    """One thread, started at first need, that announces the futures that something waits on."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()
+        self._queue = _core.CompletionQueue()
+        self._futures: dict[int, Future[Any]] = {}
+        self._thread: threading.Thread | None = None
+
+    def watch(self, future: Future[Any]) -> None:
+        with self._lock:
+            if future._watched:
+                return
+            # All at once, so that no thread sees a part of it.
+            future.__dict__.update(vars(concurrent.futures.Future()), _watched=True)
+            if not future._task.done():
+                self._futures[id(future)] = future
+                self._queue.watch(future._task, id(future))
+                if self._thread is None:
+                    self._thread = threading.Thread(target=self._run, name="callsign", daemon=True)
+                    self._thread.start()
+                return
+        future._announce()
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self._futures.pop(self._queue.next())._announce()
+            except BaseException:
+                logging.getLogger("callsign").exception("a future's callback tried to exit")
+
+
+_watcher = _Watcher()
+os.register_at_fork(after_in_child=_watcher.reset)

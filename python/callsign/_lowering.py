@@ -1,0 +1,162 @@
+"""Turns an object that is not of a builtin type into one that is, a level at a time, or says why
+it is not data. The core calls `lower`, and adds the path to its errors."""
+
+import dataclasses
+import enum
+import functools
+import inspect
+import os
+import types
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from . import _core, _dtypes, _frameworks
+from ._errors import NotData
+from ._frameworks import Array, loaded
+
+_REGISTER = (
+    'register it on the workers with @callsign.function("its.name") and call that by name, or '
+    "send a str that the function looks up"
+)
+_BUILD_THERE = "register a function that builds it on the worker, and send its options and "
+
+# Most of these are dataclasses or pytrees, whose fields alone would arrive.
+_MODELS = (
+    ("flax.linen", "Module", "a Flax module", "parameters"),
+    ("flax.nnx", "Module", "a Flax module", "nnx.state(model)"),
+    ("flax.nnx", "Optimizer", "a Flax optimizer", "nnx.state(optimizer)"),
+    ("flax.nnx", "GraphDef", "a Flax graph", "nnx.state(model)"),
+    ("torch.nn", "Module", "a PyTorch module", "model.state_dict()"),
+    ("keras", "Layer", "a Keras model or layer", "model.get_weights()"),
+    ("mxnet.module", "BaseModule", "an MXNet module", "module.get_params()"),
+)
+
+
+class Fields(dict[Any, Any]):
+    """A dict whose keys were attributes, so that a path shows them after a dot."""
+
+
+def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
+    """`as_tensor` and `in_order` say that the signature wants a tensor, or a list or tuple."""
+    if isinstance(value, np.ndarray):
+        return _plain_array(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, np.generic) and not isinstance(value, (str, bytes)):
+        array = _plain_array(np.asarray(value))
+        return array if as_tensor or array.dtype.kind == "c" else value.item()
+    if (plain := _builtin(value)) is not None:
+        return plain
+    if (converted := _frameworks.to_numpy(value, outline)) is not None:
+        return converted
+    _refuse_code(value)
+    if is_named_tuple(type(value)) and not in_order:
+        return Fields(zip(value._fields, value, strict=True))
+    if isinstance(value, (tuple, list, deque)):
+        return tuple(value) if isinstance(value, tuple) else list(value)
+    if (tree := _frameworks.pytree_children(value)) is not None:
+        children, _, are_attributes = tree
+        return Fields(children | static_data(value, children)) if are_attributes else children
+    if dataclasses.is_dataclass(value):
+        return Fields((each.name, getattr(value, each.name)) for each in dataclasses.fields(value))
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    raise NotData(_explain(value))
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def static_data(node: Any, children: Mapping[Any, Any]) -> dict[str, Any]:
+    """The fields of a dataclass that JAX counts as static and that are data. The others, such as a
+    TrainState's functions, come back from the template."""
+    found = {}
+    for field in dataclasses.fields(node) if dataclasses.is_dataclass(node) else ():
+        if field.name not in children:
+            try:
+                _core.require_data(getattr(node, field.name))
+            except NotData:
+                continue
+            found[field.name] = getattr(node, field.name)
+    return found
+
+
+def _plain_array(array: Array) -> Array:
+    if isinstance(array, loaded("numpy.ma", "MaskedArray")):
+        raise NotData("is a masked array\n  send its .data and .mask, or .filled()")
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if _dtypes.name_of(native) is None:
+        what = "Python objects" if array.dtype.kind == "O" else str(array.dtype)
+        raise NotData(
+            f"is an array of {what}\n"
+            "  convert it to bools or numbers with .astype(), or to a list with .tolist()"
+        )
+    return np.asarray(array, dtype=native)
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, complex):
+        return np.asarray(value)
+    # np.float32 and jnp.float32 are classes, the second with a dtype.
+    kind = value if isinstance(value, type) and issubclass(value, np.number | np.bool_) else None
+    dtype = getattr(value, "dtype", None) if isinstance(value, type) and not kind else value
+    if kind is not None or isinstance(dtype, np.dtype):
+        return _dtypes.name_of(np.dtype(kind or dtype))
+    return None
+
+
+def _refuse_code(value: Any) -> None:
+    for module, name, what, instead in _MODELS:
+        if isinstance(value, loaded(module, name)):
+            raise NotData(f"is {what}, which is code, not data\n  {_BUILD_THERE}{instead}")
+    if isinstance(value, type):
+        what = f"the class {value.__name__}"
+    elif isinstance(value, types.ModuleType):
+        what = f"the module {value.__name__}"
+    elif inspect.isroutine(value) or isinstance(value, (functools.partial, np.ufunc)):
+        what = describe_function(value)
+    else:
+        return
+    raise NotData(f"is {what}, which is code, not data\n  {_REGISTER}")
+
+
+def describe_function(function: Any) -> str:
+    name = getattr(function, "__name__", None)
+    if name == "<lambda>" and inspect.isfunction(function):
+        return "a lambda"
+    compilers = ("jaxlib", "jax", "numba", "tensorflow")
+    kind = "jitted function" if type(function).__module__.split(".")[0] in compilers else "function"
+    return f"the {kind} {name}" if name and name != "<lambda>" else f"a {kind}"
+
+
+def _explain(value: Any) -> str:
+    if callable(value) and hasattr(value, "__name__"):
+        return f"is {describe_function(value)}, which is code, not data\n  {_REGISTER}"
+    if isinstance(value, os.PathLike):
+        advice = "send str(path), which names a file on the worker"
+    elif isinstance(value, (Set, range, Iterator)):
+        advice = "send a list"
+    elif isinstance(value, np.random.Generator):
+        advice = "send a seed, or its .bit_generator.state"
+    elif _frameworks.is_jax_outline(value):
+        advice = "it has no values, so it serves only in a template"
+    else:
+        advice = (
+            "make it a dataclass or a dict of data, or register a function that builds it on the "
+            "worker with @callsign.function"
+        )
+    kind = type(value)
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    return f"is an object of type {name}, which is not data\n  {advice}"

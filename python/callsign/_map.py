@@ -1,0 +1,125 @@
+"""Streams the calls of a `map`, and shows their progress."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+from ._future import Future
+
+T = TypeVar("T")
+
+# Enough to keep a CPU busy with the shortest tasks, and to get past one that is slow.
+_CALLS_PER_CPU = 256
+_MAX_ARGUMENT_BYTES = 256 << 20
+
+
+class Progress:
+    """A bar on a terminal or in a notebook; elsewhere a line now and then."""
+
+    def __init__(self, label: str, total: int | None) -> None:
+        self._label = label
+        self._total = total
+        self._count = 0
+        self._start = time.monotonic()
+        self._redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._shown_at = self._start
+        if self._redraws:
+            self._show("")
+
+    def advance(self) -> None:
+        self._count += 1
+        if time.monotonic() - self._shown_at >= (0.1 if self._redraws else 10):
+            self._show("" if self._redraws else "\n")
+
+    def close(self) -> None:
+        self._show("\n")
+
+    def _show(self, ending: str) -> None:
+        self._shown_at = time.monotonic()
+        elapsed = self._shown_at - self._start
+        rate = self._count / elapsed if elapsed > 0 else 0.0
+        line = f"{self._label}: {self._count}"
+        if self._total:
+            filled = min(20, 20 * self._count // self._total)
+            line = f"{self._label}: [{'#' * filled:.<20}] {self._count}/{self._total}"
+        line += f", {rate:.1f}/s"
+        if self._total and 0 < self._count < self._total:
+            line += f", {(self._total - self._count) / rate:.0f} s left"
+        sys.stderr.write(f"\r{line:<79}{ending}" if self._redraws else line + ending)
+        sys.stderr.flush()
+
+
+class Results(Generic[T]):
+    """The results of a `map`, in order. When it ends early, however, the rest are cancelled."""
+
+    def __init__(
+        self,
+        submit: Callable[..., Future[T]],
+        rows: Iterator[tuple[Any, ...]],
+        cpus: int,
+        buffersize: int | None,
+        timeout: float | None,
+        progress: Progress | None,
+    ) -> None:
+        self._unread: deque[Future[T]] = deque()
+        self._submit = submit
+        self._rows: Iterator[tuple[Any, ...]] | None = rows
+        self._most = buffersize or _CALLS_PER_CPU * cpus
+        self._least = buffersize or 2 * cpus
+        self._bytes = 0
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._progress = progress
+        self._input_error: Exception | None = None
+        self._fill()
+        if self._input_error is not None and not self._unread:
+            self.close()
+            raise self._input_error
+
+    def __iter__(self) -> "Results[T]":
+        return self
+
+    def __next__(self) -> T:
+        try:
+            self._fill()
+            if not self._unread:
+                raise self._input_error or StopIteration
+            left = None if self._deadline is None else self._deadline - time.monotonic()
+            value = self._unread[0].result(left)
+        except BaseException:
+            self.close()
+            self._input_error = None
+            raise
+        self._bytes -= self._unread.popleft()._task.argument_bytes
+        if self._progress:
+            self._progress.advance()
+        return value
+
+    def close(self) -> None:
+        self._rows = None
+        while self._unread:
+            self._unread.pop().cancel()
+        if self._progress:
+            self._progress.close()
+            self._progress = None
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _fill(self) -> None:
+        unread = self._unread
+        while self._rows is not None and len(unread) < self._most:
+            if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
+                return
+            try:
+                unread.append(self._submit(*next(self._rows)))
+            except Exception as error:
+                # The results before a bad row are still given.
+                self._input_error = None if isinstance(error, StopIteration) else error
+                self._rows = None
+                return
+            self._bytes += unread[-1]._task.argument_bytes
+            # A slow source must not hold up a result that is ready.
+            if unread[0].done():
+                return

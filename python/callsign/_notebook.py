@@ -1,0 +1,75 @@
+"""The `%%callsign_module` cell magic."""
+
+import importlib.util
+import itertools
+import linecache
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from . import _registry
+from ._errors import BadOption
+
+# What this process last wrote to each file.
+_written: dict[Path, bytes] = {}
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext callsign`. Importing callsign in a notebook does the same."""
+
+    def callsign_module(line: str, cell: str) -> None:
+        """%%callsign_module tasks.py
+
+        Writes the cell to that file, for workers to load, and imports its names here too. After
+        an edit, run the cell again and call cluster.reload().
+        """
+        path = _path_from(line)
+        _write(path, cell.encode())
+        shell.push(_import(path, cell))
+
+    shell.register_magic_function(callsign_module, "cell")
+
+
+def register_if_running() -> None:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is not None:
+        load_ipython_extension(shell)
+
+
+def _path_from(line: str) -> Path:
+    words = shlex.split(line)
+    path = Path(words[0].removesuffix(".py") + ".py") if len(words) == 1 else None
+    if path is None or not path.stem.isidentifier():
+        raise BadOption("name one file that Python can import: %%callsign_module tasks.py")
+    path = path.expanduser().absolute()
+    taken = sys.modules.get(path.stem)
+    if path.stem in sys.stdlib_module_names or (
+        taken and getattr(taken, "__file__", None) != str(path)
+    ):
+        raise BadOption(f"there is another module named {path.stem}; choose another name")
+    return path
+
+
+def _write(path: Path, source: bytes) -> None:
+    if path.exists() and path.read_bytes() not in (source, _written.get(path)):
+        names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+        backup = path.rename(next(name for name in names if not name.exists()))
+        print(f"{path.name} had other contents, which are now in {backup.name}", file=sys.stderr)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(source)
+    _written[path] = source
+    # Python takes bytecode for fresh if the size and the second of the change agree.
+    Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+    linecache.cache.pop(str(path), None)
+
+
+def _import(path: Path, source: str) -> dict[str, Any]:
+    """Returns the module's public names."""
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec is not None
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    for name in [name for name, each in _registry.by_name.items() if each.file == str(path)]:
+        del _registry.by_name[name]
+    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    return {name: value for name, value in vars(module).items() if not name.startswith("_")}

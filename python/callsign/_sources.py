@@ -1,0 +1,208 @@
+"""The user's own Python files, as a worker loaded them.
+
+A worker's first executor reads them from disk. The others import from its copies, so no later edit
+gets into the build that the worker advertises. Installed packages are left to Python.
+"""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import importlib.abc
+import importlib.machinery as machinery
+import importlib.util
+import linecache
+import os
+import sys
+import types
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+
+@dataclasses.dataclass
+class File:
+    path: str
+    # A package's folders.
+    folders: list[str] | None
+    digest: str
+    # Its bytes, as Latin-1. None for an extension module, which only the disk can supply.
+    source: str | None
+
+
+def digest(parts: Iterable[str]) -> str:
+    state = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        data = os.fsencode(part)
+        state.update(len(data).to_bytes(8, "little") + data)
+    return state.hexdigest()
+
+
+def _read(path: str, folders: Iterable[str] | None) -> File:
+    data = Path(path).read_bytes()
+    is_extension = path.endswith(tuple(machinery.EXTENSION_SUFFIXES))
+    return File(
+        path,
+        None if folders is None else list(folders),
+        hashlib.blake2b(data, digest_size=16).hexdigest(),
+        None if is_extension else data.decode("latin-1"),
+    )
+
+
+class _KeptLoader(machinery.SourceFileLoader):
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_data(self, path: str) -> bytes:
+        return self._source if path == self.path else super().get_data(path)
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        # No bytecode is read or written: it may be stale after two edits in one second.
+        code = compile(self._source, self.path, "exec", dont_inherit=True)
+        lines = importlib.util.decode_source(self._source).split("\n")
+        # With no time of change, tracebacks keep to these lines whatever is on the disk.
+        linecache.cache[self.path] = (0, None, [line + "\n" for line in lines], self.path)
+        return code
+
+
+class Sources(importlib.abc.MetaPathFinder):
+    def __init__(self, files: dict[str, File] | None) -> None:
+        """Without `files` it records, until `recording` is turned off."""
+        self.recording = files is None
+        self.files = files or {}
+        # The modules that were really imported, in order.
+        self.imported: list[str] = []
+        self._foreign = {name.partition(".")[0] for name in sys.modules}
+        self._own: set[str] = set()
+        self._fixed: set[str] = set()
+
+    def is_free(self, name: str) -> bool:
+        return not (name in self._foreign or name in sys.stdlib_module_names or name in self.files)
+
+    def add_file(self, name: str, path: str) -> None:
+        self.files[name] = _read(path, None)
+        self._fixed.add(name)
+
+    def add_package(self, name: str) -> None:
+        """Counts its whole package as the user's own, even if that is installed."""
+        self._own.add(name.partition(".")[0])
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
+        if self.recording:
+            self._record(fullname, path)
+        file = self.files.get(fullname)
+        if file is None:
+            return None
+        self.imported.append(fullname)
+        if file.source is None and _read(file.path, None).digest != file.digest:
+            raise ImportError(f"{file.path} has changed since the worker loaded it; reload")
+        source = file.source
+        loader = (
+            None if source is None else _KeptLoader(fullname, file.path, source.encode("latin-1"))
+        )
+        return importlib.util.spec_from_file_location(
+            fullname, file.path, loader=loader, submodule_search_locations=file.folders
+        )
+
+    def closure(self, names: Iterable[str]) -> set[str]:
+        """Records these modules and all that their import statements name, even inside functions.
+        Returns those that are the user's own. Runs none of them."""
+        seen: set[str] = set()
+        waiting = list(names)
+        while waiting:
+            parts = waiting.pop().split(".")
+            folders: list[str] | None = None
+            for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
+                folders = (
+                    self.files[name].folders if name in self.files else self._record(name, folders)
+                )
+                if name in self.files and name not in seen:
+                    seen.add(name)
+                    waiting += self.imports_of(name)
+                if folders is None:
+                    break
+        return seen
+
+    def imports_of(self, name: str) -> tuple[str, ...]:
+        file = self.files[name]
+        package = name if file.folders is not None else name.rpartition(".")[0]
+        return _imports_in(file.source or "", package)
+
+    def fingerprint(self, names: Iterable[str]) -> str:
+        return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
+
+    def _record(self, name: str, folders: Sequence[str] | None) -> list[str] | None:
+        """Returns the folders of a package that may hold files of the user's."""
+        top = name.partition(".")[0]
+        if top in self._foreign or name in self._fixed:
+            return None
+        spec = self._search(name, folders)
+        if spec is None:
+            return None
+        inside = spec.submodule_search_locations
+        if spec.origin is None:
+            return None if inside is None else list(inside)
+        readable = (machinery.SourceFileLoader, machinery.ExtensionFileLoader)
+        if not isinstance(spec.loader, readable) or (top not in self._own and _is_installed(spec)):
+            self.files.pop(name, None)
+            if name == top:
+                self._foreign.add(top)
+            return None
+        # A module may have changed sys.path since this was first looked for.
+        if name not in self.files or self.files[name].path != spec.origin:
+            self.files[name] = _read(spec.origin, inside)
+        return self.files[name].folders
+
+    def _search(self, name: str, folders: Sequence[str] | None) -> machinery.ModuleSpec | None:
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            try:
+                if spec := finder.find_spec(name, folders):
+                    return spec
+            except KeyError:
+                # Python can't describe a namespace package whose parent is not imported yet.
+                spec = machinery.ModuleSpec(name, None)
+                last = name.rpartition(".")[2]
+                spec.submodule_search_locations = [os.path.join(f, last) for f in folders or ()]
+                return spec
+        return None
+
+
+def _is_installed(spec: machinery.ModuleSpec) -> bool:
+    parents = Path(spec.origin or "").parents
+    depth = spec.name.count(".") + (spec.submodule_search_locations is not None)
+    return _holds_installed_packages(parents[min(depth, len(parents) - 1)])
+
+
+@functools.cache
+def _holds_installed_packages(folder: Path) -> bool:
+    return (
+        folder.is_relative_to(Path(os.__file__).parent)
+        or not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
+        or any(folder.glob("*.dist-info"))
+    )
+
+
+@functools.cache
+def _imports_in(source: str, package: str) -> tuple[str, ...]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source.encode("latin-1"))
+    except (SyntaxError, ValueError):
+        return ()  # Importing it will say what is wrong.
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            try:
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            except ImportError:
+                continue
+            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+    return tuple(names)

@@ -1,0 +1,27 @@
+// NumPy arrays to and from tensors. NumPy is used through Python, so that any version of it works.
+#pragma once
+
+#include "bindings.hpp"
+
+#include <callsign/tensor.hpp>
+
+#include <optional>
+
+namespace callsign::python {
+
+/// What becomes of an array's elements.
+enum class Elements {
+  copied,
+  /// Shared where they are aligned. The array must not change while the tensor lives.
+  borrowed,
+  /// Only the dtype and the shape are kept, and nothing may read the tensor.
+  ignored,
+};
+
+/// Empty unless `object` is exactly an ndarray, of a dtype of ours in this host's byte order.
+std::optional<Tensor> to_tensor(nb::handle object, Elements elements);
+
+/// A writable array over the tensor's own memory, which nothing else may be using.
+nb::object to_array(const Tensor& tensor);
+
+}  // namespace callsign::python

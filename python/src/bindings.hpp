@@ -1,0 +1,21 @@
+// The parts of callsign._core, each in the file of its name. python/callsign/_core.pyi lists them.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace callsign::python {
+
+namespace nb = nanobind;
+
+void bind_arrays(nb::module_& core);
+void bind_cluster(nb::module_& core);
+void bind_executor(nb::module_& core);
+void bind_files(nb::module_& core);
+void bind_signatures(nb::module_& core);
+
+/// An attribute of a module, held for as long as the process lives.
+inline nb::handle imported(const char* module, const char* name) {
+  return nb::object(nb::module_::import_(module).attr(name)).release();
+}
+
+}  // namespace callsign::python

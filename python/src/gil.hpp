@@ -1,0 +1,50 @@
+#pragma once
+
+#include "bindings.hpp"
+#include "cluster/interruptible.hpp"
+
+#include <unistd.h>
+
+namespace callsign::python {
+
+/// Releases the GIL while it lives. Meanwhile Ctrl-C ends the driver's long waits.
+class WithoutGil {
+ public:
+  WithoutGil() : interruptible_(look_for_signals) { released = PyEval_SaveThread(); }
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() { take_gil(); }
+
+ private:
+  static void take_gil() noexcept {
+    try {
+      PyEval_RestoreThread(released);
+    } catch (...) {
+      // Python is exiting, and ends this daemon thread by unwinding it, which would abort.
+      while (true) {
+        ::pause();
+      }
+    }
+  }
+
+  static void look_for_signals() {
+    take_gil();
+    const std::exception_ptr raised =
+        PyErr_CheckSignals() < 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
+    released = PyEval_SaveThread();
+    if (raised) {
+      std::rethrow_exception(raised);
+    }
+  }
+
+  static inline thread_local PyThreadState* released = nullptr;
+  driver::Interruptible interruptible_;
+};
+
+template <class Work>
+decltype(auto) without_gil(const Work& work) {
+  const WithoutGil released;
+  return work();
+}
+
+}  // namespace callsign::python

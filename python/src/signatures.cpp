@@ -1,0 +1,45 @@
+#include "signature/check.hpp"
+#include "values.hpp"
+
+#include <nanobind/stl/string.h>
+
+namespace callsign::python {
+namespace {
+
+/// Defaults come apart from the text, since not every value has a spelling.
+Signature make_signature(const std::string& text, const nb::dict& defaults) {
+  Signature signature = parse_signature(text);
+  for (Parameter& parameter : signature.parameters) {
+    if (defaults.contains(parameter.name.c_str())) {
+      parameter.default_value = from_python(defaults[parameter.name.c_str()],
+                                            signature.name + ": the default of " + parameter.name,
+                                            Elements::copied, parameter.type);
+    }
+  }
+  try {
+    resolve(signature);
+  } catch (const SignatureMismatch& error) {
+    throw SignatureMismatch(text + "\n  " + error.what());
+  }
+  return signature;
+}
+
+void check_first(const Signature& signature, nb::handle object) {
+  Value value = from_python(object, "", Elements::borrowed);
+  check_alone(signature, signature.parameters.at(0), value);
+}
+
+}  // namespace
+
+void bind_signatures(nb::module_& core) {
+  nb::class_<Signature>(core, "Signature")
+      .def(nb::new_(&make_signature))
+      .def("check_first", check_first, nb::arg().none())
+      .def_prop_ro("text", &Signature::text)
+      .def_prop_ro("fingerprint", &Signature::fingerprint);
+  core.def(
+      "require_data", [](nb::handle object) { from_python(object, "", Elements::ignored); },
+      nb::arg().none());
+}
+
+}  // namespace callsign::python

@@ -1,0 +1,26 @@
+// Python objects to and from values. Builtin types are handled here, and callsign._lowering turns
+// every other type into those.
+#pragma once
+
+#include "arrays.hpp"
+#include "signature/signature.hpp"
+
+namespace callsign::python {
+
+/// Throws NotData or LimitExceeded, with a path that starts at `name`. `wanted` only settles what
+/// could be two things, such as a NamedTuple; nothing is checked against it.
+Value from_python(nb::handle object, std::string_view name, Elements elements,
+                  const Type& wanted = {});
+
+/// Unless `copy` is set, the arrays take over the tensors' memory, and may write to it.
+nb::object to_python(const Value& value, bool copy = false);
+
+/// These two pass bytes that aren't UTF-8 as Python does in file names.
+nb::object text_to_python(std::string_view text);
+std::string text_from_python(nb::handle text);
+
+nb::object error_class(ErrorKind kind);
+/// The exception itself. Before Python 3.12, `value()` may be only its argument.
+nb::object exception_of(const nb::python_error& error);
+
+}  // namespace callsign::python

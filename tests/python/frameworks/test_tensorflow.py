@@ -1,0 +1,25 @@
+import keras_lstm
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import callsign
+
+
+def test_example_keras(without_pickle):
+    model, loss = keras_lstm.main(without_pickle(keras_lstm))
+    x, y = keras_lstm.data()
+    assert loss < 0.05 * y.var()
+    assert model.evaluate(x, y, verbose=0) == pytest.approx(loss, rel=1e-4)
+    assert np.any(model.layers[1].gain.numpy() != 1)
+
+
+def test_tensors_and_variables_are_data_and_models_are_not(tmp_path):
+    model = keras_lstm.build(2)
+    callsign.save(tmp_path / "a", [tf.constant([1, 2]), tf.Variable(3.0), model.weights[0]])
+    constant, variable, weight = callsign.load(tmp_path / "a")
+    assert constant.tolist() == [1, 2] and variable == 3 and weight.shape == (1, 8)
+    with pytest.raises(callsign.NotData, match=r"(?s)a Keras model.*get_weights"):
+        callsign.save(tmp_path / "a", model)
+    with pytest.raises(callsign.NotData, match="the jitted function"):
+        callsign.save(tmp_path / "a", tf.function(keras_lstm.data))

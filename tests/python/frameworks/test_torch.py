@@ -1,0 +1,38 @@
+import os
+
+import pytest
+import torch
+import torch_tasks
+
+import callsign
+
+
+def test_a_state_dict_goes_out_and_comes_back(without_pickle, tmp_path):
+    cluster = without_pickle(torch_tasks)
+    network, x = torch_tasks.model(0), torch.randn(32, 4)
+    plain, outputs = cluster.submit(torch_tasks.train, network.state_dict(), x).result()
+    state = callsign.rebuild(plain, like=network.state_dict())
+    assert state._metadata and state["1.num_batches_tracked"] == 20
+    network.load_state_dict(state)
+    assert torch.equal(network.eval()(x), outputs)
+
+    callsign.save(tmp_path / "model.safetensors", network.state_dict())
+    fresh = torch_tasks.model(1)
+    fresh.load_state_dict(callsign.load(tmp_path / "model.safetensors", like=fresh.state_dict()))
+    assert torch.equal(fresh.eval()(x), outputs)
+
+    for dtype in (torch.bfloat16, torch.int64, torch.complex64):
+        sent = torch.arange(1 << 18).reshape(512, -1).to(dtype).T.conj()
+        doubled, mapping = cluster.submit(torch_tasks.double, sent).result()
+        assert torch.equal(doubled, sent * 2) and doubled.dtype == dtype
+        assert "memfd:callsign" in mapping
+    for thing, words in [(network, "state_dict"), (torch.eye(2).to_sparse(), "no plain form")]:
+        with pytest.raises(callsign.NotData, match=words):
+            cluster.submit("echo", thing)
+
+
+def test_a_second_executor_loads_compiled_code_from_the_workers_cache():
+    with callsign.Cluster.local(torch_tasks.__file__, cpus=1, max_calls=1) as cluster:
+        first, second = (cluster.submit("torch.compiled").result() for _ in range(2))
+    assert (first[:2], second[:2]) == ((1, 0), (1, 1))
+    assert first[2].startswith(os.environ["CALLSIGN_CACHE"])

@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("CALLSIGN_TEST_BUILD", ROOT / "build" / "test"))
+# Only a failing test waits this out.
+PATIENCE = 120
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
+    return path
+
+
+def module(path, body):
+    """A module whose function `answer` has this body, after the lines before the last."""
+    *top, last = body.split("\n")
+    lines = ["import callsign", *top, '@callsign.function("answer")', f"def answer(): {last}"]
+    return write(path, "\n".join(lines) + "\n")
+
+
+def python(*arguments, **settings):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **settings)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def assert_same_array(found, expected):
+    assert type(found) is np.ndarray
+    assert (found.dtype, found.shape) == (expected.dtype.newbyteorder("="), expected.shape)
+    assert found.tobytes() == expected.astype(found.dtype).tobytes()
+
+
+class Gate:
+    """Holds a `gate` task until the test opens it."""
+
+    def __init__(self, folder, name="gate"):
+        self.path = str(folder / name)
+
+    def await_arrival(self):
+        """Returns the task's process id."""
+        return int(eventually(lambda: Path(self.path).exists() and Path(self.path).read_text()))
+
+    def open(self):
+        Path(self.path + ".open").touch()

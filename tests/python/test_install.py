@@ -1,0 +1,57 @@
+"""Builds the package as a user does. With ccache, that compiles little anew."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+from support import ROOT
+
+import callsign
+
+
+def run(*command, **settings):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment.update(settings.pop("env", {}))
+    return subprocess.run(command, capture_output=True, text=True, env=environment, **settings)
+
+
+def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
+    checkout = tmp_path / "checkout"
+    for name in run("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
+        if (ROOT / name).is_file():
+            (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, checkout / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "A copy"]):
+        run("git", *identity, *step, cwd=checkout, check=True)
+    programs = tmp_path / "an env" / "bin"
+    venv.create(programs.parent, with_pip=True)
+    installed = run(programs / "pip", "install", f"git+{checkout.as_uri()}")
+    assert installed.returncode == 0, installed.stdout + installed.stderr
+    shutil.copy(checkout / "examples" / "python" / "stats.py", tmp_path)
+    shutil.copy(checkout / "examples" / "hello" / "stats.cpp", tmp_path)
+    shutil.rmtree(checkout)
+
+    listed = run(programs / "pip", "freeze").stdout.splitlines()
+    assert [line.split()[0].split("=")[0] for line in listed] == ["callsign-runtime", "numpy"]
+    assert run(programs / "python", "stats.py", cwd=tmp_path).stdout == "2.5\n"
+    for module in ("stats.py", "stats.cpp"):
+        arguments = ["call", "stats.mean", "[1, 2]", "--module", module]
+        assert run(programs / "callsign", *arguments, cwd=tmp_path).stdout == "1.5\n"
+    version = "import importlib.metadata as m; print(m.version('callsign-runtime'))"
+    assert run(programs / "python", "-c", version).stdout == callsign.__version__ + "\n"
+
+    (tmp_path / "typed.py").write_text(
+        "import callsign, stats\nreveal_type(callsign.Cluster.local().submit(stats.mean).result())"
+    )
+    mypy = [sys.executable, "-m", "mypy", "--python-executable", programs / "python", "typed.py"]
+    assert 'Revealed type is "float"' in run(*mypy, cwd=tmp_path).stdout.replace("builtins.", "")
+
+
+def test_the_build_names_the_packages_that_are_missing(tmp_path):
+    hidden = ["-DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON"]
+    done = run("cmake", "-S", ROOT, "-B", tmp_path, *hidden, env={"PKG_CONFIG_LIBDIR": "/absent"})
+    assert done.returncode != 0
+    assert "apt-get install libtbb-dev libzmq3-dev libsodium-dev" in done.stderr
