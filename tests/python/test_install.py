@@ -28,7 +28,10 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
         run("git", *identity, *step, cwd=checkout, check=True)
     programs = tmp_path / "an env" / "bin"
     venv.create(programs.parent, with_pip=True)
-    installed = run(programs / "pip", "install", f"git+{checkout.as_uri()}")
+    same_flags_as_the_tests = {"CMAKE_ARGS": "-DCALLSIGN_WERROR=ON"}
+    installed = run(
+        programs / "pip", "install", f"git+{checkout.as_uri()}", env=same_flags_as_the_tests
+    )
     assert installed.returncode == 0, installed.stdout + installed.stderr
     shutil.copy(checkout / "examples" / "python" / "stats.py", tmp_path)
     shutil.copy(checkout / "examples" / "hello" / "stats.cpp", tmp_path)

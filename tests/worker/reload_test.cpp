@@ -10,7 +10,7 @@ TEST_CASE("a reload moves the driver that asks, and new ones, and leaves the res
   const Worker worker(folder / "lab", {"--module", folder.write("m.cpp", answer_module(1))});
   const Cluster asking = Cluster::connect(folder / "lab");
   const Cluster other = Cluster::connect(folder / "lab");
-  const auto handle = asking.function<int()>("answer");
+  const auto handle = asking.function<std::int64_t()>("answer");
   CHECK(handle() == 1);
 
   folder.write("m.cpp", answer_module(2));
@@ -60,7 +60,7 @@ TEST_CASE("a handle stops working, and says why, after more reloads than are kep
   const Cluster cluster = Cluster::local(
       {.modules = {folder.write("m.cpp", answer_module(1))},
        .driver = {.wait_for_worker = Seconds(0), .notice = [](const std::string&) {}}});
-  const auto handle = cluster.function<int()>("answer");
+  const auto handle = cluster.function<std::int64_t()>("answer");
   std::filesystem::copy_file(built("lib/probe.so"), folder / "m.cpp",
                              std::filesystem::copy_options::overwrite_existing);
   for (std::size_t reloads = 1; reloads < bounds::max_builds_per_driver; ++reloads) {
