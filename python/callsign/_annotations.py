@@ -215,9 +215,8 @@ def _needs_template(kind: type) -> str:
 
 
 def _dtype_name(kind: Any) -> str | None:
-    """None also for an abstract type, such as np.floating."""
-    concrete = isinstance(kind, type) and issubclass(kind, np.generic) and not kind.__subclasses__()
-    return _dtypes.name_of(np.dtype(kind)) if concrete else None
+    dtype = _dtypes.of_scalar_type(kind)
+    return None if dtype is None else _dtypes.name_of(dtype)
 
 
 def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
@@ -329,18 +328,34 @@ def _record_form(kind: type, fields: Mapping[str, Form], required: set[str]) -> 
 
 
 def _record_reader(kind: type, readers: Mapping[str, Read | None], required: set[str]) -> Read:
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    late = [field.name for field in fields if not field.init]
-
     def read(entries: dict[str, Any]) -> Any:
         if not required <= entries.keys() <= readers.keys():
             raise Unfit(
                 f"expected a {kind.__name__}, with the keys {list(readers)}; got {list(entries)}"
             )
         values = {name: read_inside(readers[name], entries[name], name) for name in entries}
-        instance = kind(**{name: value for name, value in values.items() if name not in late})
-        for name in late:
-            object.__setattr__(instance, name, values[name])
-        return instance
+        return _make_dataclass(kind, values) if dataclasses.is_dataclass(kind) else kind(**values)
 
     return read
+
+
+def _make_dataclass(kind: type, values: dict[str, Any]) -> Any:
+    """Its constructor runs, if the fields are enough for that, for its checks and for attributes
+    that aren't fields. The fields are then as they were sent, whatever __post_init__ did."""
+    wanted = _constructor_parameters(kind)
+    if all(name in values or each.default is not each.empty for name, each in wanted.items()):
+        instance = kind(**{name: values[name] for name in wanted if name in values})
+    else:
+        instance = object.__new__(kind)
+    return with_fields(instance, values)
+
+
+@functools.cache
+def _constructor_parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
+def with_fields(instance: Any, fields: Mapping[str, Any]) -> Any:
+    for name, item in fields.items():
+        object.__setattr__(instance, name, item)
+    return instance

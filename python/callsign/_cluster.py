@@ -13,7 +13,7 @@ from typing import Any, TypeVar, overload
 from . import _core, _registry
 from ._errors import BadOption, BuildMismatch, NotData, UnknownFunction
 from ._files import Path
-from ._future import Future
+from ._future import Future, watcher
 from ._lowering import describe_function
 from ._map import Progress, Results
 from ._options import checked_count, checked_seconds
@@ -217,9 +217,10 @@ class Cluster:
         return [FunctionInfo(**fields) for fields in self._core.functions()]
 
     def close(self) -> None:
-        """Cancels what is unfinished, and stops private workers."""
+        """Cancels what is unfinished, stops private workers, and lets callbacks finish."""
         _open.pop(id(self._root or self), None)
         self._core.close()
+        watcher.catch_up()
 
     def __enter__(self) -> "Cluster":
         return self
@@ -244,6 +245,7 @@ def newest_open() -> Cluster | None:
 def _close_all() -> None:
     while cluster := newest_open():
         cluster.close()
+    watcher.catch_up()
 
 
 def _refuse_while_importing() -> None:
@@ -262,7 +264,7 @@ _NO_FILE = (
 
 
 def _registered_files() -> list[str]:
-    files = [each.file for each in _registry.by_name.values() if each.file]
+    files = [each.module or each.file for each in _registry.by_name.values() if each.file]
     if not files:
         first = next(iter(_registry.by_name), None)
         raise BadOption(
@@ -277,6 +279,12 @@ def _registration_of(function: object) -> _registry.Registration:
     registration = _registry.find(function)
     if registration is None and not callable(function):
         raise BadOption(f"expected a function or its name, got {type(function).__name__}")
+    inner = getattr(function, "__func__", None) or getattr(function, "func", None)
+    if registration is None and _registry.find(inner):
+        raise NotData(
+            "a partial or a bound method holds values that would not be sent\n"
+            "  submit the registered function, with those as arguments"
+        )
     if registration is None:
         raise NotData(
             f"{describe_function(function)} is not registered, and code is never sent\n"
@@ -285,6 +293,12 @@ def _registration_of(function: object) -> _registry.Registration:
         )
     if registration.file is None:
         raise UnknownFunction(f"{registration.name} {_NO_FILE}")
+    if registration.is_repeat:
+        raise NotData(
+            f"{registration.name} is one of several closures that "
+            f"{registration.file}:{registration.line} has made, and the workers have their own\n"
+            "  pass what it captures as an argument"
+        )
     return registration
 
 

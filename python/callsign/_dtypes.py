@@ -58,4 +58,14 @@ def name_of(dtype: np.dtype[Any]) -> str | None:
 
 
 def named(name: str) -> np.dtype[Any]:
-    return DTYPES[_NUMBER_OF_OUR_NAME[name]]
+    """By our name, or NumPy's long one."""
+    return DTYPES[(_NUMBER_OF_OUR_NAME | _NUMBER_OF_NUMPY_NAME)[name]]
+
+
+def of_scalar_type(kind: Any) -> np.dtype[Any] | None:
+    """Of a class such as np.float32 or jnp.float32. None for an abstract one, like np.floating."""
+    if not isinstance(kind, type):
+        return None
+    concrete = issubclass(kind, np.generic) and not kind.__subclasses__()
+    dtype = np.dtype(kind) if concrete else getattr(kind, "dtype", None)
+    return dtype if isinstance(dtype, np.dtype) and NUMBERS[dtype] is not None else None

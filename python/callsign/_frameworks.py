@@ -116,23 +116,38 @@ def _from_torch(tensor: Any, outline: bool) -> Array:
     return _outline(tensor.shape, array.dtype) if outline else array
 
 
-def to_jax(array: Array, sharding: Any = None) -> Any:
+def is_jitted(function: object) -> bool:
+    return "jax" in sys.modules and type(function).__module__.startswith("jaxlib")
+
+
+def unnarrowed(value: Any) -> Any:
+    """Passes on plain data in which JAX would narrow no array."""
     jax = sys.modules["jax"]
-    narrowed = jax.dtypes.canonicalize_dtype(array.dtype)
-    if narrowed != array.dtype:
-        raise Unfit(
-            f"JAX would narrow this {array.dtype} array to {narrowed}\n"
-            f"  convert it first, with .astype(np.{narrowed}), or set jax_enable_x64 where it "
-            "arrives"
-        )
-    return jax.device_put(array, sharding)
+    for leaf in (value,) if isinstance(value, np.ndarray) else jax.tree_util.tree_leaves(value):
+        if not isinstance(leaf, np.ndarray):
+            continue
+        if (narrowed := jax.dtypes.canonicalize_dtype(leaf.dtype)) != leaf.dtype:
+            raise Unfit(
+                f"JAX would narrow this {leaf.dtype} array to {narrowed}\n"
+                f"  convert it first, with .astype(np.{narrowed}), or set jax_enable_x64 where it "
+                "arrives"
+            )
+    return value
+
+
+def to_jax(array: Array, sharding: Any = None) -> Any:
+    return sys.modules["jax"].device_put(unnarrowed(array), sharding)
 
 
 def to_jax_key(array: Array, like: Any = None) -> Any:
     random = sys.modules["jax"].random
-    if like is None:
-        return random.wrap_key_data(to_jax(array))
-    return random.wrap_key_data(to_jax(array), dtype=like.dtype)
+    # Older versions of JAX take only `impl`, which an outline can't give.
+    kind = {"dtype": like.dtype} if is_jax_outline(like) else {}
+    kind = {"impl": random.key_impl(like)} if is_jax_array(like) else kind
+    try:
+        return random.wrap_key_data(to_jax(array), **kind)
+    except TypeError as error:
+        raise Unfit(f"it is not a key of JAX's default kind: {error}") from None
 
 
 def to_torch(array: Array) -> Any:

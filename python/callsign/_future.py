@@ -4,6 +4,7 @@ import concurrent.futures
 import dataclasses
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
@@ -80,8 +81,16 @@ class Future(concurrent.futures.Future[T]):
         return TaskRecord(**self._task.record())
 
     def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
+        if getattr(fn, "__module__", None) == "asyncio.tasks":
+            # `asyncio.wait` takes this for one of its own futures, which call back on its loop.
+            loop, waiter = sys.modules["asyncio"].get_running_loop(), fn
+            fn = lambda _: loop.is_closed() or loop.call_soon_threadsafe(waiter, self)  # noqa: E731
         self.done()
         super().add_done_callback(fn)  # type: ignore[arg-type]
+
+    def remove_done_callback(self, fn: object) -> int:
+        """For `asyncio.wait`, whose callback does no harm if it comes late."""
+        return 0
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio
@@ -116,11 +125,11 @@ class Future(concurrent.futures.Future[T]):
         def __getattr__(self, name):
             if name not in ("_condition", "_state", "_waiters", "_done_callbacks"):
                 raise AttributeError(f"a callsign.Future has no attribute {name!r}")
-            _watcher.watch(self)
+            watcher.watch(self)
             return self.__dict__[name]
 
     def _announce(self) -> None:
-        """Tells the waiters and the callbacks, once."""
+        """Tells the waiters, once. Any thread may, so this runs no callback."""
         base: Any = self
         if base._state != PENDING:
             return
@@ -136,12 +145,15 @@ class Future(concurrent.futures.Future[T]):
                     waiter.add_exception(self)
                 else:
                     waiter.add_result(self)
-            callbacks, base._done_callbacks = base._done_callbacks, []
-        for callback in callbacks:
+
+    def _call_back(self) -> None:
+        self._announce()
+        for callback in self.__dict__["_done_callbacks"]:
             try:
                 callback(self)
-            except Exception:
+            except BaseException:
                 logging.getLogger("callsign").exception("a future's callback raised an exception")
+        self.__dict__["_done_callbacks"] = []
 
 
 class _Watcher:
@@ -151,7 +163,7 @@ class _Watcher:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._queue = _core.CompletionQueue()
         self._futures: dict[int, Future[Any]] = {}
         self._thread: threading.Thread | None = None
@@ -171,13 +183,23 @@ class _Watcher:
                 return
         future._announce()
 
+    def catch_up(self) -> None:
+        """Waits for the callbacks of the futures that are done."""
+        if threading.current_thread() is not self._thread:
+            with self._lock:
+                due = [key for key, future in self._futures.items() if future._task.done()]
+                while due:
+                    self._lock.wait_for(lambda: due[-1] not in self._futures)
+                    due.pop()
+
     def _run(self) -> None:
         while True:
-            try:
-                self._futures.pop(self._queue.next())._announce()
-            except BaseException:
-                logging.getLogger("callsign").exception("a future's callback tried to exit")
+            key = self._queue.next()
+            self._futures[key]._call_back()
+            with self._lock:
+                del self._futures[key]
+                self._lock.notify_all()
 
 
-_watcher = _Watcher()
-os.register_at_fork(after_in_child=_watcher.reset)
+watcher = _Watcher()
+os.register_at_fork(after_in_child=watcher.reset)

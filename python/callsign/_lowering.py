@@ -74,15 +74,17 @@ def is_named_tuple(kind: type) -> bool:
 def static_data(node: Any, children: Mapping[Any, Any]) -> dict[str, Any]:
     """The fields of a dataclass that JAX counts as static and that are data. The others, such as a
     TrainState's functions, come back from the template."""
-    found = {}
-    for field in dataclasses.fields(node) if dataclasses.is_dataclass(node) else ():
-        if field.name not in children:
-            try:
-                _core.require_data(getattr(node, field.name))
-            except NotData:
-                continue
-            found[field.name] = getattr(node, field.name)
-    return found
+    fields = dataclasses.fields(node) if dataclasses.is_dataclass(node) else ()
+    static = {each.name: getattr(node, each.name) for each in fields if each.name not in children}
+    return {name: value for name, value in static.items() if is_data(value)}
+
+
+def is_data(value: object) -> bool:
+    try:
+        _core.require_data(value)
+    except NotData:
+        return False
+    return True
 
 
 def _plain_array(array: Array) -> Array:
@@ -109,11 +111,11 @@ def _builtin(value: Any) -> Any:
         return float(value)
     if isinstance(value, complex):
         return np.asarray(value)
-    # np.float32 and jnp.float32 are classes, the second with a dtype.
-    kind = value if isinstance(value, type) and issubclass(value, np.number | np.bool_) else None
-    dtype = getattr(value, "dtype", None) if isinstance(value, type) and not kind else value
-    if kind is not None or isinstance(dtype, np.dtype):
-        return _dtypes.name_of(np.dtype(kind or dtype))
+    # By NumPy's name, since NumPy reads some of ours as other dtypes: its "i8" has 8 bytes.
+    if isinstance(value, np.dtype):
+        return value.name if _dtypes.name_of(value) else None
+    if isinstance(value, type) and _dtypes.of_scalar_type(value) is not None:
+        return np.dtype(value).name
     return None
 
 

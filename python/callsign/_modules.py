@@ -52,6 +52,7 @@ class Modules:
         """Once all have run: sets their builds, and returns what later executors need."""
         if not self._sources.recording:
             return ""
+        self._sources.forget_unimported()
         for module in self.modules:
             names = self._sources.closure([module.name, *self._imported_by[module.given]])
             module.build = self._sources.fingerprint(names)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _registry
+from ._cluster import newest_open
 from ._errors import BadOption
 
 # What this process last wrote to each file.
@@ -27,6 +28,8 @@ def load_ipython_extension(shell: Any) -> None:
         path = _path_from(line)
         _write(path, cell.encode())
         shell.push(_import(path, cell))
+        if newest_open():
+            print("workers keep the code that they have until cluster.reload()", file=sys.stderr)
 
     shell.register_magic_function(callsign_module, "cell")
 

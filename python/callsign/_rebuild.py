@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core, _dtypes, _frameworks
-from ._annotations import read_enum, read_inside
+from ._annotations import read_enum, read_inside, with_fields
 from ._errors import StructureMismatch
 from ._frameworks import Unfit
 from ._lowering import is_named_tuple, static_data
@@ -63,10 +63,10 @@ def _fill_container(plain: dict[Any, Any], like: Any) -> Any:
         children, treedef, are_attributes = tree
         node = treedef.unflatten(_fill_each(plain, children).values())
         static = static_data(like, children) if are_attributes else {}
-        return _with_fields(node, _fill_each(plain, static))
+        return with_fields(node, _fill_each(plain, static))
     if dataclasses.is_dataclass(like):
         fields = {field.name: getattr(like, field.name) for field in dataclasses.fields(like)}
-        return _with_fields(copy.copy(like), _fill_each(plain, fields))
+        return with_fields(copy.copy(like), _fill_each(plain, fields))
     entries = _fill_each(plain, like)
     if isinstance(like, dict):
         # A copy keeps a defaultdict's factory, and the metadata of a torch state_dict.
@@ -75,12 +75,6 @@ def _fill_container(plain: dict[Any, Any], like: Any) -> Any:
             filled[key] = item
         return filled
     return type(like)(entries)
-
-
-def _with_fields(instance: Any, fields: Mapping[str, Any]) -> Any:
-    for name, item in fields.items():
-        object.__setattr__(instance, name, item)
-    return instance
 
 
 def _fill_leaf(plain: Any, like: Any) -> Any:

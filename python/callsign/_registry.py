@@ -9,10 +9,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import _core
+from . import _core, _frameworks
 from ._annotations import ANY, Form, Read, Translator, Unsupported, optional
 from ._errors import BadOption, SignatureMismatch
 from ._frameworks import Unfit
+from ._lowering import is_data
 from ._options import checked_count, checked_seconds
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,6 +43,10 @@ class Registration:
     # Where the decorator ran. There is no file in a notebook or at a prompt.
     file: str | None
     line: int
+    # The name to import that file by, if it runs as `python -m package.module`.
+    module: str | None
+    # The same `def` has been registered under this name before.
+    is_repeat: bool
 
     @functools.cached_property
     def compiled(self) -> Compiled:
@@ -86,7 +91,13 @@ def function(
         caller = sys._getframe(1)
         file = caller.f_globals.get("__file__")
         file = os.path.abspath(file) if file and os.path.isfile(file) else None
-        registration = Registration(name, target, where, *options, file, caller.f_lineno)
+        spec = caller.f_globals.get("__spec__")
+        module = spec.name if spec and caller.f_globals["__name__"] == "__main__" else None
+        earlier = by_name[name].function if name in by_name else target
+        is_repeat = earlier is not target and _code(earlier) is _code(target)
+        registration = Registration(
+            name, target, where, *options, file, caller.f_lineno, module, is_repeat
+        )
         # An annotation may name a class that is defined further down.
         with contextlib.suppress(NameError):
             registration.compiled = _compile(registration)
@@ -100,6 +111,10 @@ def function(
 
 def find(target: object) -> Registration | None:
     return _by_function.get(_key(target))
+
+
+def _code(target: Callable[..., Any]) -> object:
+    return getattr(inspect.unwrap(target), "__code__", target)
 
 
 def _key(target: object) -> object:
@@ -131,8 +146,14 @@ def _compile(registration: Registration) -> Compiled:
     where = registration.where and f" where {registration.where}"
     signature = _core.Signature(
         f"{name}({listed}) -> {result.text}{where}",
-        {each.name: each.default for each in parameters if each.default is not each.empty},
+        {
+            each.name: each.default if is_data(each.default) else None
+            for each in parameters
+            if each.default is not each.empty
+        },
     )
+    if _frameworks.is_jitted(target):
+        forms = [form if form.read else Form(form.text, _frameworks.unnarrowed) for form in forms]
     if inspect.iscoroutinefunction(source):
         target = _run_to_end(target)
     return Compiled(
@@ -148,11 +169,19 @@ def _parameter_form(name: str, parameter: inspect.Parameter, namespace: dict[str
         raise SignatureMismatch(
             f"{name}: a signature can't have {parameter}; take one list or dict instead"
         )
+    default = parameter.default
+    has_default = default is not parameter.empty
+    if has_default and not is_data(default):
+        # Such as `activation=jax.nn.relu`. No caller can send another, so it keeps its own.
+        return Form("none", lambda _: default)
     try:
         form = Translator(namespace).form(parameter.annotation)
     except Unsupported as error:
         raise SignatureMismatch(f"{name}: parameter {parameter.name}: {error}") from None
-    return optional(form) if parameter.default is None else form
+    if form == ANY and has_default and type(default) not in (type(None), bool, int, float, str):
+        # An enum or a dataclass, say, would otherwise come back as plain data.
+        return Form("any", lambda value: default if _core.are_same(value, default) else value)
+    return optional(form) if default is None else form
 
 
 def _reading(signature: _core.Signature, what: str, read: Read, error: type[Exception]) -> Read:

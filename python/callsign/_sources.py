@@ -5,6 +5,7 @@ gets into the build that the worker advertises. Installed packages are left to P
 """
 
 import ast
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -13,6 +14,7 @@ import importlib.machinery as machinery
 import importlib.util
 import linecache
 import os
+import re
 import sys
 import types
 import warnings
@@ -26,8 +28,12 @@ class File:
     # A package's folders.
     folders: list[str] | None
     digest: str
-    # Its bytes, as Latin-1. None for an extension module, which only the disk can supply.
-    source: str | None
+    # Its bytes, as Latin-1.
+    contents: str
+
+    @property
+    def is_extension(self) -> bool:
+        return self.path.endswith(tuple(machinery.EXTENSION_SUFFIXES))
 
 
 def digest(parts: Iterable[str]) -> str:
@@ -40,12 +46,11 @@ def digest(parts: Iterable[str]) -> str:
 
 def _read(path: str, folders: Iterable[str] | None) -> File:
     data = Path(path).read_bytes()
-    is_extension = path.endswith(tuple(machinery.EXTENSION_SUFFIXES))
     return File(
         path,
         None if folders is None else list(folders),
         hashlib.blake2b(data, digest_size=16).hexdigest(),
-        None if is_extension else data.decode("latin-1"),
+        data.decode("latin-1"),
     )
 
 
@@ -64,6 +69,16 @@ class _KeptLoader(machinery.SourceFileLoader):
         # With no time of change, tracebacks keep to these lines whatever is on the disk.
         linecache.cache[self.path] = (0, None, [line + "\n" for line in lines], self.path)
         return code
+
+
+def _extension_file(path: str, data: bytes) -> str:
+    """The file itself while it is unchanged, since it may find libraries beside it. Else a copy."""
+    with contextlib.suppress(OSError):
+        if Path(path).read_bytes() == data:
+            return path
+    with open(os.memfd_create("callsign-module"), "wb", closefd=False) as copy:
+        copy.write(data)
+        return f"/proc/self/fd/{copy.fileno()}"
 
 
 class Sources(importlib.abc.MetaPathFinder):
@@ -92,20 +107,26 @@ class Sources(importlib.abc.MetaPathFinder):
         self, fullname: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
         if self.recording:
-            self._record(fullname, path)
+            self._record(fullname, path, importing=True)
         file = self.files.get(fullname)
         if file is None:
             return None
         self.imported.append(fullname)
-        if file.source is None and _read(file.path, None).digest != file.digest:
-            raise ImportError(f"{file.path} has changed since the worker loaded it; reload")
-        source = file.source
+        data = file.contents.encode("latin-1")
+        location = _extension_file(file.path, data) if file.is_extension else file.path
         loader = (
-            None if source is None else _KeptLoader(fullname, file.path, source.encode("latin-1"))
+            machinery.ExtensionFileLoader(fullname, location)
+            if file.is_extension
+            else _KeptLoader(fullname, location, data)
         )
         return importlib.util.spec_from_file_location(
-            fullname, file.path, loader=loader, submodule_search_locations=file.folders
+            fullname, location, loader=loader, submodule_search_locations=file.folders
         )
+
+    def forget_unimported(self) -> None:
+        """What was only foreseen may be found elsewhere, now that modules have set sys.path."""
+        kept = {*self.imported, *self._fixed}
+        self.files = {name: file for name, file in self.files.items() if name in kept}
 
     def closure(self, names: Iterable[str]) -> set[str]:
         """Records these modules and all that their import statements name, even inside functions.
@@ -129,12 +150,14 @@ class Sources(importlib.abc.MetaPathFinder):
     def imports_of(self, name: str) -> tuple[str, ...]:
         file = self.files[name]
         package = name if file.folders is not None else name.rpartition(".")[0]
-        return _imports_in(file.source or "", package)
+        return () if file.is_extension else _imports_in(file.contents, package)
 
     def fingerprint(self, names: Iterable[str]) -> str:
         return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
 
-    def _record(self, name: str, folders: Sequence[str] | None) -> list[str] | None:
+    def _record(
+        self, name: str, folders: Sequence[str] | None, importing: bool = False
+    ) -> list[str] | None:
         """Returns the folders of a package that may hold files of the user's."""
         top = name.partition(".")[0]
         if top in self._foreign or name in self._fixed:
@@ -148,7 +171,7 @@ class Sources(importlib.abc.MetaPathFinder):
         readable = (machinery.SourceFileLoader, machinery.ExtensionFileLoader)
         if not isinstance(spec.loader, readable) or (top not in self._own and _is_installed(spec)):
             self.files.pop(name, None)
-            if name == top:
+            if importing and name == top:
                 self._foreign.add(top)
             return None
         # A module may have changed sys.path since this was first looked for.
@@ -175,16 +198,22 @@ class Sources(importlib.abc.MetaPathFinder):
 def _is_installed(spec: machinery.ModuleSpec) -> bool:
     parents = Path(spec.origin or "").parents
     depth = spec.name.count(".") + (spec.submodule_search_locations is not None)
-    return _holds_installed_packages(parents[min(depth, len(parents) - 1)])
-
-
-@functools.cache
-def _holds_installed_packages(folder: Path) -> bool:
+    folder = parents[min(depth, len(parents) - 1)]
     return (
         folder.is_relative_to(Path(os.__file__).parent)
         or not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
-        or any(folder.glob("*.dist-info"))
+        or spec.name.partition(".")[0] in _installed_into(folder)
     )
+
+
+@functools.cache
+def _installed_into(folder: Path) -> set[str]:
+    """The top-level names that `pip install --target` has put there, perhaps among the user's."""
+    return {
+        re.split(r"[/.,]", line, maxsplit=1)[0]
+        for record in folder.glob("*.dist-info/RECORD")
+        for line in record.read_text(errors="replace").splitlines()
+    }
 
 
 @functools.cache

@@ -38,6 +38,13 @@ void bind_signatures(nb::module_& core) {
       .def_prop_ro("text", &Signature::text)
       .def_prop_ro("fingerprint", &Signature::fingerprint);
   core.def(
+      "are_same",
+      [](nb::handle one, nb::handle other) {
+        return from_python(one, "", Elements::borrowed) ==
+               from_python(other, "", Elements::borrowed);
+      },
+      nb::arg().none(), nb::arg().none());
+  core.def(
       "require_data", [](nb::handle object) { from_python(object, "", Elements::ignored); },
       nb::arg().none());
 }

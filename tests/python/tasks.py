@@ -86,6 +86,21 @@ class Shape:
     inside: Shape | None = None
 
 
+@dataclasses.dataclass
+class Scaled:
+    rate: float
+
+    def __post_init__(self):
+        self.rate *= 2
+
+
+@callsign.function("own_objects")
+def own_objects(
+    scaled: Scaled, kind: np.dtype, fill=Fill.NONE, act=np.tanh, dtype=np.int8
+) -> tuple:
+    return scaled.rate, kind.name, fill is Fill.NONE, act is np.tanh, np.dtype(dtype).name
+
+
 @callsign.function("pair_sum")
 def pair_sum(pair: tuple[float, float]) -> float:
     return sum(pair)

@@ -66,7 +66,7 @@ def test_subclasses_of_containers_arrive_as_the_builtin(cluster):
         collections.deque([np.dtype("float32"), np.int8]),
         tasks.Point(1, 2),
     ]
-    expected = [{1: 2}, {"a": b"b"}, ["f32", "i8"], {"x": 1, "y": 2}]
+    expected = [{1: 2}, {"a": b"b"}, ["float32", "int8"], {"x": 1, "y": 2}]
     assert repr(cluster.submit("echo", value).result()) == repr(expected)
     assert cluster.submit("pair_sum", tasks.Point(1, 2)).result() == 3
 
@@ -99,6 +99,13 @@ def test_records_are_rebuilt_from_the_receivers_annotation(cluster):
     ]:
         with pytest.raises(callsign.SignatureMismatch, match=message):
             cluster.submit("grow", shape, margin).result()
+
+
+def test_fields_dtypes_and_defaults_are_what_a_direct_call_sees(cluster):
+    for keywords in ({}, {"dtype": np.uint8}, {"dtype": np.dtype("float16")}):
+        arguments = tasks.Scaled(0.1), np.dtype("uint8")
+        direct = tasks.own_objects(*arguments, **keywords)
+        assert cluster.submit("own_objects", *arguments, **keywords).result() == direct
 
 
 @dataclasses.dataclass

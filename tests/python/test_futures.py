@@ -41,7 +41,7 @@ def test_cancel_stops_a_running_task(cluster, tmp_path):
         assert isinstance(caught.value, callsign.Cancelled)
     assert cf.wait([future], timeout=0).done == {future}
     eventually(lambda: not is_running(pid))
-    assert told == [future]
+    assert eventually(lambda: told) == [future]
 
 
 def test_wait_and_as_completed_take_them_among_other_futures(cluster, tmp_path):
@@ -73,11 +73,29 @@ def test_each_callback_runs_once_though_threads_race_and_the_future_is_dropped(c
     assert sorted(told) == list(range(1200))
 
 
+def test_callbacks_never_run_in_a_thread_that_only_looks_and_closing_waits_for_them(tmp_path):
+    gate, lock, told = Gate(tmp_path), threading.Lock(), []
+
+    def note(future):
+        with lock:
+            told.append(future.result())
+
+    with callsign.Cluster.local("tasks", cpus=1) as cluster:
+        futures = [cluster.submit("gate", gate.path) for _ in range(20)]
+        for future in futures:
+            future.add_done_callback(note)
+        with lock:
+            gate.open()
+            assert all(future.result() and future.done() for future in futures)
+    assert len(told) == 20
+
+
 def test_await(cluster, tmp_path):
     gate = Gate(tmp_path)
 
     async def main():
         assert await asyncio.gather(*(cluster.submit("add", n) for n in range(3))) == [10, 11, 12]
+        assert len((await asyncio.wait([cluster.submit("add", 1)]))[0]) == 1
         with pytest.raises(callsign.TaskFailed):
             await cluster.submit("fail")
         held = cluster.submit("gate", gate.path)

@@ -37,6 +37,8 @@ def test_narrowing_is_never_silent(cluster):
     for array in (np.array([2**40 + 1]), np.zeros(2)):
         with pytest.raises(callsign.SignatureMismatch, match="argument x: JAX would narrow"):
             cluster.submit("jax.inspect", array).result()
+    with pytest.raises(callsign.SignatureMismatch, match="argument params: JAX would narrow"):
+        cluster.submit("jax.scale", jax_tasks.Settings(jnp.float32(2), 1), [np.ones(2)]).result()
     with pytest.raises(callsign.StructureMismatch, match=r"expected i32\[1\], found i64\[1\]"):
         callsign.rebuild(np.array([2**40 + 1]), like=jnp.zeros(1, jnp.int32))
     with pytest.raises(callsign.StructureMismatch, match="doesn't fit the template's int32"):

@@ -1,6 +1,10 @@
+import importlib.util
 import os
 import shutil
+import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 from support import BUILD, ROOT, module, python, write
@@ -124,6 +128,45 @@ def test_the_build_covers_the_users_own_imports_and_nothing_else(tmp_path):
         builds.add(build)
 
 
+def test_the_build_follows_sys_path_and_tells_own_files_from_installed_ones(tmp_path):
+    write(tmp_path / "dev" / "joblib.py", "X = 1")
+    write(tmp_path / "dev" / "lazy.py", "X = 10")
+    write(tmp_path / "lazy.py", "X = -1")
+    write(tmp_path / "mine.py", "X = 100")
+    write(tmp_path / "vendored-1.dist-info" / "RECORD", "vendored.py,,\n")
+    main = module(
+        tmp_path / "m.py",
+        f"import sys; sys.path.insert(0, {str(tmp_path / 'dev')!r}); import joblib, mine\n"
+        "import lazy; return joblib.X + lazy.X + mine.X",
+    )
+    with callsign.Cluster.local(main, cpus=1, max_calls=1) as cluster:
+        for name in ("dev/joblib.py", "dev/lazy.py", "mine.py"):
+            write(tmp_path / name, "X = 0")
+        assert [cluster.submit("answer").result() for _ in range(2)] == [111, 111]
+
+
+def test_later_executors_survive_a_replaced_extension_and_a_default_that_varies(tmp_path):
+    source = """
+        #include <Python.h>
+        static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fast"};
+        PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&definition); }
+    """
+    built = tmp_path / "fast.so"
+    flags = ["-shared", "-fPIC", "-I" + sysconfig.get_path("include")]
+    subprocess.run(["cc", *flags, write(tmp_path / "fast.c", source), "-o", built], check=True)
+text = """
+        import time, callsign
+        @callsign.function("answer")
+        def answer(now: int = time.time_ns()):
+            import fast
+            return fast.__file__
+    """
+    with callsign.Cluster.local(write(tmp_path / "m.py", text), cpus=1, max_calls=1) as cluster:
+        assert cluster.submit("answer").result().endswith(built.name)
+        built.unlink()
+        assert cluster.submit("answer").result().startswith("/proc/self/fd/")
+
+
 def test_edits_reach_new_executors_only_through_a_reload(tmp_path):
     main = project(tmp_path / "here")
     with callsign.Cluster.local(main, cpus=1, max_calls=1) as cluster:
@@ -146,6 +189,12 @@ def test_a_function_that_the_workers_lack_or_have_otherwise_is_explained(cluster
 
     with pytest.raises(callsign.UnknownFunction, match=r"(?s)test_modules.py:\d+.*not inside"):
         cluster.submit(nested)
+
+    def make(factor):
+        return callsign.function("closure")(lambda: factor)
+
+    with pytest.raises(callsign.NotData, match="one of several closures"):
+        cluster.submit([make(1), make(2)][1])
 
     @callsign.function("add")
     def edited(a: int) -> int:

@@ -133,8 +133,6 @@ def test_what_cannot_be_a_signature_is_refused_at_once():
     ]:
         with pytest.raises(callsign.SignatureMismatch, match=message):
             callsign.function("f")(function)
-    with pytest.raises(callsign.NotData, match="the default of act is the function tanh"):
-        callsign.function("f")(lambda act=np.tanh: 0)
     with pytest.raises(callsign.BadOption, match="needs a name"):
         callsign.function(variadic)
     with pytest.raises(callsign.BadOption, match="cpus must be a whole number"):

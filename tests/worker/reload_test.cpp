@@ -44,6 +44,18 @@ TEST_CASE("code that doesn't load is reported, and the old keeps serving") {
   CHECK(Cluster::connect(folder / "lab").submit("answer").get() == Value(3));
 }
 
+TEST_CASE("a reload that fails on one worker leaves the driver on the build that all have") {
+  const Folder folder;
+  const Worker one(folder / "lab", {"--module", folder.write("a/m.cpp", answer_module(1))});
+  const Worker two(folder / "lab", {"--module", folder.write("b/m.cpp", answer_module(1))});
+  const Cluster cluster = Cluster::connect(folder / "lab");
+  CHECK(cluster.submit("answer").get() == Value(1));
+  folder.write("a/m.cpp", answer_module(2));
+  folder.write("b/m.cpp", "");
+  CHECK(error_of([&] { cluster.reload(); }) == has("1 worker did not reload", two.record().id));
+  CHECK(cluster.submit("answer").get() == Value(1));
+}
+
 TEST_CASE("a task that is running outlives a reload") {
   const Cluster cluster = probe_cluster(1, 2);
   const Gate gate;

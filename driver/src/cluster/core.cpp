@@ -219,8 +219,11 @@ void Core::reload_answered(driver::WorkerId worker, const std::string& problem) 
     (*reload_problems_)[problem].push_back(asked.mapped());
   }
   if (asked && reloading_.empty()) {
-    scheduler_.unpin_all();
-    pins_.clear();
+    // After a failure only the old build is on every worker.
+    if (reload_problems_->empty()) {
+      scheduler_.unpin_all();
+      pins_.clear();
+    }
     changed_.notify_all();
   }
 }

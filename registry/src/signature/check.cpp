@@ -43,6 +43,18 @@ std::optional<Value> sole_number(const Tensor& tensor) {
   });
 }
 
+/// Takes NumPy's long names too, and turns them into ours.
+bool fits_dtype(std::string& name) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 5> families{
+      {{"int", "i"}, {"uint", "u"}, {"float", "f"}, {"bfloat", "bf"}, {"complex", "c"}}};
+  for (const auto& [theirs, ours] : families) {
+    if (name.starts_with(theirs) && detail::parse_dtype(ours + name.substr(theirs.size()))) {
+      name = ours + name.substr(theirs.size());
+    }
+  }
+  return detail::parse_dtype(name).has_value();
+}
+
 class Checker {
  public:
   Checker(const Signature& signature, Bindings& bindings)
@@ -95,8 +107,7 @@ class Checker {
       case Kind::bytes:
         return value.kind() == Value::Kind::bytes;
       case Kind::dtype:
-        return value.kind() == Value::Kind::str &&
-               detail::parse_dtype(*value.get_if<std::string>());
+        return value.kind() == Value::Kind::str && fits_dtype(*value.get_if<std::string>());
       case Kind::tensor:
         return value.kind() == Value::Kind::tensor && fits_tensor(*value.get_if<Tensor>(), type);
       case Kind::optional:

@@ -61,7 +61,14 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
 }
 
 std::string LoadedModules::catalog_digest() const {
-  return digest({os::as_text(encode_catalog(catalog).contiguous().bytes())});
+  // Drivers fill in the first executor's defaults, so a later one may have others, such as a time.
+  Catalog compared = catalog;
+  for (CatalogEntry& entry : compared) {
+    for (Parameter& parameter : entry.signature.parameters) {
+      parameter.default_value.reset();
+    }
+  }
+  return digest({os::as_text(encode_catalog(compared).contiguous().bytes())});
 }
 
 wire::Payload LoadedModules::encode() const {
