@@ -1,10 +1,8 @@
-import importlib.util
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 from support import BUILD, ROOT, module, python, write
@@ -154,7 +152,7 @@ def test_later_executors_survive_a_replaced_extension_and_a_default_that_varies(
     built = tmp_path / "fast.so"
     flags = ["-shared", "-fPIC", "-I" + sysconfig.get_path("include")]
     subprocess.run(["cc", *flags, write(tmp_path / "fast.c", source), "-o", built], check=True)
-text = """
+    text = """
         import time, callsign
         @callsign.function("answer")
         def answer(now: int = time.time_ns()):
