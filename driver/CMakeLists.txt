@@ -2,10 +2,12 @@ callsign_add_part(driver
   ON registry
   USES yaml-cpp::yaml-cpp Threads::Threads ${CMAKE_DL_LIBS}
   SOURCES
+    src/cluster/allocations.cpp
     src/cluster/callback_thread.cpp
     src/cluster/cluster.cpp
     src/cluster/connections.cpp
     src/cluster/core.cpp
+    src/cluster/core_calls.cpp
     src/cluster/future.cpp
     src/launch/local_workers.cpp
     src/launch/stop_cluster.cpp
@@ -13,9 +15,15 @@ callsign_add_part(driver
     src/rows/numbers.cpp
     src/rows/rows.cpp
     src/rows/table.cpp
+    src/scheduler/objects.cpp
+    src/scheduler/objects_history.cpp
+    src/scheduler/request.cpp
     src/scheduler/roster.cpp
     src/scheduler/scheduler.cpp
+    src/scheduler/scheduler_actors.cpp
+    src/scheduler/scheduler_inputs.cpp
     src/scheduler/scheduler_placing.cpp
+    src/scheduler/scheduler_tasks.cpp
     src/sweep/grid.cpp
     src/sweep/sweep.cpp
     src/sweep/sweep_file.cpp

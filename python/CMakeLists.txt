@@ -13,6 +13,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
   src/files.cpp
   src/module.cpp
   src/signatures.cpp
+  src/tasks.cpp
   src/values.cpp)
 get_target_property(nanobind_library _core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")

@@ -15,6 +15,7 @@ callsign_add_part(runtime
     src/files/structure.cpp
     src/files/tree_read.cpp
     src/files/tree_write.cpp
+    src/os/allotment.cpp
     src/os/descriptor.cpp
     src/os/draft_file.cpp
     src/os/file.cpp
@@ -22,17 +23,22 @@ callsign_add_part(runtime
     src/os/memory.cpp
     src/os/process.cpp
     src/os/process_table.cpp
+    src/resources.cpp
     src/text/digest.cpp
     src/text/encoding.cpp
     src/text/json.cpp
     src/text/utf8.cpp
     src/text/wording.cpp
     src/transport/address.cpp
+    src/transport/client.cpp
     src/transport/cluster_key.cpp
     src/transport/event_loop.cpp
+    src/transport/local_socket.cpp
     src/transport/sockets.cpp
     src/wire/channel.cpp
     src/wire/frame_codec.cpp
+    src/wire/messages.cpp
     src/wire/payload.cpp
+    src/wire/segment_pool.cpp
     src/wire/value_codec.cpp)
 target_include_directories(callsign_runtime PRIVATE ${CALLSIGN_CPPZMQ_DIR})

@@ -7,6 +7,8 @@
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("callsign::schema");
 
+using Resource = import "signature.capnp".Resource;
+
 struct Frame {
   # The first part of every ZeroMQ message. A second part, if there is one, is a chunk: the next
   # bytes of the payloads that were announced as `chunked`. A frame with neither messages nor a
@@ -27,7 +29,8 @@ struct Payload {
 
     chunked @1 :UInt64;
     # The size of a payload that follows in chunks. Its message is the last of its frame, and no
-    # other message is sent until the chunks are. A chunk holds bytes of one payload only.
+    # other message is sent until the chunks are. A chunk holds bytes of one payload only. On a
+    # local socket one descriptor, of a file that starts with the payload, stands for its chunks.
   }
 }
 
@@ -75,6 +78,16 @@ struct Message {
 
     reload @15 :Void;            # Driver to worker: load your own modules from disk again.
     reloaded @16 :Reloaded;      # Worker to driver: one for each `reload`.
+
+    item @17 :Checkpoint;        # Worker to driver: a stream has yielded this value.
+    taken @18 :Attempt;          # Driver to worker: one more item has been read.
+    started @19 :Attempt;        # Worker to driver: this call's actor is built, and takes calls.
+
+    hold @20 :Hold;              # Driver to worker. Gets one `holding`.
+    holding @21 :Holding;
+    fetch @22 :ObjectName;       # Driver or worker to worker. Gets one `object`.
+    object @23 :Object;          # Also driver to worker: hold this. That gets one `holding`.
+    release @24 :ObjectName;     # Driver to worker: end my lease.
   }
 }
 
@@ -82,6 +95,7 @@ struct Hello {
   oldestVersion @0 :UInt32;
   newestVersion @1 :UInt32;
   driver @2 :Text;   # Names the driver in the worker's log.
+  isWorker @3 :Bool;  # It will only fetch objects, and its Welcome has no catalog.
 }
 
 struct Goodbye {
@@ -101,11 +115,13 @@ struct Welcome {
   maxCalls @5 :UInt32;
   creditBytes @6 :UInt64;
   # A driver has at most `maxCalls` unanswered calls here. While it has more than `cpus` of them,
-  # it sends another only if all their payloads together stay within `creditBytes`.
+  # it sends another only if all their payloads together stay within `creditBytes`, or the others
+  # have none. The call of an actor that has started has none.
 
   maxPayloadBytes @7 :UInt64;
   catalog @8 :Payload;   # One message whose root is a Catalog (signature.capnp).
   load @9 :Load;
+  resources @10 :List(Resource);
 }
 
 struct Reloaded {
@@ -122,6 +138,35 @@ struct Load {
   queued @2 :UInt32;
   drivers @3 :UInt32;
   finished @4 :UInt64;
+  othersResources @5 :List(Resource);   # As `othersCpus`.
+  objects @6 :UInt32;
+  storedBytes @7 :UInt64;      # In memory.
+  spilledBytes @8 :UInt64;
+  bytesFromPeers @9 :UInt64;   # Fetched from other workers since it started.
+}
+
+struct ObjectName {
+  # For what a driver puts, the BLAKE2b-128 of its payload. Otherwise any that no other object has.
+  high @0 :UInt64;
+  low @1 :UInt64;
+}
+
+struct Hold {
+  # Lease this object to the driver, for as long as the connection lasts.
+  name @0 :ObjectName;
+  source @1 :Text;   # The address of a worker to fetch it from if it isn't here, or empty.
+}
+
+struct Holding {
+  name @0 :ObjectName;
+  held @1 :Bool;
+  problem @2 :Text;   # Why it can't be kept. Empty if it is held, or only wasn't to be had.
+}
+
+struct Object {
+  name @0 :ObjectName;
+  value @1 :Payload;
+  found @2 :Bool;
 }
 
 struct Attempt {
@@ -137,7 +182,19 @@ struct Call {
   checkpoint @4 :Payload;      # The latest from an earlier attempt, if any.
   cpus @5 :UInt32;
   runTimeoutMillis @6 :UInt32; # 0 for none.
-  memoryBytes @7 :UInt64;      # 0 for no limit.
+  resources @7 :List(Resource); # Held while it runs. Memory is a limit too.
+
+  inputs @8 :Payload;
+  # If the arguments refer to inputs: a list with an entry for each. That is its payload, as bytes,
+  # or none for the next of `stored`.
+  stored @9 :List(ObjectName);  # The driver holds a lease on each.
+
+  output @10 :ObjectName;
+  # Unless this is null, the worker may keep a result of over 64 KiB, leased under this name.
+
+  actor @11 :UInt64;
+  # For a method: the task that built its actor. That call is answered only when the actor ends, and
+  # cancelling it ends the actor. A method of an actor that is gone or going is returned.
 }
 
 enum KernelOrigin {
@@ -154,6 +211,8 @@ struct Result {
   runNanos @3 :UInt64;      # Includes `kernelNanos`.
   kernel @4 :KernelOrigin;
   kernelNanos @5 :UInt64;   # Spent compiling or loading the kernel.
+  storedBytes @6 :UInt64;   # If not 0, the worker has kept the value, and it is this long.
+  argumentsFree @7 :Bool;   # No process maps the arguments' file any more.
 }
 
 struct Failure {

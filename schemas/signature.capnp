@@ -66,7 +66,18 @@ struct Signature {
   constraints @3 :List(Constraint);
 }
 
+struct Resource {
+  name @0 :Text;      # "memory", "gpus", or one of the user's choice.
+  amount @1 :UInt64;  # Bytes of memory; thousandths of anything else.
+}
+
 struct Function {
+  enum Role {
+    function @0;
+    constructor @1;   # Of an actor. Its `retries` are the actor's restarts.
+    method @2;        # Named as its constructor is, then a dot and its own name.
+  }
+
   signature @0 :Signature;
   build @1 :Text;    # The build fingerprint of its module, or the id that the user stated.
   module @2 :Text;   # The module's file name, for messages only.
@@ -76,6 +87,9 @@ struct Function {
   cpus @4 :UInt32;             # 0 if not stated.
   retries @5 :Int32 = -1;      # Negative if not stated.
   timeoutSeconds @6 :Float64;  # 0 if not stated.
+  resources @7 :List(Resource);
+
+  role @8 :Role;
 }
 
 struct Catalog {

@@ -36,8 +36,10 @@ add_executable(callsign_tests
   cli/commands_test.cpp
   cli/files_test.cpp
   cli/sweep_test.cpp
+  driver/actors_test.cpp
   driver/calls_test.cpp
   driver/memory_test.cpp
+  driver/objects_test.cpp
   driver/rows_test.cpp
   driver/sharing_test.cpp
   files/npy_test.cpp
@@ -57,6 +59,7 @@ add_executable(callsign_tests
   worker/jit_test.cpp
   worker/protocol_test.cpp
   worker/reload_test.cpp
+  worker/resources_test.cpp
   worker/strangers_test.cpp
   worker/worker_faults_test.cpp)
 target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
@@ -68,11 +71,19 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites cli driver executor_faults files jit memory modules package policy properties
-           registry reload runtime strangers sweep worker_faults)
+set(suites actors cli driver executor_faults files jit memory modules objects package policy
+           properties registry reload resources runtime strangers sweep worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
+# On one host, those connect by Unix socket.
+foreach(suite actors driver objects worker_faults)
+  add_test(NAME ${suite}_over_tcp
+           COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> --test-suite=${suite})
+endforeach()
+add_test(NAME huge_tensor_over_tcp
+         COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> "--test-case=*past 4 GiB*")
+set_tests_properties(memory huge_tensor_over_tcp PROPERTIES RESOURCE_LOCK most_of_the_memory)
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
 add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})

@@ -28,11 +28,17 @@ callsign_add_part(worker
     src/link/setup.cpp
     src/node/builds.cpp
     src/node/dispatcher.cpp
+    src/node/dispatcher_actors.cpp
     src/node/dispatcher_images.cpp
     src/node/dispatcher_placing.cpp
+    src/node/environment.cpp
     src/node/executor_process.cpp
+    src/node/ledger.cpp
     src/node/log.cpp
     src/node/node.cpp
     src/node/sessions.cpp
     src/node/sources.cpp
+    src/store/peers.cpp
+    src/store/spiller.cpp
+    src/store/store.cpp
     src/worker.cpp)

@@ -1,8 +1,10 @@
 """Call functions on other machines by name. Only data is sent: nothing is pickled."""
 
 from . import _core, _notebook
+from ._calls import Actor, Stream
 from ._cluster import Cluster
 from ._context import Context, context
+from ._core import Ref
 from ._errors import (
     BadFile,
     BadMessage,
@@ -27,11 +29,12 @@ from ._files import load, save
 from ._future import Future
 from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
-from ._registry import function
+from ._registry import actor, function
 
 __version__: str = _core.version
 
 __all__ = [
+    "Actor",
     "BadFile",
     "BadMessage",
     "BadOption",
@@ -44,7 +47,9 @@ __all__ = [
     "LimitExceeded",
     "NotData",
     "ObjectLost",
+    "Ref",
     "SignatureMismatch",
+    "Stream",
     "StructureMismatch",
     "TaskCrashed",
     "TaskFailed",
@@ -53,6 +58,7 @@ __all__ = [
     "UnknownFunction",
     "Unreachable",
     "WorkerLost",
+    "actor",
     "context",
     "function",
     "load",

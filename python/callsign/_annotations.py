@@ -121,6 +121,14 @@ class Translator:
                 return inner(getattr(origin, attribute))
         raise Unsupported(f"{annotation!r} is not a type that can be sent")
 
+    def item_form(self, annotation: Any, is_generator: bool) -> Form | None:
+        """Of the items, if a function with this result is a stream."""
+        annotation = self._resolve(annotation)
+        origin = typing.get_origin(annotation) or annotation
+        if origin in (abc.Iterator, abc.Generator) or (is_generator and origin is abc.Iterable):
+            return self.form((*typing.get_args(annotation), Any)[0])
+        return ANY if is_generator else None
+
     def _resolve(self, annotation: Any) -> Any:
         # With postponed annotations, a quoted one is quoted twice.
         for _ in range(2):
@@ -237,7 +245,7 @@ def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
 def _taking(text: str) -> _core.Signature | None:
     """A signature whose one parameter, x, has this type. None if it is not a type."""
     try:
-        return _core.Signature(f"f(x: {text}) -> any", {})
+        return _core.Signature(f"f(x: {text}) -> any", {}, "")
     except SignatureMismatch:
         return None
 

@@ -4,19 +4,30 @@ import atexit
 import contextlib
 import dataclasses
 import functools
+import operator
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from . import _core, _registry
-from ._errors import BadOption, BuildMismatch, NotData, UnknownFunction
+import numpy as np
+
+from . import _core, _dtypes, _registry
+from ._calls import NO_FILE, Actor, Stream, explained, name_of, resolve, start
+from ._core import Ref
+from ._errors import BadOption
 from ._files import Path
+from ._frameworks import Array
 from ._future import Future, watcher
-from ._lowering import describe_function
-from ._map import Progress, Results
-from ._options import checked_count, checked_seconds
+from ._map import Progress, Results, length_of, share_if_constant
+from ._options import (
+    checked_amount,
+    checked_bytes,
+    checked_count,
+    checked_resources,
+    checked_seconds,
+)
 
 T = TypeVar("T")
 
@@ -30,10 +41,21 @@ class WorkerInfo:
     host: str
     pid: int
     cpus: int
+    # "memory" in bytes, "gpus", and custom ones.
+    resources: dict[str, float]
+    is_local: bool
+    # Of arguments, results and objects, between this driver and it.
+    bytes_sent: int
+    bytes_received: int
+    # The rest are at most about a second old.
     busy_cpus: int
     queued: int
     drivers: int
     finished: int
+    objects: int
+    stored_bytes: int
+    spilled_bytes: int
+    bytes_from_peers: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +87,11 @@ class Cluster:
         *,
         workers: int = 1,
         cpus: int | None = None,
+        gpus: int | None = None,
+        memory_bytes: int | None = None,
+        resources: Mapping[str, float] | None = None,
+        store_bytes: int | None = None,
+        spill_directory: Path | None = None,
         max_calls: int | None = None,
         compiler: str | None = None,
         python: Path | None = None,
@@ -74,9 +101,9 @@ class Cluster:
         """Starts private workers on this host, which stop when it closes or this program dies.
 
         `modules` are Python files or importable names, C++ source files and shared libraries; by
-        default, the files whose functions this program has registered. `cpus` is for each worker;
-        by default they share out the host's. The workers use this interpreter and its `sys.path`,
-        unless `python` names another.
+        default, the files whose functions this program has registered. `cpus`, `gpus` and the
+        other resources are for each worker; by default they share out the host's. The workers use
+        this interpreter and its `sys.path`, unless `python` names another.
         """
         _refuse_while_importing()
         if isinstance(modules, (str, os.PathLike)):
@@ -85,6 +112,11 @@ class Cluster:
             _registered_files() if modules is None else [os.fsdecode(each) for each in modules],
             checked_count("workers", workers, 1) or 1,
             checked_count("cpus", cpus, 1) or 0,
+            checked_count("gpus", gpus, 0),
+            checked_bytes("memory_bytes", memory_bytes) or 0,
+            checked_resources(resources),
+            checked_bytes("store_bytes", store_bytes) or 0,
+            os.fsdecode(spill_directory or ""),
             checked_count("max_calls", max_calls, 0) or 0,
             compiler or "",
             os.fsdecode(python or sys.executable),
@@ -126,6 +158,9 @@ class Cluster:
         timeout: float | None = None,
         run_timeout: float | None = None,
         memory_bytes: int | None = None,
+        gpus: float | None = None,
+        resources: Mapping[str, float] | None = None,
+        restarts: int | None = None,
     ) -> "Cluster":
         """The same cluster, with these options changed for the calls made through it."""
         core = self._core.options(
@@ -134,7 +169,10 @@ class Cluster:
             None if retry_exceptions is None else bool(retry_exceptions),
             checked_seconds("timeout", timeout),
             checked_seconds("run_timeout", run_timeout),
-            checked_count("memory_bytes", memory_bytes, 0, 2**63),
+            checked_bytes("memory_bytes", memory_bytes),
+            checked_amount("gpus", gpus),
+            checked_resources(resources),
+            checked_count("restarts", restarts, 0),
         )
         return Cluster(core, self)
 
@@ -148,25 +186,45 @@ class Cluster:
         """Calls a function, given by its name or as the decorated function itself.
 
         By name the result is plain data; otherwise it is rebuilt as its annotation says. The
-        arguments are checked and copied here.
+        arguments are checked and copied here. A Ref or a future can stand for any, or a part.
         """
-        if isinstance(function, str):
-            try:
-                return Future(self._core.submit(function, arguments, keywords, ""), None, self)
-            except UnknownFunction as error:
-                raise _explain_unknown(error, _registry.by_name.get(function)) from None
-        registration = _registration_of(function)
-        compiled = registration.compiled
-        try:
-            task = self._core.submit(registration.name, arguments, keywords, compiled.fingerprint)
-        except UnknownFunction as error:
-            raise _explain_unknown(error, registration) from None
-        except BuildMismatch as error:
-            raise BuildMismatch(
-                f"this program has {compiled.signature.text}, and {error}\n"
-                "  after an edit, call cluster.reload() and import the module again"
-            ) from None
-        return Future(task, compiled.read_result, self)
+        task, read = start(self._core, resolve(function), arguments, keywords)
+        return Future(task, read, self)
+
+    @overload
+    def stream(self, function: str, /, *arguments: Any, **keywords: Any) -> Stream[Any]: ...
+    @overload
+    def stream(
+        self, function: Callable[..., Iterable[T]], /, *arguments: Any, **keywords: Any
+    ) -> Stream[T]: ...
+    def stream(self, function: Any, /, *arguments: Any, **keywords: Any) -> Stream[Any]:
+        """Calls a function that yields."""
+        return Stream(
+            *start(self._core, resolve(function), arguments, keywords, as_stream=True), self
+        )
+
+    def actor(self, kind: str | type, /, *arguments: Any, **keywords: Any) -> Actor:
+        """Builds an actor on some worker. This doesn't wait; if that fails, its calls do."""
+        target = resolve(kind)
+        made = explained(
+            target, lambda name, mark: self._core.actor(name, arguments, keywords, mark)
+        )
+        registration = None if isinstance(target, str) else target
+        return Actor(made, name_of(target), registration, self._core, self)
+
+    def put(self, value: object) -> Ref:
+        """A reference to a copy of `value`, which each worker gets once, when it first needs it."""
+        return self._core.put(value)
+
+    def allocate(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:
+        """As `np.zeros`, in shared memory. Filled and then passed, it reaches this host's workers
+        with no copy. Changed after that, it is copied as any array is."""
+        number = _dtypes.NUMBERS[np.dtype(dtype)]
+        if number is None:
+            raise BadOption(f"an array of {np.dtype(dtype)} can't be sent")
+        extents = shape if isinstance(shape, Iterable) else [shape]
+        array: Array = self._core.allocate(number, [operator.index(each) for each in extents])
+        return array
 
     def map(
         self,
@@ -182,19 +240,28 @@ class Cluster:
 
         Rows are read as results are taken, at most `buffersize` ahead, so there may be no end to
         them. `timeout` is for the whole map, as in `Executor.map`. An error, or dropping the
-        iterator, cancels the rest.
+        iterator, cancels the rest. What all the calls share goes to each worker once.
         """
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
-        label = function if isinstance(function, str) else _registration_of(function).name
-        lengths = [len(each) for each in iterables if isinstance(each, Sized)]
+        target = resolve(function)
+
+        def share(place: int | str, value: object) -> _core.Shared:
+            return explained(target, lambda name, _: self._core.share(name, place, value))
+
+        lengths = [length for length in map(length_of, iterables) if length is not None]
+        columns = [
+            share_if_constant(each, functools.partial(share, at))
+            for at, each in enumerate(iterables)
+        ]
+        shared = {name: share(name, value) for name, value in keywords.items()}
         return Results(
-            functools.partial(self.submit, function, **keywords),
-            zip(*iterables, strict=False),
+            lambda row: self._submit_by_value(target, row, shared),
+            zip(*columns, strict=False),
             self._cpus(),
             checked_count("buffersize", buffersize, 1),
             checked_seconds("timeout", timeout, zero_allowed=True),
-            Progress(label, min(lengths, default=None)) if progress else None,
+            Progress(name_of(target), min(lengths, default=None)) if progress else None,
         )
 
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
@@ -228,6 +295,12 @@ class Cluster:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _submit_by_value(
+        self, target: str | _registry.Registration, arguments: Any, keywords: dict[str, Any]
+    ) -> Future[Any]:
+        task, read = start(self._core, target, arguments, keywords, by_value=True)
+        return Future(task, read, self)
+
     def _cpus(self) -> int:
         return max(1, sum(worker.cpus for worker in self.workers() if not worker.problem))
 
@@ -256,62 +329,14 @@ def _refuse_while_importing() -> None:
         )
 
 
-_NO_FILE = (
-    "was defined in a notebook or at a prompt, so no worker can import it\n"
-    "  put it in a file, or in a cell that starts with `%%callsign_module tasks.py`, and give that "
-    "to the workers as a module"
-)
-
-
 def _registered_files() -> list[str]:
-    files = [each.module or each.file for each in _registry.by_name.values() if each.file]
+    places = [each.place for each in _registry.by_name.values()]
+    files = [place.module or place.file for place in places if place.file]
     if not files:
         first = next(iter(_registry.by_name), None)
         raise BadOption(
-            f"{first} {_NO_FILE}"
+            f"{first} {NO_FILE}"
             if first
             else "no function is registered here yet; name the workers' files with modules=[...]"
         )
     return list(dict.fromkeys(files))
-
-
-def _registration_of(function: object) -> _registry.Registration:
-    registration = _registry.find(function)
-    if registration is None and not callable(function):
-        raise BadOption(f"expected a function or its name, got {type(function).__name__}")
-    inner = getattr(function, "__func__", None) or getattr(function, "func", None)
-    if registration is None and _registry.find(inner):
-        raise NotData(
-            "a partial or a bound method holds values that would not be sent\n"
-            "  submit the registered function, with those as arguments"
-        )
-    if registration is None:
-        raise NotData(
-            f"{describe_function(function)} is not registered, and code is never sent\n"
-            '  put @callsign.function("its.name") on it, above any other decorator, in a module '
-            "that the workers load"
-        )
-    if registration.file is None:
-        raise UnknownFunction(f"{registration.name} {_NO_FILE}")
-    if registration.is_repeat:
-        raise NotData(
-            f"{registration.name} is one of several closures that "
-            f"{registration.file}:{registration.line} has made, and the workers have their own\n"
-            "  pass what it captures as an argument"
-        )
-    return registration
-
-
-def _explain_unknown(
-    error: UnknownFunction, registration: _registry.Registration | None
-) -> UnknownFunction:
-    if registration is None:
-        return error
-    if registration.file is None:
-        return UnknownFunction(f"{error}\n{registration.name} {_NO_FILE}")
-    return UnknownFunction(
-        f"{error}\nthis program registers it at {registration.file}:{registration.line}\n"
-        "  workers know what their modules register when imported: that file must be one of them, "
-        'and the function not inside another or under `if __name__ == "__main__":`\n'
-        "  if it is newer than the workers, call cluster.reload()"
-    )

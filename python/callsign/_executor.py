@@ -12,6 +12,7 @@ from . import _core
 from ._caches import Caches
 from ._errors import BadFile
 from ._modules import Module, Modules
+from ._options import Defaults
 from ._registry import Registration
 
 
@@ -22,9 +23,8 @@ class Offer:
     place: str
     module: str
     build: str
-    cpus: int | None
-    retries: int | None
-    timeout: float | None
+    role: int
+    options: Defaults
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Host:
 
     def tidy(self) -> None:
         self._caches.tidy()
+        # Other libraries take their share of a GPU from the environment, and older PyTorch can't.
+        share, torch = os.environ.get("CALLSIGN_GPU_SHARE"), sys.modules.get("torch")
+        if share and torch and torch.cuda.is_available():
+            torch.cuda.set_per_process_memory_fraction(float(share))
 
     def explain(self, error: BaseException, frames: TracebackType | None) -> str:
         """The exception, and then its traceback without Callsign's own frames at the top."""
@@ -94,12 +98,11 @@ def _offer(module: Module, registration: Registration) -> Offer:
     return Offer(
         registration.compiled.signature,
         registration.compiled.invoke,
-        f"{registration.file or module.given}:{registration.line}",
+        f"{registration.place.file or module.given}:{registration.place.line}",
         os.path.basename(os.path.normpath(module.given)),
         module.build,
-        registration.cpus,
-        registration.retries,
-        registration.timeout,
+        int(registration.role),
+        registration.options,
     )
 
 

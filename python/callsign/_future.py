@@ -1,18 +1,20 @@
 """A concurrent.futures.Future over one of the core's."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _core
 from ._annotations import Read
-from ._errors import Cancelled
+from ._errors import Cancelled, Error
 
 T = TypeVar("T")
 
@@ -29,7 +31,8 @@ class TaskRecord:
 
 
 class Future(concurrent.futures.Future[T]):
-    """The outcome of a call. Works with `concurrent.futures.wait`, `as_completed` and `await`."""
+    """The outcome of a call. Works with `concurrent.futures.wait`, `as_completed` and `await`,
+    and can stand for any argument of another call."""
 
     # `result` waits in the core, with no Python thread in between. The base class's state is made
     # only when something else looks at it, and from then on follows the core's.
@@ -44,15 +47,28 @@ class Future(concurrent.futures.Future[T]):
         self._cluster = cluster
 
     def result(self, timeout: float | None = None) -> T:
-        """Raises concurrent.futures.TimeoutError after `timeout`, and the task carries on."""
-        value, error = self._await(timeout)
+        """Raises concurrent.futures.TimeoutError after `timeout`, and the task carries on.
+
+        A large result stays on its worker until this fetches it, so the cluster must still be open.
+        """
+        if self._outcome is None:
+            started = None if timeout is None else time.monotonic()
+            self._wait(self._task, timeout)
+            if fetch := self._task.fetch():
+                self._wait(fetch, timeout and started and timeout - (time.monotonic() - started))
+            self._take_outcome(fetch or self._task)
+        if self._watched:
+            self._announce()
+        value, error = self.__dict__["_outcome"]
         if error is not None:
             raise error
         result: T = value
         return result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        error = self._await(timeout)[1]
+        self._wait(self._task, timeout)
+        self.done()
+        error = self._error()
         if isinstance(error, Cancelled):
             raise error
         return error
@@ -76,8 +92,9 @@ class Future(concurrent.futures.Future[T]):
         return done
 
     def record(self) -> TaskRecord:
-        """Waits, and says how the task was run. Raises what `result` would."""
-        self.result()
+        """Waits, and says how the task was run. Raises its error, if it failed."""
+        if error := self.exception():
+            raise error
         return TaskRecord(**self._task.record())
 
     def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
@@ -93,25 +110,45 @@ class Future(concurrent.futures.Future[T]):
         return 0
 
     def __await__(self) -> Generator[Any, None, T]:
-        import asyncio
-
-        return asyncio.wrap_future(self).__await__()
+        return self._result_on_loop().__await__()
 
     def __repr__(self) -> str:
         state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
         return f"<callsign.Future {state}>"
 
-    def _await(self, timeout: float | None) -> tuple[Any, Exception | None]:
-        if not self._task.wait(timeout):
-            raise concurrent.futures.TimeoutError(f"the task has not finished after {timeout} s")
-        if self._watched:
-            self._announce()
-        return self._outcome or self._take_outcome()
+    async def _result_on_loop(self) -> T:
+        try:
+            await self._done_on_loop()
+        except BaseException:
+            self.cancel()
+            raise
+        if fetch := self._task.fetch():
+            await Future[T](fetch, None, None)._done_on_loop()
+        return self.result()
 
-    def _take_outcome(self) -> tuple[Any, Exception | None]:
+    async def _done_on_loop(self) -> None:
+        import asyncio
+
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        self.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+        await done.wait()
+
+    @staticmethod
+    def _wait(task: _core.Task, timeout: float | None) -> None:
+        if not task.wait(timeout):
+            raise concurrent.futures.TimeoutError("the task has not finished in the time given")
+
+    def _error(self) -> Exception | None:
+        """Of a task that is done. Fetches nothing."""
+        with contextlib.suppress(Error):
+            if self._outcome is None and self._task.is_stored():
+                return None
+        return (self._outcome or self._take_outcome(self._task))[1]
+
+    def _take_outcome(self, holder: _core.Task) -> tuple[Any, Exception | None]:
         outcome: tuple[Any, Exception | None]
         try:
-            value = self._task.value()
+            value = holder.value()
             outcome = (self._read(value) if self._read else value, None)
         except Exception as error:
             outcome = (None, error.with_traceback(None))
@@ -133,7 +170,7 @@ class Future(concurrent.futures.Future[T]):
         base: Any = self
         if base._state != PENDING:
             return
-        error = (self._outcome or self._take_outcome())[1]
+        error = self._error()
         with base._condition:
             if base._state != PENDING:
                 return

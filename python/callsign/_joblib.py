@@ -8,6 +8,7 @@ from typing import Any
 import joblib
 from joblib.parallel import ParallelBackendBase
 
+from ._calls import resolve
 from ._cluster import Cluster, newest_open
 from ._errors import BadOption
 from ._future import Future
@@ -21,7 +22,9 @@ class _Batch:
         self._refusal: Exception | None = None
         try:
             for function, arguments, keywords in calls.items:
-                self._futures.append(cluster.submit(function, *arguments, **keywords))
+                self._futures.append(
+                    cluster._submit_by_value(resolve(function), tuple(arguments), keywords)
+                )
         except Exception as error:
             # joblib submits from callbacks too, where an exception would be lost.
             self._refusal = error

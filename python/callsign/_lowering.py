@@ -1,6 +1,7 @@
 """Turns an object that is not of a builtin type into one that is, a level at a time, or says why
 it is not data. The core calls `lower`, and adds the path to its errors."""
 
+import concurrent.futures
 import dataclasses
 import enum
 import functools
@@ -43,6 +44,10 @@ def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
     """`as_tensor` and `in_order` say that the signature wants a tensor, or a list or tuple."""
     if isinstance(value, np.ndarray):
         return _plain_array(value)
+    if isinstance(task := getattr(value, "__dict__", {}).get("_task"), _core.Task):
+        if not isinstance(value, concurrent.futures.Future):
+            raise NotData("is a stream, which only its driver can read\n  send its items")
+        return task.ref()
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, np.generic) and not isinstance(value, (str, bytes)):
@@ -150,6 +155,8 @@ def _explain(value: Any) -> str:
         advice = "send str(path), which names a file on the worker"
     elif isinstance(value, (Set, range, Iterator)):
         advice = "send a list"
+    elif isinstance(value, (loaded("callsign", "Actor"), loaded("callsign", "Cluster"))):
+        advice = "only the driver can make calls; pass the future of one"
     elif isinstance(value, np.random.Generator):
         advice = "send a seed, or its .bit_generator.state"
     elif _frameworks.is_jax_outline(value):

@@ -1,9 +1,11 @@
 """Streams the calls of a `map`, and shows their progress."""
 
+import itertools
+import operator
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
 
 from ._future import Future
@@ -13,6 +15,23 @@ T = TypeVar("T")
 # Enough to keep a CPU busy with the shortest tasks, and to get past one that is slow.
 _CALLS_PER_CPU = 256
 _MAX_ARGUMENT_BYTES = 256 << 20
+
+
+def length_of(column: Iterable[Any]) -> int | None:
+    if isinstance(column, itertools.repeat):
+        return length if (length := operator.length_hint(column, -1)) >= 0 else None
+    return len(column) if isinstance(column, Sized) else None
+
+
+def share_if_constant(column: Iterable[Any], share: Callable[[Any], object]) -> Iterable[Any]:
+    """Recognises `itertools.repeat(x)` and `[x] * n`."""
+    length = length_of(column)
+    if isinstance(column, itertools.repeat) and length != 0:
+        value = share(next(column))
+        return itertools.repeat(value) if length is None else itertools.repeat(value, length)
+    if isinstance(column, (list, tuple)) and column[1:2] and all(x is column[0] for x in column):
+        return itertools.repeat(share(column[0]), len(column))
+    return column
 
 
 class Progress:
@@ -56,7 +75,7 @@ class Results(Generic[T]):
 
     def __init__(
         self,
-        submit: Callable[..., Future[T]],
+        submit: Callable[[tuple[Any, ...]], Future[T]],
         rows: Iterator[tuple[Any, ...]],
         cpus: int,
         buffersize: int | None,
@@ -113,7 +132,7 @@ class Results(Generic[T]):
             if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
                 return
             try:
-                unread.append(self._submit(*next(self._rows)))
+                unread.append(self._submit(next(self._rows)))
             except Exception as error:
                 # The results before a bad row are still given.
                 self._input_error = None if isinstance(error, StopIteration) else error

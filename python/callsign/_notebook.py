@@ -72,7 +72,7 @@ def _import(path: Path, source: str) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec is not None
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    for name in [name for name, each in _registry.by_name.items() if each.file == str(path)]:
+    for name in [name for name, each in _registry.by_name.items() if each.place.file == str(path)]:
         del _registry.by_name[name]
     exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     return {name: value for name, value in vars(module).items() if not name.startswith("_")}

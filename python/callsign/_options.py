@@ -1,9 +1,12 @@
 """Checks of the options that users give, so that a wrong one is named."""
 
+import dataclasses
 import numbers
 import operator
+from collections.abc import Mapping
 from typing import Any
 
+from . import _core
 from ._errors import BadOption
 
 
@@ -24,3 +27,43 @@ def checked_seconds(name: str, value: Any, zero_allowed: bool = False) -> float 
     if not isinstance(value, numbers.Real) or not (float(value) > 0 or zero_allowed and value == 0):
         raise BadOption(f"{name} must be a positive number of seconds, not {value!r}")
     return float(value)
+
+
+def checked_amount(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise BadOption(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def checked_resources(resources: Any) -> dict[str, float]:
+    if resources is None:
+        return {}
+    if not isinstance(resources, Mapping) or not all(isinstance(name, str) for name in resources):
+        raise BadOption(f"resources must be a dict from names to amounts, not {resources!r}")
+    return {name: checked_amount(name, amount) or 0 for name, amount in resources.items()}
+
+
+def checked_bytes(name: str, value: Any) -> int | None:
+    # Sizes are often written as 2e9.
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return checked_count(name, whole, 0, 2**50)
+
+
+@dataclasses.dataclass(frozen=True)
+class Defaults:
+    """What a function's author asks for, where its caller doesn't say."""
+
+    cpus: int | None = None
+    retries: int | None = None
+    timeout: float | None = None
+    resources: dict[str, int] = dataclasses.field(default_factory=dict)
+
+
+def checked_needs(gpus: Any, memory_bytes: Any, resources: Any) -> dict[str, int]:
+    return _core.resources_for(
+        checked_bytes("memory_bytes", memory_bytes) or 0,
+        checked_amount("gpus", gpus) or 0,
+        checked_resources(resources),
+    )

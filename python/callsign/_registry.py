@@ -1,57 +1,69 @@
-"""`@callsign.function`, and the functions that it has registered in this process."""
+"""`@callsign.function` and `@callsign.actor`, and what they have registered in this process."""
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import FrameType
 from typing import Any, TypeVar
 
-from . import _core, _frameworks
-from ._annotations import ANY, Form, Read, Translator, Unsupported, optional
 from ._errors import BadOption, SignatureMismatch
-from ._frameworks import Unfit
-from ._lowering import is_data
-from ._options import checked_count, checked_seconds
+from ._options import Defaults, checked_count, checked_needs, checked_seconds
+from ._signatures import Compiled, compile_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
 
 
-class ArgumentMismatch(SignatureMismatch):
-    """Raised before the function runs, so the executor can tell it from the function's own."""
+class Role(enum.IntEnum):
+    """Numbered as in the core."""
+
+    FUNCTION = 0
+    CONSTRUCTOR = 1
+    METHOD = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class Compiled:
-    signature: _core.Signature
-    fingerprint: str
-    # Takes one plain value for each parameter, by position.
-    invoke: Callable[..., Any]
-    read_result: Read | None
+class Place:
+    """Where a decorator ran."""
+
+    # None in a notebook or at a prompt.
+    file: str | None
+    line: int
+    # The name to import that file by, if it runs as `python -m package.module`.
+    module: str | None
+
+    @classmethod
+    def of(cls, frame: FrameType) -> "Place":
+        names = frame.f_globals
+        file, spec = names.get("__file__"), names.get("__spec__")
+        return cls(
+            os.path.abspath(file) if file and os.path.isfile(file) else None,
+            frame.f_lineno,
+            spec.name if spec and names.get("__name__") == "__main__" else None,
+        )
 
 
 @dataclasses.dataclass(eq=False)
 class Registration:
     name: str
-    function: Callable[..., Any]
-    where: str
-    cpus: int | None
-    retries: int | None
-    timeout: float | None
-    # Where the decorator ran. There is no file in a notebook or at a prompt.
-    file: str | None
-    line: int
-    # The name to import that file by, if it runs as `python -m package.module`.
-    module: str | None
+    target: Callable[..., Any]
+    role: Role
+    options: Defaults
+    place: Place
+    compile: Callable[[], Compiled]
     # The same `def` has been registered under this name before.
-    is_repeat: bool
+    is_repeat: bool = False
+    methods: dict[str, "Registration"] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def compiled(self) -> Compiled:
         try:
-            return _compile(self)
+            return self.compile()
         except NameError as error:
             raise SignatureMismatch(
                 f"{self.name}: an annotation can't be evaluated: {error}\n"
@@ -59,58 +71,145 @@ class Registration:
             ) from None
 
 
-# The latest under each name, and each under its function.
+# The latest under each name, and each under its function or class.
 by_name: dict[str, Registration] = {}
-_by_function: dict[object, Registration] = {}
+_by_target: dict[object, Registration] = {}
 # While an executor imports a module: what that has registered so far.
 collecting: list[Registration] | None = None
+# In an executor: the one actor that it has built.
+_instance: list[object] = []
 
 
 def function(
     name: str,
     *,
     cpus: int | None = None,
+    gpus: float | None = None,
+    memory_bytes: int | None = None,
+    resources: Mapping[str, float] | None = None,
     retries: int | None = None,
     timeout: float | None = None,
     where: str = "",
 ) -> Callable[[F], F]:
     """Registers a function under `name`, with the signature that its annotations give.
 
-    The function itself is unchanged. `cpus`, `retries` and `timeout` hold for every call that
-    doesn't set its own. `where` constrains dtype variables: "T: f32 | f64".
+    The function itself is unchanged. The options hold for every call that doesn't set its own.
+    `where` constrains dtype variables: "T: f32 | f64". A function that yields is a stream.
     """
-    if not isinstance(name, str):
-        raise BadOption('a function needs a name of your choice: @callsign.function("stats.mean")')
-    options = (
+    _require_name(name, '@callsign.function("stats.mean")')
+    options = Defaults(
         checked_count("cpus", cpus, 1),
         checked_count("retries", retries, 0),
         checked_seconds("timeout", timeout),
+        checked_needs(gpus, memory_bytes, resources),
     )
 
     def register(target: F) -> F:
-        caller = sys._getframe(1)
-        file = caller.f_globals.get("__file__")
-        file = os.path.abspath(file) if file and os.path.isfile(file) else None
-        spec = caller.f_globals.get("__spec__")
-        module = spec.name if spec and caller.f_globals["__name__"] == "__main__" else None
-        earlier = by_name[name].function if name in by_name else target
-        is_repeat = earlier is not target and _code(earlier) is _code(target)
-        registration = Registration(
-            name, target, where, *options, file, caller.f_lineno, module, is_repeat
+        compile = functools.partial(compile_signature, name, target, target, where, "")
+        _add(
+            Registration(name, target, Role.FUNCTION, options, Place.of(sys._getframe(1)), compile)
         )
-        # An annotation may name a class that is defined further down.
-        with contextlib.suppress(NameError):
-            registration.compiled = _compile(registration)
-        by_name[name] = _by_function[_key(target)] = registration
-        if collecting is not None:
-            collecting.append(registration)
         return target
 
     return register
 
 
+def actor(
+    name: str,
+    *,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    memory_bytes: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    restarts: int | None = None,
+    where: str = "",
+) -> Callable[[C], C]:
+    """Registers a class under `name`, with its constructor and the public methods that you wrote.
+
+    The class itself is unchanged. An actor that dies is built again up to `restarts` times.
+    """
+    _require_name(name, '@callsign.actor("rl.Agent")')
+    options = Defaults(
+        checked_count("cpus", cpus, 1),
+        checked_count("restarts", restarts, 0),
+        resources=checked_needs(gpus, memory_bytes, resources),
+    )
+
+    def register(kind: C) -> C:
+        if not isinstance(kind, type):
+            raise BadOption("@callsign.actor goes on a class; a function takes @callsign.function")
+
+        def build(*arguments: Any, **keywords: Any) -> None:
+            _instance.append(kind(*arguments, **keywords))
+
+        place = Place.of(sys._getframe(1))
+        compile = functools.partial(compile_signature, name, kind, build, where, "")
+        methods = {each: _method(kind, name, each, place) for each in _public_methods(kind)}
+        _add(Registration(name, kind, Role.CONSTRUCTOR, options, place, compile, methods=methods))
+        return kind
+
+    return register
+
+
 def find(target: object) -> Registration | None:
-    return _by_function.get(_key(target))
+    return _by_target.get(_key(target))
+
+
+def _require_name(name: object, example: str) -> None:
+    if not isinstance(name, str):
+        raise BadOption(f"the decorator needs a name of your choice: {example}")
+
+
+def _add(registration: Registration) -> None:
+    # Methods follow their constructor, which is how a worker knows whose they are.
+    everything = [registration, *registration.methods.values()]
+    for each in everything:
+        # An annotation may name a class that is defined further down.
+        with contextlib.suppress(NameError):
+            each.compiled = each.compile()
+    target = registration.target
+    earlier = by_name[registration.name].target if registration.name in by_name else target
+    registration.is_repeat = earlier is not target and _code(earlier) is _code(target)
+    by_name[registration.name] = _by_target[_key(target)] = registration
+    if collecting is not None:
+        collecting.extend(everything)
+
+
+def _public_methods(kind: type) -> list[str]:
+    """Not those that it inherits from an installed library, such as torch.nn.Module's."""
+
+    def is_own(base: type) -> bool:
+        package = base.__module__.partition(".")[0]
+        file = getattr(sys.modules.get(base.__module__), "__file__", None) or ""
+        is_installed = package in sys.stdlib_module_names or "-packages" + os.sep in file
+        return package == kind.__module__.partition(".")[0] or not is_installed
+
+    names = {name for base in kind.__mro__ if is_own(base) for name in vars(base)}
+    members = {name: inspect.getattr_static(kind, name) for name in sorted(names) if name[0] != "_"}
+    return [
+        name
+        for name, member in members.items()
+        if isinstance(member, classmethod)
+        or (callable(member) and hasattr(type(member), "__get__"))
+    ]
+
+
+def _method(kind: type, actor_name: str, name: str, place: Place) -> Registration:
+    declared = getattr(kind, name)
+    if not isinstance(inspect.getattr_static(kind, name), (staticmethod, classmethod)):
+        declared = functools.partial(declared, None)
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        return getattr(_instance[0], name)(*arguments, **keywords)
+
+    def compile() -> Compiled:
+        try:
+            return compile_signature(name, declared, run, "", actor_name)
+        except SignatureMismatch as error:
+            advice = "if it is only for the class's own use, start its name with _"
+            raise SignatureMismatch(f"{error}\n  {advice}") from None
+
+    return Registration(f"{actor_name}.{name}", declared, Role.METHOD, Defaults(), place, compile)
 
 
 def _code(target: Callable[..., Any]) -> object:
@@ -120,104 +219,3 @@ def _code(target: Callable[..., Any]) -> object:
 def _key(target: object) -> object:
     """A bound method is a new object each time, and not every callable can be hashed."""
     return (id(target.__self__), target.__func__) if inspect.ismethod(target) else id(target)
-
-
-def _compile(registration: Registration) -> Compiled:
-    name, target = registration.name, registration.function
-    try:
-        declared = inspect.signature(target)
-    except (TypeError, ValueError):
-        raise SignatureMismatch(f"{name}: {target!r} has no signature; wrap it in a def") from None
-    source = inspect.unwrap(target.func if isinstance(target, functools.partial) else target)
-    if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
-        raise SignatureMismatch(f"{name} yields; return a list instead")
-    module = sys.modules.get(getattr(source, "__module__", None) or "")
-    namespace = getattr(source, "__globals__", vars(module) if module else {})
-    parameters = list(declared.parameters.values())
-    forms = [_parameter_form(name, parameter, namespace) for parameter in parameters]
-    try:
-        result = Translator(namespace).form(declared.return_annotation)
-    except Unsupported:
-        # Such as a TrainState. It arrives as plain data, and is checked as it is sent.
-        result = ANY
-    listed = ", ".join(
-        f"{each.name}: {form.text}" for each, form in zip(parameters, forms, strict=True)
-    )
-    where = registration.where and f" where {registration.where}"
-    signature = _core.Signature(
-        f"{name}({listed}) -> {result.text}{where}",
-        {
-            each.name: each.default if is_data(each.default) else None
-            for each in parameters
-            if each.default is not each.empty
-        },
-    )
-    if _frameworks.is_jitted(target):
-        forms = [form if form.read else Form(form.text, _frameworks.unnarrowed) for form in forms]
-    if inspect.iscoroutinefunction(source):
-        target = _run_to_end(target)
-    return Compiled(
-        signature,
-        signature.fingerprint,
-        _invoker(signature, target, parameters, forms),
-        result.read and _reading(signature, "result", result.read, SignatureMismatch),
-    )
-
-
-def _parameter_form(name: str, parameter: inspect.Parameter, namespace: dict[str, Any]) -> Form:
-    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-        raise SignatureMismatch(
-            f"{name}: a signature can't have {parameter}; take one list or dict instead"
-        )
-    default = parameter.default
-    has_default = default is not parameter.empty
-    if has_default and not is_data(default):
-        # Such as `activation=jax.nn.relu`. No caller can send another, so it keeps its own.
-        return Form("none", lambda _: default)
-    try:
-        form = Translator(namespace).form(parameter.annotation)
-    except Unsupported as error:
-        raise SignatureMismatch(f"{name}: parameter {parameter.name}: {error}") from None
-    if form == ANY and has_default and type(default) not in (type(None), bool, int, float, str):
-        # An enum or a dataclass, say, would otherwise come back as plain data.
-        return Form("any", lambda value: default if _core.are_same(value, default) else value)
-    return optional(form) if default is None else form
-
-
-def _reading(signature: _core.Signature, what: str, read: Read, error: type[Exception]) -> Read:
-    def checked(value: Any) -> Any:
-        try:
-            return read(value)
-        except Unfit as unfit:
-            raise error(f"{signature.text}\n  {what}{unfit.path}: {unfit}") from None
-
-    return checked
-
-
-def _invoker(
-    signature: _core.Signature,
-    target: Callable[..., Any],
-    parameters: list[inspect.Parameter],
-    forms: list[Form],
-) -> Callable[..., Any]:
-    readers = [
-        (at, _reading(signature, f"argument {parameters[at].name}", form.read, ArgumentMismatch))
-        for at, form in enumerate(forms)
-        if form.read
-    ]
-    keywords = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    positional = len(parameters) - len(keywords)
-
-    def invoke(*plain: Any) -> Any:
-        values = list(plain)
-        for at, read in readers:
-            values[at] = read(values[at])
-        return target(*values[:positional], **dict(zip(keywords, values[positional:], strict=True)))
-
-    return invoke if readers or keywords else target
-
-
-def _run_to_end(target: Callable[..., Any]) -> Callable[..., Any]:
-    import asyncio
-
-    return lambda *positional, **keywords: asyncio.run(target(*positional, **keywords))

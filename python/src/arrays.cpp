@@ -1,5 +1,7 @@
 #include "arrays.hpp"
 
+#include "tensor_over.hpp"
+
 #include <array>
 
 namespace callsign::python {
@@ -65,8 +67,11 @@ std::optional<Tensor> to_tensor(nb::handle object, Elements elements) {
     exported = std::make_shared<Exported>(numpy.contiguous(object));
   }
   const void* data = exported->view.buf;
-  return elements == Elements::copied ? Tensor::copy_of(dtype, std::move(shape), data)
-                                      : Tensor::borrow(dtype, std::move(shape), {exported, data});
+  // A check may read a small one as numbers.
+  const bool is_small = exported->view.len <= static_cast<Py_ssize_t>(Tensor::alignment);
+  return elements == Elements::copied || is_small
+             ? Tensor::copy_of(dtype, std::move(shape), data)
+             : detail::TensorOver::unaligned(dtype, std::move(shape), {exported, data});
 }
 
 nb::object to_array(const Tensor& tensor) {

@@ -12,7 +12,8 @@ namespace callsign::python {
 /// What becomes of an array's elements.
 enum class Elements {
   copied,
-  /// Shared where they are aligned. The array must not change while the tensor lives.
+  /// Shared, even if they are not aligned, for a tensor that is only on its way to be encoded or
+  /// saved. The array must not change while the tensor lives.
   borrowed,
   /// Only the dtype and the shape are kept, and nothing may read the tensor.
   ignored,

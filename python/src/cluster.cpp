@@ -2,86 +2,23 @@
 
 #include "cluster/core.hpp"
 #include "gil.hpp"
+#include "tasks.hpp"
 #include "values.hpp"
 
 #include <fmt/core.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <pthread.h>
+#include <nanobind/stl/vector.h>
 
 namespace callsign::python {
 namespace {
 
-/// Rises in the child of a fork, which has none of a cluster's threads.
-std::atomic<int> forks = 0;
-
-/// Holds something of a cluster. A forked child must neither use nor destroy that.
-template <class T>
-class InThisProcess {
- public:
-  explicit InThisProcess(T held) : held_(std::make_unique<T>(std::move(held))) {}
-  InThisProcess(InThisProcess&&) noexcept = default;
-  ~InThisProcess() {
-    if (forks_then_ != forks) {
-      std::ignore = held_.release();
-    }
-  }
-
-  const T& get() const {
-    if (forks_then_ != forks) {
-      throw BadOption("a cluster can't be used after a fork; open another in the child");
-    }
-    return *held_;
-  }
-
- private:
-  std::unique_ptr<T> held_;
-  int forks_then_ = forks;
-};
-
 using Handle = InThisProcess<Cluster>;
-
-struct Task {
-  InThisProcess<Future<Value>> future;
-  std::uint64_t argument_bytes;
-};
-
-bool wait(const Task& task, std::optional<double> seconds) {
-  const Future<Value>& future = task.future.get();
-  if (future.done()) {
-    return true;
-  }
-  const Time deadline =
-      seconds ? Clock::now() + driver::to_duration(Seconds(*seconds)) : Time::max();
-  const WithoutGil released;
-  while (!future.wait_for(std::min<Duration>(bounds::tick, deadline - Clock::now())) &&
-         Clock::now() < deadline) {
-    driver::Interruptible::check();
-  }
-  return future.done();
-}
-
-bool was_cancelled(const Task& task) {
-  try {
-    if (const auto error = task.future.get().done() ? task.future.get().error() : nullptr) {
-      std::rethrow_exception(error);
-    }
-  } catch (const Error& error) {
-    return error.kind() == ErrorKind::cancelled;
-  }
-  return false;
-}
-
-nb::object record_of(const Task& task) {
-  const TaskRecord record = task.future.get().record();
-  constexpr std::array<const char*, 4> origins{"none", "compiled", "disk", "memory"};
-  return to_python(Dict{{"worker", record.worker},
-                        {"attempts", record.attempts},
-                        {"run_time", record.run_time.count()},
-                        {"kernel", origins.at(static_cast<std::size_t>(record.kernel))},
-                        {"kernel_time", record.kernel_time.count()}});
-}
+using ActorHandle = InThisProcess<Actor>;
+using Amounts = std::map<std::string, double>;
+using detail::Core;
 
 std::vector<std::string> texts(const nb::list& items) {
   std::vector<std::string> converted;
@@ -99,12 +36,19 @@ DriverOptions driver_options(DriverOptions options, std::optional<double> wait_f
   return options;
 }
 
-Handle local(const nb::list& modules, int workers, int cpus, int max_calls, const nb::str& compiler,
+Handle local(const nb::list& modules, int workers, int cpus, std::optional<int> gpus,
+             std::uint64_t memory_bytes, const Amounts& resources, std::uint64_t store_bytes,
+             const nb::str& spill_directory, int max_calls, const nb::str& compiler,
              const nb::str& interpreter, const nb::list& import_path,
              std::optional<double> wait_for_worker, std::optional<double> worker_timeout) {
   LocalOptions options{texts(modules),
                        workers,
                        cpus,
+                       gpus,
+                       memory_bytes,
+                       resources,
+                       store_bytes,
+                       text_from_python(spill_directory),
                        max_calls,
                        text_from_python(compiler),
                        text_from_python(interpreter),
@@ -125,45 +69,100 @@ Handle connect(const nb::str& name, const nb::list& addresses, const nb::str& ke
 
 Handle with_options(const Handle& handle, std::optional<int> cpus, std::optional<int> retries,
                     std::optional<bool> retry_exceptions, std::optional<double> timeout,
-                    std::optional<double> run_timeout, std::optional<std::uint64_t> memory_bytes) {
-  return Handle(
-      handle.get().options({cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
-                            std::optional<Seconds>(run_timeout), memory_bytes}));
+                    std::optional<double> run_timeout, std::optional<std::uint64_t> memory_bytes,
+                    std::optional<double> gpus, const Amounts& resources,
+                    std::optional<int> restarts) {
+  return Handle(handle.get().options(
+      {cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
+       std::optional<Seconds>(run_timeout), memory_bytes, gpus, resources, restarts}));
 }
 
 /// `fingerprint` is of the signature that the caller has for the function, if it has one.
-Task submit(const Handle& handle, std::string_view name, const nb::tuple& positional,
-            const nb::dict& keywords, std::string_view fingerprint) {
-  detail::Core& core = detail::Core::of(handle.get());
+const detail::PinnedFunction& pin(const Cluster& cluster, std::string_view name,
+                                  std::string_view fingerprint) {
+  Core& core = Core::of(cluster);
   const detail::PinnedFunction* function = core.pinned(name);
   function = function != nullptr ? function : without_gil([&] { return &core.pin(name); });
-  const Signature& signature = function->signature;
   if (!fingerprint.empty() && fingerprint != function->fingerprint) {
-    throw BuildMismatch("the workers have " + signature.text());
+    throw BuildMismatch("the workers have " + function->signature.text());
   }
-  const auto convert = [&](nb::handle object, const Parameter* parameter) -> Value {
+  return *function;
+}
+
+Value convert(const Signature& signature, nb::handle object, const Parameter* parameter) {
+  try {
     // An argument that has no parameter is refused by its place or its name.
     return parameter != nullptr
-               ? from_python(object, parameter->name, Elements::copied, parameter->type)
+               ? from_python(object, parameter->name, Elements::borrowed, parameter->type)
                : Value();
-  };
+  } catch (const Error& error) {
+    detail::raise(error.kind(), fmt::format("{}: argument {}", signature.name, error.what()));
+  }
+}
+
+const Parameter* parameter_at(const Signature& signature, std::size_t position) {
+  return position < signature.parameters.size() ? &signature.parameters[position] : nullptr;
+}
+
+detail::Call call(const Cluster& cluster, const detail::PinnedFunction& function,
+                  const nb::tuple& positional, const nb::dict& keywords, detail::Calling how) {
+  const Signature& signature = function.signature;
   Arguments arguments;
   arguments.positional.reserve(signature.parameters.size());
-  try {
-    for (const nb::handle object : positional) {
-      const std::size_t at = arguments.positional.size();
-      arguments.positional.push_back(
-          convert(object, at < signature.parameters.size() ? &signature.parameters[at] : nullptr));
-    }
-    for (const auto [key, object] : keywords) {
-      const std::string keyword = text_from_python(key);
-      arguments.keywords.push_back({keyword, convert(object, signature.find_parameter(keyword))});
-    }
-  } catch (const Error& error) {
-    detail::raise(error.kind(), fmt::format("{}: argument {}", name, error.what()));
+  for (const nb::handle object : positional) {
+    arguments.positional.push_back(
+        convert(signature, object, parameter_at(signature, arguments.positional.size())));
   }
-  const wire::Payload encoded = detail::encode_arguments(signature, std::move(arguments));
-  return {InThisProcess(detail::Core::call(handle.get(), *function, encoded)), encoded.size()};
+  for (const auto [key, object] : keywords) {
+    const std::string keyword = text_from_python(key);
+    arguments.keywords.push_back(
+        {keyword, convert(signature, object, signature.find_parameter(keyword))});
+  }
+  how.must_copy = true;
+  return Core::call(cluster, function, std::move(arguments), how);
+}
+
+Task submit(const Handle& handle, std::string_view name, const nb::tuple& positional,
+            const nb::dict& keywords, std::string_view fingerprint, const ActorHandle* actor,
+            bool as_stream, bool by_value) {
+  const Cluster& cluster = handle.get();
+  const detail::Calling how{as_stream ? detail::Calling::As::stream : detail::Calling::As::call,
+                            by_value, false, actor != nullptr ? &actor->get() : nullptr};
+  const detail::Call made =
+      call(cluster, pin(cluster, name, fingerprint), positional, keywords, how);
+  return Task(made.state, made.argument_bytes);
+}
+
+ActorHandle start_actor(const Handle& handle, std::string_view name, const nb::tuple& positional,
+                        const nb::dict& keywords, std::string_view fingerprint) {
+  const Cluster& cluster = handle.get();
+  const detail::PinnedFunction& constructor = pin(cluster, name, fingerprint);
+  return ActorHandle(Core::actor_of(
+      cluster, constructor,
+      call(cluster, constructor, positional, keywords, {detail::Calling::As::actor})));
+}
+
+Ref put(const Handle& handle, nb::handle object) {
+  const Value value = from_python(object, "value", Elements::borrowed);
+  const auto* ref = value.get_if<Ref>();
+  return ref != nullptr
+             ? *ref
+             : without_gil([&] { return Core::of(handle.get()).put(value, true, true); });
+}
+
+/// An argument that every call of a map gets, converted and copied once. `place` is its position
+/// or its name.
+Shared share(const Handle& handle, std::string_view name, nb::handle place, nb::handle object) {
+  const Signature& signature = pin(handle.get(), name, "").signature;
+  const Value value = convert(signature, object,
+                              nb::isinstance<nb::str>(place)
+                                  ? signature.find_parameter(text_from_python(place))
+                                  : parameter_at(signature, nb::cast<std::size_t>(place)));
+  return {without_gil([&] { return Core::of(handle.get()).share(value, true); })};
+}
+
+nb::object allocate(const Handle& handle, int dtype, const Shape& shape) {
+  return to_array(handle.get().allocate(static_cast<DType>(dtype), shape));
 }
 
 nb::object workers_of(const Handle& handle) {
@@ -178,7 +177,15 @@ nb::object workers_of(const Handle& handle) {
                            {"busy_cpus", worker.busy_cpus},
                            {"queued", worker.queued},
                            {"drivers", worker.drivers},
-                           {"finished", worker.finished}});
+                           {"finished", worker.finished},
+                           {"resources", to_value(worker.resources)},
+                           {"is_local", worker.is_local},
+                           {"bytes_sent", worker.bytes_sent},
+                           {"bytes_received", worker.bytes_received},
+                           {"objects", worker.objects},
+                           {"stored_bytes", worker.stored_bytes},
+                           {"spilled_bytes", worker.spilled_bytes},
+                           {"bytes_from_peers", worker.bytes_from_peers}});
   }
   return to_python(rows);
 }
@@ -197,34 +204,23 @@ nb::object functions_of(const Handle& handle) {
   return to_python(rows);
 }
 
-void bind_tasks(nb::module_& core) {
-  nb::class_<Task>(core, "Task")
-      .def_ro("argument_bytes", &Task::argument_bytes)
-      .def("done", [](const Task& task) { return task.future.get().done(); })
-      .def("wait", wait, nb::arg().none())
-      .def("cancel", [](const Task& task) { return task.future.get().cancel(); })
-      .def("cancelled", was_cancelled)
-      .def("value", [](const Task& task) { return to_python(task.future.get().get()); })
-      .def("record", record_of);
-  nb::class_<detail::CompletionQueue>(core, "CompletionQueue")
-      .def(nb::init<>())
-      .def("watch", [](detail::CompletionQueue& queue, const Task& task,
-                       std::size_t number) { queue.watch(task.future.get(), number); })
-      .def("next", [](detail::CompletionQueue& queue) {
-        return without_gil([&] { return queue.next(); });
-      });
-}
-
 }  // namespace
 
 void bind_cluster(nb::module_& core) {
-  ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  bind_tasks(core);
+  using nb::arg;
+  const nb::class_<Shared> shared(core, "Shared");
+  nb::class_<ActorHandle>(core, "Actor").def("release", [](const ActorHandle& actor) {
+    actor.get().release();
+  });
   nb::class_<Handle>(core, "Cluster")
       .def_static("local", local)
       .def_static("connect", connect)
       .def("options", with_options)
-      .def("submit", submit)
+      .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())
+      .def("actor", start_actor)
+      .def("put", put, arg().none())
+      .def("share", share, arg(), arg(), arg().none())
+      .def("allocate", allocate)
       .def("workers", workers_of)
       .def("functions", functions_of)
       .def("reload", [](const Handle& handle) { without_gil([&] { handle.get().reload(); }); })

@@ -6,6 +6,7 @@
 #include "values.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
@@ -69,12 +70,23 @@ class PythonFunctions final : public worker::Functions {
       for (const Value& argument : arguments) {
         objects.append(to_python(argument));
       }
-      return from_python(entry.invoke(*objects), "result", Elements::borrowed, entry.result);
+      const nb::object result = entry.invoke(*objects);
+      if (entry.result.kind != Type::Kind::stream) {
+        return from_python(result, "result", Elements::borrowed, entry.result);
+      }
+      for (const nb::handle item : result) {
+        const Value value = from_python(item, "item", Elements::borrowed, entry.result.items[0]);
+        without_gil([&] {
+          const std::lock_guard lock(running_mutex);
+          task.yield(value);
+        });
+      }
+      return {};
     } catch (const nb::python_error& error) {
       if (error.matches(nb::module_::import_("callsign._context").attr("HandedBack"))) {
         throw TaskHandedBack();
       }
-      if (error.matches(nb::module_::import_("callsign._registry").attr("ArgumentMismatch"))) {
+      if (error.matches(nb::module_::import_("callsign._signatures").attr("ArgumentMismatch"))) {
         throw SignatureMismatch(text_from_python(nb::str(exception_of(error))));
       }
       const nb::object frames = error.traceback();
@@ -101,15 +113,18 @@ class PythonFunctions final : public worker::Functions {
     TakenNames taken;
     for (const nb::handle offer : offers) {
       const auto signature = nb::cast<Signature>(offer.attr("signature"));
+      const nb::object options = offer.attr("options");
       taken.take(signature.name, text_from_python(offer.attr("place")));
       catalog.push_back({signature,
                          nb::cast<std::string>(offer.attr("build")),
                          text_from_python(offer.attr("module")),
                          false,
-                         {nb::cast<std::optional<int>>(offer.attr("cpus")),
-                          nb::cast<std::optional<int>>(offer.attr("retries")),
+                         {nb::cast<std::optional<int>>(options.attr("cpus")),
+                          nb::cast<std::optional<int>>(options.attr("retries")),
                           std::optional<std::chrono::duration<double>>(
-                              nb::cast<std::optional<double>>(offer.attr("timeout")))}});
+                              nb::cast<std::optional<double>>(options.attr("timeout"))),
+                          nb::cast<Resources>(options.attr("resources"))},
+                         static_cast<Role>(nb::cast<int>(offer.attr("role")))});
       entries_.push_back({offer.attr("invoke"), signature.result});
     }
     return catalog;
@@ -133,6 +148,13 @@ void checkpoint(nb::handle state) {
   }
 }
 
+Resources resources_for(std::uint64_t memory_bytes, double gpus,
+                        const std::map<std::string, double>& custom) {
+  Resources resources;
+  set_amounts(resources, memory_bytes, gpus, custom);
+  return resources;
+}
+
 /// A list of the checkpoint, which is empty if there is none.
 nb::object restore() {
   const std::optional<Value> state = running != nullptr ? running->restore() : std::nullopt;
@@ -153,6 +175,7 @@ void bind_executor(nb::module_& core) {
     os::make_private_directory(path);
     os::require_private(path);
   });
+  core.def("resources_for", resources_for);
   core.def("attempt", [] { return running != nullptr ? running->attempt() : 0; });
   core.def("cpus", [] { return running != nullptr ? running->cpus() : 1; });
   core.def("cancelled", [] { return running != nullptr && running->cancelled(); });

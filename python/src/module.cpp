@@ -28,6 +28,7 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   core.attr("version") = CALLSIGN_VERSION;
   bind_arrays(core);
   bind_signatures(core);
+  bind_tasks(core);
   bind_cluster(core);
   bind_executor(core);
   bind_files(core);

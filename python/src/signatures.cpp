@@ -6,9 +6,12 @@
 namespace callsign::python {
 namespace {
 
-/// Defaults come apart from the text, since not every value has a spelling.
-Signature make_signature(const std::string& text, const nb::dict& defaults) {
+/// Defaults come apart from the text, since not every value has a spelling. A method's text has
+/// its own name only.
+Signature make_signature(const std::string& text, const nb::dict& defaults,
+                         const std::string& actor) {
   Signature signature = parse_signature(text);
+  signature.name.insert(0, actor.empty() ? "" : actor + ".");
   for (Parameter& parameter : signature.parameters) {
     if (defaults.contains(parameter.name.c_str())) {
       parameter.default_value = from_python(defaults[parameter.name.c_str()],

@@ -71,6 +71,12 @@ class Reader {
     if (std::optional<Tensor> tensor = to_tensor(object, elements_)) {
       return std::move(*tensor);
     }
+    if (nb::isinstance<Ref>(object)) {
+      return nb::cast<Ref>(object);
+    }
+    if (nb::isinstance<Shared>(object)) {
+      return nb::cast<const Shared&>(object).value;
+    }
     const nb::object lowered = lower(object, wanted);
     // Only `Fields` comes back as a subclass of dict.
     return PyDict_Check(lowered.ptr())
@@ -222,6 +228,8 @@ nb::object to_python(const Value& value, bool copy) {
   switch (value.kind()) {
     case Value::Kind::none:
       break;
+    case Value::Kind::reference:
+      throw NotData("a reference or a future can stand only in a call's arguments");
     case Value::Kind::boolean:
       return nb::bool_(*value.get_if<bool>());
     case Value::Kind::integer:

@@ -7,6 +7,11 @@
 
 namespace callsign::python {
 
+/// A value that has been converted already.
+struct Shared {
+  Value value;
+};
+
 /// Throws NotData or LimitExceeded, with a path that starts at `name`. `wanted` only settles what
 /// could be two things, such as a NamedTuple; nothing is checked against it.
 Value from_python(nb::handle object, std::string_view name, Elements elements,

@@ -39,7 +39,24 @@ inline constexpr std::uint32_t max_calls_per_cpu = 1024;
 inline constexpr std::size_t credit_bytes = 64 * mebibyte;
 inline constexpr std::size_t max_unsent_result_bytes = 64 * mebibyte;
 
+// Objects.
+inline constexpr std::size_t max_inlined_put_bytes = 4 * kibibyte;
+inline constexpr std::size_t max_stored_inputs = 4096;
+inline constexpr std::size_t max_objects = 32768;
+inline constexpr std::size_t max_history_bytes = 1024 * mebibyte;
+inline constexpr std::size_t max_history_tasks = 100'000;
+inline constexpr std::size_t max_rescued_bytes = 1024 * mebibyte;
+inline constexpr std::size_t max_reused_segments = 64;
+inline constexpr std::size_t max_reused_bytes = 1024 * mebibyte;
+
+// What a stream may have yielded that its driver has not taken.
+inline constexpr std::uint32_t max_untaken_items = 64;
+inline constexpr std::size_t max_untaken_bytes = 16 * mebibyte;
+
 // Workers.
+inline constexpr std::size_t max_resource_kinds = 64;
+inline constexpr std::size_t max_resource_name_bytes = 64;
+inline constexpr std::uint32_t max_gpus = 1024;
 inline constexpr std::uint32_t max_cpus = 4096;
 inline constexpr int max_load_failures = 3;
 inline constexpr std::size_t max_builds_per_driver = 16;

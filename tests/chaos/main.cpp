@@ -160,6 +160,51 @@ class Chaos {
   std::size_t strikes_ = 0;
 };
 
+/// Trees of large results, which faults lose, and an actor's steps, which must keep their order.
+class DataWork {
+ public:
+  explicit DataWork(const Cluster& cluster)
+      : cluster_(cluster),
+        ones_(cluster.put(Tensor::of(std::vector<Index>(elements, 1)))),
+        actor_(cluster.options({.restarts = 1000}).actor("probe.Counter")) {}
+
+  /// Each round builds on the last one's result, so that recomputing goes some way back.
+  void add_round() {
+    const auto round = static_cast<Index>(checks_.size() / 2);
+    List parts{ones_};
+    for (const Future<Value>& last : last_) {
+      parts.push_back(cluster_.submit("probe.filled", elements, 1, List{last}));
+    }
+    last_ = {cluster_.submit("probe.filled", elements, 0, parts)};
+    checks_.emplace_back(cluster_.submit("probe.total", last_[0]), (2 * round + 1) * elements);
+    checks_.emplace_back(actor_.submit("step", round), round * 31 + 7);
+  }
+
+  /// Waits for them all, and prints what is wrong.
+  std::size_t count_wrong() const {
+    return static_cast<std::size_t>(
+        std::count_if(checks_.begin(), checks_.end(), [](const auto& check) {
+          try {
+            return !check.first.wait_for(patience) || check.first.get() != Value(check.second);
+          } catch (const Error& error) {
+            fmt::print("{}\n", error.what());
+            return true;
+          }
+        }));
+  }
+
+  std::size_t size() const { return checks_.size(); }
+
+ private:
+  static constexpr Index elements = 20'000;
+
+  Cluster cluster_;
+  Ref ones_;
+  Actor actor_;
+  std::vector<Future<Value>> last_;
+  std::vector<std::pair<Future<Value>, Index>> checks_;
+};
+
 int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
   Chaos chaos(seed, namespaces);
   std::deque<std::atomic<int>> settlements;
@@ -172,6 +217,7 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
   const Cluster cluster =
       Cluster::connect(chaos.cluster(), {.driver = options}).options({.retries = 50});
   const auto mix = cluster.function<Index(Index, Index)>("probe.mix");
+  std::optional<DataWork> data(cluster);
 
   const Time deadline = Clock::now() + patience + tasks * 2ms;
   // However fast the machine, there is work in flight until every kind of fault has struck.
@@ -179,6 +225,9 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
          Clock::now() < deadline) {
     while (settlements.size() < std::max(tasks, chaos.met_every_fault() ? 0 : settled + 2000)) {
       const auto x = static_cast<Index>(settlements.size());
+      if (x % 100 == 0) {
+        data->add_round();
+      }
       mix.submit(x, task_micros)
           .on_done([&, x, &count = settlements.emplace_back(0)](const Future<Index>& future) {
             wrong += future.error() == nullptr && future.get() == x * 31 + 7 ? 0 : 1;
@@ -186,6 +235,7 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
             settled += ++count == 1 ? 1 : 0;
           });
     }
+    data->add_round();
     chaos.heal(false);
     chaos.strike();
     std::this_thread::sleep_for(150ms);
@@ -199,6 +249,15 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
              return worker.problem.empty();
            }) == worker_count;
   });
+  wrong += data->count_wrong();
+  fmt::print("{} checks of references and an actor; ", data->size());
+  data.reset();
+  const bool freed = eventually([&] {
+    const std::vector<WorkerInfo> workers = cluster.workers();
+    return std::all_of(workers.begin(), workers.end(), [](const WorkerInfo& worker) {
+      return !worker.problem.empty() || (worker.objects == 0 && worker.busy_cpus == 0);
+    });
+  });
   cluster.close();
   const auto twice = std::count_if(settlements.begin(), settlements.end(),
                                    [](const std::atomic<int>& count) { return count > 1; });
@@ -207,10 +266,10 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
   chaos.print_counts();
   fmt::print(
       "seed {}: {} tasks, {} retried; {} lost, {} wrong, {} settled twice; {} processes left; {} "
-      "rejoined\n",
+      "rejoined; {} freed\n",
       seed, settlements.size(), retried.load(), lost, wrong.load(), twice, survivors,
-      rejoined ? "all" : "NOT all");
-  return lost == 0 && wrong == 0 && twice == 0 && survivors == 0 && rejoined ? 0 : 1;
+      rejoined ? "all" : "NOT all", freed ? "all" : "NOT all");
+  return lost == 0 && wrong == 0 && twice == 0 && survivors == 0 && rejoined && freed ? 0 : 1;
 }
 
 }  // namespace

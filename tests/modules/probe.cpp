@@ -8,8 +8,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <mutex>
+#include <numeric>
 #include <set>
+#include <sstream>
 #include <thread>
 
 namespace {
@@ -144,6 +147,132 @@ Index count_marks(callsign::View<const std::uint8_t, 1> bytes) {
   return found;
 }
 
+/// Each element is `value`, plus the first element of each of the others. Signs in at `path`.
+callsign::Array<Index, 1> filled(Index n, Index value, const std::vector<callsign::Tensor>& others,
+                                 const std::string& path) {
+  append_pid(path);
+  for (const callsign::Tensor& other : others) {
+    value += other.view<Index, 1>()[0];
+  }
+  callsign::Array<Index, 1> elements(n);
+  std::fill(elements.begin(), elements.end(), value);
+  return elements;
+}
+
+Index total(callsign::View<const Index, 1> x, Index micros) {
+  std::this_thread::sleep_for(std::chrono::microseconds(micros));
+  return std::accumulate(x.begin(), x.end(), Index{0});
+}
+
+/// The inode and the name of the file in which a tensor lies.
+std::tuple<Index, std::string> file_of(const callsign::Tensor& x) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    std::istringstream fields(line);
+    std::uintptr_t start = 0;
+    std::uintptr_t end = 0;
+    char dash = 0;
+    Index inode = 0;
+    std::string word;
+    fields >> std::hex >> start >> dash >> end >> word >> word >> word >> std::dec >> inode >> word;
+    if (const auto at = reinterpret_cast<std::uintptr_t>(x.data()); start <= at && at < end) {
+      return {inode, word};
+    }
+  }
+  return {};
+}
+
+/// Keeps its argument, and returns the first element of the one that it kept before.
+Index swap_kept(callsign::Tensor x) {
+  static callsign::Tensor kept = callsign::Tensor::of<Index>({-1});
+  return std::exchange(kept, std::move(x)).view<Index, 1>()[0];
+}
+
+/// Signs in at `path` before each item, and dies once, after that many.
+void count_up(Index n, Index item_size, const std::string& path, Index dies_after,
+              bool checkpoints) {
+  const callsign::Context task = callsign::context();
+  for (Index at = task.restore<Index>().value_or(0); at < n; ++at) {
+    if (at == dies_after && task.attempt() == 0) {
+      std::raise(SIGKILL);
+    }
+    task.yield(filled(item_size, at, {}, path));
+    if (checkpoints && at % 3 == 0) {
+      task.checkpoint(at + 1);
+    }
+  }
+}
+
+class Counter {
+ public:
+  explicit Counter(Index start) : sum_(callsign::context().restore<Index>().value_or(start)) {
+    if (start < 0) {
+      throw std::invalid_argument("a negative start");
+    }
+  }
+
+  Index add(Index x) { return sum_ += x; }
+  Index add_all(callsign::View<const Index, 1> x) { return add(total(x, 0)); }
+  void save() const { callsign::context().checkpoint(sum_); }
+  Index pid() const { return ::getpid(); }
+  Index wait(const std::string& path) const { return gate(path, false); }
+  callsign::Array<Index, 1> spread(Index n) const { return filled(n, sum_, {}, ""); }
+  void count_down() {
+    for (; sum_ > 0; --sum_) {
+      callsign::context().yield(sum_);
+    }
+  }
+
+  /// Gives the same answer if it is called again, and fails if an earlier call was skipped.
+  Index step(Index number) {
+    if (number > sum_) {
+      throw std::logic_error("a step was skipped");
+    }
+    sum_ = number + 1;
+    save();
+    return number * 31 + 7;
+  }
+
+ private:
+  Index sum_;
+};
+
+/// Waits at the gate, and says which GPUs and how many threads it was given.
+std::tuple<Index, std::string, std::string, std::string> outfit(const std::string& path) {
+  const auto variable = [](const char* name) {
+    return std::string(std::getenv(name) != nullptr ? std::getenv(name) : "unset");
+  };
+  return {path.empty() ? ::getpid() : gate(path, false), variable("CUDA_VISIBLE_DEVICES"),
+          variable("OMP_NUM_THREADS"), variable("XLA_PYTHON_CLIENT_MEM_FRACTION")};
+}
+
+void add_data_functions(callsign::Registry& registry) {
+  registry.add(
+      "probe.filled(n: int, value: int, others: list[i64[_]] = [], path: str = \"\") -> i64[n]",
+      filled);
+  registry.add("probe.total(x: i64[n], micros: int = 0) -> int", total);
+  registry.add("probe.file_of(x: tensor) -> tuple[int,str]", file_of);
+  registry.add("probe.swap_kept(x: i64[n]) -> int", swap_kept);
+  registry.add("probe.outfit(path: str = \"\") -> tuple[int,str,str,str]", outfit);
+  registry.add(
+      "probe.count_up(n: int, item_size: int = 1, path: str = \"\", dies_after: int = -1, "
+      "checkpoints: bool = false) -> stream[i64[item_size]]",
+      count_up);
+  registry.add("probe.bad_stream() -> stream[int]", [] {
+    callsign::context().yield(1);
+    callsign::context().yield(1.5);
+  });
+  registry.add_actor<Counter, Index>("probe.Counter(start: int = 0)")
+      .method("add(x: int) -> int", &Counter::add)
+      .method("add_all(x: i64[n]) -> int", &Counter::add_all)
+      .method("save() -> none", &Counter::save)
+      .method("pid() -> int", &Counter::pid)
+      .method("wait(path: str) -> int", &Counter::wait)
+      .method("spread(n: int) -> i64[n]", &Counter::spread)
+      .method("count_down() -> stream[int]", &Counter::count_down)
+      .method("step(number: int) -> int", &Counter::step);
+}
+
 using Table = std::map<std::string, std::vector<double>>;
 
 std::tuple<Table, std::optional<std::string>> scale_table(Table table,
@@ -213,6 +342,7 @@ CALLSIGN_MODULE(registry) {
   registry.add("probe.marked(n: int) -> u8[n]", marked);
   registry.add("probe.count_marks(x: u8[n]) -> int", count_marks);
   registry.add("probe.score(a: int, b: float = 1.0, config: dict = {}) -> dict", score);
+  add_data_functions(registry);
   if (const char* path = std::getenv("PROBE_CRASH_IF_EXISTS");
       path != nullptr && ::access(path, F_OK) == 0) {
     append_pid(path);

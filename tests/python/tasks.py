@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypedDict
 
@@ -178,3 +179,58 @@ def until_drained(path: str) -> int:
 @callsign.function("later")
 async def later(x: int) -> int:
     return x + 1
+
+
+@callsign.function("ones")
+def ones(n: int, scale: float = 1) -> np.ndarray:
+    return np.full(n, scale)
+
+
+@callsign.function("weigh")
+def weigh(i: int, weights: np.ndarray, more: np.ndarray | None = None) -> float:
+    return i * weights.sum() + (0 if more is None else more.sum())
+
+
+@callsign.function("points")
+def points(n: int, path: str = "") -> Iterator[Point]:
+    try:
+        for i in range(n):
+            yield Point(i, -i)
+        if path == "raise":
+            raise ValueError("no more points")
+    finally:
+        if path.startswith("/"):
+            Path(path).write_text(str(i))
+
+
+@callsign.function("on_a_gpu", gpus=0.5, resources={"licence": 1})
+def on_a_gpu() -> str:
+    return os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+@callsign.actor("Walker@2")
+@dataclasses.dataclass
+class Walker:
+    start: Point
+    steps: list[float] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.steps = callsign.context().restore() or self.steps
+
+    def walk(self, by: float = 1) -> Point:
+        self.steps.append(by)
+        return Point(self.start.x + self._distance(sum), self.start.y)
+
+    def retrace(self):
+        yield from self.steps
+
+    def save_and_die(self) -> None:
+        callsign.context().checkpoint(self.steps)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    @staticmethod
+    def pid() -> int:
+        return os.getpid()
+
+    def _distance(self, combine: Callable) -> float:
+        return combine(self.steps)

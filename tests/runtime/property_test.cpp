@@ -45,6 +45,7 @@ Value any_value(int depth) {
   Shape shape(static_cast<std::size_t>(below(4)));
   switch (static_cast<Value::Kind>(kind)) {
     case Value::Kind::none:
+    case Value::Kind::reference:
       return {};
     case Value::Kind::boolean:
       return below(2) == 0;

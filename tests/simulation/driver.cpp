@@ -3,9 +3,30 @@
 #include <algorithm>
 
 namespace callsign::simulation {
+namespace {
+
+struct Ticket : driver::Outcome {
+  Ticket(std::uint64_t task, bool fetches) : number(task), is_fetch(fetches) {}
+
+  std::uint64_t number;
+  bool is_fetch;
+};
+
+const Ticket& ticket_of(const driver::Receipt& receipt) {
+  return static_cast<const Ticket&>(*receipt);
+}
+
+/// Task ids start at 1.
+std::uint64_t number_of(const wire::Attempt& attempt) {
+  return static_cast<std::uint64_t>(attempt.task) - 1;
+}
+
+}  // namespace
 
 Driver::Driver(World& world)
-    : world_(world), disturbed_at_(world.time.now()), scheduler_({.wait_for_worker = 1h}, *this) {
+    : world_(world),
+      disturbed_at_(world.time.now()),
+      scheduler_({.wait_for_worker = 1h}, 1 + world.drivers.size(), *this) {
   connect_to_all();
   world.time.every(bounds::tick, [this] {
     connect_to_all();
@@ -42,25 +63,95 @@ void Driver::connect_to_all() {
 
 void Driver::submit(std::uint64_t number) {
   Task& task = world_.tasks[number];
-  if (alive_ && scheduler_.roster().empty()) {
+  const auto is_unsubmitted = [&](std::uint64_t other) { return !world_.tasks[other].submitted; };
+  // A program makes an actor's calls in order, and has each future before it passes it.
+  if (alive_ && (scheduler_.roster().empty() ||
+                 std::any_of(task.inputs.begin(), task.inputs.end(), is_unsubmitted) ||
+                 (task.actor && is_unsubmitted(number - 1)))) {
     world_.time.after(5ms, [this, number] { submit(number); });
     return;
   }
   feed([&] {
-    const auto receipt = std::make_shared<std::uint64_t>(number);
+    task.receipt = task.future = std::make_shared<Ticket>(number, false);
     task.submitted = true;
-    task.receipt = receipt;
     task.waiting_since = world_.time.now();
-    scheduler_.submit({wire::TaskId{number}, &scheduler_.pin("f" + std::to_string(task.function)),
-                       payload_of(number, task.argument_bytes), task.options, world_.time.now(),
-                       receipt});
+    driver::TaskRequest request{wire::TaskId{number + 1},
+                                &scheduler_.pin(function_names.at(task.function)),
+                                payload_of(number, task.argument_bytes),
+                                task.options,
+                                world_.time.now(),
+                                task.future};
+    for (const std::uint64_t input : task.inputs) {
+      request.inputs.push_back(world_.tasks[input].future);
+      task.input_sum += right_answer(input);
+    }
+    if (task.data_set != 0) {
+      scheduler_.objects().put(*request.inputs.emplace_back(std::make_shared<driver::Outcome>()),
+                               {0, task.data_set}, payload_of(task.data_set, large_bytes));
+      task.input_sum += task.data_set;
+    }
+    if (task.actor) {
+      request.actor = wire::TaskId{*task.actor + 1};
+      request.actor_receipt = world_.tasks[*task.actor].future;
+    }
+    scheduler_.submit(std::move(request));
   });
+}
+
+void Driver::fetch(std::uint64_t number) {
+  Task& task = world_.tasks[number];
+  feed([&] {
+    if (task.future && task.future->phase == driver::Outcome::Phase::stored) {
+      ++task.fetches_due;
+      scheduler_.objects().want(task.future->name, std::make_shared<Ticket>(number, true));
+    }
+  });
+}
+
+void Driver::let_go(std::uint64_t number) {
+  Task& task = world_.tasks[number];
+  const auto needs_it = [&](const Task& other) {
+    return !other.submitted && (&other == &task || other.actor == number ||
+                                std::count(other.inputs.begin(), other.inputs.end(), number) > 0);
+  };
+  if (alive_ && std::any_of(world_.tasks.begin(), world_.tasks.end(), needs_it)) {
+    world_.time.after(50ms, [this, number] { let_go(number); });
+    return;
+  }
+  task.future.reset();
+  if (task.function == constructor_function) {
+    task.cancelled = true;
+    feed([&] { scheduler_.release_actor(wire::TaskId{number + 1}); });
+  }
+}
+
+std::string Driver::address_of(driver::WorkerId id) {
+  const Worker* worker = &connections_.at(static_cast<std::uint64_t>(id)).link->worker;
+  const auto found = std::find_if(world_.workers.begin(), world_.workers.end(),
+                                  [&](const Worker& each) { return &each == worker; });
+  return std::to_string(found - world_.workers.begin());
+}
+
+std::shared_ptr<void> Driver::track(wire::ObjectName name) {
+  return {nullptr, [self = self_, name](void* /*nothing*/) {
+            if (Driver* driver = *self) {
+              driver->world_.time.after(1us, [driver, name] {
+                driver->feed([&] { driver->scheduler_.objects().release(name); });
+              });
+            }
+          }};
+}
+
+void Driver::fetched(const driver::Receipt& receipt, wire::Payload value, bool /*shared*/) {
+  const std::uint64_t number = ticket_of(receipt).number;
+  require(--world_.tasks[number].fetches_due >= 0 && number_in(value) == right_answer(number),
+          "a fetch got a wrong value, or two");
 }
 
 void Driver::cancel(std::uint64_t task) {
   feed([&] {
     world_.tasks[task].cancelled = true;
-    scheduler_.cancel(wire::TaskId{task});
+    scheduler_.cancel(wire::TaskId{task + 1});
     require(world_.tasks[task].settlements == (world_.tasks[task].submitted ? 1 : 0),
             "a cancelled task did not settle at once");
   });
@@ -83,13 +174,18 @@ void Driver::receive(const Link& link, wire::Message&& message) {
       return;
     }
     if (const auto* returned = std::get_if<wire::Returned>(&message)) {
-      Task& task = world_.tasks[static_cast<std::uint64_t>(returned->attempt.task)];
+      Task& task = world_.tasks[number_of(returned->attempt)];
       task.mishaps += returned->started && task.options.retries == 0 ? 1 : 0;
-      connection.unanswered.erase(static_cast<std::uint64_t>(returned->attempt.task));
+      connection.unanswered.erase(number_of(returned->attempt));
+    } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
+      // Three executors in a row were crashed as they loaded an old build.
+      world_.tasks[number_of(failure->attempt)].mishaps +=
+          failure->message.ends_with("no longer loads") ? 1 : 0;
     } else if (std::holds_alternative<wire::Reloaded>(message)) {
       scheduler_.unpin_all();
     } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
-      world_.tasks[static_cast<std::uint64_t>(checkpoint->attempt.task)].checkpoint_held =
+      const Task& task = world_.tasks[number_of(checkpoint->attempt)];
+      world_.tasks[task.actor.value_or(number_of(checkpoint->attempt))].checkpoint_held =
           number_in(checkpoint->value);
     }
     scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
@@ -100,6 +196,7 @@ void Driver::link_closed(const Link& link, bool drained) {
   feed([&] {
     const Connection connection = std::move(connections_.extract(link.number).mapped());
     disturbed_at_ = world_.time.now();
+    world_.had_loss = true;
     for (const std::uint64_t task : connection.unanswered) {
       world_.tasks[task].mishaps += drained ? 0 : 1;
     }
@@ -127,44 +224,69 @@ std::vector<std::shared_ptr<Link>> Driver::links() const {
 }
 
 void Driver::check_nothing_leaked() const {
-  require(!alive_ || scheduler_.task_count() == 0, "a driver still has a task at the end");
+  require(!alive_ || scheduler_.holds_nothing(),
+          "a driver still has a task, an actor or an object at the end");
 }
 
 void Driver::send(driver::WorkerId id, wire::Message&& message) {
   const auto connection = connections_.find(static_cast<std::uint64_t>(id));
   require(connection != connections_.end(), "a driver writes to a worker that it has lost");
   if (const auto* call = std::get_if<wire::Call>(&message)) {
-    const auto number = static_cast<std::uint64_t>(call->attempt.task);
-    require(world_.tasks[number].settlements == 0, "a settled task is sent out");
-    require(number_in(call->checkpoint) == world_.tasks[number].checkpoint_held,
+    const auto number = number_of(call->attempt);
+    const Task& task = world_.tasks[number];
+    require(task.settlements == 0 || (task.has_large_result && !task.error && !task.actor),
+            "a settled task is sent out, although it has no result that could be lost");
+    require(task.settlements > 0 || number_in(call->checkpoint) == task.checkpoint_held,
             "an attempt lacks the latest checkpoint");
     for (auto& [link, other] : connections_) {
       other.unanswered.erase(number);
     }
     connection->second.unanswered.insert(number);
+  } else if (const auto* object = std::get_if<wire::Object>(&message)) {
+    world_.bytes_from_drivers += object->value.size();
   }
   connection->second.link->send(Link::at_worker, std::move(message));
 }
 
 Task& Driver::settle(const driver::Receipt& receipt) {
-  Task& task = world_.tasks[*static_cast<const std::uint64_t*>(receipt.get())];
+  Task& task = world_.tasks[ticket_of(receipt).number];
   require(++task.settlements == 1, "a task settled twice");
   task.settled_at = world_.time.now();
   return task;
+}
+
+bool Driver::has_met_loss() const {
+  return world_.had_loss || std::any_of(world_.workers.begin(), world_.workers.end(),
+                                        [](const Worker& worker) { return !worker.serving(); });
 }
 
 void Driver::succeed(const driver::Receipt& receipt, driver::WorkerId /*id*/,
                      wire::Result&& result) {
   require(settle(receipt).starts > 0, "a task succeeded without running");
   require(
-      number_in(result.value) == right_answer(*static_cast<const std::uint64_t*>(receipt.get())),
+      result.stored_bytes > 0 || number_in(result.value) == right_answer(ticket_of(receipt).number),
       "a task got a wrong value");
 }
 
 void Driver::fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& /*message*/) {
-  const Task& task = settle(receipt);
+  if (ticket_of(receipt).is_fetch) {
+    --world_.tasks[ticket_of(receipt).number].fetches_due;
+    require(kind == ErrorKind::object_lost && has_met_loss(), "a fetch failed without cause");
+    return;
+  }
+  Task& task = settle(receipt);
+  task.error = kind;
   const bool out_of_retries = task.mishaps > task.options.retries;
-  if (kind == ErrorKind::cancelled) {
+  const auto failed_alike = [&](std::uint64_t other) { return world_.tasks[other].error == kind; };
+  if (std::any_of(task.inputs.begin(), task.inputs.end(), failed_alike) ||
+      (task.actor && failed_alike(*task.actor))) {
+    return;
+  }
+  if (kind == ErrorKind::object_lost) {
+    require(!task.inputs.empty() && has_met_loss(), "an input was lost with no worker");
+  } else if (kind == ErrorKind::limit_exceeded) {
+    require(world_.disks_fill, "a store refused an object although it could spill");
+  } else if (kind == ErrorKind::cancelled) {
     require(task.cancelled, "a task was cancelled unasked");
   } else if (kind == ErrorKind::task_timeout) {
     require(task.options.timeout || task.options.run_timeout, "a task with no timeout timed out");

@@ -75,6 +75,69 @@ TEST_CASE("a large task is not starved by a stream of short ones, its driver's o
   }
 }
 
+TEST_CASE("a task that needs every GPU is not starved by shares of one, nor are CPUs left idle") {
+  for (const std::size_t driver : {0U, 1U}) {
+    World world(1);
+    const Worker& worker = world.add_worker(8, 0, 2);
+    world.drivers.emplace_back(world);
+    world.drivers.emplace_back(world);
+    const Time start = world.time.now();
+    Task task{driver, 1, 10ms};
+    task.options.resources = {{gpu_resource, 2 * whole_unit}};
+    world.add_task(100ms, task);
+    task.driver = 0;
+    task.options.resources = {{gpu_resource, 300}};
+    for (Duration delay{0}; delay < 2s; delay += 1ms) {
+      task.length = 20ms + delay % 17ms;
+      world.add_task(delay, task);
+    }
+    const std::uint64_t plain = world.add_task(500ms, {0, 2, 10ms});
+    world.time.run_until(start + 3s);
+    CHECK(worker.serving());
+    CHECK(world.tasks.front().settlements == 1);
+    CHECK(world.tasks.front().settled_at < start + 400ms);
+    CHECK(world.tasks[plain].settlements == 1);
+    CHECK(world.tasks[plain].settled_at < start + 600ms);
+  }
+}
+
+TEST_CASE("an object that all workers want leaves the driver once") {
+  World world(1);
+  while (world.workers.size() < 40) {
+    world.add_worker(1);
+  }
+  world.drivers.emplace_back(world);
+  Task task{0, 2, 1s};
+  task.data_set = 1;
+  while (world.tasks.size() < 40) {
+    world.add_task(10ms, task);
+  }
+  world.time.run_until(world.time.now() + 1200ms);
+  CHECK(world.all_settled());
+  CHECK(world.bytes_from_drivers == large_bytes);
+}
+
+TEST_CASE("a task waits briefly for the worker that has its input, but not long") {
+  for (const Duration length : {100us, 100'000us}) {
+    World world(1);
+    const std::array workers{&world.add_worker(1), &world.add_worker(1)};
+    world.drivers.emplace_back(world);
+    // These tell the scheduler how long the function takes.
+    add_tasks(world, 0, length, 10 * length);
+    Task maker{0, 2, 1ms};
+    maker.has_large_result = true;
+    Task user{0, world.tasks[0].function, length};
+    user.inputs = {world.add_task(1s, maker)};
+    for (int count = 0; count < 4; ++count) {
+      world.add_task(2s, user);
+    }
+    world.time.run_until(world.time.now() + 2s + 2 * length + 30ms);
+    CHECK(world.all_settled());
+    CHECK(workers[0]->bytes_from_peers() + workers[1]->bytes_from_peers() ==
+          (length < 1ms ? 0 : large_bytes));
+  }
+}
+
 TEST_CASE("long tasks bind late, so workers of unequal luck finish together") {
   World world(1);
   world.add_worker(1);

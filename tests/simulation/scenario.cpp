@@ -27,7 +27,11 @@ class Scenario {
          time_.run_until(time_.now() + 100ms)) {
       require(time_.now() < limit, "a task never settled");
     }
-    time_.run_until(time_.now() + bounds::cancel_grace + 4 * silence_limit);
+    for (Task& task : world_.tasks) {
+      task.future.reset();
+    }
+    time_.run_until(time_.now() + (with_data_ ? 30s : 0s) + bounds::cancel_grace +
+                    4 * silence_limit);
     check_nothing_leaked();
   }
 
@@ -36,11 +40,16 @@ class Scenario {
     world_.erratic = time_.one_in(2);
     world_.restarts = true;
     world_.two_languages = time_.one_in(2);
+    with_data_ = time_.one_in(2);
+    world_.peers_fail = time_.one_in(3);
+    world_.disks_fill = time_.one_in(6);
+    gpus_ = with_data_ ? time_.below(3) : 0;
     world_.longest_latency = time_.between(50us, 20ms);
     for (std::uint32_t left = 1 + time_.below(4); left > 0; --left) {
       most_cpus_ = std::max(
           most_cpus_,
-          world_.add_worker(1 + time_.below(4), time_.one_in(5) ? 1 + time_.below(20) : 0).cpus());
+          world_.add_worker(1 + time_.below(4), time_.one_in(5) ? 1 + time_.below(20) : 0, gpus_)
+              .cpus());
     }
     most_cpus_ = time_.one_in(2) ? 1 : most_cpus_;
     for (std::uint32_t left = 1 + time_.below(3); left > 0; --left) {
@@ -50,15 +59,58 @@ class Scenario {
       const Duration delay = time_.between(1ms, stormy_time);
       Task like{time_.below(world_.drivers.size()), time_.below(function_count)};
       like.options.cpus = 1 + static_cast<int>(time_.one_in(3) ? time_.below(most_cpus_) : 0);
+      if (gpus_ > 0 && time_.one_in(3)) {
+        const std::array<std::uint64_t, 4> shares{300, 500, whole_unit, gpus_ * whole_unit};
+        like.options.resources[gpu_resource] = shares.at(time_.below(shares.size()));
+      }
+      if (with_data_ && time_.one_in(4)) {
+        like = add_actor(delay, like);
+      }
       for (std::uint32_t left = 1 + time_.below(like.function == 0 ? 100 : 20); left > 0; --left) {
         add_task(delay, like);
       }
     }
   }
 
+  /// Returns what its calls are like.
+  Task add_actor(Duration delay, Task like) {
+    like.function = constructor_function;
+    const std::uint64_t number = add_task(delay, like);
+    Task method{like.driver, method_function};
+    method.options.cpus = 0;
+    method.actor = number;
+    return method;
+  }
+
+  void add_data(Duration delay, Task& task) {
+    const std::uint64_t number = world_.tasks.size();
+    task.has_large_result = task.function != constructor_function && time_.one_in(2);
+    task.data_set = time_.one_in(4) ? 1 + time_.below(3) : 0;
+    // An actor's call could wait for ever on a task that needs the very CPU that the actor holds.
+    for (std::uint32_t left = number > 0 && !task.actor ? time_.below(3) : 0; left > 0; --left) {
+      const std::uint64_t input = number - 1 - time_.below(std::min<std::uint64_t>(number, 12));
+      const Task& other = world_.tasks[input];
+      if (other.driver == task.driver && other.function != constructor_function &&
+          (task.inputs.empty() || task.inputs[0] != input)) {
+        task.inputs.push_back(input);
+      }
+    }
+    const auto at_driver = [&](Duration after, void (Driver::*action)(std::uint64_t)) {
+      time_.after(delay + after, [this, number, action, driver = task.driver] {
+        (world_.drivers[driver].*action)(number);
+      });
+    };
+    if (time_.one_in(4)) {
+      at_driver(time_.between(1ms, 2s), &Driver::fetch);
+    }
+    if (task.function == constructor_function || time_.one_in(2)) {
+      at_driver(time_.between(1ms, 1s), &Driver::let_go);
+    }
+  }
+
   /// Function 0 is short, with rare long calls that fool the estimates. Function 2 is long.
-  void add_task(Duration delay, Task task) {
-    const std::array<Duration, function_count> longest{50us, 10ms, 400ms};
+  std::uint64_t add_task(Duration delay, Task task) {
+    const std::array<Duration, function_names.size()> longest{50us, 10ms, 400ms, 50ms, 10ms};
     task.length =
         time_.one_in(60) ? time_.between(50ms, 4s) : time_.between(2us, longest.at(task.function));
     task.behaviour =
@@ -71,11 +123,21 @@ class Scenario {
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 2s)) : std::nullopt;
     task.options.run_timeout =
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
+    if (task.function >= constructor_function) {
+      task.options.retry_exceptions = false;
+    }
+    if (task.function == constructor_function) {
+      task.options.timeout = task.options.run_timeout = std::nullopt;
+    }
+    if (with_data_) {
+      add_data(delay, task);
+    }
     const std::uint64_t number = world_.add_task(delay, task);
     if (time_.one_in(15)) {
       time_.after(delay + time_.between(1us, 500ms),
                   [this, number, driver = task.driver] { world_.drivers[driver].cancel(number); });
     }
+    return number;
   }
 
   void inject_fault() {
@@ -107,8 +169,9 @@ class Scenario {
         continue;
       }
       for (const Task& task : world_.tasks) {
+        // With data, a task may also wait for inputs, a GPU or an actor.
         const bool waits = task.submitted && task.settlements == 0 && task.running == 0 &&
-                           task.waiting_since <= long_ago;
+                           task.waiting_since <= long_ago && !with_data_;
         require(!waits || task.options.cpus > static_cast<int>(worker.cpus()) ||
                     !world_.drivers[task.driver].undisturbed_since(long_ago),
                 "a CPU idles while a task waits");
@@ -132,6 +195,8 @@ class Scenario {
   World world_;
   Timeline& time_;
   std::uint32_t most_cpus_ = 1;
+  bool with_data_ = false;
+  std::uint32_t gpus_ = 0;
 };
 
 }  // namespace
@@ -145,7 +210,7 @@ std::uint64_t World::add_task(Duration delay, const Task& task) {
 
 bool World::all_settled() const {
   return std::all_of(tasks.begin(), tasks.end(), [&](const Task& task) {
-    return task.settlements > 0 || !drivers[task.driver].alive();
+    return (task.settlements > 0 && task.fetches_due == 0) || !drivers[task.driver].alive();
   });
 }
 

@@ -7,25 +7,44 @@ namespace {
 
 using Kind = worker::Report::Kind;
 
+/// Stands for another worker, in a store's books.
+constexpr worker::DriverId other_worker{UINT64_MAX};
+
+const Catalog& functions() {
+  static const Catalog all = [] {
+    Catalog made;
+    for (const std::string name : function_names) {
+      const Role role =
+          name == "A" ? Role::constructor : (name == "A.m" ? Role::method : Role::function);
+      made.push_back({parse_signature(name + "(x) -> any"), "build", "m", false, {}, role});
+    }
+    return made;
+  }();
+  return all;
+}
+
 const wire::Payload& catalog() {
-  static const wire::Payload encoded =
-      encode_catalog({{parse_signature("f0(x) -> any"), "build", "m"},
-                      {parse_signature("f1(x) -> any"), "build", "m"},
-                      {parse_signature("f2(x) -> any"), "build", "m"}});
+  static const wire::Payload encoded = encode_catalog(functions());
   return encoded;
+}
+
+Resources resources_with(std::uint32_t gpus) {
+  return gpus > 0 ? Resources{{gpu_resource, gpus * whole_unit}} : Resources();
 }
 
 }  // namespace
 
-Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls)
+Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::uint32_t gpus)
     : world_(world),
       cpus_(cpus),
       max_calls_(max_calls),
+      gpus_(gpus),
       // Small enough that scenarios reach both limits.
-      capacity_{cpus, 24 * cpus, mebibyte, UINT64_MAX},
+      capacity_{cpus, 24 * cpus, mebibyte, UINT64_MAX, resources_with(gpus)},
       partly_idle_since_(world.time.now()),
       idle_since_(world.time.now()),
-      dispatcher_({"host", capacity_, max_calls}, *this) {
+      store_({"host", 3 * large_bytes}, *this),
+      dispatcher_({"host", capacity_, max_calls}, *this, store_) {
   dispatcher_.advance(world.time.now());
   load(false);
   world.time.every(bounds::tick, [this] {
@@ -35,14 +54,14 @@ Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls)
 }
 
 bool Worker::load(bool may_fail) {
-  const std::vector<std::string> names{"f0", "f1", "f2"};
-  const std::uint32_t split = world_.two_languages ? function_count - 1 : function_count;
+  constexpr auto count = static_cast<std::uint32_t>(function_names.size());
+  const std::uint32_t split = world_.two_languages ? function_count - 1 : count;
   worker::Dispatcher::Build build;
-  for (const auto& [first, end] : {std::pair(0U, split), std::pair(split, function_count)}) {
+  for (const auto& [first, end] : {std::pair(0U, split), std::pair(split, count)}) {
     if (first < end) {
       const ImageId image{++images_made_};
       images_[image] = first;
-      build[image] = {names.begin() + first, names.begin() + end};
+      build[image] = {functions().begin() + first, functions().begin() + end};
       dispatcher_.add_image(image);
     }
   }
@@ -123,7 +142,7 @@ void Worker::exit(bool drained) {
   }
   if (world_.restarts) {
     world_.time.after(world_.time.between(10ms, 500ms),
-                      [this] { world_.add_worker(cpus_, max_calls_); });
+                      [this] { world_.add_worker(cpus_, max_calls_, gpus_); });
   }
 }
 
@@ -147,9 +166,12 @@ void Worker::crash_an_executor() {
 void Worker::check_nothing_leaked() const {
   require(!alive_ || (dispatcher_.idle() && used_cpus_ == 0),
           "a worker still has a task at the end");
+  require(!alive_ || store_.empty(), "a worker still has an object at the end");
   std::map<ImageId, std::uint32_t> counts;
   for (const auto& [id, executor] : executors_) {
-    require(!alive_ || ++counts[executor.image] <= cpus_, "an image has more executors than CPUs");
+    require(!alive_ || ++counts[executor.image] <= 2 * cpus_,
+            "an image has more than two executors a CPU");
+    require(!alive_ || !executor.actor, "an actor outlives its release");
   }
   const std::size_t languages = world_.two_languages ? 2 : 1;
   require(!alive_ || (counts.size() <= languages * (1 + links_.size()) &&
@@ -157,7 +179,8 @@ void Worker::check_nothing_leaked() const {
           "a worker keeps a build that no driver can use");
   for (const auto& [id, link] : links_) {
     const wire::Load load = dispatcher_.load_for(id);
-    require(load.busy_cpus == 0 && load.queued == 0 && load.others_cpus == 0,
+    require(load.busy_cpus == 0 && load.queued == 0 && load.others_cpus == 0 &&
+                load.others_resources.empty() && load.stored_bytes + load.spilled_bytes == 0,
             "a worker's accounts don't return to zero");
     require(load.drivers == links_.size() && link->driver.alive(),
             "a worker keeps a driver that has gone");
@@ -165,6 +188,10 @@ void Worker::check_nothing_leaked() const {
 }
 
 void Worker::send(worker::DriverId driver, wire::Message&& message) {
+  if (driver == other_worker) {
+    fetched_ = std::get<wire::Object>(message).value;
+    return;
+  }
   require(links_.contains(driver), "a worker writes to a driver that has gone");
   links_.at(driver)->send(Link::at_driver, std::move(message));
 }
@@ -175,12 +202,49 @@ std::uint64_t Worker::unsent_bytes(worker::DriverId driver) {
              : 0;
 }
 
-bool Worker::start(ExecutorId id, ImageId image) {
+void Worker::pull(worker::DriverId driver, const wire::Hold& hold) {
+  Worker& source = world_.workers[std::stoul(hold.source)];
+  world_.time.after(world_.time.between(1ms, 10ms), [this, &source, driver, name = hold.name] {
+    wire::Message fetch = wire::Fetch{name};
+    if (source.alive_ && !(world_.peers_fail && world_.time.one_in(3))) {
+      source.store_.receive(other_worker, fetch);
+    }
+    feed([&] { store_.pulled(driver, name, std::exchange(source.fetched_, {})); });
+    source.fetched_ = {};
+  });
+}
+
+void Worker::spill(const wire::Payload& payload) {
+  const bool fails = world_.disks_fill && world_.time.one_in(10);
+  world_.time.after(world_.time.between(100us, 5ms), [this, fails, payload] {
+    feed([&] {
+      store_.spilled(payload_of(number_in(payload), payload.size()), fails ? "full" : "");
+    });
+    wire::Load load;
+    store_.describe(load);
+    require(load.stored_bytes <= 3 * large_bytes, "a store is over its limit");
+  });
+}
+
+std::uint64_t Worker::bytes_from_peers() const {
+  wire::Load load;
+  store_.describe(load);
+  return load.bytes_from_peers;
+}
+
+bool Worker::start(ExecutorId id, ImageId image, const worker::Outfit& outfit) {
   require(images_.contains(image), "an executor is started for a forgotten image");
   if (executors_.size() >= world_.max_executors) {
     return false;
   }
-  executors_.emplace(id, Executor{image});
+  executors_.emplace(id, Executor{image, outfit});
+  std::vector<std::uint32_t> claimed(gpus_);
+  for (const auto& [other, executor] : executors_) {
+    for (const std::uint32_t gpu : executor.outfit.gpus) {
+      claimed.at(gpu) += executor.outfit.gpu_share;
+      require(claimed[gpu] <= whole_unit, "a GPU is given away while a process still has it");
+    }
+  }
   if (world_.hanging_loads > 0) {
     --world_.hanging_loads;
     return true;
@@ -195,11 +259,20 @@ bool Worker::start(ExecutorId id, ImageId image) {
   return true;
 }
 
-std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& call, bool ahead) {
+std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& call,
+                                             std::span<const wire::Payload> stored, bool ahead) {
   if (world_.erratic && world_.time.one_in(ahead ? 20 : 200)) {
     return std::nullopt;
   }
-  executors_.at(id).ring.push_back({++tickets_, call});
+  std::uint64_t sum = 0;
+  for (const wire::Payload& payload : stored) {
+    sum += number_in(payload);
+  }
+  for (const Value& input :
+       call.inputs.empty() ? List() : wire::decode_value(call.inputs).as<List>()) {
+    sum += input.is_none() ? 0 : number_in(wire::Payload(os::Buffer::copy_of(input.as<Bytes>())));
+  }
+  executors_.at(id).ring.push_back({++tickets_, call, sum});
   world_.time.after(world_.time.between(5us, 200us), [this, id] { run_next(id); });
   return tickets_;
 }
@@ -251,7 +324,7 @@ void Worker::run_next(ExecutorId id) {
   if (found != executors_.end() && found->second.ready && !found->second.dead &&
       !found->second.ring.empty() && !found->second.ring.front().started) {
     found->second.started_at = world_.time.now();
-    require(max_calls_ == 0 || ++found->second.calls <= max_calls_,
+    require(max_calls_ == 0 || found->second.actor || ++found->second.calls <= max_calls_,
             "an executor serves more than max_calls");
     begin(id, found->second.ring.front());
   }
@@ -263,9 +336,16 @@ void Worker::begin(ExecutorId id, Order& order) {
   ++task.running;
   count_cpus(order.call.cpus);
   require(++task.starts == 1 || task.options.retries > 0, "a task with no retries ran twice");
-  require(images_.at(executors_.at(id).image) + order.call.function == task.function &&
+  Executor& executor = executors_.at(id);
+  const std::uint64_t number = number_in(order.call.arguments);
+  require(images_.at(executor.image) + order.call.function == task.function &&
               static_cast<int>(order.call.cpus) == task.options.cpus,
           "a call reached the wrong function");
+  require(order.input_sum == task.input_sum, "a task got wrong inputs");
+  require(executor.actor == task.actor, "a call reached an executor with another actor, or none");
+  require(task.actor ? std::exchange(executor.last_call, number) < number
+                     : executor.outfit.suits(order.call),
+          "an actor's calls are out of order, or an executor has the wrong outfit");
   if (task.behaviour == Task::Behaviour::checkpoints) {
     while_running(id, order.ticket, task.length / 2, [this, id, &task] {
       report(id, {Kind::checkpoint}, payload_of(++task.checkpoints_taken));
@@ -285,9 +365,15 @@ void Worker::end(ExecutorId id, Kind kind) {
   const std::uint64_t number = number_in(order.call.arguments);
   world_.tasks[number].mishaps += kind == Kind::failure ? 1 : 0;
   stop_running(executor);
+  if (kind == Kind::result && world_.tasks[number].function == constructor_function) {
+    executor.actor = number;
+    count_cpus(executor.outfit.cpus);
+  }
   // A task that was told to stop may return anything.
-  report(id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
-         payload_of(order.cancelled ? 0 : right_answer(number)));
+  report(
+      id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
+      payload_of(order.cancelled ? 0 : right_answer(number),
+                 world_.tasks[number].has_large_result && kind == Kind::result ? large_bytes : 8));
   run_next(id);
 }
 
@@ -334,6 +420,11 @@ void Worker::die(ExecutorId id, bool blame_task) {
   Executor& executor = executors_.at(id);
   if (blame_task && !executor.ring.empty() && executor.ring.front().started) {
     ++world_.tasks[number_in(executor.ring.front().call.arguments)].mishaps;
+  }
+  if (executor.actor) {
+    // Killing it to stop one of its calls counts too.
+    ++world_.tasks[*executor.actor].mishaps;
+    count_cpus(-std::int64_t{executor.outfit.cpus});
   }
   stop_running(executor);
   world_.time.after(world_.time.between(50us, 5ms), [this, id] {

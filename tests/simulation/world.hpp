@@ -10,7 +10,11 @@
 
 namespace callsign::simulation {
 
+/// These are followed by an actor's constructor and its method.
 inline constexpr std::uint32_t function_count = 3;
+inline constexpr std::uint32_t constructor_function = 3;
+inline constexpr std::uint32_t method_function = 4;
+inline constexpr std::array function_names{"f0", "f1", "f2", "A", "A.m"};
 /// Both ends of a connection give up on it after this much silence.
 inline constexpr Duration silence_limit = 600ms;
 
@@ -25,6 +29,13 @@ struct Task {
   bool heeds_flags = false;
   std::size_t argument_bytes = 8;
   driver::TaskOptions options{};
+  bool has_large_result = false;
+  /// Earlier tasks of its driver, whose futures it takes, and a data set that is put for it, if not
+  /// 0.
+  std::vector<std::uint64_t> inputs{};
+  std::uint64_t data_set = 0;
+  /// For a method: the task that builds its actor.
+  std::optional<std::uint64_t> actor{};
 
   bool submitted = false;
   bool cancelled = false;
@@ -38,7 +49,17 @@ struct Task {
   Time waiting_since{};
   Time settled_at{};
   std::weak_ptr<void> receipt{};
+  /// Its driver's program holds this until it lets the future go.
+  driver::Receipt future{};
+  std::optional<ErrorKind> error{};
+  int fetches_due = 0;
+
+  /// What its function computes from its inputs' values.
+  std::uint64_t input_sum = 0;
 };
+
+/// Small enough that stores spill.
+inline constexpr std::size_t large_bytes = 4 * mebibyte;
 
 inline std::uint64_t right_answer(std::uint64_t task) { return task * 31 + 7; }
 wire::Payload payload_of(std::uint64_t number, std::size_t bytes = 8);
@@ -77,9 +98,9 @@ class Link : public std::enable_shared_from_this<Link> {
   std::array<bool, 2> open_{true, true};
 };
 
-class Worker final : worker::Dispatcher::Effects {
+class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
  public:
-  Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls);
+  Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::uint32_t gpus);
 
   void accept(const std::shared_ptr<Link>& link);
   void receive(const Link& link, wire::Message&& message);
@@ -92,6 +113,8 @@ class Worker final : worker::Dispatcher::Effects {
   bool alive() const { return alive_; }
   bool serving() const { return alive_ && !dispatcher_.draining(); }
   std::uint32_t cpus() const { return cpus_; }
+  std::uint32_t gpus() const { return gpus_; }
+  std::uint64_t bytes_from_peers() const;
   /// Since when at least one CPU has been unused, and since when all have.
   Time partly_idle_since() const { return partly_idle_since_; }
   Time idle_since() const { return idle_since_; }
@@ -106,12 +129,17 @@ class Worker final : worker::Dispatcher::Effects {
   struct Order {
     Ticket ticket;
     wire::Call call;
+    std::uint64_t input_sum;
     bool started = false;
     bool cancelled = false;
   };
 
   struct Executor {
     ImageId image;
+    worker::Outfit outfit;
+    /// The task that built its actor, and the last of that actor's calls to start here.
+    std::optional<std::uint64_t> actor{};
+    std::uint64_t last_call = 0;
     std::deque<Order> ring{};
     std::deque<std::pair<worker::Report, wire::Payload>> reports{};
     Time started_at{};
@@ -122,14 +150,18 @@ class Worker final : worker::Dispatcher::Effects {
 
   void send(worker::DriverId driver, wire::Message&& message) override;
   std::uint64_t unsent_bytes(worker::DriverId driver) override;
-  bool start(ExecutorId id, ImageId image) override;
-  std::optional<Ticket> assign(ExecutorId id, const wire::Call& call, bool ahead) override;
+  bool start(ExecutorId id, ImageId image, const worker::Outfit& outfit) override;
+  std::optional<Ticket> assign(ExecutorId id, const wire::Call& call,
+                               std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
   void confirm_checkpoint(ExecutorId id) override;
   std::uint64_t memory_bytes(ExecutorId /*id*/, Ticket /*ticket*/) override { return 0; }
   void kill(ExecutorId id) override;
   void forget(ImageId image) override;
+  void item_taken(ExecutorId /*id*/, Ticket /*ticket*/) override {}
+  void pull(worker::DriverId driver, const wire::Hold& hold) override;
+  void spill(const wire::Payload& payload) override;
 
   /// Serves a new build of the same functions, or now and then fails to.
   bool load(bool may_fail);
@@ -151,6 +183,7 @@ class Worker final : worker::Dispatcher::Effects {
   World& world_;
   std::uint32_t cpus_;
   std::uint64_t max_calls_;
+  std::uint32_t gpus_;
   wire::Capacity capacity_;
   bool alive_ = true;
   std::map<worker::DriverId, std::shared_ptr<Link>> links_;
@@ -164,16 +197,25 @@ class Worker final : worker::Dispatcher::Effects {
   Time partly_idle_since_;
   Time idle_since_;
   std::map<std::size_t, Duration> time_given_;
+  /// Where a Fetch on behalf of another worker leaves its answer.
+  wire::Payload fetched_;
+  worker::Store store_;
   worker::Dispatcher dispatcher_;
 };
 
 class Driver final : driver::Scheduler::Effects {
  public:
   explicit Driver(World& world);
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver() override { *self_ = nullptr; }
 
   void submit(std::uint64_t number);
   void cancel(std::uint64_t task);
   void reload();
+  void fetch(std::uint64_t number);
+  /// Drops the future, and releases the actor if it is one.
+  void let_go(std::uint64_t number);
   void receive(const Link& link, wire::Message&& message);
   void link_closed(const Link& link, bool drained);
   void crash();
@@ -195,14 +237,21 @@ class Driver final : driver::Scheduler::Effects {
   void succeed(const driver::Receipt& receipt, driver::WorkerId id, wire::Result&& result) override;
   void fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) override;
   void notice(const std::string& /*text*/) override {}
+  void item(const driver::Receipt& /*receipt*/, wire::Payload /*value*/) override {}
+  std::string address_of(driver::WorkerId id) override;
+  std::shared_ptr<void> track(wire::ObjectName name) override;
+  void fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) override;
 
   void feed(const std::function<void()>& event);
   void connect_to_all();
+  bool has_met_loss() const;
   Task& settle(const driver::Receipt& receipt);
 
   World& world_;
   bool alive_ = true;
   Time disturbed_at_;
+  /// What tracked objects post their release to, while the driver exists.
+  std::shared_ptr<Driver*> self_ = std::make_shared<Driver*>(this);
   std::map<std::uint64_t, Connection> connections_;
   driver::Scheduler scheduler_;
 };
@@ -211,8 +260,8 @@ class World {
  public:
   explicit World(std::uint64_t seed) : time(seed) {}
 
-  Worker& add_worker(std::uint32_t cpus, std::uint64_t max_calls = 0) {
-    return workers.emplace_back(*this, cpus, max_calls);
+  Worker& add_worker(std::uint32_t cpus, std::uint64_t max_calls = 0, std::uint32_t gpus = 0) {
+    return workers.emplace_back(*this, cpus, max_calls, gpus);
   }
   std::uint64_t add_task(Duration delay, const Task& task);
   bool all_settled() const;
@@ -226,6 +275,12 @@ class World {
   Duration longest_latency = 200us;
   /// Whether answers are sometimes repeated, and rings sometimes full.
   bool erratic = false;
+  /// Whether workers sometimes can't reach each other, and disks are sometimes full.
+  bool peers_fail = false;
+  bool disks_fill = false;
+  /// Whether a worker, or a connection to one, has gone.
+  bool had_loss = false;
+  std::uint64_t bytes_from_drivers = 0;
   /// Whether the last function is in an image of its own.
   bool two_languages = false;
   /// How many of the next executors hang as they load, and how many a worker has room for.

@@ -82,6 +82,31 @@ class Notices {
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
+/// A cluster's directory, and drivers whose notices the test can read.
+struct Lab {
+  Cluster connect(const DriverOptions& options = {}) const {
+    return Cluster::connect(path, {.driver = notices.options(options)});
+  }
+
+  Folder folder;
+  std::string path = folder / "lab";
+  Notices notices;
+};
+
+inline bool exits_cleanly(Worker& worker) {
+  const std::optional<os::ExitStatus> status = worker.process().wait_until(Clock::now() + patience);
+  return status && status->succeeded();
+}
+
+/// The sum over a cluster's workers of one of their figures.
+inline std::uint64_t sum_of(const Cluster& cluster, std::uint64_t WorkerInfo::*figure) {
+  std::uint64_t sum = 0;
+  for (const WorkerInfo& worker : cluster.workers()) {
+    sum += worker.*figure;
+  }
+  return sum;
+}
+
 inline std::size_t serving(const Cluster& cluster) {
   const std::vector<WorkerInfo> workers = cluster.workers();
   return static_cast<std::size_t>(

@@ -6,25 +6,6 @@
 #include <future>
 
 namespace callsign::test {
-namespace {
-
-/// A cluster's directory, and drivers whose notices the test can read.
-struct Lab {
-  Cluster connect(const DriverOptions& options = {}) const {
-    return Cluster::connect(path, {.driver = notices.options(options)});
-  }
-
-  Folder folder;
-  std::string path = folder / "lab";
-  Notices notices;
-};
-
-bool exits_cleanly(Worker& worker) {
-  const std::optional<os::ExitStatus> status = worker.process().wait_until(Clock::now() + patience);
-  return status && status->succeeded();
-}
-
-}  // namespace
 
 TEST_SUITE_BEGIN("worker_faults");
 

@@ -2,8 +2,10 @@
 
 #include "directory/launch_report.hpp"
 #include "node/node.hpp"
+#include "os/allotment.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
+#include "store/spiller.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
@@ -11,6 +13,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <bit>
 #include <csignal>
 
 namespace callsign::worker {
@@ -31,28 +34,16 @@ class Worker {
   ~Worker() { withdraw(); }
 
   void run() {
-    const NodeSettings settings{id_,
-                                options_.sources,
-                                transport::Address::parse(options_.listen),
-                                options_.cpus > 0 ? options_.cpus : os::available_cpus(),
-                                options_.max_calls,
-                                options_.drain_time,
-                                options_.launch == Launch::owned ? ::getppid() : 0};
-    const transport::Address advertised = options_.advertise.empty()
-                                              ? default_advertised(settings.listen)
-                                              : transport::Address::parse(options_.advertise);
+    const NodeSettings settings = node_settings();
     std::vector<Snapshot> snapshots =
         take_snapshots(options_.sources, settings.cpus,
                        [&](const std::string& line) { log_.pass_on(line + "\n"); });
     const transport::ClusterKey key = obtain_key();
-    const auto serving = [&](std::uint16_t port) {
-      const transport::Address address{advertised.host,
-                                       advertised.port != 0 ? advertised.port : port};
-      announce(
-          {id_, address.text(), key.fingerprint(), ::getpid(), os::process_identity(::getpid())});
+    const auto serving = [&](const std::string& address) {
+      announce({id_, address, key.fingerprint(), ::getpid(), os::process_identity(::getpid())});
       log_.note(fmt::format("worker {} serves {} at {} with {}", id_,
-                            join(options_.sources.modules), address.text(),
-                            counted(settings.cpus, "CPU")));
+                            join(options_.sources.modules), address,
+                            describe(settings.cpus, settings.resources)));
     };
     run_node(settings, std::move(snapshots), key, log_, {serving, [this] { withdraw(); }});
     log_.note("stopped");
@@ -68,6 +59,28 @@ class Worker {
   }
 
  private:
+  NodeSettings node_settings() const {
+    const os::Allotment allotment = os::Allotment::detect();
+    NodeSettings settings{id_, options_.sources, transport::Address::parse(options_.listen)};
+    settings.advertised = options_.advertise.empty()
+                              ? default_advertised(settings.listen)
+                              : transport::Address::parse(options_.advertise);
+    settings.cpus = options_.cpus > 0 ? options_.cpus : allotment.cpus;
+    settings.gpus = options_.gpus.value_or(allotment.gpus);
+    // Rounded, so that hosts of one kind count as alike.
+    const std::uint64_t step = std::bit_floor(allotment.memory_bytes) / 64;
+    const std::uint64_t memory =
+        options_.memory_bytes > 0 ? options_.memory_bytes : allotment.memory_bytes / step * step;
+    set_amounts(settings.resources, memory, static_cast<double>(settings.gpus.size()),
+                options_.resources);
+    settings.store_bytes = options_.store_bytes > 0 ? options_.store_bytes : memory / 10 * 3;
+    settings.spill_directory = Spiller::choose_directory(options_.spill_directory);
+    settings.max_calls = options_.max_calls;
+    settings.drain_time = options_.drain_time;
+    settings.owner = options_.launch == Launch::owned ? ::getppid() : 0;
+    return settings;
+  }
+
   static transport::Address default_advertised(const transport::Address& listen) {
     return {listen.host == "0.0.0.0" || listen.host == "::" ? os::host_name() : listen.host, 0};
   }
@@ -110,6 +123,7 @@ class Worker {
 
 bool run_worker(const WorkerOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   Worker worker(options);
   try {
     worker.run();

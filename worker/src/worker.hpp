@@ -3,6 +3,8 @@
 #include "bounds.hpp"
 #include "node/sources.hpp"
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +25,14 @@ struct WorkerOptions {
   std::string listen = "0.0.0.0";
   /// The address that drivers are given, if not the one listened on.
   std::string advertise;
-  std::uint32_t cpus = 0;  ///< 0 for all that the process may use.
+  /// Those of these that are left out are what the process may use.
+  std::uint32_t cpus = 0;
+  std::uint64_t memory_bytes = 0;
+  std::optional<std::vector<std::string>> gpus;
+  std::map<std::string, double> resources;
+  /// By default 30% of its memory.
+  std::uint64_t store_bytes = 0;
+  std::string spill_directory;
   std::uint64_t max_calls = 0;
   Duration drain_time = std::chrono::seconds(25);
   Launch launch = Launch::by_hand;

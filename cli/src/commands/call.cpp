@@ -33,20 +33,26 @@ class CallCommand final : public Command {
       check_out();
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
-    const Signature& signature = detail::Core::of(cluster).pin(name_).signature;
-    const Future<Value> future = cluster.submit_with(name_, read_arguments(signature, words_));
-    Value result;
+    const detail::PinnedFunction& function = detail::Core::of(cluster).pin(name_);
+    const bool yields = function.signature.yields();
+    const detail::Call call = detail::Core::call(
+        cluster, function, read_arguments(function.signature, words_),
+        {yields ? detail::Calling::As::stream : detail::Calling::As::call, true});
+    Value result = List();
     try {
-      result = future.get();
+      while (std::optional<Value> item = yields ? call.state->take_item() : std::nullopt) {
+        out_.empty() ? print_line(to_json(*item)) : result.items()->push_back(std::move(*item));
+      }
+      result = yields ? result : call.state->value();
     } catch (const Error& error) {
       // Whatever its kind, the input was accepted, and it is the work that failed.
       say(describe(error));
       return exit_failed;
     }
-    if (out_.empty()) {
-      print_line(to_json(result));
-    } else {
+    if (!out_.empty()) {
       keep(result);
+    } else if (!yields) {
+      print_line(to_json(result));
     }
     return exit_success;
   }

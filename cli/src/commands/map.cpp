@@ -134,6 +134,7 @@ class MapCommand final : public Command {
             fmt::format("{}\n  it has no parameter {}", request.signature.text(), given.name));
       }
       check_alone(request.signature, *parameter, given.value);
+      given.value = detail::Core::of(cluster).share(given.value, false);
       request.fixed.push_back(given.name);
     }
     Mapping mapping(cluster, name_, fixed.keywords);

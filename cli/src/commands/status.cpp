@@ -16,11 +16,20 @@ Value as_json(const WorkerInfo& worker) {
                 {"pid", worker.pid},
                 {"problem", worker.problem}};
   }
-  return Dict{
-      {"address", worker.address},     {"state", "serving"},      {"id", worker.id},
-      {"host", worker.host},           {"pid", worker.pid},       {"cpus", worker.cpus},
-      {"busy_cpus", worker.busy_cpus}, {"queued", worker.queued}, {"drivers", worker.drivers - 1},
-      {"finished", worker.finished}};
+  return Dict{{"address", worker.address},
+              {"state", "serving"},
+              {"id", worker.id},
+              {"host", worker.host},
+              {"pid", worker.pid},
+              {"cpus", worker.cpus},
+              {"busy_cpus", worker.busy_cpus},
+              {"queued", worker.queued},
+              {"drivers", worker.drivers - 1},
+              {"finished", worker.finished},
+              {"resources", to_value(worker.resources)},
+              {"objects", worker.objects},
+              {"stored_bytes", worker.stored_bytes},
+              {"spilled_bytes", worker.spilled_bytes}};
 }
 
 Row as_row(const WorkerInfo& worker) {

@@ -1,20 +1,46 @@
 #include "commands/target.hpp"
 
 #include "bounds.hpp"
+#include "resources.hpp"
 #include "terminal/table.hpp"
 
 namespace callsign::cli {
+namespace {
+
+std::map<std::string, double> parse_resources(const std::vector<std::string>& words) {
+  std::map<std::string, double> resources;
+  for (const std::string& word : words) {
+    const auto [name, amount] = parse_resource(word);
+    resources[name] = amount;
+  }
+  return resources;
+}
+
+}  // namespace
 
 void declare_cluster_name(Flags& flags, std::string& name) {
   flags.text("--cluster", "NAME", name,
              "The cluster; with a slash, its directory (default: default)");
 }
 
-void declare_worker_flags(Flags& flags, LocalOptions& options, bool greedy_modules) {
+void WorkerFlags::declare(Flags& flags, bool makes_calls) {
+  LocalOptions& options = options_;
+  const bool greedy_modules = !makes_calls;
   flags.list("--module", "FILE", options.modules, greedy_modules,
              greedy_modules ? "Python files or names, C++ source files or shared libraries"
                             : "Use private workers that serve this module; may be repeated");
   flags.number("--cpus", options.cpus, 1, "CPUs for each worker (default: all, shared out)");
+  flags.number("--gpus", gpus_, 0,
+               "GPUs for each worker (default: all that are visible, shared out)");
+  if (!makes_calls) {
+    flags.number("--memory-mib", memory_mebibytes_, 1, "Memory for each worker's tasks to ask for");
+  }
+  flags.list("--resource", "NAME=N", resources_, false,
+             "A custom resource of each worker; may be repeated");
+  flags.number("--store-mib", store_mebibytes_, 1,
+               "Objects that a worker keeps in memory (default: 30% of that)");
+  flags.text("--spill-dir", "DIR", options.spill_directory,
+             "Where the rest go (default: $TMPDIR, or /var/tmp)");
   flags.number("--max-calls", options.max_calls, 0, "Replace an executor after this many calls");
   flags.text("--compiler", "COMMAND", options.compiler,
              "For C++ source modules (default: $CXX, or c++)");
@@ -22,6 +48,21 @@ void declare_worker_flags(Flags& flags, LocalOptions& options, bool greedy_modul
              "For Python modules (default: the one that has this command, or python3)");
   flags.list("--import-path", "DIR", options.import_path, false,
              "A folder for Python to search first; may be repeated");
+}
+
+LocalOptions WorkerFlags::options() const {
+  LocalOptions options = options_;
+  options.gpus = gpus_ >= 0 ? std::optional(gpus_) : std::nullopt;
+  options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
+  options.store_bytes = static_cast<std::uint64_t>(store_mebibytes_) * mebibyte;
+  options.resources = parse_resources(resources_);
+  return options;
+}
+
+bool WorkerFlags::any_setting() const {
+  return options_.cpus != 0 || gpus_ >= 0 || store_mebibytes_ != 0 || !resources_.empty() ||
+         !options_.spill_directory.empty() || options_.max_calls != 0 ||
+         !options_.compiler.empty() || !options_.python.empty() || !options_.import_path.empty();
 }
 
 void Target::declare_running(Flags& flags) {
@@ -33,24 +74,24 @@ void Target::declare_running(Flags& flags) {
 
 void Target::declare(Flags& flags) {
   declare_running(flags);
-  declare_worker_flags(flags, local_, false);
-  flags.number("--workers", local_.workers, 1, "How many private workers (default: 1)");
+  local_.declare(flags, true);
+  flags.number("--workers", workers_, 1, "How many private workers (default: 1)");
   flags.seconds("--wait", wait_, "How long a call waits for a worker that can serve it");
   flags.flag("--allow-mixed-builds", allow_mixed_builds_, "Use workers whatever their build");
 }
 
 Cluster Target::open() const {
-  const bool is_private = !local_.modules.empty();
-  DriverOptions driver = is_private ? local_.driver : DriverOptions();
+  LocalOptions local = local_.options();
+  const bool is_private = !local.modules.empty();
+  DriverOptions driver = is_private ? local.driver : DriverOptions();
   driver.wait_for_worker = wait_ ? Seconds(*wait_) : driver.wait_for_worker;
   driver.allow_mixed_builds = allow_mixed_builds_;
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   if (!is_private) {
-    if (local_.workers != 1 || local_.cpus != 0 || local_.max_calls != 0 ||
-        !local_.compiler.empty() || !local_.python.empty() || !local_.import_path.empty()) {
+    if (workers_ != 1 || local_.any_setting()) {
       throw BadOption(
-          "--workers, --cpus, --max-calls, --compiler, --python and --import-path set up private "
-          "workers, so they need --module; for the CPUs of a call, give --task-cpus");
+          "--workers, --cpus, --gpus, --compiler and the like set up private workers, so they need "
+          "--module; for what a call needs, give --task-cpus or --task-gpus");
     }
     return Cluster::connect(name_.empty() ? "default" : name_, {addresses_, key_file_, driver});
   }
@@ -58,20 +99,23 @@ Cluster Target::open() const {
     throw BadOption(
         "--module starts private workers, so it can't go with --cluster, --address or --key-file");
   }
-  LocalOptions local = local_;
+  local.workers = workers_;
   local.driver = driver;
   return Cluster::local(local);
 }
 
 void CallFlags::declare(Flags& flags) {
   flags.number("--task-cpus", cpus_, 1, "CPUs for each call (default: 1)");
+  flags.text("--task-gpus", "N", gpus_, "GPUs for each call, or a share of one");
+  flags.list("--task-resource", "NAME=N", resources_, false,
+             "A custom resource for each call; may be repeated");
   flags.number("--retries", retries_, 0,
                "Further attempts after a crash or a lost worker (default: 3)");
   flags.flag("--retry-exceptions", retry_exceptions_, "Also retry a function that throws");
   flags.seconds("--timeout", timeout_, "For each call, waiting included");
   flags.seconds("--run-timeout", run_timeout_, "For each attempt, from its start");
   flags.number("--memory-mib", memory_mebibytes_, 1,
-               "Kill a call that holds more memory than this");
+               "Set this aside for each call, and kill one that holds more");
 }
 
 CallOptions CallFlags::applied_to(CallOptions options) const {
@@ -80,7 +124,13 @@ CallOptions CallFlags::applied_to(CallOptions options) const {
   options.retry_exceptions = retry_exceptions_;
   options.timeout = timeout_ ? std::optional(Seconds(*timeout_)) : std::nullopt;
   options.run_timeout = run_timeout_ ? std::optional(Seconds(*run_timeout_)) : std::nullopt;
-  options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
+  if (memory_mebibytes_ > 0) {
+    options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
+  }
+  options.gpus = gpus_.empty() ? options.gpus : parse_resource("--task-gpus=" + gpus_).second;
+  for (const auto& [name, amount] : parse_resources(resources_)) {
+    options.resources[name] = amount;
+  }
   return options;
 }
 

@@ -7,8 +7,23 @@
 namespace callsign::cli {
 
 void declare_cluster_name(Flags& flags, std::string& name);
+
 /// The flags that `worker`, `up` and a private cluster have in common.
-void declare_worker_flags(Flags& flags, LocalOptions& options, bool greedy_modules);
+class WorkerFlags {
+ public:
+  /// A command that also makes calls takes one module at a time, and --memory-mib is for its calls.
+  void declare(Flags& flags, bool makes_calls);
+  LocalOptions options() const;
+  /// Whether any is given but --module.
+  bool any_setting() const;
+
+ private:
+  LocalOptions options_;
+  int gpus_ = -1;
+  int memory_mebibytes_ = 0;
+  int store_mebibytes_ = 0;
+  std::vector<std::string> resources_;
+};
 
 /// The flags that choose a cluster: a running one, or a private one made from modules.
 class Target {
@@ -23,7 +38,8 @@ class Target {
   std::string name_;
   std::string key_file_;
   std::vector<std::string> addresses_;
-  LocalOptions local_;
+  WorkerFlags local_;
+  int workers_ = 1;
   std::optional<double> wait_;
   bool allow_mixed_builds_ = false;
 };
@@ -41,6 +57,8 @@ class CallFlags {
   std::optional<double> timeout_;
   std::optional<double> run_timeout_;
   int memory_mebibytes_ = 0;
+  std::string gpus_;
+  std::vector<std::string> resources_;
 };
 
 }  // namespace callsign::cli

@@ -32,7 +32,7 @@ class UpCommand final : public Command {
   void declare(Flags& flags) override {
     flags.describe("Start workers in the background, or add more to a cluster.",
                    "callsign up --module stats.cpp --local 2");
-    declare_worker_flags(flags, options_, true);
+    worker_flags_.declare(flags, false);
     flags.number("--local", count_, 1, "Start this many workers on this host");
     declare_cluster_name(flags, name_);
     flags.text("--build-id", "ID", build_id_, "Stands for every module's build fingerprint");
@@ -40,19 +40,22 @@ class UpCommand final : public Command {
   }
 
   int run() override {
-    if (count_ == 0 || options_.modules.empty()) {
+    LocalOptions options = worker_flags_.options();
+    if (count_ == 0 || options.modules.empty()) {
       throw BadOption("say what to serve and where: --module FILE --local N");
     }
-    options_.workers = count_;
+    options.workers = count_;
     const ClusterDirectory directory(name_);
-    std::vector<std::string> command =
-        driver::detached_worker_command(options_, directory, build_id_);
+    std::vector<driver::Command> commands =
+        driver::detached_worker_commands(options, directory, build_id_);
     if (dry_run_) {
-      std::transform(command.begin(), command.end(), command.begin(), shell_quoted);
-      print_line(join(std::vector(static_cast<std::size_t>(count_), join(command, " ")), "\n"));
+      for (driver::Command& command : commands) {
+        std::transform(command.begin(), command.end(), command.begin(), shell_quoted);
+        print_line(join(command, " "));
+      }
       return exit_success;
     }
-    for (const WorkerRecord& record : driver::start_detached_workers(command, count_)) {
+    for (const WorkerRecord& record : driver::start_detached_workers(commands)) {
       say(fmt::format("worker {} (pid {}) listens at {}", record.id, record.pid, record.address));
     }
     print_line(fmt::format("started {} in {}",
@@ -62,7 +65,7 @@ class UpCommand final : public Command {
   }
 
  private:
-  LocalOptions options_;
+  WorkerFlags worker_flags_;
   int count_ = 0;
   std::string name_ = "default";
   std::string build_id_;

@@ -1,7 +1,8 @@
 #include "worker.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
-#include "scheduler/scheduler.hpp"
+#include "os/allotment.hpp"
+#include "scheduler/request.hpp"
 
 #include <fmt/core.h>
 
@@ -13,7 +14,8 @@ class WorkerCommand final : public Command {
   void declare(Flags& flags) override {
     flags.describe("Serve modules in the foreground. SIGTERM or Ctrl-C drains the worker.",
                    "callsign worker --module stats.cpp --cpus 8 --cluster lab");
-    declare_worker_flags(flags, shared_, true);
+    worker_flags_.declare(flags, false);
+    flags.text("--gpu-ids", "LIST", gpu_ids_, "Its GPUs, as CUDA_VISIBLE_DEVICES would name them");
     declare_cluster_name(flags, options_.cluster);
     flags.text("--listen", "HOST[:PORT]", options_.listen,
                "Where to listen (default: every IPv4 address, a free port)");
@@ -27,18 +29,24 @@ class WorkerCommand final : public Command {
   }
 
   int run() override {
-    if (shared_.modules.empty()) {
+    const LocalOptions shared = worker_flags_.options();
+    if (shared.modules.empty()) {
       throw BadOption("a worker needs at least one --module");
     }
-    if (shared_.cpus > static_cast<int>(bounds::max_cpus)) {
+    if (shared.cpus > static_cast<int>(bounds::max_cpus)) {
       throw BadOption(fmt::format("--cpus can be at most {}", bounds::max_cpus));
     }
-    options_.sources.modules = shared_.modules;
-    options_.sources.compiler = shared_.compiler;
-    options_.sources.python = shared_.python;
-    options_.sources.import_path = shared_.import_path;
-    options_.cpus = static_cast<std::uint32_t>(shared_.cpus);
-    options_.max_calls = static_cast<std::uint64_t>(shared_.max_calls);
+    options_.sources.modules = shared.modules;
+    options_.sources.compiler = shared.compiler;
+    options_.sources.python = shared.python;
+    options_.sources.import_path = shared.import_path;
+    options_.cpus = static_cast<std::uint32_t>(shared.cpus);
+    options_.memory_bytes = shared.memory_bytes;
+    options_.gpus = gpus(shared.gpus);
+    options_.resources = shared.resources;
+    options_.store_bytes = shared.store_bytes;
+    options_.spill_directory = shared.spill_directory;
+    options_.max_calls = static_cast<std::uint64_t>(shared.max_calls);
     options_.drain_time =
         drain_time_ ? driver::to_duration(Seconds(*drain_time_)) : options_.drain_time;
     if (!launch_.empty()) {
@@ -48,7 +56,25 @@ class WorkerCommand final : public Command {
   }
 
  private:
-  LocalOptions shared_;
+  std::optional<std::vector<std::string>> gpus(std::optional<int> count) const {
+    if (gpu_ids_.empty()) {
+      if (count > static_cast<int>(bounds::max_gpus)) {
+        throw BadOption(fmt::format("--gpus can be at most {}", bounds::max_gpus));
+      }
+      return count
+                 ? std::optional(os::Allotment::detect().gpus_for(static_cast<std::size_t>(*count)))
+                 : std::nullopt;
+    }
+    std::vector<std::string> named = os::parse_gpu_list(gpu_ids_);
+    if (count || std::count(gpu_ids_.begin(), gpu_ids_.end(), ',') + 1 != std::ssize(named)) {
+      throw BadOption(
+          "--gpu-ids takes numbers or UUIDs with commas between, and stands in for --gpus");
+    }
+    return named;
+  }
+
+  WorkerFlags worker_flags_;
+  std::string gpu_ids_;
   worker::WorkerOptions options_;
   std::optional<double> drain_time_;
   std::string launch_;

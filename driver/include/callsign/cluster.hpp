@@ -21,11 +21,22 @@ struct WorkerInfo {
   std::string host{};
   int pid = 0;
   int cpus = 0;
-  /// These four are at most about a second old.
+  /// "memory" in bytes, "gpus", and custom ones.
+  std::map<std::string, double> resources{};
+  /// Whether this driver reaches it by a Unix socket, and shares memory with it.
+  bool is_local = false;
+  /// Of arguments, results and objects, between this driver and it.
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  /// The rest are at most about a second old.
   int busy_cpus = 0;
   int queued = 0;
   int drivers = 0;
   std::uint64_t finished = 0;
+  std::uint64_t objects = 0;
+  std::uint64_t stored_bytes = 0;
+  std::uint64_t spilled_bytes = 0;
+  std::uint64_t bytes_from_peers = 0;
 };
 
 /// One signature and build of a function.
@@ -55,8 +66,10 @@ struct Arguments {
   std::vector<Keyword> keywords{};
 };
 
+class Actor;
 template <class Form>
 class Function;
+class Stream;
 
 namespace detail {
 
@@ -79,10 +92,37 @@ Arguments gather(Items&&... items) {
   return arguments;
 }
 
+template <class T>
+concept Reference = std::is_same_v<T, Ref> || std::is_base_of_v<AnyFuture, T>;
+
+/// What a map passes to every call, in place of a range.
+template <class T>
+concept Fixed = Reference<T> || std::is_same_v<T, Keyword>;
+
+/// Walks a range, or stays on what is fixed.
+template <class Range>
+struct Cursor {
+  const Range& range;
+  decltype(std::begin(std::declval<const Range&>())) at = std::begin(range);
+
+  bool has_more() const { return at != std::end(range); }
+  decltype(auto) get() const { return *at; }
+  void step() { ++at; }
+};
+
+template <Fixed Item>
+struct Cursor<Item> {
+  const Item& item;
+
+  bool has_more() const { return true; }
+  const Item& get() const { return item; }
+  void step() {}
+};
+
 /// Calls `submit` on each row of the ranges, and returns the results in order.
 template <class Result, class Submit, class... Ranges>
 auto map_in_order(const Submit& submit, const Ranges&... ranges) {
-  static_assert(sizeof...(Ranges) > 0, "map takes one range for each argument");
+  static_assert((!Fixed<Ranges> || ...), "map takes a range for each argument that varies");
   constexpr std::size_t max_unread = 65536;
   std::deque<Future<Result>> futures;
   std::vector<std::conditional_t<std::is_void_v<Result>, char, Result>> results;
@@ -96,15 +136,15 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
     }
   };
   try {
-    [&](auto... at) {
-      for (; ((at != std::end(ranges)) && ...); (++at, ...)) {
-        futures.push_back(submit(*at...));
+    [&](Cursor<Ranges>... at) {
+      for (; (at.has_more() && ...); (at.step(), ...)) {
+        futures.push_back(submit(at.get()...));
         collect(max_unread);
       }
-      if (((at != std::end(ranges)) || ...)) {
+      if (((!Fixed<Ranges> && at.has_more()) || ...)) {
         throw SignatureMismatch("the ranges given to map differ in length");
       }
-    }(std::begin(ranges)...);
+    }(Cursor<Ranges>{ranges}...);
     collect(0);
   } catch (...) {
     for (const Future<Result>& future : futures) {
@@ -141,13 +181,35 @@ class Cluster {
 
   Future<Value> submit_with(std::string_view name, Arguments arguments) const;
 
-  /// One call for each row of the ranges; the results are in order. The first error cancels the
+  /// One call for each row of the ranges; the results are in order. A `keyword`, a Ref or a future
+  /// in place of a range goes to every call, and to each worker once. The first error cancels the
   /// rest, and is thrown.
   template <class... Ranges>
   std::vector<Value> map(std::string_view name, const Ranges&... ranges) const {
-    return detail::map_in_order<Value>([&](const auto&... row) { return submit(name, row...); },
-                                       ranges...);
+    const auto call = [&](const auto&... row) {
+      return Future<Value>::of_task(send(pin(name), detail::gather(row...), true));
+    };
+    return detail::map_in_order<Value>(call, shared(ranges)...);
   }
+
+  /// Calls a function whose result is a stream.
+  template <class... Items>
+  Stream stream(std::string_view name, Items&&... items) const;
+
+  /// Builds an actor on some worker. This doesn't wait; if the constructor fails, its calls do.
+  template <class... Items>
+  Actor actor(std::string_view name, Items&&... items) const;
+
+  /// A reference, named by the value's contents, that can stand for any argument or a part of one.
+  /// Each worker gets the value once, when a task there first needs it.
+  template <class T>
+  Ref put(T&& value) const {
+    return put_value(to_value(std::forward<T>(value)));
+  }
+
+  /// Zeros in shared memory. Filled and then passed, it reaches this host's workers with no copy.
+  /// Changed after that, it is copied as any tensor is.
+  Tensor allocate(DType dtype, Shape shape) const;
 
   /// A typed handle, such as `function<double(Tensor)>("stats.mean")`. The types are checked here.
   /// Parameters with defaults may be left off the end.
@@ -170,30 +232,121 @@ class Cluster {
  private:
   template <class Form>
   friend class Function;
+  friend class Actor;
   friend class detail::Core;
 
   explicit Cluster(std::shared_ptr<detail::Core> core) : core_(std::move(core)) {}
   const detail::PinnedFunction& pin(std::string_view name, const detail::NativeType& types) const;
-  detail::AnyFuture send(const detail::PinnedFunction& function, Arguments arguments) const;
+  const detail::PinnedFunction& pin(std::string_view name) const;
+  /// With `by_value`, only the caller will use the result.
+  detail::AnyFuture send(const detail::PinnedFunction& function, Arguments arguments,
+                         bool by_value) const;
+  Stream start_stream(std::string_view name, Arguments arguments) const;
+  Actor start_actor(std::string_view name, Arguments arguments) const;
+  Ref put_value(const Value& value) const;
+
+  template <class Range>
+  const Range& shared(const Range& range) const {
+    return range;
+  }
+  Keyword shared(const Keyword& given) const;
 
   std::shared_ptr<detail::Core> core_;
   CallOptions options_;
 };
 
+/// The items of a function that yields, as they come. The function waits while too many are unread.
+/// Copies share it, and when the last one goes, the task is cancelled.
+class Stream {
+ public:
+  struct End {};
+
+  class Iterator {
+   public:
+    explicit Iterator(const Stream& stream) : stream_(&stream) { ++*this; }
+
+    const Value& operator*() const { return *item_; }
+    bool operator==(End /*end*/) const { return !item_; }
+    Iterator& operator++() {
+      item_ = stream_->next();
+      return *this;
+    }
+
+   private:
+    const Stream* stream_;
+    std::optional<Value> item_;
+  };
+
+  /// Waits. Empty at the end. Throws the task's error after the items that came before it.
+  std::optional<Value> next() const;
+  void cancel() const;
+
+  Iterator begin() const { return Iterator(*this); }
+  End end() const { return {}; }
+
+ private:
+  friend class detail::Core;
+  struct Shared;
+  explicit Stream(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
+  std::shared_ptr<Shared> shared_;
+};
+
+/// An object on a worker, which holds an executor and its resources. Its calls run one at a time,
+/// in the order of their submission. Copies share it, and when the last one goes, it is released.
+class Actor {
+ public:
+  template <class... Items>
+  Future<Value> submit(std::string_view method, Items&&... items) const {
+    return Future<Value>::of_task(send(method, detail::gather(std::forward<Items>(items)...)));
+  }
+
+  template <class... Items>
+  Stream stream(std::string_view method, Items&&... items) const {
+    return start_stream(method, detail::gather(std::forward<Items>(items)...));
+  }
+
+  /// It takes no more calls, and ends once those that it has are done.
+  void release() const;
+
+ private:
+  friend class detail::Core;
+  struct Shared;
+  explicit Actor(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
+  detail::AnyFuture send(std::string_view method, Arguments arguments) const;
+  Stream start_stream(std::string_view method, Arguments arguments) const;
+
+  std::shared_ptr<Shared> shared_;
+};
+
+template <class... Items>
+Stream Cluster::stream(std::string_view name, Items&&... items) const {
+  return start_stream(name, detail::gather(std::forward<Items>(items)...));
+}
+
+template <class... Items>
+Actor Cluster::actor(std::string_view name, Items&&... items) const {
+  return start_actor(name, detail::gather(std::forward<Items>(items)...));
+}
+
 template <class Result, class... Parameters>
 class Function<Result(Parameters...)> {
  public:
-  Future<Result> submit(const Parameters&... arguments) const {
-    return Future<Result>::of_task(cluster_.send(*function_, detail::gather(arguments...)));
-  }
+  Future<Result> submit(const Parameters&... arguments) const { return send(false, arguments...); }
 
-  Result operator()(const Parameters&... arguments) const { return submit(arguments...).get(); }
+  /// With a Ref or a future for some of the arguments.
+  template <class... Items>
+  requires(detail::Reference<Items> || ...) Future<Result> submit(const Items&... items)
+  const { return send(false, items...); }
 
-  /// As Cluster::map, with one range for each parameter.
+  Result operator()(const Parameters&... arguments) const { return send(true, arguments...).get(); }
+
+  /// As Cluster::map, with a range, a Ref or a future for each parameter.
   template <class... Ranges>
   auto map(const Ranges&... ranges) const {
-    return detail::map_in_order<Result>([this](const auto&... row) { return submit(row...); },
-                                        ranges...);
+    return detail::map_in_order<Result>(
+        [this](const auto&... row) { return this->send(true, row...); }, ranges...);
   }
 
  private:
@@ -202,6 +355,22 @@ class Function<Result(Parameters...)> {
 
   Function(Cluster cluster, const detail::PinnedFunction& function)
       : cluster_(std::move(cluster)), function_(&function) {}
+
+  template <class Parameter, class Item>
+  static Value as_argument(const Item& item) {
+    if constexpr (detail::Reference<Item>) {
+      return item;
+    } else {
+      const Parameter& converted = item;
+      return to_value(converted);
+    }
+  }
+
+  template <class... Items>
+  Future<Result> send(bool by_value, const Items&... items) const {
+    return Future<Result>::of_task(
+        cluster_.send(*function_, detail::gather(as_argument<Parameters>(items)...), by_value));
+  }
 
   Cluster cluster_;
   const detail::PinnedFunction* function_;

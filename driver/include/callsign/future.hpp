@@ -25,6 +25,7 @@ struct TaskRecord {
   Seconds kernel_time{0};  ///< Spent compiling or loading the kernel.
 };
 
+class Actor;
 template <class T>
 class Future;
 
@@ -42,13 +43,15 @@ class AnyFuture {
   void wait() const;
   /// Returns whether it is done. The task carries on either way.
   bool wait_for(Seconds limit) const;
-  /// Waits, and returns what `get` would throw, or null.
+  /// Waits, and returns the error of the task, or null. It fetches no result.
   std::exception_ptr error() const;
   /// Settles this as Cancelled and stops the task, even a running one. False if it was done
   /// already.
   bool cancel() const;
   /// Waits. Empty unless a task succeeded.
   TaskRecord record() const;
+  /// A call's future can stand for any argument of another call, or for a part of one.
+  operator Value() const;
 
  protected:
   const Value& value() const;
@@ -58,6 +61,7 @@ class AnyFuture {
 
  private:
   friend class CompletionQueue;
+  friend class Core;
   std::shared_ptr<State> state_;
 };
 
@@ -81,7 +85,8 @@ class CompletionQueue {
 template <class T = Value>
 class Future : public detail::AnyFuture {
  public:
-  /// Waits, then returns the result or throws the error.
+  /// Waits, then returns the result or throws the error. A large result stays on its worker until
+  /// this fetches it, so the cluster must still be open.
   T get() const { return read_(*this); }
 
   /// A future for `next(result)`. An error skips `next` and passes on.
@@ -121,6 +126,7 @@ class Future : public detail::AnyFuture {
   friend class Future;
   template <class Form>
   friend class Function;
+  friend class Actor;
   friend class Cluster;
   friend class detail::Core;
 
@@ -148,6 +154,11 @@ class Future : public detail::AnyFuture {
   }
 
   Read read_;
+};
+
+template <class T>
+struct detail::Convert<Future<T>> {
+  static Value to(const Future<T>& future) { return future; }
 };
 
 /// The position of a future that is done. Empty if there are none, or if the limit passes first.

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,8 +23,15 @@ struct CallOptions {
   std::optional<Seconds> timeout{};
   /// From the start of each attempt.
   std::optional<Seconds> run_timeout{};
-  /// How much private memory the task may add to its process and children; 0 for no limit.
+  /// Set aside for the task, and the most private memory that it may add to its process and
+  /// children; 0 for neither.
   std::optional<std::uint64_t> memory_bytes{};
+  /// A whole number, or a share of one; at first 0. A task sees no others.
+  std::optional<double> gpus{};
+  /// Amounts of what workers declare with --resource.
+  std::map<std::string, double> resources{};
+  /// How often an actor is built again after it dies; at first 0.
+  std::optional<int> restarts{};
 };
 
 struct DriverOptions {
@@ -43,6 +51,14 @@ struct LocalOptions {
   int workers = 1;
   /// For each worker. 0 shares out those that this process may use.
   int cpus = 0;
+  /// For each worker too. By default this process's are shared out.
+  std::optional<int> gpus{};
+  std::uint64_t memory_bytes = 0;
+  std::map<std::string, double> resources{};
+  /// How much of its objects a worker keeps in memory; by default 30% of that. The rest go to the
+  /// directory, by default $TMPDIR or /var/tmp.
+  std::uint64_t store_bytes = 0;
+  std::string spill_directory{};
   /// Replace an executor after this many calls; 0 for never.
   int max_calls = 0;
   /// For C++ source modules. By default $CXX, or c++.

@@ -2,7 +2,6 @@
 
 #include "cluster/core.hpp"
 #include "signature/native_check.hpp"
-#include "wire/value_codec.hpp"
 
 #include <fmt/core.h>
 
@@ -46,8 +45,9 @@ Cluster Cluster::connect(const std::string& name, const ConnectOptions& options)
 }
 
 Cluster Cluster::options(const CallOptions& options) const {
-  if (options.cpus.value_or(1) < 1 || options.retries.value_or(0) < 0) {
-    throw BadOption("cpus must be at least 1, and retries at least 0");
+  if (options.cpus.value_or(1) < 1 || options.retries.value_or(0) < 0 ||
+      options.restarts.value_or(0) < 0) {
+    throw BadOption("cpus must be at least 1, and retries and restarts at least 0");
   }
   if (!(options.timeout.value_or(Seconds(1)) > Seconds(0)) ||
       !(options.run_timeout.value_or(Seconds(1)) > Seconds(0))) {
@@ -65,12 +65,21 @@ Cluster Cluster::options(const CallOptions& options) const {
   take(&CallOptions::timeout);
   take(&CallOptions::run_timeout);
   take(&CallOptions::memory_bytes);
+  take(&CallOptions::gpus);
+  take(&CallOptions::restarts);
+  for (const auto& [name, amount] : options.resources) {
+    other.options_.resources[name] = amount;
+  }
+  // So that a wrong amount is refused here.
+  driver::TaskOptions::from(other.options_, {});
   return other;
 }
 
 Future<Value> Cluster::submit_with(std::string_view name, Arguments arguments) const {
-  return Future<Value>::of_task(send(core_->pin(name), std::move(arguments)));
+  return Future<Value>::of_task(send(pin(name), std::move(arguments), false));
 }
+
+const detail::PinnedFunction& Cluster::pin(std::string_view name) const { return core_->pin(name); }
 
 const detail::PinnedFunction& Cluster::pin(std::string_view name,
                                            const detail::NativeType& types) const {
@@ -79,22 +88,35 @@ const detail::PinnedFunction& Cluster::pin(std::string_view name,
   return function;
 }
 
-detail::AnyFuture Cluster::send(const detail::PinnedFunction& function, Arguments arguments) const {
-  return core_->submit(function, detail::encode_arguments(function.signature, std::move(arguments)),
-                       options_);
+detail::AnyFuture Cluster::send(const detail::PinnedFunction& function, Arguments arguments,
+                                bool by_value) const {
+  return detail::AnyFuture(
+      detail::Core::call(*this, function, std::move(arguments), {.by_value = by_value}).state);
 }
 
-wire::Payload detail::encode_arguments(const Signature& signature, Arguments arguments) {
-  Dict keywords;
-  for (Keyword& given : arguments.keywords) {
-    if (!keywords.set(given.name, std::move(given.value))) {
-      throw SignatureMismatch(
-          fmt::format("{}\n  argument {} is given twice", signature.text(), given.name));
-    }
-  }
-  List values = arrange_arguments(signature, std::move(arguments.positional), keywords);
-  check_arguments(signature, values);
-  return wire::encode_value(std::move(values));
+Stream Cluster::start_stream(std::string_view name, Arguments arguments) const {
+  return detail::Core::stream_of(*this, detail::Core::call(*this, pin(name), std::move(arguments),
+                                                           {detail::Calling::As::stream}));
+}
+
+Actor Cluster::start_actor(std::string_view name, Arguments arguments) const {
+  const detail::PinnedFunction& constructor = pin(name);
+  return detail::Core::actor_of(
+      *this, constructor,
+      detail::Core::call(*this, constructor, std::move(arguments), {detail::Calling::As::actor}));
+}
+
+Ref Cluster::put_value(const Value& value) const {
+  const auto* ref = value.get_if<Ref>();
+  return ref != nullptr ? *ref : core_->put(value, true, false);
+}
+
+Keyword Cluster::shared(const Keyword& given) const {
+  return {given.name, core_->share(given.value, false)};
+}
+
+Tensor Cluster::allocate(DType dtype, Shape shape) const {
+  return core_->allocate(dtype, std::move(shape));
 }
 
 std::vector<WorkerInfo> Cluster::workers() const { return core_->workers(); }

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
 namespace callsign::driver {
 namespace {
@@ -16,39 +15,35 @@ constexpr std::chrono::milliseconds discovery_interval{500};
 constexpr std::chrono::milliseconds first_backoff{100};
 constexpr std::chrono::seconds longest_backoff{2};
 
-/// A name server may take many seconds, for which the loop must not stand still.
-std::future<std::optional<transport::Address>> look_up(const transport::Address& address) {
-  std::packaged_task<std::optional<transport::Address>()> task(
-      [address] { return address.resolved(); });
-  auto answer = task.get_future();
-  if (address.is_numeric()) {
-    task();
-  } else {
-    std::thread(std::move(task)).detach();
-  }
-  return answer;
-}
-
 void show_load(WorkerInfo& info, const wire::Load& load) {
   info.busy_cpus = static_cast<int>(load.busy_cpus);
   info.queued = static_cast<int>(load.queued);
   info.drivers = static_cast<int>(load.drivers);
   info.finished = load.finished;
+  info.objects = load.objects;
+  info.stored_bytes = load.stored_bytes;
+  info.spilled_bytes = load.spilled_bytes;
+  info.bytes_from_peers = load.bytes_from_peers;
 }
 
 }  // namespace
 
 Connections::Connections(transport::EventLoop& loop, const transport::ClusterKey& key,
-                         WorkerSource source, Duration worker_timeout, Listener& listener)
+                         WorkerSource source, Duration worker_timeout, wire::SegmentPool& segments,
+                         Listener& listener)
     : network_(loop, key),
       key_fingerprint_(key.fingerprint()),
       source_(std::move(source)),
       worker_timeout_(worker_timeout),
+      segments_(segments),
       listener_(listener) {}
 
 Connections::~Connections() {
   for (auto& [worker, peer] : joined_) {
-    peer->channel->close({ErrorKind::cancelled, "the driver is done"}, sink_for(*peer));
+    peer->client->close({ErrorKind::cancelled, "the driver is done"});
+    for (const auto& [task, arguments] : peer->lent) {
+      arguments.spoil();
+    }
   }
 }
 
@@ -76,7 +71,7 @@ void Connections::discover() {
     peer.listed = found.contains(address);
   }
   std::erase_if(peers_, [](const auto& entry) {
-    return !entry.second.listed && !entry.second.undecided && !entry.second.dialer &&
+    return !entry.second.listed && !entry.second.undecided && !entry.second.client &&
            !entry.second.touched;
   });
   for (const auto& [address, listing] : found) {
@@ -95,40 +90,18 @@ void Connections::dial(Peer& peer) {
     if (peer.key_differs) {
       throw Unauthorized("it was started with another key than this driver has");
     }
-    if (!peer.lookup.valid()) {
-      peer.lookup = look_up(transport::Address::parse(peer.info.address));
-    }
-    if (peer.lookup.wait_for(Duration(0)) != std::future_status::ready) {
-      return;  // The next tick looks again.
-    }
-    const std::optional<transport::Address> address = peer.lookup.get();
-    if (!address) {
-      throw Unreachable("its host name is unknown");
-    }
-    peer.dialer = std::make_unique<transport::Dialer>(
-        network_, *address, [this, &peer](auto frame, auto chunk) { receive(peer, frame, chunk); },
-        [this, &peer](auto how) { on_hang_up(peer, how); });
-    peer.channel.emplace(wire::Channel::Storage::private_memory, os::physical_memory_bytes());
-    peer.channel->send(wire::Hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name())});
+    peer.client = std::make_unique<transport::Client>(
+        network_, peer.info.address,
+        wire::Channel(wire::Channel::Storage::private_memory, os::physical_memory_bytes()),
+        transport::Client::Callbacks{
+            [this, &peer](wire::Message&& message) { handle(peer, std::move(message)); },
+            [this, &peer](transport::Dialer::End how) { on_hang_up(peer, how); },
+            [this, &peer](ErrorKind kind, const std::string& reason) { end(peer, kind, reason); },
+            [this, &peer] { touch(peer); }});
+    peer.client->send(wire::Hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name())});
     touch(peer);
   } catch (const Error& error) {
     end(peer, error.kind(), error.what());
-  }
-}
-
-void Connections::receive(Peer& peer, transport::ByteSpan frame, transport::ByteSpan chunk) {
-  if (peer.ended) {
-    return;
-  }
-  touch(peer);
-  try {
-    for (wire::Message& message : peer.channel->receive(frame, chunk)) {
-      handle(peer, std::move(message));
-    }
-  } catch (const Error& error) {
-    end(peer, error.kind(), error.what());
-  } catch (const std::system_error& error) {
-    end(peer, ErrorKind::limit_exceeded, fmt::format("the driver {}", error.what()));
   }
 }
 
@@ -149,7 +122,37 @@ void Connections::handle(Peer& peer, wire::Message&& message) {
     peer.info.problem = "it is stopping";
     --census_.joined;
   }
+  if (!peer.lent.empty()) {
+    take_back_arguments(peer, message);
+  }
   listener_.received(*peer.worker, std::move(message));
+}
+
+void Connections::lend_arguments(Peer& peer, wire::Call& call) {
+  if (call.arguments.segment() < 0) {
+    call.arguments = segments_.copy(call.arguments).value_or(call.arguments);
+  }
+  if (call.arguments.is_reusable()) {
+    peer.lent[call.attempt.task] = call.arguments;
+  }
+}
+
+/// A task may keep its arguments after it returns. Only if it hasn't is their segment used again.
+void Connections::take_back_arguments(Peer& peer, const wire::Message& answer) {
+  const auto settle = [&](const wire::Attempt& attempt, bool is_free) {
+    if (const auto lent = peer.lent.extract(attempt.task); lent && !is_free) {
+      lent.mapped().spoil();
+    }
+  };
+  if (const auto* result = std::get_if<wire::Result>(&answer)) {
+    settle(result->attempt, result->run.arguments_free);
+  } else if (const auto* returned = std::get_if<wire::Returned>(&answer)) {
+    settle(returned->attempt, !returned->started);
+  } else if (const auto* failure = std::get_if<wire::Failure>(&answer)) {
+    settle(failure->attempt, false);
+  } else if (const auto* started = std::get_if<wire::Started>(&answer)) {
+    settle(started->attempt, false);
+  }
 }
 
 void Connections::welcome(Peer& peer, const wire::Message& message) {
@@ -176,7 +179,10 @@ void Connections::welcome(Peer& peer, const wire::Message& message) {
                welcome->worker,
                welcome->host,
                static_cast<int>(welcome->pid),
-               static_cast<int>(welcome->capacity.cpus)};
+               static_cast<int>(welcome->capacity.cpus),
+               in_user_units(welcome->capacity.resources),
+               peer.client->is_local()};
+  census_.local += peer.info.is_local ? 1 : 0;
   show_load(peer.info, welcome->load);
   joined_[worker] = &peer;
   joined_ids_.insert(welcome->worker);
@@ -202,9 +208,13 @@ void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason, boo
   if (std::exchange(peer.ended, true)) {
     return;
   }
-  if (peer.channel) {
-    peer.channel->close({kind, reason}, sink_for(peer));
+  if (peer.client) {
+    peer.client->close({kind, reason});
   }
+  for (const auto& [task, arguments] : std::exchange(peer.lent, {})) {
+    arguments.spoil();
+  }
+  census_.local -= std::exchange(peer.info.is_local, false) ? 1 : 0;
   census_.joined -= peer.info.problem.empty() ? 1 : 0;
   peer.problem = kind;
   peer.info.problem = reason.empty() ? "it said goodbye" : reason;
@@ -229,15 +239,13 @@ void Connections::touch(Peer& peer) {
   }
 }
 
-wire::Channel::Sink Connections::sink_for(Peer& peer) {
-  return [&peer](const os::Buffer& frame, const os::Buffer& chunk) {
-    peer.dialer->send(frame, chunk);
-  };
-}
-
 void Connections::send(WorkerId worker, wire::Message&& message) {
   Peer& peer = *joined_.at(worker);
-  peer.channel->send(std::move(message));
+  if (auto* call = std::get_if<wire::Call>(&message);
+      call != nullptr && peer.info.is_local && call->arguments.is_large()) {
+    lend_arguments(peer, *call);
+  }
+  peer.client->send(std::move(message));
   touch(peer);
 }
 
@@ -250,17 +258,20 @@ std::vector<WorkerId> Connections::send_to_all(const wire::Message& message) {
   return workers;
 }
 
-void Connections::flush() {
-  for (Peer* peer : touched_) {
-    peer->touched = false;
-    if (std::exchange(peer->ended, false)) {
-      peer->dialer.reset();
-      peer->channel.reset();
-    } else if (peer->channel) {
-      peer->channel->flush(sink_for(*peer));
+bool Connections::flush() {
+  const std::size_t joined_before = joined_.size();
+  // Flushing one may end it, and so touch others.
+  while (!touched_.empty()) {
+    Peer& peer = *touched_.back();
+    touched_.pop_back();
+    peer.touched = false;
+    if (std::exchange(peer.ended, false)) {
+      peer.client.reset();
+    } else if (peer.client) {
+      peer.client->flush();
     }
   }
-  touched_.clear();
+  return joined_.size() != joined_before;
 }
 
 void Connections::tick() {
@@ -269,9 +280,9 @@ void Connections::tick() {
     discover();
   }
   for (auto& [address, peer] : peers_) {
-    if (peer.channel && peer.channel->tick(sink_for(peer)) > worker_timeout_) {
+    if (peer.client && peer.client->tick() > worker_timeout_) {
       end(peer, ErrorKind::unreachable, "it was silent for " + describe_duration(worker_timeout_));
-    } else if (!peer.channel && (peer.listed || peer.undecided) &&
+    } else if (!peer.client && (peer.listed || peer.undecided) &&
                (peer.until_retry -= bounds::tick) <= Duration(0)) {
       dial(peer);
     }
@@ -282,7 +293,9 @@ std::vector<WorkerInfo> Connections::workers() const {
   std::vector<WorkerInfo> workers;
   for (const auto& [address, peer] : peers_) {
     if (peer.listed || peer.worker) {
-      workers.push_back(peer.info);
+      WorkerInfo& info = workers.emplace_back(peer.info);
+      info.bytes_sent = peer.client ? peer.client->channel().payload_bytes_sent() : 0;
+      info.bytes_received = peer.client ? peer.client->channel().payload_bytes_received() : 0;
     }
   }
   return workers;

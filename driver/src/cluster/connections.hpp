@@ -2,10 +2,8 @@
 
 #include "directory/cluster_directory.hpp"
 #include "scheduler/scheduler.hpp"
-#include "transport/sockets.hpp"
-#include "wire/channel.hpp"
-
-#include <future>
+#include "transport/client.hpp"
+#include "wire/segment_pool.hpp"
 
 namespace callsign::driver {
 
@@ -33,12 +31,13 @@ class Connections {
     std::size_t joined = 0;
     /// Workers that have neither answered nor failed to, since they were found.
     std::size_t undecided = 0;
+    std::size_t local = 0;
 
     friend bool operator==(const Census&, const Census&) = default;
   };
 
   Connections(transport::EventLoop& loop, const transport::ClusterKey& key, WorkerSource source,
-              Duration worker_timeout, Listener& listener);
+              Duration worker_timeout, wire::SegmentPool& segments, Listener& listener);
   Connections(const Connections&) = delete;
   Connections& operator=(const Connections&) = delete;
   /// Says goodbye.
@@ -47,8 +46,9 @@ class Connections {
   void send(WorkerId worker, wire::Message&& message);
   /// Returns those that it went to.
   std::vector<WorkerId> send_to_all(const wire::Message& message);
-  /// Sends what has piled up, and closes the connections that have ended.
-  void flush();
+  /// Sends what has piled up, and closes the connections that have ended. Returns whether a worker
+  /// was lost meanwhile.
+  bool flush();
   /// Call every bounds::tick.
   void tick();
   /// Looks for new workers now.
@@ -58,6 +58,7 @@ class Connections {
   const std::shared_ptr<const std::string>& id_of(WorkerId worker) const {
     return joined_.at(worker)->id;
   }
+  const std::string& address_of(WorkerId worker) const { return joined_.at(worker)->info.address; }
   std::vector<WorkerInfo> workers() const;
   /// A line, after a line break, for each worker that can't be used.
   std::string describe_absent() const;
@@ -74,29 +75,30 @@ class Connections {
     Duration backoff{0};
     Duration until_retry{0};
 
-    std::future<std::optional<transport::Address>> lookup{};
-    std::unique_ptr<transport::Dialer> dialer{};
-    std::optional<wire::Channel> channel{};
+    std::unique_ptr<transport::Client> client{};
+    /// Arguments in reusable segments, until their calls are answered.
+    std::unordered_map<wire::TaskId, wire::Payload> lent{};
     std::optional<WorkerId> worker{};
     std::shared_ptr<const std::string> id{};
-    bool ended = false;  ///< The dialer is to be destroyed, outside its callbacks.
+    bool ended = false;  ///< The client is to be destroyed, outside its callbacks.
     bool touched = false;
   };
 
   void dial(Peer& peer);
-  void receive(Peer& peer, transport::ByteSpan frame, transport::ByteSpan chunk);
+  void lend_arguments(Peer& peer, wire::Call& call);
+  static void take_back_arguments(Peer& peer, const wire::Message& answer);
   void handle(Peer& peer, wire::Message&& message);
   void welcome(Peer& peer, const wire::Message& message);
   void on_hang_up(Peer& peer, transport::Dialer::End how);
   void end(Peer& peer, ErrorKind kind, const std::string& reason, bool drained = false);
   void decide(Peer& peer);
   void touch(Peer& peer);
-  static wire::Channel::Sink sink_for(Peer& peer);
 
   transport::Network network_;
   std::string key_fingerprint_;
   WorkerSource source_;
   Duration worker_timeout_;
+  wire::SegmentPool& segments_;
   Listener& listener_;
 
   std::map<std::string, Peer> peers_;  ///< By address.

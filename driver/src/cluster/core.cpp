@@ -2,6 +2,7 @@
 
 #include "cluster/interruptible.hpp"
 #include "os/signals.hpp"
+#include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -18,7 +19,13 @@ const DriverOptions& checked(const DriverOptions& options) {
   return options;
 }
 
-AnyFuture::State& state_of(const driver::Receipt& receipt) {
+std::uint64_t random_identity() {
+  std::uint64_t identity = 0;
+  random_bytes(sizeof identity).copy(reinterpret_cast<char*>(&identity), sizeof identity);
+  return identity | 1U;
+}
+
+AnyFuture::State& future_of(const driver::Receipt& receipt) {
   return *static_cast<AnyFuture::State*>(receipt.get());
 }
 
@@ -26,13 +33,16 @@ AnyFuture::State& state_of(const driver::Receipt& receipt) {
 
 Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
            const DriverOptions& options, std::vector<driver::LocalWorker> owned)
-    : options_(checked(options)), owned_(std::move(owned)), scheduler_(options, *this) {
+    : options_(checked(options)),
+      owned_(std::move(owned)),
+      identity_(random_identity()),
+      scheduler_(options, identity_, *this) {
   connections_.emplace(loop_, key, std::move(source), driver::to_duration(options.worker_timeout),
-                       static_cast<driver::Connections::Listener&>(*this));
-  services_->cancel_task = [this](wire::TaskId task) {
-    loop_.post([this, task] {
+                       *segments_, static_cast<driver::Connections::Listener&>(*this));
+  services_->to_loop = [this](FutureServices::Work work) {
+    loop_.post([this, work = std::move(work)] {
       take_inbox();
-      scheduler().cancel(task);
+      work(scheduler());
     });
   };
   thread_ = std::thread([this] { run(); });
@@ -44,11 +54,14 @@ void Core::run() {
   const auto ticks = loop_.every(bounds::tick, [this] {
     connections_->tick();
     scheduler().tick();
+    segments_->trim(Clock::now());
   });
   while (!stopped_) {
     loop_.run_one();
-    scheduler_.dispatch();
-    connections_->flush();
+    // A connection that fails as it is flushed gives its tasks back.
+    do {
+      scheduler_.dispatch();
+    } while (connections_->flush());
     settle_futures();
     publish_census();
   }
@@ -59,10 +72,10 @@ void Core::run() {
 /// next tasks, and when the waiter will find the whole batch done.
 void Core::settle_futures() {
   for (auto& [receipt, outcome] : outcomes_) {
-    state_of(receipt).decide(std::move(outcome));
+    future_of(receipt).decide(std::move(outcome));
   }
   for (const auto& [receipt, outcome] : outcomes_) {
-    state_of(receipt).announce();
+    future_of(receipt).announce();
   }
   outcomes_.clear();
 }
@@ -118,6 +131,7 @@ void Core::publish_census() {
   if (std::exchange(published_census_, connections_->census()) != connections_->census()) {
     const std::lock_guard lock(mutex_);
     census_ = published_census_;
+    has_local_workers_ = census_.local > 0;
     changed_.notify_all();
   }
 }
@@ -228,13 +242,7 @@ void Core::reload_answered(driver::WorkerId worker, const std::string& problem) 
   }
 }
 
-AnyFuture Core::submit(const PinnedFunction& function, wire::Payload arguments,
-                       const CallOptions& options) {
-  const wire::TaskId id{++tasks_made_};
-  auto state = std::make_shared<AnyFuture::State>(services_, id);
-  const driver::TaskOptions chosen = driver::TaskOptions::from(options, function.defaults);
-  driver::TaskRequest request{
-      id, &function, std::move(arguments), chosen, chosen.timeout ? Clock::now() : Time(), state};
+void Core::submit(driver::TaskRequest&& request) {
   std::unique_lock lock(mutex_);
   require_open();
   inbox_.push_back(std::move(request));
@@ -243,7 +251,25 @@ AnyFuture Core::submit(const PinnedFunction& function, wire::Payload arguments,
   if (first) {
     loop_.post([this] { take_inbox(); });
   }
-  return AnyFuture(std::move(state));
+}
+
+std::shared_ptr<AnyFuture::State> Core::hold(wire::Payload payload, bool by_content,
+                                             std::optional<Value> known) {
+  auto state = std::make_shared<AnyFuture::State>(services_, wire::TaskId{});
+  state->set_known(std::move(known));
+  if (payload.size() <= bounds::max_inlined_put_bytes) {
+    state->phase = driver::Outcome::Phase::small;
+    state->small_value = std::move(payload);
+    return state;
+  }
+  const wire::ObjectName name =
+      by_content ? wire::name_by_content(payload) : wire::ObjectName{identity_, ++tasks_made_};
+  // The scheduler must know of it before any task does.
+  on_loop([&] {
+    scheduler_.objects().put(*state, name, std::move(payload));
+    return true;
+  });
+  return state;
 }
 
 void Core::take_inbox() {
@@ -278,7 +304,7 @@ void Core::close() {
     {
       const std::scoped_lock lock(mutex_, services_->mutex);
       closed_ = true;
-      services_->cancel_task = nullptr;
+      services_->to_loop = nullptr;
       changed_.notify_all();
       loop_.post([this] {
         take_inbox();
@@ -298,9 +324,29 @@ void Core::send(driver::WorkerId worker, wire::Message&& message) {
 }
 
 void Core::succeed(const driver::Receipt& receipt, driver::WorkerId worker, wire::Result&& result) {
+  const bool is_stored = result.value.empty();
+  const bool is_shared = receipt->phase != driver::Outcome::Phase::pending;
   outcomes_.emplace_back(
       receipt, AnyFuture::State::Success{std::move(result.value), result.run, result.attempt.number,
-                                         connections_->id_of(worker)});
+                                         connections_->id_of(worker), is_stored, is_shared});
+}
+
+void Core::fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) {
+  outcomes_.emplace_back(
+      receipt, AnyFuture::State::Success{std::move(value), {}, 0, nullptr, false, shared});
+}
+
+void Core::item(const driver::Receipt& receipt, wire::Payload value) {
+  future_of(receipt).add_item(std::move(value));
+}
+
+std::string Core::address_of(driver::WorkerId worker) { return connections_->address_of(worker); }
+
+std::shared_ptr<void> Core::track(wire::ObjectName name) {
+  return {
+      nullptr, [services = services_, name](void* /*nothing*/) {
+        services->post([name](driver::Scheduler& scheduler) { scheduler.objects().release(name); });
+      }};
 }
 
 void Core::fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) {

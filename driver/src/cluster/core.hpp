@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/allocations.hpp"
 #include "cluster/connections.hpp"
 #include "cluster/future_state.hpp"
 #include "launch/local_workers.hpp"
@@ -9,8 +10,23 @@
 
 namespace callsign::detail {
 
-/// Puts arguments in order, checks them and encodes them. Throws SignatureMismatch.
-wire::Payload encode_arguments(const Signature& signature, Arguments arguments);
+/// How a call is made.
+struct Calling {
+  enum class As { call, stream, actor };
+
+  As as = As::call;
+  /// Only the caller will use the result.
+  bool by_value = false;
+  /// The arguments' tensors may change once the call returns.
+  bool must_copy = false;
+  /// For a method.
+  const Actor* actor = nullptr;
+};
+
+struct Call {
+  std::shared_ptr<AnyFuture::State> state;
+  std::uint64_t argument_bytes;
+};
 
 /// What the copies of a Cluster share: a thread whose loop drives the scheduler and the
 /// connections, and the doors by which other threads reach them.
@@ -24,11 +40,19 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   ~Core() override { close(); }
 
   static Core& of(const Cluster& cluster) { return *cluster.core_; }
-  /// The second half of Cluster::submit_with, after `pin` and `encode_arguments`.
-  static Future<Value> call(const Cluster& cluster, const PinnedFunction& function,
-                            wire::Payload arguments) {
-    return Future<Value>::of_task(
-        cluster.core_->submit(function, std::move(arguments), cluster.options_));
+
+  /// Checks and encodes the arguments, and submits the task. core_calls.cpp has these.
+  static Call call(const Cluster& cluster, const PinnedFunction& function, Arguments arguments,
+                   const Calling& how);
+  static Stream stream_of(const Cluster& cluster, const Call& call);
+  static Actor actor_of(const Cluster& cluster, const PinnedFunction& constructor,
+                        const Call& call);
+  /// Unless it is named `by_content`, no time goes into hashing it.
+  Ref put(const Value& value, bool by_content, bool must_copy);
+  /// What to pass in place of a value that many calls get: its large parts become references.
+  Value share(const Value& value, bool must_copy);
+  Tensor allocate(DType dtype, Shape shape) {
+    return allocations_.allocate(dtype, std::move(shape));
   }
 
   /// Looks for workers, and waits until each has answered or failed to. One that hangs gets only
@@ -40,8 +64,6 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// May wait for a worker, unless `pinned` has the function.
   const PinnedFunction& pin(std::string_view name);
   const PinnedFunction* pinned(std::string_view name);
-  AnyFuture submit(const PinnedFunction& function, wire::Payload arguments,
-                   const CallOptions& options);
 
   std::vector<WorkerInfo> workers();
   std::vector<FunctionInfo> functions();
@@ -52,6 +74,11 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
  private:
   /// For each problem, the ids of the workers that have it.
   using ReloadProblems = std::map<std::string, std::vector<std::string>>;
+
+  void submit(driver::TaskRequest&& request);
+  std::vector<driver::Receipt> own_inputs(const wire::References& references) const;
+  std::shared_ptr<AnyFuture::State> hold(wire::Payload payload, bool by_content,
+                                         std::optional<Value> known);
 
   void run();
   /// Throws Cancelled once the cluster is closed.
@@ -71,6 +98,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void succeed(const driver::Receipt& receipt, driver::WorkerId worker,
                wire::Result&& result) override;
   void fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) override;
+  std::string address_of(driver::WorkerId worker) override;
+  std::shared_ptr<void> track(wire::ObjectName name) override;
+  void fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) override;
+  void item(const driver::Receipt& receipt, wire::Payload value) override;
   void notice(const std::string& text) override;
   void joined(driver::WorkerId worker, const wire::Welcome& welcome) override;
   void received(driver::WorkerId worker, wire::Message&& message) override;
@@ -79,14 +110,18 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   DriverOptions options_;
   std::vector<driver::LocalWorker> owned_;
   std::shared_ptr<FutureServices> services_ = std::make_shared<FutureServices>();
+  std::uint64_t identity_;
   std::atomic<std::uint64_t> tasks_made_ = 0;
+  std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
+  driver::Allocations allocations_;
+  std::atomic<bool> has_local_workers_ = false;
 
   // The loop's thread alone uses these.
   transport::EventLoop loop_;
   driver::Scheduler scheduler_;
   std::optional<driver::Connections> connections_;
   std::vector<driver::TaskRequest> taken_;
-  std::vector<std::pair<driver::Receipt, AnyFuture::State::Outcome>> outcomes_;
+  std::vector<std::pair<driver::Receipt, AnyFuture::State::Settled>> outcomes_;
   driver::Connections::Census published_census_;
   bool stopped_ = false;
 

@@ -1,8 +1,5 @@
 #include "cluster/future_state.hpp"
 
-#include "scheduler/scheduler.hpp"
-#include "wire/value_codec.hpp"
-
 namespace callsign::detail {
 namespace {
 
@@ -46,13 +43,13 @@ std::optional<std::size_t> CompletionQueue::next(std::optional<Seconds> limit) {
   return number;
 }
 
-bool AnyFuture::State::settle(Outcome outcome) {
+bool AnyFuture::State::settle(Settled outcome) {
   const bool first = decide(std::move(outcome));
   announce();
   return first;
 }
 
-bool AnyFuture::State::decide(Outcome outcome) {
+bool AnyFuture::State::decide(Settled outcome) {
   const std::lock_guard lock(mutex_);
   if (done()) {
     return false;
@@ -86,8 +83,8 @@ bool AnyFuture::State::cancel() {
   }
   if (const auto parent = parent_.lock()) {
     parent->cancel();
-  } else if (const std::lock_guard lock(services_->mutex); services_->cancel_task) {
-    services_->cancel_task(task_);
+  } else {
+    services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.cancel(task); });
   }
   return true;
 }
@@ -100,7 +97,7 @@ bool AnyFuture::State::wait(std::optional<Seconds> limit) {
   return wait_on(settled_, lock, limit, [this] { return done(); });
 }
 
-const AnyFuture::State::Outcome& AnyFuture::State::outcome() {
+const AnyFuture::State::Settled& AnyFuture::State::outcome() {
   wait(std::nullopt);
   if (const auto* failure = std::get_if<Failure>(&outcome_)) {
     raise(failure->kind, failure->message);
@@ -111,8 +108,64 @@ const AnyFuture::State::Outcome& AnyFuture::State::outcome() {
   return outcome_;
 }
 
+std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
+  const auto* success = std::get_if<Success>(&outcome_);
+  if (success == nullptr || !success->is_stored) {
+    return shared_from_this();
+  }
+  const std::lock_guard lock(mutex_);
+  if (!fetch_) {
+    fetch_ = std::make_shared<State>(services_, wire::TaskId{});
+    const bool asked =
+        services_->post([self = shared_from_this(), fetch = fetch_](driver::Scheduler& scheduler) {
+          scheduler.objects().want(self->name, fetch);
+        });
+    if (!asked) {
+      fetch_->settle(
+          Failure{ErrorKind::object_lost,
+                  "a large result stayed on worker " + *success->worker +
+                      ", and the cluster has closed; get such results before closing it"});
+    }
+  }
+  return fetch_;
+}
+
+void AnyFuture::State::set_known(std::optional<Value> value) {
+  is_put_ = true;
+  decoded_ = std::move(value);
+}
+
+void AnyFuture::State::add_item(wire::Payload item) {
+  const std::lock_guard lock(mutex_);
+  items_.push_back(std::move(item));
+  settled_.notify_all();
+}
+
+bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
+  std::unique_lock lock(mutex_);
+  return wait_on(settled_, lock, limit, [this] { return done() || !items_.empty(); });
+}
+
+std::optional<Value> AnyFuture::State::take_item() {
+  std::unique_lock lock(mutex_);
+  settled_.wait(lock, [this] { return done() || !items_.empty(); });
+  if (items_.empty()) {
+    lock.unlock();
+    outcome();
+    return std::nullopt;
+  }
+  const wire::Payload item = std::move(items_.front());
+  items_.pop_front();
+  lock.unlock();
+  services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.item_taken(task); });
+  return wire::decode_value(item);
+}
+
 const Value& AnyFuture::State::value() {
   outcome();
+  if (const std::shared_ptr<State> holder = with_value(); holder.get() != this) {
+    return holder->value();
+  }
   const std::lock_guard lock(mutex_);
   if (!decoded_) {
     wire::Payload& payload = std::get<Success>(outcome_).value;
@@ -167,6 +220,12 @@ void AnyFuture::wait() const { state_->wait(std::nullopt); }
 bool AnyFuture::wait_for(Seconds limit) const { return state_->wait(limit); }
 bool AnyFuture::cancel() const { return state_->cancel(); }
 TaskRecord AnyFuture::record() const { return state_->record(); }
+AnyFuture::operator Value() const {
+  if (state_->task() == wire::TaskId{}) {
+    throw NotData("the future of a continuation can't be an argument; pass its result");
+  }
+  return Ref(state_);
+}
 const Value& AnyFuture::value() const { return state_->value(); }
 const std::shared_ptr<void>& AnyFuture::object() const {
   return std::get<std::shared_ptr<void>>(state_->outcome());

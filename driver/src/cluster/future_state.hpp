@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cluster/callback_thread.hpp"
-#include "wire/messages.hpp"
+#include "scheduler/scheduler.hpp"
 
 #include <callsign/future.hpp>
 
@@ -12,19 +12,35 @@ namespace callsign::detail {
 
 /// What the futures of one cluster need from it. They may outlive it.
 struct FutureServices {
+  using Work = std::function<void(driver::Scheduler&)>;
+
+  /// Runs it on the cluster's loop, after what was submitted before. False if the cluster is
+  /// closed.
+  bool post(Work work) {
+    const std::lock_guard lock(mutex);
+    if (to_loop) {
+      to_loop(std::move(work));
+    }
+    return static_cast<bool>(to_loop);
+  }
+
   std::shared_ptr<driver::CallbackThread> callbacks = std::make_shared<driver::CallbackThread>();
   std::mutex mutex;
-  /// Empty once the cluster is closed.
-  std::function<void(wire::TaskId)> cancel_task;
+  std::function<void(Work)> to_loop;
 };
 
-class AnyFuture::State : public std::enable_shared_from_this<State> {
+/// Also what a Ref points to.
+class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_this<State> {
  public:
   struct Success {
     wire::Payload value;
     wire::RunFacts run;
     std::uint32_t attempt;
     std::shared_ptr<const std::string> worker;
+    /// If it is stored, `value` is empty until it is fetched.
+    bool is_stored = false;
+    /// The driver may send these very bytes to later tasks, so they must not be written to.
+    bool is_shared = false;
   };
   /// An error as data, so that each thread that asks gets an exception of its own.
   struct Failure {
@@ -32,7 +48,7 @@ class AnyFuture::State : public std::enable_shared_from_this<State> {
     std::string message;
   };
   /// The last two come from continuations.
-  using Outcome =
+  using Settled =
       std::variant<std::monostate, Success, Failure, std::shared_ptr<void>, std::exception_ptr>;
   using Continuation = std::function<void(const AnyFuture&)>;
 
@@ -44,19 +60,35 @@ class AnyFuture::State : public std::enable_shared_from_this<State> {
       : services_(parent->services_), parent_(parent) {}
 
   /// Returns false, and changes nothing, if it was settled before.
-  bool settle(Outcome outcome);
+  bool settle(Settled outcome);
   /// The two halves of `settle`: set the outcome, and tell those who wait for it.
-  bool decide(Outcome outcome);
+  bool decide(Settled outcome);
   void announce();
   bool cancel();
 
   bool done() const { return done_.load(std::memory_order_acquire); }
   bool wait(std::optional<Seconds> limit);
   /// Waits, and throws if the outcome is an error.
-  const Outcome& outcome();
+  const Settled& outcome();
   /// Decodes it on the first call, on the caller's thread.
   const Value& value();
   TaskRecord record();
+  /// Once this is done: what has the result's value. That is this, or for a stored result another,
+  /// which the first call starts to fetch.
+  std::shared_ptr<State> with_value();
+
+  wire::TaskId task() const { return task_; }
+  bool belongs_to(const std::shared_ptr<FutureServices>& services) const {
+    return services == services_;
+  }
+  const Value* known() const override { return is_put_ && decoded_ ? &*decoded_ : nullptr; }
+  void set_known(std::optional<Value> value);
+
+  void add_item(wire::Payload item);
+  /// Whether `take_item` would not wait.
+  bool wait_for_item(std::optional<Seconds> limit);
+  /// Empty at the end of the stream. Throws its error.
+  std::optional<Value> take_item();
 
   void add_continuation(Continuation continuation);
   void add_watcher(const std::shared_ptr<CompletionQueue::Shared>& queue, std::size_t number);
@@ -77,9 +109,12 @@ class AnyFuture::State : public std::enable_shared_from_this<State> {
   std::mutex mutex_;
   std::condition_variable settled_;
   std::atomic<bool> done_ = false;
-  Outcome outcome_;
+  Settled outcome_;
   std::optional<Value> decoded_;
   std::unique_ptr<Listeners> listeners_;
+  std::shared_ptr<State> fetch_;
+  std::list<wire::Payload> items_;
+  bool is_put_ = false;
 };
 
 }  // namespace callsign::detail

@@ -2,7 +2,10 @@
 
 #include "cluster/interruptible.hpp"
 #include "directory/launch_report.hpp"
+#include "os/allotment.hpp"
 #include "os/host.hpp"
+#include "resources.hpp"
+#include "text/wording.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -41,7 +44,36 @@ std::string find_command() {
   return "callsign";
 }
 
-std::vector<std::string> worker_command(const LocalOptions& options, const char* launch) {
+std::string in_mebibytes(std::uint64_t bytes) {
+  return std::to_string(
+      std::min<std::uint64_t>(bytes / mebibyte + (bytes % mebibyte != 0 ? 1 : 0), INT32_MAX));
+}
+
+/// A worker's part of this host. GPUs past those that the host has are taken on trust.
+Command share_of(const LocalOptions& options, const os::Allotment& host, std::size_t worker) {
+  const auto workers = static_cast<std::size_t>(options.workers);
+  const std::size_t all_gpus =
+      options.gpus ? workers * static_cast<std::size_t>(*options.gpus) : host.gpus.size();
+  const std::vector<std::string> named = host.gpus_for(all_gpus);
+  std::vector<std::string> gpus;
+  for (std::size_t at = worker; at < named.size(); at += workers) {
+    gpus.push_back(named[at]);
+  }
+  const auto cpus = options.cpus > 0 ? static_cast<std::size_t>(options.cpus)
+                                     : std::max<std::size_t>(1, host.cpus / workers);
+  Command flags{fmt::format("--cpus={}", cpus)};
+  if (options.memory_bytes > 0 || workers > 1) {
+    flags.push_back("--memory-mib=" + in_mebibytes(options.memory_bytes > 0
+                                                       ? options.memory_bytes
+                                                       : host.memory_bytes / workers));
+  }
+  if (!gpus.empty() || !host.gpus.empty()) {
+    flags.push_back(gpus.empty() ? "--gpus=0" : "--gpu-ids=" + join(gpus, ","));
+  }
+  return flags;
+}
+
+Command common_command(const LocalOptions& options, const char* launch) {
   if (options.modules.empty()) {
     throw BadOption("workers need at least one module");
   }
@@ -50,10 +82,12 @@ std::vector<std::string> worker_command(const LocalOptions& options, const char*
     throw BadOption(fmt::format("workers must be 1 to {}, cpus 0 to {}, and max_calls at least 0",
                                 max_local_workers, bounds::max_cpus));
   }
-  const int shared_out = std::max(1, static_cast<int>(os::available_cpus()) / options.workers);
-  std::vector<std::string> command{
-      find_command(), "worker", fmt::format("--launch={}", launch), "--listen=127.0.0.1",
-      fmt::format("--cpus={}", options.cpus > 0 ? options.cpus : shared_out)};
+  if (options.gpus.value_or(0) < 0 ||
+      options.gpus.value_or(0) > static_cast<int>(bounds::max_gpus)) {
+    throw BadOption(fmt::format("gpus must be 0 to {}", bounds::max_gpus));
+  }
+  Command command{find_command(), "worker", fmt::format("--launch={}", launch),
+                  "--listen=127.0.0.1"};
   for (const std::string& module : options.modules) {
     command.push_back("--module=" + module);
   }
@@ -69,7 +103,27 @@ std::vector<std::string> worker_command(const LocalOptions& options, const char*
   for (const std::string& folder : options.import_path) {
     command.push_back("--import-path=" + folder);
   }
+  for (const auto& [name, amount] : options.resources) {
+    custom_amount(name, amount);
+    command.push_back(fmt::format("--resource={}={}", name, amount));
+  }
+  if (options.store_bytes > 0) {
+    command.push_back("--store-mib=" + in_mebibytes(options.store_bytes));
+  }
+  if (!options.spill_directory.empty()) {
+    command.push_back("--spill-dir=" + options.spill_directory);
+  }
   return command;
+}
+
+std::vector<Command> commands_for(const LocalOptions& options, const Command& common) {
+  const os::Allotment host = os::Allotment::detect();
+  std::vector<Command> commands(static_cast<std::size_t>(options.workers), common);
+  for (std::size_t worker = 0; worker < commands.size(); ++worker) {
+    const Command share = share_of(options, host, worker);
+    commands[worker].insert(commands[worker].end(), share.begin(), share.end());
+  }
+  return commands;
 }
 
 struct Starting {
@@ -120,12 +174,12 @@ void stop(const std::vector<os::Process*>& processes) {
   }
 }
 
-std::vector<LocalWorker> start_all(const std::vector<std::string>& command, int count,
+std::vector<LocalWorker> start_all(const std::vector<Command>& commands,
                                    const std::string& key_text) {
   std::vector<Starting> starting;
   std::vector<WorkerRecord> records;
   try {
-    for (int number = 0; number < count; ++number) {
+    for (const Command& command : commands) {
       starting.push_back(spawn(command, key_text));
     }
     for (Starting& worker : starting) {
@@ -151,7 +205,7 @@ std::vector<LocalWorker> start_all(const std::vector<std::string>& command, int 
 
 std::vector<LocalWorker> start_owned_workers(const LocalOptions& options,
                                              const transport::ClusterKey& key) {
-  return start_all(worker_command(options, "owned"), options.workers, key.text());
+  return start_all(commands_for(options, common_command(options, "owned")), key.text());
 }
 
 void stop_owned_workers(std::vector<LocalWorker>& workers) {
@@ -164,21 +218,20 @@ void stop_owned_workers(std::vector<LocalWorker>& workers) {
   workers.clear();
 }
 
-std::vector<std::string> detached_worker_command(const LocalOptions& options,
-                                                 const ClusterDirectory& directory,
-                                                 const std::string& build_id) {
-  std::vector<std::string> command = worker_command(options, "detached");
+std::vector<Command> detached_worker_commands(const LocalOptions& options,
+                                              const ClusterDirectory& directory,
+                                              const std::string& build_id) {
+  Command command = common_command(options, "detached");
   command.push_back("--cluster=" + directory.path().string());
   if (!build_id.empty()) {
     command.push_back("--build-id=" + build_id);
   }
-  return command;
+  return commands_for(options, command);
 }
 
-std::vector<WorkerRecord> start_detached_workers(const std::vector<std::string>& command,
-                                                 int count) {
+std::vector<WorkerRecord> start_detached_workers(const std::vector<Command>& commands) {
   std::vector<WorkerRecord> records;
-  for (LocalWorker& worker : start_all(command, count, "")) {
+  for (LocalWorker& worker : start_all(commands, "")) {
     worker.process.release();
     records.push_back(worker.record);
   }

@@ -8,6 +8,8 @@
 
 namespace callsign::driver {
 
+using Command = std::vector<std::string>;
+
 struct LocalWorker {
   os::Process process;
   WorkerRecord record;
@@ -18,11 +20,10 @@ std::vector<LocalWorker> start_owned_workers(const LocalOptions& options,
                                              const transport::ClusterKey& key);
 void stop_owned_workers(std::vector<LocalWorker>& workers);
 
-/// The command of a worker that joins `directory` and outlives this process.
-std::vector<std::string> detached_worker_command(const LocalOptions& options,
-                                                 const ClusterDirectory& directory,
-                                                 const std::string& build_id);
-std::vector<WorkerRecord> start_detached_workers(const std::vector<std::string>& command,
-                                                 int count);
+/// The commands of workers that join `directory` and outlive this process.
+std::vector<Command> detached_worker_commands(const LocalOptions& options,
+                                              const ClusterDirectory& directory,
+                                              const std::string& build_id);
+std::vector<WorkerRecord> start_detached_workers(const std::vector<Command>& commands);
 
 }  // namespace callsign::driver

@@ -25,14 +25,19 @@ std::string describe(const Signature& signature, const std::string& build) {
 
 }  // namespace
 
-PoolId Roster::add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus) {
-  return join(worker, catalog, Pool{cpus, std::to_string(cpus)});
+PoolId Roster::add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus,
+                   const Resources& resources) {
+  std::string key = std::to_string(cpus);
+  for (const auto& [name, amount] : resources) {
+    key += fmt::format(" {}={}", name, amount);
+  }
+  return join(worker, catalog, Pool{cpus, resources, key});
 }
 
 PoolId Roster::add_reloaded(const std::string& worker, const wire::Payload& catalog,
                             PoolId before) {
   const Pool& old = pools_.at(before);
-  return join(worker, catalog, Pool{old.cpus, old.key, old.builds, old.functions});
+  return join(worker, catalog, Pool{old.cpus, old.resources, old.key, old.builds, old.functions});
 }
 
 PoolId Roster::join(const std::string& worker, const wire::Payload& catalog, Pool before) {
@@ -70,16 +75,6 @@ const Roster::Offer* Roster::offer_of(const Pool& pool, std::string_view name) {
   return found != offers.end() ? &found->second : nullptr;
 }
 
-const Roster::Offer* Roster::offer_serving(const Pool& pool, const PinnedFunction& function) const {
-  for (const auto& offers : pool.builds) {
-    const auto found = offers->find(function.signature.name);
-    if (found != offers->end() && serves(found->second, function)) {
-      return &found->second;
-    }
-  }
-  return nullptr;
-}
-
 bool Roster::serves(const Offer& offer, const PinnedFunction& function) const {
   return offer.fingerprint == function.fingerprint &&
          (allow_mixed_builds_ || offer.entry.build == function.build);
@@ -94,7 +89,7 @@ const PinnedFunction& Roster::pin(std::string_view name) {
     const Offer* offer = offer_of(pool, name);
     if (offer != nullptr && !chosen) {
       chosen = PinnedFunction{offer->entry.signature, offer->fingerprint, offer->entry.build,
-                              offer->entry.defaults};
+                              offer->entry.defaults, offer->entry.role};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  restart them on the same code{}", name,
@@ -134,27 +129,43 @@ std::string Roster::describe_offers(std::string_view name) const {
   return lines;
 }
 
-std::vector<Roster::Route> Roster::routes(const PinnedFunction& function,
-                                          std::uint32_t cpus) const {
+std::vector<Roster::Route> Roster::routes(const PinnedFunction& function, std::uint32_t cpus,
+                                          const Resources& resources) const {
   std::vector<Route> routes;
   for (const auto& [id, pool] : pools_) {
-    const Offer* offer = offer_serving(pool, function);
-    if (offer != nullptr && pool.cpus >= cpus) {
-      routes.push_back({id, offer->index});
+    if (pool.cpus < cpus || !covers(pool.resources, resources)) {
+      continue;
+    }
+    for (const auto& build : pool.builds) {
+      const auto found = build->find(function.signature.name);
+      if (found != build->end() && serves(found->second, function)) {
+        routes.push_back({id, found->second.index, build});
+        break;
+      }
     }
   }
   return routes;
 }
 
-Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t cpus) const {
+Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t cpus,
+                                  const Resources& resources) const {
   std::uint32_t most_cpus = 0;
-  for (const Route& route : routes(function, 0)) {
-    most_cpus = std::max(most_cpus, pools_.at(route.pool).cpus);
+  std::string lines;
+  for (const Route& route : routes(function, 0, {})) {
+    const Pool& pool = pools_.at(route.pool);
+    most_cpus = std::max(most_cpus, pool.cpus);
+    lines += fmt::format("\n  {}: {}", some_of(pool.workers),
+                         callsign::describe(pool.cpus, pool.resources));
   }
-  if (most_cpus > 0) {
+  if (most_cpus > 0 && resources.empty()) {
     return {ErrorKind::limit_exceeded,
             fmt::format("it needs {}, and the largest worker that has it has {}",
                         counted(cpus, "CPU"), most_cpus)};
+  }
+  if (most_cpus > 0) {
+    return {ErrorKind::limit_exceeded,
+            fmt::format("it needs {}, and the workers have:{}", callsign::describe(cpus, resources),
+                        abridge(lines, 4 * kibibyte))};
   }
   if (const std::string offers = describe_offers(function.signature.name); !offers.empty()) {
     return {ErrorKind::build_mismatch,

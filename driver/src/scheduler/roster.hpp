@@ -16,6 +16,7 @@ struct detail::PinnedFunction {
   std::string fingerprint;
   std::string build;
   FunctionDefaults defaults{};
+  Role role = Role::function;
 };
 
 namespace driver {
@@ -24,13 +25,22 @@ using detail::PinnedFunction;
 
 enum class PoolId : std::uint64_t {};
 
-/// Which workers offer which functions. Workers with the same catalog and CPUs form a pool, so
+/// Which workers offer which functions. Workers with the same catalog and resources form a pool, so
 /// that nothing here grows with the number of workers but a list of their names.
 class Roster {
  public:
+  struct Offer {
+    std::uint32_t index;
+    CatalogEntry entry;
+    std::string fingerprint;
+  };
+  /// The functions of one build, by name.
+  using Offers = std::map<std::string, Offer, std::less<>>;
+
   struct Route {
     PoolId pool;
     std::uint32_t function;  ///< Its index in the pool's catalogs.
+    std::shared_ptr<const Offers> build;
   };
 
   struct Obstacle {
@@ -41,7 +51,8 @@ class Roster {
   explicit Roster(bool allow_mixed_builds) : allow_mixed_builds_(allow_mixed_builds) {}
 
   /// `worker` is its id, a space, and more about it. Throws BadMessage for a bad catalog.
-  PoolId add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus);
+  PoolId add(const std::string& worker, const wire::Payload& catalog, std::uint32_t cpus,
+             const Resources& resources);
   /// The pool of a worker of `before` that has reloaded. It stays in both until it is removed.
   PoolId add_reloaded(const std::string& worker, const wire::Payload& catalog, PoolId before);
   void remove(PoolId pool, const std::string& worker);
@@ -53,25 +64,20 @@ class Roster {
   /// Lets each name be pinned anew.
   void unpin_all() { pins_.clear(); }
 
-  std::vector<Route> routes(const PinnedFunction& function, std::uint32_t cpus) const;
+  std::vector<Route> routes(const PinnedFunction& function, std::uint32_t cpus,
+                            const Resources& resources) const;
   /// Why there are no routes.
-  Obstacle obstacle(const PinnedFunction& function, std::uint32_t cpus) const;
+  Obstacle obstacle(const PinnedFunction& function, std::uint32_t cpus,
+                    const Resources& resources) const;
   /// A line for each pinned function of which this pool has another signature or build.
   std::vector<std::string> disagreements(PoolId pool) const;
 
   std::vector<FunctionInfo> functions() const;
 
  private:
-  struct Offer {
-    std::uint32_t index;
-    CatalogEntry entry;
-    std::string fingerprint;
-  };
-
-  using Offers = std::map<std::string, Offer, std::less<>>;
-
   struct Pool {
     std::uint32_t cpus;
+    Resources resources;
     std::string key{};
     /// The newest first. The others serve what was pinned before a reload.
     std::deque<std::shared_ptr<const Offers>> builds{};
@@ -82,7 +88,6 @@ class Roster {
   PoolId join(const std::string& worker, const wire::Payload& catalog, Pool before);
   /// In the pool's newest build.
   static const Offer* offer_of(const Pool& pool, std::string_view name);
-  const Offer* offer_serving(const Pool& pool, const PinnedFunction& function) const;
   bool serves(const Offer& offer, const PinnedFunction& function) const;
   std::string describe_offers(std::string_view name) const;
   [[noreturn]] void refuse_unknown(std::string_view name) const;

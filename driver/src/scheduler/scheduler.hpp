@@ -1,8 +1,7 @@
 #pragma once
 
 #include "estimate.hpp"
-#include "scheduler/roster.hpp"
-#include "wire/messages.hpp"
+#include "scheduler/objects.hpp"
 
 #include <list>
 #include <map>
@@ -11,50 +10,23 @@
 
 namespace callsign::driver {
 
-/// Names one connection to a worker. A worker that comes back gets another.
-enum class WorkerId : std::uint64_t {};
-
-/// What the scheduler hands back with a task's outcome, so that its owner needs no table.
-using Receipt = std::shared_ptr<void>;
-
-/// CallOptions, with the defaults filled in.
-struct TaskOptions {
-  static TaskOptions from(const CallOptions& given, const FunctionDefaults& authors = {});
-
-  int cpus = 1;
-  int retries = 3;
-  bool retry_exceptions = false;
-  std::optional<Seconds> timeout{};
-  std::optional<Seconds> run_timeout{};
-  std::uint64_t memory_bytes = 0;
-};
-
-struct TaskRequest {
-  wire::TaskId id{};
-  const PinnedFunction* function = nullptr;
-  wire::Payload arguments;
-  TaskOptions options;
-  Time submitted_at{};
-  Receipt receipt;
-};
-
 /// A driver's tasks: where each goes, when it is taken back or tried again, and how it settles.
 ///
 /// A state machine with no I/O, clock or thread. Its owner feeds it events, calls `dispatch` after
 /// each batch of them, and carries out its Effects, which must not call back in.
 class Scheduler {
  public:
-  class Effects {
+  class Effects : public Objects::Effects {
    public:
-    virtual ~Effects() = default;
-    virtual void send(WorkerId worker, wire::Message&& message) = 0;
-    /// Each task gets exactly one call of these two.
+    /// Each task gets exactly one call of this or of `fail`. A stored result has no value.
     virtual void succeed(const Receipt& receipt, WorkerId worker, wire::Result&& result) = 0;
-    virtual void fail(const Receipt& receipt, ErrorKind kind, const std::string& message) = 0;
+    /// Each item of a stream, once. `item_taken` makes room for more.
+    virtual void item(const Receipt& receipt, wire::Payload value) = 0;
     virtual void notice(const std::string& text) = 0;
   };
 
-  Scheduler(const DriverOptions& options, Effects& effects);
+  /// `identity` is part of its results' names, so no other driver may have the same.
+  Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects);
 
   /// Gives the time of the events that follow.
   void advance(Time now) { now_ = now; }
@@ -70,6 +42,9 @@ class Scheduler {
   void unpin_all() { roster_.unpin_all(); }
   void submit(TaskRequest&& request);
   void cancel(wire::TaskId task);
+  void item_taken(wire::TaskId task);
+  /// The actor ends once the calls that it has been given are done.
+  void release_actor(wire::TaskId constructor);
   /// Fails every task as Cancelled.
   void abandon_all(const std::string& reason);
 
@@ -78,27 +53,54 @@ class Scheduler {
   void dispatch();
 
   const Roster& roster() const { return roster_; }
-  /// Includes settled ones that a worker has yet to answer.
-  std::size_t task_count() const { return tasks_.size(); }
+  Objects& objects() { return objects_; }
+  /// Includes settled tasks that a worker has yet to answer.
+  bool holds_nothing() const { return tasks_.empty() && actors_.empty() && objects_.size() == 0; }
 
  private:
   struct Lane;
   struct Worker;
 
+  /// Most tasks have no inputs and no items, so these are kept apart.
+  struct Extras {
+    std::size_t unresolved = 0;
+    /// Once all are resolved: the inputs as a Call has them.
+    wire::Payload inputs{};
+    std::vector<wire::ObjectName> stored{};
+    /// The worker that its inputs are being brought to.
+    Worker* staging_at = nullptr;
+    bool was_recalled = false;
+    bool recomputes = false;
+
+    /// An attempt yields again what came after the last checkpoint, and that is skipped.
+    std::uint64_t items_given = 0;
+    std::uint64_t next_item = 0;
+    std::uint64_t items_at_checkpoint = 0;
+  };
+
   struct Task {
-    enum class Phase : std::uint8_t { queued, sent, recalled, running };
+    /// A parked one waits for inputs, or for its turn at an actor.
+    enum class Phase : std::uint8_t { parked, queued, sent, recalled, running };
 
     TaskRequest request;
     Lane* lane;
     Worker* worker = nullptr;
+    std::unique_ptr<Extras> extras{};
     wire::Payload checkpoint{};
     std::uint64_t sent_bytes = 0;
+    /// Its part of its worker's `backlog`.
     Duration expected{0};
-    Time queued_at{};
+    /// When it was last queued or sent.
+    Time since{};
     std::uint32_t attempt = 0;
     int failures = 0;
     Phase phase = Phase::queued;
     bool settled = false;
+
+    Role role() const { return request.function->role; }
+    const std::string& name() const { return request.function->signature.name; }
+    std::span<const wire::ObjectName> stored() const;
+    std::uint64_t payload_bytes() const;
   };
   using Tasks = std::list<Task>;
 
@@ -120,6 +122,9 @@ class Scheduler {
     PoolId id;
     std::set<Rank> ranks{};
     std::uint64_t blocked_in_pass = 0;
+    /// What older tasks were waiting for in the pass given.
+    Resources awaited{};
+    std::uint64_t awaited_in_pass = 0;
   };
 
   struct Worker {
@@ -127,78 +132,163 @@ class Scheduler {
     std::string name;
     wire::Capacity capacity;
     std::uint32_t others_cpus;
+    Resources others_resources;
     Pool* pool = nullptr;  ///< Null once it drains.
     std::set<Rank>::iterator rank{};
     Tasks tasks{};
     std::uint64_t bytes = 0;
     std::int64_t cpus = 0;
     std::int64_t recalled_cpus = 0;
+    /// Our tasks' work, each counted up to the horizon.
     Duration expected{0};
+    /// Tasks whose inputs are on their way. They hold no CPU yet.
+    std::set<wire::TaskId> staging{};
+    std::int64_t staging_cpus = 0;
+    /// These count staging tasks too.
+    Duration backlog{0};
+    Resources resources{};
+    std::int64_t actors_cpus = 0;
+    Resources actors_resources{};
+    /// Actors whose next call waits for credit here.
+    std::set<wire::TaskId> stalled_actors{};
     bool counted_free = false;
     bool counted_overloaded = false;
 
     /// CPUs asked of it beyond those that it has. Below zero, some are free.
     std::int64_t excess() const { return cpus + others_cpus - capacity.cpus; }
+    bool admits(const Task& task) const {
+      return capacity.admits(tasks.size(), bytes, task.payload_bytes());
+    }
+    bool fits_beside_actors(const Lane& lane) const;
+    /// Whether our own tasks leave some of each, and whether all drivers' leave enough.
+    bool has_some_of(const Resources& wanted) const;
+    bool has_all_of(const Resources& wanted) const;
   };
 
-  /// The waiting tasks of one function and number of CPUs.
+  /// The waiting tasks of one function with the same needs.
   struct Lane {
     struct Route {
       Pool* pool;
       std::uint32_t function;
+      std::shared_ptr<const Roster::Offers> build;
     };
 
     const PinnedFunction* function;
     std::uint32_t cpus;
+    Resources resources;
     Tasks queue{};
+    std::size_t tasks = 0;
     std::vector<Route> routes{};
     DurationEstimate estimate{};
     Time unserved_since{};
     bool explained = false;
     bool listed = false;  ///< In `waiting_lanes_`.
     std::uint64_t blocked_in_pass = 0;
+
+    const Route* route_to(const Worker& worker) const;
   };
 
-  Lane& lane_for(const PinnedFunction& function, std::uint32_t cpus);
+  /// Its constructor's task stays at its worker for as long as it lives, and is retried to restart
+  /// it.
+  struct Actor {
+    std::shared_ptr<const Roster::Offers> build{};
+    std::set<wire::TaskId> unsent{};
+    std::size_t sent = 0;
+    /// Those of `sent` that went to an earlier life. They must come back before any goes out.
+    std::size_t stale = 0;
+    bool alive = false;
+    bool released = false;
+  };
+
+  Lane& lane_for(const TaskRequest& request);
   void route(Lane& lane);
   void join_pool(Worker& worker, PoolId id);
   void leave_pool(Worker& worker);
   void on_reloaded(Worker& worker, const wire::Payload& catalog);
-  void rerank(Worker& worker);
+  void on_draining(Worker& worker);
 
+  // scheduler_tasks.cpp
+  Tasks::iterator enroll(TaskRequest&& request);
   std::optional<Tasks::iterator> find(const Worker& worker, const wire::Attempt& attempt);
-  void on_result(Tasks::iterator task, wire::Result&& result);
-  void on_checkpoint(Tasks::iterator task, wire::Checkpoint&& checkpoint);
-  void on_failure(Tasks::iterator task, const wire::Failure& failure);
-  void on_returned(Tasks::iterator task, bool started);
+  void on_answer(Tasks::iterator task, wire::Result&& result);
+  void on_answer(Tasks::iterator task, wire::Failure&& failure);
+  void on_answer(Tasks::iterator task, wire::Returned&& returned);
+  void on_answer(Tasks::iterator task, wire::Kept&& kept);
+  void on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint);
+  void on_answer(Tasks::iterator task, wire::Item&& item);
+  void on_answer(Tasks::iterator task, wire::Started&& started);
+  bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);
   void retry_or_fail(Tasks::iterator task, ErrorKind kind, const std::string& message);
-  void give_up(Tasks::iterator task, ErrorKind kind, const std::string& message);
+  void give_up(Tasks::iterator task, ErrorKind kind, const std::string& message,
+               std::shared_ptr<const Cause> first_cause = nullptr);
   void fail(Tasks::iterator task, ErrorKind kind, const std::string& message);
   bool settle(Task& task);
+  bool settle_as_failed(Task& task, ErrorKind kind, const std::string& message,
+                        std::shared_ptr<const Cause> first_cause = nullptr);
   void requeue(Tasks::iterator task);
+  void move_to(Tasks::iterator task, Task::Phase phase);
   void forget(Tasks::iterator task);
+  Tasks& list_of(const Task& task);
   void release(Task& task);
   void set_phase(Task& task, Task::Phase phase);
-  void list(Lane& lane);
   void expire_unserved(Lane& lane);
+  void explain_if_actors_block(Lane& lane);
+  wire::ObjectName output_of(const Task& task) const;
 
+  // scheduler_inputs.cpp
+  void await_inputs(Tasks::iterator task);
+  void wake_dependents(Outcome& outcome);
+  bool follow_up();
+  void reconsider(Tasks::iterator task);
+  bool gather_inputs(Tasks::iterator task);
+  bool inputs_ready(Tasks::iterator task, const Worker* at);
+  void stage(Tasks::iterator task, Worker& worker);
+  void unstage(Task& task);
+
+  // scheduler_actors.cpp
+  void serve_actor(wire::TaskId id);
+  bool send_method(Tasks::iterator task, Worker& worker, const Actor& actor);
+  void actor_left(const Task& task, bool call_came_back);
+
+  // scheduler_placing.cpp
+  void rerank(Worker& worker);
   Lane* oldest_lane();
-  bool place_next(Lane& lane);
-  void send(Lane& lane, Worker& worker, std::uint32_t function);
+  void place_next(Lane& lane);
+  void block(Lane& lane, bool with_pools);
+  Worker* best_worker(const Lane& lane);
+  Worker& nearer_worker(const Task& task, Worker& best);
+  Duration time_to_move(const Task& task, const Worker& worker) const;
+  void book(Task& task, Worker& worker);
+  void unbook(Task& task, Worker& worker);
+  void send(Tasks::iterator task, Worker& worker, const Lane::Route& route);
   void rebalance(bool thorough);
   bool recall_from(Worker& worker);
 
+  /// Each CPU is sent this much expected work ahead, which hides the round trip. A longer task is
+  /// bound only when a CPU is free for it.
+  static constexpr Duration horizon = std::chrono::milliseconds(5);
+
   Duration wait_for_worker_;
+  std::uint64_t identity_;
   Effects& effects_;
   Roster roster_;
+  Objects objects_;
   Time now_{};
   std::string last_loss_;
 
   std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
-  std::map<std::pair<const PinnedFunction*, std::uint32_t>, Lane> lanes_;
+  std::map<std::tuple<const PinnedFunction*, std::uint32_t, Resources>, Lane, std::less<>> lanes_;
   std::vector<Lane*> waiting_lanes_;
   std::uint64_t pass_ = 0;
+
+  Tasks parked_;
+  /// Each parked task that waits for an object is listed under one.
+  std::map<wire::ObjectName, std::set<wire::TaskId>> waiters_;
+  std::unordered_map<wire::TaskId, Actor> actors_;
+  /// Work lists, so that a long chain of tasks needs no deep stack.
+  std::deque<wire::TaskId> to_reconsider_;
+  std::set<wire::TaskId> actors_to_serve_;
 
   std::unordered_map<WorkerId, Worker> workers_;
   std::map<PoolId, Pool> pools_;
@@ -207,8 +297,5 @@ class Scheduler {
   std::size_t free_workers_ = 0;
   std::size_t recalling_workers_ = 0;
 };
-
-/// Rounds up, and stays clear of overflow.
-Duration to_duration(Seconds seconds);
 
 }  // namespace callsign::driver

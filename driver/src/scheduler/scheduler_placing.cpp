@@ -10,20 +10,51 @@
 namespace callsign::driver {
 namespace {
 
-/// Each CPU is sent this much expected work ahead, which hides the round trip. A longer task is
-/// bound only when a CPU is free for it.
-constexpr std::chrono::milliseconds horizon{5};
 /// Less work than this is done sooner than it is moved.
 constexpr std::chrono::milliseconds worth_moving{2};
+/// What a byte is taken to cost on its way to another worker.
+constexpr std::chrono::nanoseconds time_per_byte{1};
+
+template <class Test>
+bool all_amounts(const Resources& resources, const Test& test) {
+  return std::all_of(resources.begin(), resources.end(),
+                     [&](const auto& entry) { return test(entry.first, entry.second); });
+}
 
 }  // namespace
+
+bool Scheduler::Worker::fits_beside_actors(const Lane& lane) const {
+  return actors_cpus + lane.cpus <= capacity.cpus &&
+         all_amounts(lane.resources, [this](const std::string& kind, std::uint64_t amount) {
+           return amount_of(actors_resources, kind) + amount <= amount_of(capacity.resources, kind);
+         });
+}
+
+bool Scheduler::Worker::has_some_of(const Resources& wanted) const {
+  return all_amounts(wanted, [this](const std::string& kind, std::uint64_t /*amount*/) {
+    return amount_of(resources, kind) < amount_of(capacity.resources, kind);
+  });
+}
+
+bool Scheduler::Worker::has_all_of(const Resources& wanted) const {
+  return all_amounts(wanted, [this](const std::string& kind, std::uint64_t amount) {
+    return amount_of(resources, kind) + amount_of(others_resources, kind) + amount <=
+           amount_of(capacity.resources, kind);
+  });
+}
 
 void Scheduler::rerank(Worker& worker) {
   const bool is_free = worker.pool != nullptr && worker.excess() < 0;
   free_workers_ =
       free_workers_ + (is_free ? 1 : 0) - (std::exchange(worker.counted_free, is_free) ? 1 : 0);
+  const bool is_short =
+      !all_amounts(worker.resources, [&](const std::string& kind, std::uint64_t amount) {
+        return amount + amount_of(worker.others_resources, kind) <=
+               amount_of(worker.capacity.resources, kind);
+      });
   const bool is_overloaded =
-      worker.pool != nullptr && std::min(worker.excess(), worker.cpus) > worker.recalled_cpus;
+      worker.pool != nullptr && std::max<std::int64_t>(std::min(worker.excess(), worker.cpus),
+                                                       is_short ? 1 : 0) > worker.recalled_cpus;
   if (is_overloaded && !worker.counted_overloaded) {
     overloaded_.insert(worker.id);
   } else if (!is_overloaded && worker.counted_overloaded) {
@@ -36,25 +67,25 @@ void Scheduler::rerank(Worker& worker) {
   // Where others compete, one more task waits there: a worker can give its fair share only to a
   // driver that has something queued when a CPU comes free.
   const bool open = worker.cpus < worker.capacity.cpus + (worker.others_cpus > 0 ? 1 : 0);
+  const bool usable = worker.actors_cpus < worker.capacity.cpus &&
+                      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
   auto node = worker.pool->ranks.extract(worker.rank);
   Rank& rank = node.value();
-  rank.room = open ? Rank::Room::open : Rank::Room::ahead_only;
-  rank.room =
-      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0) ? rank.room : Rank::Room::none;
-  rank.load = open ? worker.excess() : worker.expected.count() / worker.capacity.cpus;
+  rank.room = !usable ? Rank::Room::none : (open ? Rank::Room::open : Rank::Room::ahead_only);
+  rank.load =
+      open ? worker.excess() + worker.staging_cpus : worker.expected.count() / worker.capacity.cpus;
   worker.rank = worker.pool->ranks.insert(std::move(node)).position;
 }
 
 void Scheduler::dispatch() {
-  ++pass_;
-  while (Lane* lane = oldest_lane()) {
-    if (!place_next(*lane)) {
-      // Younger tasks must not fill the room that this one waits for.
-      lane->blocked_in_pass = pass_;
-      for (const Lane::Route& route : lane->routes) {
-        route.pool->blocked_in_pass = pass_;
-      }
+  for (bool changed = true; changed;) {
+    while (follow_up()) {
     }
+    ++pass_;
+    while (Lane* lane = oldest_lane()) {
+      place_next(*lane);
+    }
+    changed = follow_up();
   }
   std::erase_if(waiting_lanes_, [](Lane* lane) {
     lane->listed = !lane->queue.empty();
@@ -74,61 +105,180 @@ Scheduler::Lane* Scheduler::oldest_lane() {
   return oldest;
 }
 
-bool Scheduler::place_next(Lane& lane) {
-  const Lane::Route* best = nullptr;
+/// Younger tasks must not fill the room that this lane waits for: its pools' CPUs, or else only
+/// the other resources that it needs.
+void Scheduler::block(Lane& lane, bool with_pools) {
+  lane.blocked_in_pass = pass_;
   for (const Lane::Route& route : lane.routes) {
-    if (route.pool->blocked_in_pass != pass_ &&
-        (best == nullptr || *route.pool->ranks.begin() < *best->pool->ranks.begin())) {
-      best = &route;
+    Pool& pool = *route.pool;
+    if (with_pools) {
+      pool.blocked_in_pass = pass_;
+    } else if (std::any_of(pool.ranks.begin(), pool.ranks.end(), [&](const Rank& rank) {
+                 return rank.worker->fits_beside_actors(lane);
+               })) {
+      if (std::exchange(pool.awaited_in_pass, pass_) != pass_) {
+        pool.awaited.clear();
+      }
+      add(pool.awaited, lane.resources);
     }
   }
-  if (best == nullptr) {
-    return false;
-  }
-  const Rank& rank = *best->pool->ranks.begin();
-  Worker& worker = *rank.worker;
-  const Task& task = lane.queue.front();
-  const std::uint64_t largest = std::max(task.request.arguments.size(), task.checkpoint.size());
-  if (largest > worker.capacity.max_payload_bytes) {
-    fail(lane.queue.begin(), ErrorKind::limit_exceeded,
-         fmt::format("{} was given {}, and worker {} takes at most {}",
-                     lane.function->signature.name, describe_bytes(largest), worker.name,
-                     describe_bytes(worker.capacity.max_payload_bytes)));
-    return true;
-  }
-  const Duration estimate = lane.estimate.get();
-  const bool may_go_ahead = estimate < horizon / 2 && worker.expected + estimate * lane.cpus <=
-                                                          horizon * worker.capacity.cpus;
-  if ((rank.room != Rank::Room::open && !may_go_ahead) ||
-      !worker.capacity.admits(worker.tasks.size(), worker.bytes,
-                              task.request.arguments.size() + task.checkpoint.size())) {
-    return false;
-  }
-  send(lane, worker, best->function);
-  return true;
 }
 
-void Scheduler::send(Lane& lane, Worker& worker, std::uint32_t function) {
-  worker.tasks.splice(worker.tasks.end(), lane.queue, lane.queue.begin());
-  Task& task = worker.tasks.back();
-  const TaskOptions& options = task.request.options;
-  const auto run_timeout = std::chrono::ceil<std::chrono::milliseconds>(
-      to_duration(options.run_timeout.value_or(Seconds())));
-  wire::Call call{{task.request.id, task.attempt},
-                  function,
-                  task.request.arguments,
-                  task.checkpoint,
-                  lane.cpus,
-                  run_timeout,
-                  options.memory_bytes};
-  task.worker = &worker;
-  task.phase = Task::Phase::sent;
-  task.sent_bytes = call.payload_bytes();
-  task.expected = std::min<Duration>(lane.estimate.get(), horizon) * lane.cpus;
-  worker.bytes += task.sent_bytes;
-  worker.cpus += lane.cpus;
-  worker.expected += task.expected;
+/// The best in rank that has the lane's other resources free, or else some of each. Only a lane
+/// that needs those, or one that actors crowd, looks past the first.
+Scheduler::Worker* Scheduler::best_worker(const Lane& lane) {
+  Worker* best = nullptr;
+  const auto merit = [&](const Worker& worker) {
+    return std::tuple(worker.rank->room, !worker.has_all_of(lane.resources), *worker.rank);
+  };
+  for (const Lane::Route& route : lane.routes) {
+    const Pool& pool = *route.pool;
+    const auto is_unawaited = [&](const std::string& kind, std::uint64_t /*amount*/) {
+      return pool.awaited_in_pass != pass_ || !pool.awaited.contains(kind);
+    };
+    if (pool.blocked_in_pass == pass_ || !all_amounts(lane.resources, is_unawaited)) {
+      continue;
+    }
+    for (const Rank& rank : pool.ranks) {
+      Worker& worker = *rank.worker;
+      if (worker.fits_beside_actors(lane) && worker.has_some_of(lane.resources)) {
+        best = best == nullptr || merit(worker) < merit(*best) ? &worker : best;
+        if (rank.room != Rank::Room::open || worker.has_all_of(lane.resources)) {
+          break;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+void Scheduler::place_next(Lane& lane) {
+  const auto task = lane.queue.begin();
+  Worker* best = best_worker(lane);
+  if (best == nullptr) {
+    return block(lane, false);
+  }
+  const std::uint64_t largest = std::max({task->request.arguments.size(), task->checkpoint.size(),
+                                          task->extras ? task->extras->inputs.size() : 0});
+  if (largest > best->capacity.max_payload_bytes) {
+    return fail(task, ErrorKind::limit_exceeded,
+                fmt::format("{} was given {}, and worker {} takes at most {}", task->name(),
+                            describe_bytes(largest), best->name,
+                            describe_bytes(best->capacity.max_payload_bytes)));
+  }
+  const Duration estimate = lane.estimate.get();
+  const bool may_go_ahead = estimate < horizon / 2 &&
+                            best->expected + estimate * lane.cpus <= horizon * best->capacity.cpus;
+  if ((best->rank->room != Rank::Room::open && !may_go_ahead) || !best->admits(*task)) {
+    return block(lane, true);
+  }
+  if (task->stored().empty()) {
+    return send(task, *best, *lane.route_to(*best));
+  }
+  if (!inputs_ready(task, nullptr)) {
+    return;
+  }
+  Worker& worker = nearer_worker(*task, *best);
+  // Only so many tasks wait for inputs at one worker. Those of other lanes, which may have what
+  // they need, go on meanwhile.
+  const bool is_promised = !worker.staging.empty() &&
+                           worker.cpus + worker.staging_cpus >=
+                               worker.capacity.cpus + (&worker != best ? worker.capacity.cpus : 0);
+  is_promised ? block(lane, false) : stage(task, worker);
+}
+
+Duration Scheduler::time_to_move(const Task& task, const Worker& worker) const {
+  std::uint64_t bytes = 0;
+  for (const wire::ObjectName name : task.stored()) {
+    bytes += objects_.bytes_to_move(name, worker.id);
+  }
+  return time_per_byte * bytes;
+}
+
+/// Weighs moving a task's inputs to the best worker against waiting for one that holds the largest.
+Scheduler::Worker& Scheduler::nearer_worker(const Task& task, Worker& best) {
+  const Lane& lane = *task.lane;
+  const auto time_to_start = [&](const Worker& worker) {
+    const bool is_free = worker.excess() + worker.staging_cpus + lane.cpus <= 0;
+    return time_to_move(task, worker) +
+           (is_free ? Duration() : worker.backlog / worker.capacity.cpus);
+  };
+  const wire::ObjectName largest = *std::max_element(
+      task.stored().begin(), task.stored().end(), [&](wire::ObjectName a, wire::ObjectName b) {
+        return objects_.bytes_to_move(a, best.id) < objects_.bytes_to_move(b, best.id);
+      });
+  Worker* nearest = &best;
+  for (const WorkerId id : objects_.some_holders(largest)) {
+    Worker& holder = workers_.at(id);
+    // One that was recalled has waited longer than its estimates said.
+    const bool may_wait = !task.extras->was_recalled || holder.excess() + lane.cpus <= 0;
+    if (may_wait && lane.route_to(holder) != nullptr && holder.pool->blocked_in_pass != pass_ &&
+        holder.fits_beside_actors(lane) && holder.has_all_of(lane.resources) &&
+        holder.admits(task) && time_to_start(holder) < time_to_start(*nearest)) {
+      nearest = &holder;
+    }
+  }
+  return *nearest;
+}
+
+/// Counts what a task will need of its worker, from the time that its inputs set out.
+void Scheduler::book(Task& task, Worker& worker) {
+  const Lane& lane = *task.lane;
+  const bool is_actor = task.role() == Role::constructor;
+  task.expected = is_actor ? Duration() : lane.estimate.get() * lane.cpus;
+  worker.backlog += task.expected;
+  add(worker.resources, lane.resources);
+  if (is_actor) {
+    worker.actors_cpus += lane.cpus;
+    add(worker.actors_resources, lane.resources);
+  }
   rerank(worker);
+}
+
+void Scheduler::unbook(Task& task, Worker& worker) {
+  const Lane& lane = *task.lane;
+  worker.backlog -= task.expected;
+  subtract(worker.resources, lane.resources);
+  if (task.role() == Role::constructor) {
+    worker.actors_cpus -= lane.cpus;
+    subtract(worker.actors_resources, lane.resources);
+  }
+  rerank(worker);
+}
+
+void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& route) {
+  const Lane& lane = *task->lane;
+  const TaskRequest& request = task->request;
+  unstage(*task);
+  worker.tasks.splice(worker.tasks.end(), list_of(*task), task);
+  wire::Call call{{request.id, task->attempt},
+                  route.function,
+                  request.arguments,
+                  task->checkpoint,
+                  std::max(lane.cpus, 1U),
+                  std::chrono::ceil<std::chrono::milliseconds>(
+                      to_duration(request.options.run_timeout.value_or(Seconds()))),
+                  lane.resources};
+  call.output = request.options.by_value ? wire::ObjectName() : output_of(*task);
+  call.actor = request.actor;
+  if (task->extras) {
+    call.inputs = task->extras->inputs;
+    call.stored = task->extras->stored;
+    task->extras->next_item = task->extras->items_at_checkpoint;
+  }
+  if (task->role() == Role::constructor) {
+    actors_.at(request.id).build = route.build;
+  }
+  task->worker = &worker;
+  task->phase = Task::Phase::sent;
+  task->since = now_;
+  task->sent_bytes = call.payload_bytes();
+  worker.bytes += task->sent_bytes;
+  worker.cpus += lane.cpus;
+  worker.expected += task->role() == Role::constructor
+                         ? Duration()
+                         : std::min(lane.estimate.get(), horizon) * lane.cpus;
+  book(*task, worker);
   effects_.send(worker.id, std::move(call));
 }
 
@@ -137,6 +287,7 @@ void Scheduler::send(Lane& lane, Worker& worker, std::uint32_t function) {
 /// earlier recalls will be answered.
 void Scheduler::rebalance(bool thorough) {
   constexpr std::size_t quick_looks = 4;
+  ++pass_;
   std::size_t wanted = free_workers_ - (thorough ? 0 : std::min(free_workers_, recalling_workers_));
   std::size_t looks = thorough ? overloaded_.size() : quick_looks;
   for (auto next = overloaded_.begin(); next != overloaded_.end() && wanted > 0 && looks > 0;
@@ -151,16 +302,19 @@ void Scheduler::rebalance(bool thorough) {
 
 /// Recalls the newer half of what waits at a worker. Returns whether any could run elsewhere.
 bool Scheduler::recall_from(Worker& worker) {
-  const auto fits_elsewhere = [](const Lane& lane) {
-    return std::any_of(lane.routes.begin(), lane.routes.end(), [&](const Lane::Route& route) {
-      return route.pool->ranks.begin()->worker->excess() + lane.cpus <= 0;
-    });
+  // A task waits near its inputs for as long as moving them would take, and no longer.
+  const auto fits_elsewhere = [&](const Task& task) {
+    const Lane& lane = *task.lane;
+    const Worker* other = best_worker(lane);
+    return other != nullptr && other != &worker &&
+           other->excess() + other->staging_cpus + lane.cpus <= 0 &&
+           other->has_all_of(lane.resources) && now_ - task.since >= time_to_move(task, *other);
   };
   const std::int64_t before = worker.recalled_cpus;
-  const std::int64_t goal = before + (worker.excess() - before + 1) / 2;
+  const std::int64_t goal = before + std::max<std::int64_t>((worker.excess() - before + 1) / 2, 1);
   for (auto task = worker.tasks.rbegin();
        task != worker.tasks.rend() && worker.recalled_cpus < goal; ++task) {
-    if (task->phase == Task::Phase::sent && !task->settled && fits_elsewhere(*task->lane)) {
+    if (task->phase == Task::Phase::sent && !task->settled && fits_elsewhere(*task)) {
       set_phase(*task, Task::Phase::recalled);
       effects_.send(worker.id, wire::Recall{{task->request.id, task->attempt}});
     }

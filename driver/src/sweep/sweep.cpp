@@ -176,9 +176,14 @@ SweepOutcome run_sweep(
     const Cluster& cluster, const SweepFile& file, const Dict& inputs,
     const std::atomic<bool>& interrupted,
     const std::function<void(const Trial&, const std::optional<Trial>&)>& on_trial) {
-  const Binder binder(file, detail::Core::of(cluster).pin(file.function).signature, inputs);
-  binder.check_all();
+  const Signature& signature = detail::Core::of(cluster).pin(file.function).signature;
+  Binder(file, signature, inputs).check_all();
   const Cluster runner = cluster.options(file.options);
+  Dict shared_inputs;
+  for (const auto& [name, value] : inputs) {
+    shared_inputs.set(name, detail::Core::of(cluster).share(value, false));
+  }
+  const Binder binder(file, signature, shared_inputs);
 
   SweepOutcome outcome;
   std::map<std::size_t, Future<Value>> running;

@@ -1,5 +1,6 @@
 #include "sweep/sweep_file.hpp"
 
+#include "resources.hpp"
 #include "sweep/yaml_tree.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
@@ -127,8 +128,7 @@ class Reader {
       }
     }
     if (const YamlNode* resources = root.find("resources")) {
-      allow_only(*resources, {"cpus"});
-      file_.options.cpus = positive(required(*resources, "cpus"));
+      read_resources(*resources);
     }
     if (const YamlNode* metric = root.find("metric")) {
       allow_only(*metric, {"name", "goal", "target"});
@@ -139,6 +139,33 @@ class Reader {
           goal != nullptr && choice(*goal, {"minimize", "maximize"}) == "maximize",
           target != nullptr ? std::optional(scalar<double>(*target, "a number")) : std::nullopt,
           metric->line};
+    }
+  }
+
+  void read_resources(const YamlNode& node) {
+    allow_only(node, {"cpus", "gpus", "memory_mib", "custom"});
+    const auto amount = [&](const YamlNode& entry, const auto& check) {
+      const auto number = scalar<double>(entry, "a number");
+      try {
+        check(number);
+      } catch (const BadOption& error) {
+        refuse(entry, error.what());
+      }
+      return number;
+    };
+    for (const YamlNode& entry : node.children) {
+      if (entry.key == "cpus") {
+        file_.options.cpus = positive(entry);
+      } else if (entry.key == "gpus") {
+        file_.options.gpus = amount(entry, gpu_amount);
+      } else if (entry.key == "memory_mib") {
+        file_.options.memory_bytes = static_cast<std::uint64_t>(positive(entry)) * mebibyte;
+      } else {
+        for (const YamlNode& custom : entries(entry)) {
+          file_.options.resources[custom.key] =
+              amount(custom, [&](double number) { return custom_amount(custom.key, number); });
+        }
+      }
     }
   }
 

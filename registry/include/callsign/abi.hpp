@@ -51,6 +51,10 @@ struct Value {
   };
 };
 
+/// A method belongs to the constructor that was declared last. The module holds the object: an
+/// executor builds at most one, and is never used for anything else.
+enum class Role : std::uint8_t { function, constructor, method };
+
 /// A plain function has `invoke`, `state` and `types`. A kernel has `instance` instead.
 struct Function {
   const char* signature;
@@ -59,6 +63,7 @@ struct Function {
   void* state;
   const detail::NativeType* types;  ///< A tuple: the result, then the parameters.
   const char* instance;             ///< A C++ expression such as "matmul<T, m, k, n>".
+  Role role = Role::function;
 };
 
 enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining };
@@ -84,6 +89,8 @@ struct Host {
   const char* (*checkpoint)(void* self, const Value* state);
   /// Null if there is no checkpoint. Valid until the task ends.
   const Value* (*restore)(void* self);
+  /// Returns null once there is room for the next item, or else why the task should end.
+  const char* (*yield)(void* self, const Value* item);
 };
 
 // A module exports two C symbols:

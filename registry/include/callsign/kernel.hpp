@@ -62,7 +62,52 @@ Caller<Result, Parameters...> caller_for(Result (Object::*)(Parameters...) const
 template <class Function>
 auto caller_for(const Function&) -> decltype(caller_for(&Function::operator()));
 
+template <class Function>
+void declare(const char* signature, Function function, abi::Role role) {
+  static_assert(
+      requires { caller_for(function); },
+      "the function's parameter types must be fixed: no auto, overloads or templates");
+  using Caller = decltype(caller_for(function));
+  // Modules are never unloaded, so neither is the callable.
+  const abi::Function declared{signature,
+                               &Caller::template invoke<Function>,
+                               new Function(std::move(function)),
+                               &Caller::types,
+                               nullptr,
+                               role};
+  host->declare(host->self, &declared);
+}
+
+/// The object of the actor that this executor hosts. It ends with the process.
+template <class Class>
+inline Class* actor = nullptr;
+
 }  // namespace detail
+
+/// What Registry::add_actor returns, for the class's methods to be added to.
+template <class Class>
+class ActorMethods {
+ public:
+  template <class Base, class Result, class... Parameters>
+  ActorMethods method(const char* signature, Result (Base::*member)(Parameters...)) const {
+    return add<Result, Parameters...>(signature, member);
+  }
+
+  template <class Base, class Result, class... Parameters>
+  ActorMethods method(const char* signature, Result (Base::*member)(Parameters...) const) const {
+    return add<Result, Parameters...>(signature, member);
+  }
+
+ private:
+  template <class Result, class... Parameters, class Member>
+  ActorMethods add(const char* signature, Member member) const {
+    const auto call = [member](Parameters... arguments) -> Result {
+      return (detail::actor<Class>->*member)(std::forward<Parameters>(arguments)...);
+    };
+    detail::declare(signature, call, abi::Role::method);
+    return *this;
+  }
+};
 
 /// Where a module declares its functions.
 class Registry {
@@ -71,25 +116,27 @@ class Registry {
   /// parameter of the signature. Types that disagree with the signature fail when the module loads.
   template <class Function>
   void add(const char* signature, Function function) {
-    static_assert(
-        requires { detail::caller_for(function); },
-        "the function's parameter types must be fixed: no auto, overloads or templates");
-    using Caller = decltype(detail::caller_for(function));
-    // Modules are never unloaded, so neither is the callable.
-    declare({signature, &Caller::template invoke<Function>, new Function(std::move(function)),
-             &Caller::types, nullptr});
+    detail::declare(signature, std::move(function), abi::Role::function);
+  }
+
+  /// Adds a class, whose constructor takes `Parameters`:
+  /// `add_actor<Sum, double>("demo.Sum(start: float)").method("add(x: float) -> float",
+  /// &Sum::add)`.
+  template <class Class, class... Parameters>
+  ActorMethods<Class> add_actor(const char* signature) {
+    const auto build = [](Parameters... arguments) {
+      detail::actor<Class> = new Class(std::forward<Parameters>(arguments)...);
+    };
+    detail::declare(signature, build, abi::Role::constructor);
+    return {};
   }
 
   /// Adds a function template that the worker compiles on demand. In `instance`, such as
   /// "matmul<T, m, k, n>", the signature's dtype variables, dimensions and static parameters stand
   /// for their values in the call. The module must be given to the worker as source.
   void add_kernel(const char* signature, const char* instance) {
-    declare({signature, nullptr, nullptr, nullptr, instance});
-  }
-
- private:
-  static void declare(const abi::Function& function) {
-    detail::host->declare(detail::host->self, &function);
+    const abi::Function declared{signature, nullptr, nullptr, nullptr, instance};
+    detail::host->declare(detail::host->self, &declared);
   }
 };
 

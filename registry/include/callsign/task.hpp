@@ -168,13 +168,14 @@ class Context {
   /// Returns once the driver holds `state`, which may be of any type that a result can.
   template <class T>
   void checkpoint(const T& state) const {
-    detail::Scratch scratch;
-    const abi::Value lent = detail::Bridge<T>::to(state, scratch);
-    const char* problem =
-        detail::host != nullptr ? detail::host->checkpoint(detail::host->self, &lent) : nullptr;
-    if (problem != nullptr) {
-      throw detail::Refusal(problem);
-    }
+    pass(&abi::Host::checkpoint, state);
+  }
+
+  /// In a function whose result is a stream: sends one item. Waits while the driver is far behind,
+  /// and throws once the stream is cancelled.
+  template <class T>
+  void yield(const T& item) const {
+    pass(&abi::Host::yield, item);
   }
 
   /// The latest checkpoint of an earlier attempt, as a std::optional<T>. Needs module.hpp.
@@ -188,6 +189,16 @@ class Context {
   [[noreturn]] void hand_back() const { throw detail::HandedBack(); }
 
  private:
+  template <class Entry, class T>
+  static void pass(Entry abi::Host::*entry, const T& value) {
+    detail::Scratch scratch;
+    const abi::Value lent = detail::Bridge<T>::to(value, scratch);
+    const abi::Host* host = detail::host;
+    if (const char* problem = host != nullptr ? (host->*entry)(host->self, &lent) : nullptr) {
+      throw detail::Refusal(problem);
+    }
+  }
+
   static std::int64_t fact(abi::Fact which, std::int64_t outside) {
     return detail::host != nullptr ? detail::host->fact(detail::host->self, which) : outside;
   }

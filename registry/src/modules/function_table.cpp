@@ -20,7 +20,14 @@ void FunctionTable::add(const ModuleOrigin& origin, const std::vector<Declaratio
 }
 
 void FunctionTable::add_one(const Declaration& declaration) {
-  Signature signature = parse_signature(declaration.signature);
+  const Role role = declaration.function.role;
+  Signature signature = role == Role::constructor ? parse_constructor(declaration.signature)
+                                                  : parse_signature(declaration.signature);
+  if (role == Role::constructor) {
+    last_actor_ = signature.name;
+  } else if (role == Role::method) {
+    signature.name = last_actor_ + "." + signature.name;
+  }
   const std::size_t module = modules_.size() - 1;
   if (declaration.function.invoke != nullptr) {
     check_native_types(signature, *declaration.function.types, Side::function);
@@ -44,8 +51,12 @@ Catalog FunctionTable::catalog() const {
   Catalog catalog;
   for (const Entry& entry : entries_) {
     const ModuleOrigin& origin = modules_[entry.module];
-    catalog.push_back({entry.signature, origin.build, std::filesystem::path(origin.path).filename(),
-                       entry.declaration.function.invoke == nullptr});
+    catalog.push_back({entry.signature,
+                       origin.build,
+                       std::filesystem::path(origin.path).filename(),
+                       entry.declaration.function.invoke == nullptr,
+                       {},
+                       entry.declaration.function.role});
   }
   return catalog;
 }

@@ -34,6 +34,7 @@ class FunctionTable {
   std::vector<ModuleOrigin> modules_;
   std::vector<Entry> entries_;
   TakenNames names_;
+  std::string last_actor_;
 };
 
 }  // namespace callsign

@@ -73,7 +73,12 @@ ModuleHost::ModuleHost() {
   };
   table_.fact = [](void* self, abi::Fact which) { return host_of(self).fact(which); };
   table_.checkpoint = [](void* self, const abi::Value* state) {
-    return host_of(self).checkpoint(*state);
+    return host_of(self).tell(
+        "checkpoint", [&](TaskContext& task) { task.checkpoint(detail::from_abi(*state)); });
+  };
+  table_.yield = [](void* self, const abi::Value* item) {
+    return host_of(self).tell("yield",
+                              [&](TaskContext& task) { task.yield(detail::from_abi(*item)); });
   };
   table_.restore = [](void* self) { return host_of(self).restore(); };
 }
@@ -136,21 +141,21 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
   return 0;
 }
 
-const char* ModuleHost::checkpoint(const abi::Value& state) {
-  const std::lock_guard lock(checkpoint_mutex_);
+const char* ModuleHost::tell(const char* verb, const std::function<void(TaskContext&)>& action) {
+  const std::lock_guard lock(task_mutex_);
   try {
     if (visit_.task != nullptr) {
-      visit_.task->checkpoint(detail::from_abi(state));
+      action(*visit_.task);
     }
     return nullptr;
   } catch (const std::exception& error) {
-    checkpoint_problem_ = fmt::format("cannot checkpoint: {}", error.what());
-    return checkpoint_problem_.c_str();
+    problem_ = fmt::format("cannot {}: {}", verb, error.what());
+    return problem_.c_str();
   }
 }
 
 const abi::Value* ModuleHost::restore() {
-  const std::lock_guard lock(checkpoint_mutex_);
+  const std::lock_guard lock(task_mutex_);
   std::optional<Value> saved = visit_.task != nullptr ? visit_.task->restore() : std::nullopt;
   if (!saved) {
     return nullptr;

@@ -43,16 +43,17 @@ class ModuleHost {
 
   Visit leave();
   std::int64_t fact(abi::Fact which) const;
-  const char* checkpoint(const abi::Value& state);
+  /// Returns null, or what went wrong.
+  const char* tell(const char* verb, const std::function<void(TaskContext&)>& action);
   const abi::Value* restore();
 
   abi::Host table_{};
   Visit visit_;
 
-  /// A task's threads may checkpoint and restore at the same time.
-  std::mutex checkpoint_mutex_;
+  /// A task's threads may checkpoint, restore and yield at the same time.
+  std::mutex task_mutex_;
   std::optional<detail::Scratch> restored_;
-  std::string checkpoint_problem_;
+  std::string problem_;
 };
 
 }  // namespace callsign

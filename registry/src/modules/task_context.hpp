@@ -21,6 +21,9 @@ class TaskContext {
   virtual void checkpoint(const Value& state) = 0;
   virtual std::optional<Value> restore() const = 0;
 
+  /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.
+  virtual void yield(Value item) = 0;
+
   virtual void parallel_for(Index count, Index grain,
                             const std::function<void(Index, Index)>& body) = 0;
 };

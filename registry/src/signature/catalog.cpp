@@ -1,6 +1,6 @@
 #include "signature/catalog.hpp"
 
-#include "wire/capnp.hpp"
+#include "wire/capnp_resources.hpp"
 #include "wire/value_codec.hpp"
 
 #include <fmt/core.h>
@@ -82,6 +82,9 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   out.setCpus(static_cast<std::uint32_t>(entry.defaults.cpus.value_or(0)));
   out.setRetries(entry.defaults.retries.value_or(-1));
   out.setTimeoutSeconds(entry.defaults.timeout ? entry.defaults.timeout->count() : 0);
+  wire::write_resources(entry.defaults.resources,
+                        out.initResources(count_of(entry.defaults.resources)));
+  out.setRole(static_cast<schema::Function::Role>(entry.role));
 }
 
 template <class Reader, class Read>
@@ -128,7 +131,7 @@ Constraint read_constraint(schema::Constraint::Reader in) {
 }
 
 FunctionDefaults read_defaults(schema::Function::Reader in) {
-  FunctionDefaults defaults;
+  FunctionDefaults defaults{.resources = wire::read_resources(in.getResources())};
   if (in.getCpus() > 0) {
     defaults.cpus = static_cast<int>(std::min<std::uint32_t>(in.getCpus(), INT32_MAX));
   }
@@ -153,8 +156,12 @@ CatalogEntry read_entry(schema::Function::Reader in) {
   } catch (const SignatureMismatch& error) {
     throw BadMessage("the signature of " + signature.name + " is invalid: " + error.what());
   }
-  return {std::move(signature), text_of(in.getBuild()), text_of(in.getModule()), in.getIsKernel(),
-          read_defaults(in)};
+  return {std::move(signature),
+          text_of(in.getBuild()),
+          text_of(in.getModule()),
+          in.getIsKernel(),
+          read_defaults(in),
+          known_enum<Role>(in.getRole(), static_cast<int>(Role::method) + 1, "role")};
 }
 
 }  // namespace

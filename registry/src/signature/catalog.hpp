@@ -1,8 +1,11 @@
 // The functions that a worker offers, and their form on the wire (schemas/signature.capnp).
 #pragma once
 
+#include "resources.hpp"
 #include "signature/signature.hpp"
 #include "wire/payload.hpp"
+
+#include <callsign/abi.hpp>
 
 #include <map>
 #include <vector>
@@ -14,7 +17,10 @@ struct FunctionDefaults {
   std::optional<int> cpus{};
   std::optional<int> retries{};
   std::optional<std::chrono::duration<double>> timeout{};
+  Resources resources{};
 };
+
+using abi::Role;
 
 struct CatalogEntry {
   Signature signature;
@@ -22,6 +28,7 @@ struct CatalogEntry {
   std::string module;
   bool is_kernel = false;
   FunctionDefaults defaults{};
+  Role role = Role::function;
 };
 
 using Catalog = std::vector<CatalogEntry>;

@@ -3,6 +3,7 @@
 #include "elements.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
+#include "wire/value_codec.hpp"
 
 #include <fmt/core.h>
 
@@ -61,6 +62,14 @@ class Checker {
       : signature_(signature), bindings_(bindings) {}
 
   void check(Value& value, const Type& type) {
+    if (const auto* ref = value.get_if<Ref>()) {
+      // The worker checks it in any case, and does any converting.
+      if (const Value* known = type.kind != Kind::any ? ref->referent()->known() : nullptr) {
+        Value copy = *known;
+        check(copy, type);
+      }
+      return;
+    }
     const Bindings before = bindings_;
     if (!fits(value, type)) {
       bindings_ = before;
@@ -72,7 +81,7 @@ class Checker {
 
   void check_parameter(Value& value, const Parameter& parameter) {
     check(value, parameter.type);
-    if (parameter.variable == no_variable) {
+    if (parameter.variable == no_variable || value.kind() == Value::Kind::reference) {
       return;
     }
     const Index earlier = bindings_.get(parameter.variable);
@@ -345,7 +354,9 @@ Bindings check_arguments(const Signature& signature, List& arguments) {
 
 void check_result(const Signature& signature, Bindings bindings, Value& result) {
   try {
-    Checker(signature, bindings).check(result, signature.result);
+    const bool is_item = signature.yields();
+    Checker(signature, bindings)
+        .check(result, is_item ? signature.result.items[0] : signature.result);
   } catch (const Mismatch& mismatch) {
     refuse(signature,
            fmt::format(

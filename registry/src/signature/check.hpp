@@ -37,6 +37,7 @@ std::optional<Value> fit_scalar(const Value& value, DType dtype);
 List arrange_arguments(const Signature& signature, List positional, const Dict& keywords);
 
 Bindings check_arguments(const Signature& signature, List& arguments);
+/// For a stream, checks one of its items.
 void check_result(const Signature& signature, Bindings bindings, Value& result);
 /// Checks one argument, or a default, with no regard to the others.
 void check_alone(const Signature& signature, const Parameter& parameter, Value& value);

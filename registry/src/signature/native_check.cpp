@@ -180,8 +180,12 @@ void check_native_types(const Signature& signature, const NativeType& types, Sid
                          disagreement(parameters[at].type, *types.items[at + 1])));
     }
   }
-  if (!Comparison(signature, bindings, Flow::checked_later, !is_function)
-           .agrees(*types.items[0], signature.result)) {
+  if (signature.yields() && is_function) {
+    if (types.items[0]->kind != NativeType::Kind::none) {
+      refuse("a stream's function returns void, and gives each item to callsign::context().yield");
+    }
+  } else if (!Comparison(signature, bindings, Flow::checked_later, !is_function)
+                  .agrees(*types.items[0], signature.result)) {
     refuse("result: " + disagreement(signature.result, *types.items[0]));
   }
 }

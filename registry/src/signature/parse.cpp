@@ -42,13 +42,16 @@ class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text) {}
 
-  Signature parse() {
+  Signature parse(bool has_result) {
     Signature signature;
     signature.name = function_name();
     expect("(");
     each_until(")", [&] { signature.parameters.push_back(parameter()); });
-    expect("->");
-    signature.result = type(0);
+    signature.result.kind = Kind::none;
+    if (has_result) {
+      expect("->");
+      signature.result = type(0);
+    }
     if (accept_word("where")) {
       do {
         signature.constraints.push_back(constraint());
@@ -295,14 +298,12 @@ class Parser {
   std::size_t at_ = 0;
 };
 
-}  // namespace
-
-Signature parse_signature(std::string_view text) {
+Signature parse_and_resolve(std::string_view text, bool has_result) {
   if (text.size() > bounds::max_signature_bytes) {
     throw SignatureMismatch(
         fmt::format("a signature is longer than {} bytes", bounds::max_signature_bytes));
   }
-  Signature signature = Parser(text).parse();
+  Signature signature = Parser(text).parse(has_result);
   try {
     resolve(signature);
   } catch (const SignatureMismatch& error) {
@@ -310,5 +311,11 @@ Signature parse_signature(std::string_view text) {
   }
   return signature;
 }
+
+}  // namespace
+
+Signature parse_signature(std::string_view text) { return parse_and_resolve(text, true); }
+
+Signature parse_constructor(std::string_view text) { return parse_and_resolve(text, false); }
 
 }  // namespace callsign

@@ -79,6 +79,7 @@ struct Signature {
   std::vector<Constraint> constraints;
   std::vector<Variable> variables;
 
+  bool yields() const { return result.kind == Type::Kind::stream; }
   const Parameter* find_parameter(std::string_view parameter) const;
   VariableIndex find_variable(std::string_view variable) const;
 
@@ -103,6 +104,8 @@ std::string type_text(const Type& type);
 
 /// Throws SignatureMismatch, pointing at the place.
 Signature parse_signature(std::string_view text);
+/// The same for an actor's constructor, which has no result.
+Signature parse_constructor(std::string_view text);
 
 /// Checks a signature whose parts were just read, and fills in its variables. Throws
 /// SignatureMismatch.

@@ -134,6 +134,11 @@ struct Convert<Dict> {
 };
 
 template <>
+struct Convert<Ref> {
+  static Value to(Ref ref) { return ref; }
+};
+
+template <>
 struct Convert<DType> {
   static DType from(const Value& value) {
     const std::optional<DType> dtype = parse_dtype(exactly<std::string>(value, "dtype"));

@@ -14,6 +14,10 @@ namespace callsign {
 
 using Shape = std::vector<Index>;
 
+namespace detail {
+struct TensorOver;
+}
+
 /// A contiguous, row-major array whose elements start on a 64-byte boundary.
 ///
 /// Copies share their elements until one of them asks for mutable access. Don't keep a mutable
@@ -135,6 +139,8 @@ class Tensor {
   }
 
  private:
+  friend struct detail::TensorOver;
+
   Tensor(DType dtype, Shape shape, std::shared_ptr<void> data, std::size_t bytes, bool writable)
       : data_(std::move(data)),
         shape_(std::move(shape)),

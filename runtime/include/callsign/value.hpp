@@ -58,6 +58,23 @@ class BigInt {
   std::string decimal_;
 };
 
+namespace detail {
+class Referent;
+}
+
+/// Stands, in a call's arguments, for a value that a cluster holds. Cluster::put makes one. Copies
+/// share it, and the value is freed when the last one goes.
+class Ref {
+ public:
+  explicit Ref(std::shared_ptr<detail::Referent> referent) : referent_(std::move(referent)) {}
+
+  const std::shared_ptr<detail::Referent>& referent() const { return referent_; }
+  friend bool operator==(const Ref& a, const Ref& b) { return a.referent_ == b.referent_; }
+
+ private:
+  std::shared_ptr<detail::Referent> referent_;
+};
+
 /// A mapping that remembers the order of insertion.
 class Dict {
  public:
@@ -86,6 +103,7 @@ class Dict {
 };
 
 /// None, a bool, an int, a float, a str, bytes, a tensor, or a list, tuple or dict of values.
+/// In a driver it may also be a Ref, which a function never sees.
 class Value {
  public:
   /// The numbering is part of the module ABI.
@@ -100,7 +118,8 @@ class Value {
     list,
     tuple,
     dict,
-    big_integer
+    big_integer,
+    reference
   };
 
   Value() = default;
@@ -136,12 +155,13 @@ class Value {
   Value(List list) : held_(std::move(list)) {}
   Value(Tuple tuple) : held_(std::move(tuple)) {}
   Value(Dict dict) : held_(std::move(dict)) {}
+  Value(Ref ref) : held_(std::move(ref)) {}
 
   Kind kind() const { return static_cast<Kind>(held_.index()); }
   bool is_none() const { return kind() == Kind::none; }
 
   /// What is held, if it is exactly a T: bool, int64_t, double, std::string, Bytes, Tensor, List,
-  /// Tuple, Dict or BigInt. Otherwise null.
+  /// Tuple, Dict, BigInt or Ref. Otherwise null.
   template <class T>
   const T* get_if() const {
     return std::get_if<T>(&held_);
@@ -185,7 +205,8 @@ class Value {
                                      "list",
                                      "tuple",
                                      "dict",
-                                     "an int past 64 bits"};
+                                     "an int past 64 bits",
+                                     "a reference"};
     const auto* tensor = get_if<Tensor>();
     return tensor != nullptr ? tensor->describe() : names[held_.index()];
   }
@@ -194,7 +215,7 @@ class Value {
 
  private:
   std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple,
-               Dict, BigInt>
+               Dict, BigInt, Ref>
       held_;
 };
 

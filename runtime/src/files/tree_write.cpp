@@ -48,6 +48,9 @@ class Flattener {
     if (const auto* real = value.get_if<double>(); real != nullptr && !std::isfinite(*real)) {
       return Dict{{"float", fmt::format("{:016x}", std::bit_cast<std::uint64_t>(*real))}};
     }
+    if (value.kind() == Value::Kind::reference) {
+      throw NotData(fmt::format("'{}' is a reference or a future; save its value", path));
+    }
     if (const auto* big = value.get_if<BigInt>()) {
       return Dict{{"int", big->decimal()}};
     }

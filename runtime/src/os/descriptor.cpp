@@ -13,20 +13,17 @@
 namespace callsign::os {
 namespace {
 
-/// A one-byte message with room for the descriptors that ride on it.
+/// A message with room for the descriptors that ride on it.
 struct Envelope {
-  static constexpr std::size_t capacity = 4;
-
-  Envelope() {
+  explicit Envelope(std::span<std::byte> bytes) : body{bytes.data(), bytes.size()} {
     header.msg_iov = &body;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
     header.msg_controllen = control.size();
   }
 
-  char byte = 0;
-  iovec body{&byte, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(capacity * sizeof(int))> control{};
+  iovec body;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_descriptors_at_once * sizeof(int))> control{};
   msghdr header{};
 };
 
@@ -92,30 +89,44 @@ void clear_event(int event) {
   ::eventfd_read(event, &count);
 }
 
-bool send_descriptors(int socket, std::span<const int> descriptors) {
-  Envelope envelope;
+ssize_t send_with_descriptors(int socket, std::span<const std::byte> bytes,
+                              std::span<const int> descriptors) {
+  if (descriptors.empty()) {
+    return TEMP_FAILURE_RETRY(::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  }
+  Envelope envelope({const_cast<std::byte*>(bytes.data()), bytes.size()});
   envelope.header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
   cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
   std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
-  return TEMP_FAILURE_RETRY(::sendmsg(socket, &envelope.header, MSG_NOSIGNAL)) > 0;
+  return TEMP_FAILURE_RETRY(::sendmsg(socket, &envelope.header, MSG_NOSIGNAL));
 }
 
-std::vector<Descriptor> receive_descriptors(int socket) {
-  Envelope envelope;
-  std::vector<Descriptor> descriptors;
-  if (::recvmsg(socket, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) {
-    return descriptors;
-  }
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+ssize_t receive_with_descriptors(int socket, std::span<std::byte> bytes,
+                                 std::deque<Descriptor>& descriptors) {
+  Envelope envelope(bytes);
+  const ssize_t count =
+      TEMP_FAILURE_RETRY(::recvmsg(socket, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+  if (const cmsghdr* rights = count > 0 ? CMSG_FIRSTHDR(&envelope.header) : nullptr) {
     for (std::size_t offset = 0; CMSG_LEN(offset) < rights->cmsg_len; offset += sizeof(int)) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(rights) + offset, sizeof number);
       descriptors.emplace_back(number);
     }
   }
+  return count;
+}
+
+bool send_descriptors(int socket, std::span<const int> descriptors) {
+  return send_with_descriptors(socket, as_bytes("."), descriptors) > 0;
+}
+
+std::deque<Descriptor> receive_descriptors(int socket) {
+  std::byte marker{};
+  std::deque<Descriptor> descriptors;
+  receive_with_descriptors(socket, {&marker, 1}, descriptors);
   return descriptors;
 }
 

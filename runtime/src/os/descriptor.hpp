@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
+#include <deque>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,10 +62,18 @@ void signal_event(int event);
 /// Waits for a signal first, unless the descriptor is non-blocking.
 void clear_event(int event);
 
+inline constexpr std::size_t max_descriptors_at_once = 128;
+
+/// These two return what send and recv do. The second never waits.
+ssize_t send_with_descriptors(int socket, std::span<const std::byte> bytes,
+                              std::span<const int> descriptors);
+ssize_t receive_with_descriptors(int socket, std::span<std::byte> bytes,
+                                 std::deque<Descriptor>& descriptors);
+
 /// Returns false if the socket is full or closed.
 bool send_descriptors(int socket, std::span<const int> descriptors);
 /// Returns those of the next message, or none if no message is waiting.
-std::vector<Descriptor> receive_descriptors(int socket);
+std::deque<Descriptor> receive_descriptors(int socket);
 
 /// A path by which this process can open the descriptor again.
 std::string path_of(int descriptor);

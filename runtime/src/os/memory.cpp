@@ -19,9 +19,7 @@ std::shared_ptr<std::byte> map(int descriptor, std::size_t size, int protection,
 }
 
 Buffer map_whole(int descriptor, int protection) {
-  struct stat status {};
-  checked(::fstat(descriptor, &status), "read a file's size");
-  const auto size = static_cast<std::size_t>(status.st_size);
+  const std::size_t size = file_size(descriptor);
   return size == 0 ? Buffer()
                    : Buffer{map(descriptor, size, protection, MAP_PRIVATE | MAP_NORESERVE), size};
 }
@@ -53,6 +51,12 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size) {
   return memory;
 }
 
+std::size_t file_size(int descriptor) {
+  struct stat status {};
+  checked(::fstat(descriptor, &status), "read a file's size");
+  return static_cast<std::size_t>(status.st_size);
+}
+
 Buffer map_file(int descriptor) { return map_whole(descriptor, PROT_READ); }
 
 Buffer map_copy_on_write(int descriptor) { return map_whole(descriptor, PROT_READ | PROT_WRITE); }
@@ -69,6 +73,13 @@ Descriptor make_segment(const char* label) {
 void seal(int segment) {
   checked(::fcntl(segment, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL),
           "seal shared memory");
+}
+
+void remap_copy_on_write(std::byte* start, std::size_t size, int segment) {
+  if (::mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, segment,
+             0) == MAP_FAILED) {
+    throw_errno("remap shared memory");
+  }
 }
 
 Descriptor sealed_segment(const char* label, std::string_view contents) {

@@ -33,6 +33,7 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 
 /// Maps the whole of a file, read-only.
 Buffer map_file(int descriptor);
+std::size_t file_size(int descriptor);
 /// The same, but a write gives this process a copy of that page, and never reaches the file.
 Buffer map_copy_on_write(int descriptor);
 std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size);
@@ -41,6 +42,8 @@ std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size);
 Descriptor make_segment(const char* label);
 /// Forbids any further change to a segment.
 void seal(int segment);
+/// Turns a writable mapping of a segment into a copy-on-write one, at the same address.
+void remap_copy_on_write(std::byte* start, std::size_t size, int segment);
 Descriptor sealed_segment(const char* label, std::string_view contents);
 
 }  // namespace callsign::os

@@ -25,17 +25,26 @@ const unsigned char* unsigned_bytes(const void* data) {
 }  // namespace
 
 std::string digest(const std::vector<std::string_view>& parts) {
+  std::vector<std::uint64_t> lengths;
+  std::vector<std::string_view> pieces;
+  lengths.reserve(parts.size());
+  for (const std::string_view part : parts) {
+    const auto* length = reinterpret_cast<const char*>(&lengths.emplace_back(part.size()));
+    pieces.insert(pieces.end(), {{length, sizeof(std::uint64_t)}, part});
+  }
+  return to_hex(raw_digest(pieces));
+}
+
+std::string raw_digest(const std::vector<std::string_view>& pieces) {
   start_sodium();
   std::string hash(digest_length / 2, '\0');
   crypto_generichash_state state;
   crypto_generichash_init(&state, nullptr, 0, hash.size());
-  for (const std::string_view part : parts) {
-    const std::uint64_t length = part.size();
-    crypto_generichash_update(&state, unsigned_bytes(&length), sizeof length);
-    crypto_generichash_update(&state, unsigned_bytes(part.data()), length);
+  for (const std::string_view piece : pieces) {
+    crypto_generichash_update(&state, unsigned_bytes(piece.data()), piece.size());
   }
   crypto_generichash_final(&state, reinterpret_cast<unsigned char*>(hash.data()), hash.size());
-  return to_hex(hash);
+  return hash;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -12,6 +12,9 @@ inline constexpr std::size_t digest_length = 32;
 /// BLAKE2b-128, in hexadecimal, of the parts, each preceded by its length as a little-endian u64.
 std::string digest(const std::vector<std::string_view>& parts);
 
+/// The same hash of the pieces as one run of bytes, however it is cut up. Not in hexadecimal.
+std::string raw_digest(const std::vector<std::string_view>& pieces);
+
 std::string to_hex(std::string_view bytes);
 std::string random_bytes(std::size_t count);
 

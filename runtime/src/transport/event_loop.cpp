@@ -27,7 +27,7 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
                                        EventLoop::Callback callback) {
     auto repeater = std::make_shared<Repeater>(io, setting, std::move(callback));
     repeater->arm();
-    return {nullptr, [repeater](void* /*unused*/) {
+    return {repeater.get(), [repeater](void* /*unused*/) {
               repeater->stopped_ = true;
               repeater->source_.stop();
             }};
@@ -56,14 +56,15 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
 
 /// Waits on a copy, so that the number in the loop's books is closed here, and not by whichever of
 /// ZeroMQ's threads closes the original.
-struct Readable {
-  Readable(asio::io_context& io, int number)
+template <asio::posix::stream_descriptor::wait_type Condition>
+struct Ready {
+  Ready(asio::io_context& io, int number)
       : copy(os::checked(::fcntl(number, F_DUPFD_CLOEXEC, 0), "copy a descriptor")),
         descriptor(io, copy.get()) {}
 
   template <class Handler>
   void wait(Handler handler) {
-    descriptor.async_wait(asio::posix::stream_descriptor::wait_read, std::move(handler));
+    descriptor.async_wait(Condition, std::move(handler));
   }
   void stop() {
     descriptor.release();
@@ -116,7 +117,13 @@ EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
 EventLoop::~EventLoop() = default;
 
 EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callback) {
-  return Repeater<Readable>::start(context_->io, descriptor, std::move(callback));
+  return Repeater<Ready<asio::posix::stream_descriptor::wait_read>>::start(context_->io, descriptor,
+                                                                           std::move(callback));
+}
+
+EventLoop::Subscription EventLoop::when_writable(int descriptor, Callback callback) {
+  return Repeater<Ready<asio::posix::stream_descriptor::wait_write>>::start(
+      context_->io, descriptor, std::move(callback));
 }
 
 EventLoop::Subscription EventLoop::every(Duration interval, Callback callback) {

@@ -22,6 +22,7 @@ class EventLoop {
 
   /// The descriptor stays the caller's: the loop never reads or closes it.
   [[nodiscard]] Subscription when_readable(int descriptor, Callback callback);
+  [[nodiscard]] Subscription when_writable(int descriptor, Callback callback);
   [[nodiscard]] Subscription every(Duration interval, Callback callback);
   [[nodiscard]] Subscription on_signals(const std::vector<int>& signals, Callback callback);
 

@@ -1,5 +1,7 @@
 #include "transport/sockets.hpp"
 
+#include "text/digest.hpp"
+
 #include <callsign/error.hpp>
 
 #include <fmt/core.h>
@@ -145,6 +147,12 @@ Network::Network(EventLoop& loop, const ClusterKey& key)
     : state_(new State{loop, key.server_pair(), key.client_pair()}) {}
 
 Network::~Network() = default;
+
+EventLoop& Network::loop() const { return state_->loop; }
+
+std::string Network::local_name(const std::string& address) const {
+  return "callsign-" + digest({"local", state_->client.secret_key, address});
+}
 
 struct Listener::State {
   State(Network::State& network, Receive receive)

@@ -37,6 +37,10 @@ class Network {
   Network& operator=(const Network&) = delete;
   ~Network();
 
+  EventLoop& loop() const;
+  /// Of the local socket of the worker that advertises this address. It takes the key to know it.
+  std::string local_name(const std::string& address) const;
+
  private:
   friend class Listener;
   friend class Dialer;

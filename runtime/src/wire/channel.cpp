@@ -13,6 +13,11 @@ namespace {
 /// Small enough that the peer starts on one batch while the next is encoded.
 constexpr std::size_t batch_bytes = 64 * kibibyte;
 
+/// A descriptor costs as much as a chunk of this size, since the kernel limits those in flight.
+constexpr std::size_t segment_cost = 256 * kibibyte;
+/// A process can have only so many mappings, so smaller payloads are copied out of their segments.
+constexpr std::size_t least_mapped_bytes = mebibyte;
+
 /// The fixed part bounds the number of frames in flight, which is what ZeroMQ's queues count.
 std::uint64_t cost_of(std::size_t frame_bytes, std::size_t chunk_bytes) {
   return frame_bytes + chunk_bytes + kibibyte;
@@ -32,13 +37,16 @@ void Channel::send(Message&& message) {
   unsent_bytes_ += encoded_bytes(message);
   for_each_payload(message, [&](const Payload& payload) {
     unsent_bytes_ += payload.is_large() ? payload.size() : 0;
+    payload_bytes_sent_ += payload.size();
   });
   waiting_.push_back(std::move(message));
 }
 
 void Channel::flush(const Sink& sink) {
   while (unsent_bytes_ > 0 && sent_cost_ - acknowledged_cost_ < bounds::window_bytes) {
-    if (pieces_.empty()) {
+    if (!segments_.empty()) {
+      emit_segment();
+    } else if (pieces_.empty()) {
       emit_batch(sink);
     } else {
       emit_chunk(sink);
@@ -60,6 +68,7 @@ Duration Channel::tick(const Sink& sink) {
 void Channel::close(const Goodbye& goodbye, const Sink& sink) {
   waiting_.clear();
   pieces_.clear();
+  segments_.clear();
   unsent_bytes_ = 0;
   const Message message = goodbye;
   emit({&message, 1}, {}, sink);
@@ -77,12 +86,16 @@ void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, c
 
 void Channel::emit_batch(const Sink& sink) {
   std::size_t bytes = 0;
-  while (!waiting_.empty() && bytes < batch_bytes && pieces_.empty()) {
+  while (!waiting_.empty() && bytes < batch_bytes && pieces_.empty() && segments_.empty()) {
     const Message& message = batch_.emplace_back(std::move(waiting_.front()));
     waiting_.pop_front();
     bytes += encoded_bytes(message);
     for_each_payload(message, [&](const Payload& payload) {
       if (!payload.is_large()) {
+        return;
+      }
+      if (segment_sink_) {
+        segments_.push_back(payload);
         return;
       }
       for (std::size_t position = 0; position < payload.piece_count(); ++position) {
@@ -96,6 +109,16 @@ void Channel::emit_batch(const Sink& sink) {
   unsent_bytes_ -= bytes;
   emit(batch_, {}, sink);
   batch_.clear();
+}
+
+void Channel::emit_segment() {
+  const Payload payload = segments_.front().in_segment();
+  segments_.pop_front();
+  unsent_bytes_ -= payload.size();
+  emit({}, {}, [&](const os::Buffer& frame, const os::Buffer& /*chunk*/) {
+    sent_cost_ += cost_of(frame.size, segment_cost);
+    segment_sink_(frame, payload);
+  });
 }
 
 void Channel::emit_chunk(const Sink& sink) {
@@ -121,7 +144,7 @@ void Channel::emit_chunk(const Sink& sink) {
 }
 
 std::vector<Message> Channel::receive(std::span<const std::byte> frame,
-                                      std::span<const std::byte> chunk) {
+                                      std::span<const std::byte> chunk, os::Descriptor segment) {
   since_heard_ = {};
   Frame decoded = decode_frame(frame);
   std::vector<Message>& messages = decoded.messages;
@@ -133,15 +156,16 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
     throw BadMessage("a frame acknowledges what was never sent");
   }
   acknowledged_cost_ = decoded.acknowledged;
-  if (messages.empty() && chunk.empty()) {
+  const bool has_part = !chunk.empty() || segment;
+  if (messages.empty() && !has_part) {
     return {};
   }
-  received_cost_ += cost_of(frame.size(), chunk.size());
-  if (arrival_ ? !messages.empty() : !chunk.empty()) {
+  received_cost_ += cost_of(frame.size(), segment ? segment_cost : chunk.size());
+  if (arrival_ ? !messages.empty() : has_part) {
     throw BadMessage("a frame is out of order with the chunks of a payload");
   }
   if (arrival_) {
-    store(chunk);
+    segment ? store(std::move(segment)) : store(chunk);
     if (std::all_of(arrival_->sizes.begin(), arrival_->sizes.end(), std::logical_not())) {
       messages.push_back(std::move(arrival_->message));
       arrival_.reset();
@@ -155,12 +179,33 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
     arrival_ = Arrival{std::move(messages.back()), std::move(decoded.chunked)};
     messages.pop_back();
   }
+  for (const Message& message : messages) {
+    for_each_payload(message,
+                     [&](const Payload& payload) { payload_bytes_received_ += payload.size(); });
+  }
   return std::move(messages);
+}
+
+std::vector<std::uint64_t>::iterator Channel::awaited_size() {
+  return std::find_if(arrival_->sizes.begin(), arrival_->sizes.end(), std::identity());
+}
+
+void Channel::store(os::Descriptor segment) {
+  const std::uint64_t size = *awaited_size();
+  if (os::file_size(segment.get()) < size) {
+    throw BadMessage("a segment is shorter than its payload");
+  }
+  if (storage_ == Storage::segments) {
+    return arrived(Payload::of_segment(std::move(segment), size));
+  }
+  const Payload mapped(os::map_copy_on_write(segment.get()).slice(0, size));
+  arrived(size < least_mapped_bytes ? Payload(os::Buffer::copy_of(mapped.piece(0).bytes()))
+                                    : mapped);
 }
 
 void Channel::store(std::span<const std::byte> chunk) {
   Arrival& arrival = *arrival_;
-  const auto size = std::find_if(arrival.sizes.begin(), arrival.sizes.end(), std::identity());
+  const auto size = awaited_size();
   if (chunk.size() > *size - arrival.filled) {
     throw BadMessage("a chunk runs past the end of its payload");
   }
@@ -185,8 +230,13 @@ void Channel::store(std::span<const std::byte> chunk) {
     os::seal(arrival.segment.get());
   }
   const std::size_t kept = arrival.memory ? *size : 0;
-  const Payload whole = arrival.segment ? Payload::of_segment(std::move(arrival.segment))
-                                        : Payload({std::move(arrival.memory), kept});
+  arrived(arrival.segment ? Payload::of_segment(std::move(arrival.segment))
+                          : Payload({std::move(arrival.memory), kept}));
+}
+
+void Channel::arrived(const Payload& whole) {
+  Arrival& arrival = *arrival_;
+  const auto size = awaited_size();
   auto position = arrival.sizes.begin();
   for_each_payload(arrival.message, [&](Payload& payload) {
     if (position++ == size) {

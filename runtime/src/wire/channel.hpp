@@ -20,8 +20,14 @@ class Channel {
   /// Takes a frame and its chunk, which is usually empty.
   using Sink = std::function<void(const os::Buffer& frame, const os::Buffer& chunk)>;
 
+  /// Takes a frame, and a payload whose segment goes with it.
+  using SegmentSink = std::function<void(const os::Buffer& frame, const Payload& payload)>;
+
   Channel(Storage storage, std::uint64_t max_payload_bytes)
       : storage_(storage), max_payload_bytes_(max_payload_bytes) {}
+
+  /// For a local socket: large payloads go as segments, not in chunks.
+  void pass_segments(SegmentSink sink) { segment_sink_ = std::move(sink); }
 
   void send(Message&& message);
   /// Emits as much as the window allows, and an acknowledgement if one is due.
@@ -33,11 +39,15 @@ class Channel {
   void close(const Goodbye& goodbye, const Sink& sink);
 
   /// Returns the messages that this frame completes. Throws BadMessage or LimitExceeded.
-  std::vector<Message> receive(std::span<const std::byte> frame, std::span<const std::byte> chunk);
+  std::vector<Message> receive(std::span<const std::byte> frame, std::span<const std::byte> chunk,
+                               os::Descriptor segment = {});
 
   /// The memory held by what is not yet emitted.
   std::uint64_t unsent_bytes() const { return unsent_bytes_; }
   std::size_t unsent_messages() const { return waiting_.size(); }
+  /// The sizes of all payloads so far, whether copied or shared.
+  std::uint64_t payload_bytes_sent() const { return payload_bytes_sent_; }
+  std::uint64_t payload_bytes_received() const { return payload_bytes_received_; }
 
  private:
   /// A message whose large payloads are still arriving.
@@ -52,7 +62,11 @@ class Channel {
   void emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink);
   void emit_batch(const Sink& sink);
   void emit_chunk(const Sink& sink);
+  void emit_segment();
   void store(std::span<const std::byte> chunk);
+  void store(os::Descriptor segment);
+  std::vector<std::uint64_t>::iterator awaited_size();
+  void arrived(const Payload& whole);
 
   Storage storage_;
   std::uint64_t max_payload_bytes_;
@@ -60,6 +74,10 @@ class Channel {
   std::deque<Message> waiting_;
   std::vector<Message> batch_;
   std::deque<os::Buffer> pieces_;  ///< Of announced payloads; an empty one ends each payload.
+  SegmentSink segment_sink_;
+  std::deque<Payload> segments_;  ///< In place of `pieces_`.
+  std::uint64_t payload_bytes_sent_ = 0;
+  std::uint64_t payload_bytes_received_ = 0;
   std::uint64_t unsent_bytes_ = 0;
   std::uint64_t sent_cost_ = 0;
   std::uint64_t acknowledged_cost_ = 0;

@@ -2,7 +2,7 @@
 
 #include "text/utf8.hpp"
 #include "text/wording.hpp"
-#include "wire/capnp.hpp"
+#include "wire/capnp_resources.hpp"
 
 #include <protocol.capnp.h>
 
@@ -14,6 +14,7 @@ namespace {
 using Out = schema::Message::Builder;
 
 constexpr std::size_t max_name_bytes = 256;
+constexpr std::size_t max_short_text_bytes = kibibyte;
 constexpr std::size_t max_messages = 4096;
 /// Far longer than any task, and short enough that sums of a few don't overflow.
 constexpr std::uint64_t max_nanos = std::uint64_t{1} << 58U;
@@ -40,6 +41,17 @@ void write_load(const Load& load, schema::Load::Builder out) {
   out.setQueued(load.queued);
   out.setDrivers(load.drivers);
   out.setFinished(load.finished);
+  write_resources(load.others_resources,
+                  out.initOthersResources(static_cast<unsigned>(load.others_resources.size())));
+  out.setObjects(load.objects);
+  out.setStoredBytes(load.stored_bytes);
+  out.setSpilledBytes(load.spilled_bytes);
+  out.setBytesFromPeers(load.bytes_from_peers);
+}
+
+void write_name(const ObjectName& name, schema::ObjectName::Builder out) {
+  out.setHigh(name.high);
+  out.setLow(name.low);
 }
 
 void write(const Hello& hello, Out out) {
@@ -47,6 +59,7 @@ void write(const Hello& hello, Out out) {
   fields.setOldestVersion(hello.oldest_version);
   fields.setNewestVersion(hello.newest_version);
   fields.setDriver(abridge(hello.driver, max_name_bytes));
+  fields.setIsWorker(hello.is_worker);
 }
 
 void write(const Goodbye& goodbye, Out out) {
@@ -68,6 +81,8 @@ void write(const Welcome& welcome, Out out) {
   fields.setMaxPayloadBytes(welcome.capacity.max_payload_bytes);
   write_payload(welcome.catalog, fields.initCatalog());
   write_load(welcome.load, fields.initLoad());
+  const Resources& resources = welcome.capacity.resources;
+  write_resources(resources, fields.initResources(static_cast<unsigned>(resources.size())));
 }
 
 void write(const Call& call, Out out) {
@@ -80,13 +95,29 @@ void write(const Call& call, Out out) {
   fields.setCpus(call.cpus);
   fields.setRunTimeoutMillis(
       static_cast<std::uint32_t>(std::min<std::int64_t>(call.run_timeout.count(), UINT32_MAX)));
-  fields.setMemoryBytes(call.memory_bytes);
+  if (!call.resources.empty()) {
+    write_resources(call.resources,
+                    fields.initResources(static_cast<unsigned>(call.resources.size())));
+  }
+  if (!call.inputs.empty()) {
+    write_payload(call.inputs, fields.initInputs());
+    auto names = fields.initStored(static_cast<unsigned>(call.stored.size()));
+    for (unsigned at = 0; at < names.size(); ++at) {
+      write_name(call.stored[at], names[at]);
+    }
+  }
+  if (call.output) {
+    write_name(call.output, fields.initOutput());
+  }
+  fields.setActor(static_cast<std::uint64_t>(call.actor));
 }
 
 void write(const Result& result, Out out) {
   auto fields = with_attempt(out.initResult(), result.attempt);
   write_payload(result.value, fields.initValue());
   fields.setRunNanos(static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.time).count()));
+  fields.setStoredBytes(result.stored_bytes);
+  fields.setArgumentsFree(result.run.arguments_free);
   fields.setKernel(static_cast<schema::KernelOrigin>(result.run.kernel));
   fields.setKernelNanos(
       static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.kernel_time).count()));
@@ -107,6 +138,34 @@ void write(const Checkpoint& checkpoint, Out out) {
                 with_attempt(out.initCheckpoint(), checkpoint.attempt).initValue());
 }
 
+void write(const Item& item, Out out) {
+  write_payload(item.value, with_attempt(out.initItem(), item.attempt).initValue());
+}
+
+void write(const Hold& hold, Out out) {
+  auto fields = out.initHold();
+  write_name(hold.name, fields.initName());
+  fields.setSource(hold.source);
+}
+
+void write(const Holding& holding, Out out) {
+  auto fields = out.initHolding();
+  write_name(holding.name, fields.initName());
+  fields.setHeld(holding.held);
+  fields.setProblem(abridge(holding.problem, max_short_text_bytes));
+}
+
+void write(const Object& object, Out out) {
+  auto fields = out.initObject();
+  write_name(object.name, fields.initName());
+  write_payload(object.value, fields.initValue());
+  fields.setFound(object.found);
+}
+
+void write(const Fetch& fetch, Out out) { write_name(fetch.name, out.initFetch()); }
+void write(const Release& release, Out out) { write_name(release.name, out.initRelease()); }
+void write(const Taken& taken, Out out) { with_attempt(out.initTaken(), taken.attempt); }
+void write(const Started& started, Out out) { with_attempt(out.initStarted(), started.attempt); }
 void write(const Recall& recall, Out out) { with_attempt(out.initRecall(), recall.attempt); }
 void write(const Kept& kept, Out out) { with_attempt(out.initKept(), kept.attempt); }
 void write(const Cancel& cancel, Out out) { with_attempt(out.initCancel(), cancel.attempt); }
@@ -142,8 +201,13 @@ ErrorKind read_kind(schema::ErrorKind kind) {
 }
 
 Load read_load(schema::Load::Reader in) {
-  return {in.getOthersCpus(), in.getBusyCpus(), in.getQueued(), in.getDrivers(), in.getFinished()};
+  return {in.getOthersCpus(),    in.getBusyCpus(),    in.getQueued(),
+          in.getDrivers(),       in.getFinished(),    read_resources(in.getOthersResources()),
+          in.getObjects(),       in.getStoredBytes(), in.getSpilledBytes(),
+          in.getBytesFromPeers()};
 }
+
+ObjectName read_name(schema::ObjectName::Reader in) { return {in.getHigh(), in.getLow()}; }
 
 class FrameReader {
  public:
@@ -173,7 +237,7 @@ class FrameReader {
       case schema::Message::HELLO: {
         const auto fields = in.getHello();
         return Hello{fields.getOldestVersion(), fields.getNewestVersion(),
-                     read_text(fields.getDriver(), max_name_bytes)};
+                     read_text(fields.getDriver(), max_name_bytes), fields.getIsWorker()};
       }
       case schema::Message::GOODBYE: {
         const auto fields = in.getGoodbye();
@@ -218,8 +282,43 @@ class FrameReader {
       case schema::Message::RELOADED:
         return Reloaded{read_text(in.getReloaded().getProblem(), bounds::max_error_bytes),
                         read_payload(in.getReloaded().getCatalog())};
+      default:
+        return read_about_data(in);
     }
-    throw BadMessage("unknown kind of message " + std::to_string(static_cast<int>(in.which())));
+  }
+
+  Message read_about_data(schema::Message::Reader in) {
+    switch (in.which()) {
+      case schema::Message::ITEM: {
+        const auto fields = in.getItem();
+        return Item{read_attempt(fields), read_payload(fields.getValue())};
+      }
+      case schema::Message::TAKEN:
+        return Taken{read_attempt(in.getTaken())};
+      case schema::Message::STARTED:
+        return Started{read_attempt(in.getStarted())};
+      case schema::Message::HOLD: {
+        const auto fields = in.getHold();
+        return Hold{read_name(fields.getName()),
+                    read_text(fields.getSource(), max_short_text_bytes)};
+      }
+      case schema::Message::HOLDING: {
+        const auto fields = in.getHolding();
+        return Holding{read_name(fields.getName()), fields.getHeld(),
+                       read_text(fields.getProblem(), max_short_text_bytes)};
+      }
+      case schema::Message::FETCH:
+        return Fetch{read_name(in.getFetch())};
+      case schema::Message::OBJECT: {
+        const auto fields = in.getObject();
+        return Object{read_name(fields.getName()), read_payload(fields.getValue()),
+                      fields.getFound()};
+      }
+      case schema::Message::RELEASE:
+        return Release{read_name(in.getRelease())};
+      default:
+        throw BadMessage("unknown kind of message " + std::to_string(static_cast<int>(in.which())));
+    }
   }
 
   Welcome read_welcome(schema::Welcome::Reader in) {
@@ -227,19 +326,32 @@ class FrameReader {
             read_text(in.getWorker(), max_name_bytes),
             read_text(in.getHost(), max_name_bytes),
             in.getPid(),
-            {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes()},
+            {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
+             read_resources(in.getResources())},
             read_payload(in.getCatalog()),
             read_load(in.getLoad())};
   }
 
   Call read_call(schema::Call::Reader in) {
+    const auto names = in.getStored();
+    if (names.size() > bounds::max_stored_inputs) {
+      throw BadMessage("a call has too many stored inputs");
+    }
+    std::vector<ObjectName> stored;
+    for (const auto name : names) {
+      stored.push_back(read_name(name));
+    }
     return {read_attempt(in),
             in.getFunction(),
             read_payload(in.getArguments()),
             read_payload(in.getCheckpoint()),
             in.getCpus(),
             std::chrono::milliseconds(in.getRunTimeoutMillis()),
-            in.getMemoryBytes()};
+            read_resources(in.getResources()),
+            read_payload(in.getInputs()),
+            std::move(stored),
+            read_name(in.getOutput()),
+            TaskId{in.getActor()}};
   }
 
   Result read_result(schema::Result::Reader in) {
@@ -247,7 +359,9 @@ class FrameReader {
     const auto origin = known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin");
     return {read_attempt(in),
             read_payload(in.getValue()),
-            {read_nanos(in.getRunNanos()), origin, read_nanos(in.getKernelNanos())}};
+            {read_nanos(in.getRunNanos()), origin, read_nanos(in.getKernelNanos()),
+             in.getArgumentsFree()},
+            in.getStoredBytes()};
   }
 
   Payload read_payload(schema::Payload::Reader in) {
@@ -278,6 +392,14 @@ std::size_t encoded_bytes(const Message& message) {
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
   if (const auto* failure = std::get_if<Failure>(&message)) {
     bytes += std::min(failure->message.size(), bounds::max_error_bytes);
+  } else if (const auto* call = std::get_if<Call>(&message)) {
+    bytes += call->stored.size() * sizeof(ObjectName) + call->resources.size() * fixed_bytes;
+  } else if (const auto* load = std::get_if<Load>(&message)) {
+    bytes += load->others_resources.size() * fixed_bytes;
+  } else if (const auto* hold = std::get_if<Hold>(&message)) {
+    bytes += hold->source.size();
+  } else if (const auto* holding = std::get_if<Holding>(&message)) {
+    bytes += std::min(holding->problem.size(), max_short_text_bytes);
   } else if (const auto* reloaded = std::get_if<Reloaded>(&message)) {
     bytes += std::min(reloaded->problem.size(), bounds::max_error_bytes);
   }

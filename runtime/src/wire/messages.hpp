@@ -1,6 +1,7 @@
 // The protocol's messages as plain structs. schemas/protocol.capnp says what each field means.
 #pragma once
 
+#include "resources.hpp"
 #include "wire/payload.hpp"
 
 #include <callsign/error.hpp>
@@ -24,10 +25,24 @@ struct Attempt {
   friend bool operator==(const Attempt&, const Attempt&) = default;
 };
 
+struct ObjectName {
+  std::uint64_t high = 0;
+  std::uint64_t low = 0;
+
+  explicit operator bool() const { return high != 0 || low != 0; }
+  friend bool operator==(const ObjectName&, const ObjectName&) = default;
+  friend bool operator<(const ObjectName& a, const ObjectName& b) {
+    return a.high != b.high ? a.high < b.high : a.low < b.low;
+  }
+};
+
+ObjectName name_by_content(const Payload& payload);
+
 struct Hello {
   std::uint32_t oldest_version = oldest_protocol;
   std::uint32_t newest_version = newest_protocol;
   std::string driver;
+  bool is_worker = false;
 };
 
 struct Goodbye {
@@ -42,6 +57,11 @@ struct Load {
   std::uint32_t queued = 0;
   std::uint32_t drivers = 0;
   std::uint64_t finished = 0;
+  Resources others_resources{};
+  std::uint32_t objects = 0;
+  std::uint64_t stored_bytes = 0;
+  std::uint64_t spilled_bytes = 0;
+  std::uint64_t bytes_from_peers = 0;
 
   friend bool operator==(const Load&, const Load&) = default;
 };
@@ -52,10 +72,11 @@ struct Capacity {
   std::uint32_t max_calls = 0;
   std::uint64_t credit_bytes = 0;
   std::uint64_t max_payload_bytes = 0;
+  Resources resources{};
 
   /// Whether a driver with `calls` unanswered calls of `bytes` in all may send `more_bytes`.
   bool admits(std::size_t calls, std::uint64_t bytes, std::uint64_t more_bytes) const {
-    return calls < max_calls && (calls <= cpus || bytes + more_bytes <= credit_bytes);
+    return calls < max_calls && (calls <= cpus || bytes == 0 || bytes + more_bytes <= credit_bytes);
   }
 };
 
@@ -76,21 +97,29 @@ struct Call {
   Payload checkpoint;
   std::uint32_t cpus = 1;
   std::chrono::milliseconds run_timeout{0};
-  std::uint64_t memory_bytes = 0;
+  Resources resources{};
+  Payload inputs{};
+  std::vector<ObjectName> stored{};
+  ObjectName output{};
+  TaskId actor{};
 
-  std::uint64_t payload_bytes() const { return arguments.size() + checkpoint.size(); }
+  std::uint64_t payload_bytes() const {
+    return arguments.size() + checkpoint.size() + inputs.size();
+  }
 };
 
 struct RunFacts {
   Duration time{0};
   KernelOrigin kernel = KernelOrigin::none;
   Duration kernel_time{0};
+  bool arguments_free = false;
 };
 
 struct Result {
   Attempt attempt;
   Payload value;
   RunFacts run;
+  std::uint64_t stored_bytes = 0;
 };
 
 struct Failure {
@@ -109,6 +138,40 @@ struct Checkpoint {
   Payload value;
 };
 
+struct Item {
+  Attempt attempt;
+  Payload value;
+};
+
+struct Hold {
+  ObjectName name;
+  std::string source{};
+};
+
+struct Holding {
+  ObjectName name;
+  bool held = false;
+  std::string problem{};
+};
+
+struct Object {
+  ObjectName name;
+  Payload value;
+  bool found = true;
+};
+
+struct Fetch {
+  ObjectName name;
+};
+struct Release {
+  ObjectName name;
+};
+struct Taken {
+  Attempt attempt;
+};
+struct Started {
+  Attempt attempt;
+};
 struct Recall {
   Attempt attempt;
 };
@@ -131,7 +194,8 @@ struct Reloaded {
 };
 
 using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
-                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded>;
+                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded,
+                             Item, Taken, Started, Hold, Holding, Fetch, Object, Release>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>
@@ -139,10 +203,15 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
   if (auto* call = std::get_if<Call>(&message)) {
     visit(call->arguments);
     visit(call->checkpoint);
+    visit(call->inputs);
   } else if (auto* result = std::get_if<Result>(&message)) {
     visit(result->value);
   } else if (auto* checkpoint = std::get_if<Checkpoint>(&message)) {
     visit(checkpoint->value);
+  } else if (auto* item = std::get_if<Item>(&message)) {
+    visit(item->value);
+  } else if (auto* object = std::get_if<Object>(&message)) {
+    visit(object->value);
   } else if (auto* welcome = std::get_if<Welcome>(&message)) {
     visit(welcome->catalog);
   } else if (auto* reloaded = std::get_if<Reloaded>(&message)) {

@@ -13,12 +13,31 @@ Payload::Payload(os::Buffer first, std::vector<os::Buffer> rest) : first_(std::m
   extra_ = std::move(extra);
 }
 
-Payload Payload::of_segment(os::Descriptor segment) {
-  Payload payload(os::map_file(segment.get()));
-  auto extra = std::make_shared<Extra>();
-  extra->segment = std::move(segment);
-  payload.extra_ = std::move(extra);
+Payload Payload::of_segment(os::Descriptor segment, std::size_t size) {
+  const os::Buffer whole = os::map_file(segment.get());
+  Payload payload(whole.slice(0, std::min(size, whole.size)));
+  payload.extra_ =
+      std::make_shared<Extra>(Extra{{}, 0, std::make_shared<os::Descriptor>(std::move(segment))});
   return payload;
+}
+
+Payload Payload::of_reusable(os::Buffer bytes, std::shared_ptr<const os::Descriptor> segment,
+                             std::atomic<bool>& spoiled) {
+  Payload payload(std::move(bytes));
+  payload.extra_ = std::make_shared<Extra>(Extra{{}, 0, std::move(segment), &spoiled});
+  return payload;
+}
+
+void Payload::spoil() const {
+  if (is_reusable()) {
+    *extra_->spoiled = true;
+  }
+}
+
+Payload Payload::copy() const {
+  std::shared_ptr<std::byte> memory = is_large() ? os::map_anonymous(size()) : os::allocate(size());
+  copy_to(memory.get());
+  return Payload({std::move(memory), size()});
 }
 
 void Payload::copy_to(std::byte* destination) const {
@@ -27,14 +46,7 @@ void Payload::copy_to(std::byte* destination) const {
   }
 }
 
-os::Buffer Payload::contiguous() const {
-  if (piece_count() == 1) {
-    return first_;
-  }
-  std::shared_ptr<std::byte> memory = os::allocate(size());
-  copy_to(memory.get());
-  return {std::move(memory), size()};
-}
+os::Buffer Payload::contiguous() const { return piece_count() == 1 ? first_ : copy().first_; }
 
 Payload Payload::in_segment() const {
   if (segment() >= 0) {

@@ -3,6 +3,7 @@
 #include "bounds.hpp"
 #include "os/memory.hpp"
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -16,8 +17,11 @@ class Payload {
   explicit Payload(os::Buffer whole) : first_(std::move(whole)) {}
   Payload(os::Buffer first, std::vector<os::Buffer> rest);
 
-  /// The contents of a sealed segment.
-  static Payload of_segment(os::Descriptor segment);
+  /// The contents of a segment or a file, up to `size`.
+  static Payload of_segment(os::Descriptor segment, std::size_t size = SIZE_MAX);
+  /// `bytes` start a segment. Unless `spoiled` is set, it is used again when both are let go.
+  static Payload of_reusable(os::Buffer bytes, std::shared_ptr<const os::Descriptor> segment,
+                             std::atomic<bool>& spoiled);
 
   std::size_t size() const { return first_.size + (extra_ ? extra_->rest_size : 0); }
   bool empty() const { return size() == 0; }
@@ -30,19 +34,25 @@ class Payload {
   }
 
   void copy_to(std::byte* destination) const;
+  /// In one piece of private memory.
+  Payload copy() const;
   /// Copies only if there are several pieces.
   os::Buffer contiguous() const;
 
-  /// The same bytes in a sealed segment. Copies unless they are in one already.
+  /// The same bytes in a segment. Unless they are in one, copies them to a new, sealed one.
   Payload in_segment() const;
   /// The segment's descriptor, or -1.
-  int segment() const { return extra_ ? extra_->segment.get() : -1; }
+  int segment() const { return extra_ && extra_->segment ? extra_->segment->get() : -1; }
+  bool is_reusable() const { return extra_ && extra_->spoiled != nullptr; }
+  /// Another process may still have it mapped, so its segment must never be written again.
+  void spoil() const;
 
  private:
   struct Extra {
     std::vector<os::Buffer> rest;
     std::size_t rest_size = 0;
-    os::Descriptor segment;
+    std::shared_ptr<const os::Descriptor> segment;
+    std::atomic<bool>* spoiled = nullptr;
   };
 
   os::Buffer first_;

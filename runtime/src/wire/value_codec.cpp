@@ -48,6 +48,8 @@ bool holds_only_bools(const Tensor& tensor) {
 
 class Encoder {
  public:
+  explicit Encoder(References* references) : references_(references) {}
+
   Payload encode(const Value& value) {
     constexpr std::size_t usual_bytes = 512;
     os::Buffer head =
@@ -78,13 +80,37 @@ class Encoder {
       case Value::Kind::bytes:
         return write_blob(os::Buffer::unowned(*value.get_if<Bytes>()), out.initBytes());
       case Value::Kind::tensor:
+        if (const auto referent = stand_in_for(*value.get_if<Tensor>())) {
+          return write_reference(referent, out);
+        }
         return write_tensor(*value.get_if<Tensor>(), out.initTensor());
+      case Value::Kind::reference:
+        return write_reference(value.get_if<Ref>()->referent(), out);
       case Value::Kind::list:
       case Value::Kind::tuple:
         return write_items(value, out, depth + 1);
       case Value::Kind::dict:
         return write_dict(*value.get_if<Dict>(), out, depth + 1);
     }
+  }
+
+  std::shared_ptr<detail::Referent> stand_in_for(const Tensor& tensor) const {
+    const bool may = references_ != nullptr && references_->stand_in &&
+                     tensor.byte_size() > bounds::max_inline_bytes;
+    return may ? references_->stand_in(tensor) : nullptr;
+  }
+
+  void write_reference(const std::shared_ptr<detail::Referent>& referent,
+                       schema::Value::Builder out) {
+    if (references_ == nullptr) {
+      throw NotData("a reference or a future can stand only in a call's arguments");
+    }
+    const auto [entry, is_new] = positions_.try_emplace(
+        referent.get(), static_cast<std::uint32_t>(references_->found.size()));
+    if (is_new) {
+      references_->found.push_back(referent);
+    }
+    out.setInput(entry->second);
   }
 
   void write_str(const std::string& text, schema::Value::Builder out) {
@@ -143,6 +169,8 @@ class Encoder {
     heap_bytes_ += bytes.size;
   }
 
+  References* references_;
+  std::map<const detail::Referent*, std::uint32_t> positions_;
   Budget budget_;
   std::vector<os::Buffer> heap_;
   std::size_t heap_bytes_ = 0;
@@ -151,7 +179,8 @@ class Encoder {
 
 class Decoder {
  public:
-  explicit Decoder(os::Buffer whole) : whole_(std::move(whole)) {}
+  Decoder(os::Buffer whole, std::span<const Value> inputs)
+      : whole_(std::move(whole)), inputs_(inputs) {}
 
   Value decode() {
     return read_message<schema::Value>(whole_.bytes(), [&](auto root, std::size_t head_bytes) {
@@ -192,6 +221,11 @@ class Decoder {
         return Tuple{read_items(in.getTuple(), depth + 1)};
       case schema::Value::DICT:
         return read_dict(in.getDict(), depth + 1);
+      case schema::Value::INPUT:
+        if (in.getInput() >= inputs_.size()) {
+          throw BadMessage("a value refers to an input that it doesn't have");
+        }
+        return inputs_[in.getInput()];
     }
     throw BadMessage(fmt::format("unknown kind of value {}", static_cast<int>(in.which())));
   }
@@ -272,6 +306,7 @@ class Decoder {
   }
 
   os::Buffer whole_;
+  std::span<const Value> inputs_;
   Budget budget_;
   std::size_t heap_start_ = 0;
   std::size_t consumed_ = 0;
@@ -279,8 +314,12 @@ class Decoder {
 
 }  // namespace
 
-Payload encode_value(const Value& value) { return Encoder().encode(value); }
+Payload encode_value(const Value& value, References* references) {
+  return Encoder(references).encode(value);
+}
 
-Value decode_value(const Payload& payload) { return Decoder(payload.contiguous()).decode(); }
+Value decode_value(const Payload& payload, std::span<const Value> inputs) {
+  return Decoder(payload.contiguous(), inputs).decode();
+}
 
 }  // namespace callsign::wire

@@ -5,12 +5,33 @@
 
 #include <callsign/value.hpp>
 
-namespace callsign::wire {
+#include <functional>
+
+namespace callsign {
+
+/// What a Ref points to. The driver derives from it.
+class detail::Referent {
+ public:
+  virtual ~Referent() = default;
+  /// The value, if it is at hand and quick to check against a signature.
+  virtual const Value* known() const { return nullptr; }
+};
+
+namespace wire {
+
+/// The references in a call's arguments, each once. The payload holds their positions.
+struct References {
+  std::vector<std::shared_ptr<detail::Referent>> found{};
+  /// May give a reference that is to be sent in place of a large tensor.
+  std::function<std::shared_ptr<detail::Referent>(const Tensor&)> stand_in{};
+};
 
 /// Shares large tensors' elements and copies the rest. Throws NotData or LimitExceeded.
-Payload encode_value(const Value& value);
+Payload encode_value(const Value& value, References* references = nullptr);
 
-/// Large tensors share the payload's memory, if it owns any. Throws an Error.
-Value decode_value(const Payload& payload);
+/// Large tensors share the payload's memory, if it owns any. `inputs` take the places of
+/// references. Throws an Error.
+Value decode_value(const Payload& payload, std::span<const Value> inputs = {});
 
-}  // namespace callsign::wire
+}  // namespace wire
+}  // namespace callsign

@@ -10,12 +10,14 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 namespace callsign::worker {
@@ -57,10 +59,35 @@ void leave_stop_signals_to_node() {
   ::sigaction(SIGINT, &action, nullptr);
 }
 
+/// A child keeps its parent's mappings, which the parent then can't count.
+std::atomic<std::uint64_t> forks = 0;
+
+Value decode_arguments(const NodeLink::Claim& claim) {
+  if (claim.inputs.empty()) {
+    return wire::decode_value(claim.arguments);
+  }
+  List inputs = wire::decode_value(claim.inputs).as<List>();
+  auto stored = claim.stored.begin();
+  for (Value& input : inputs) {
+    const auto* bytes = input.get_if<Bytes>();
+    if (bytes == nullptr && stored == claim.stored.end()) {
+      throw BadMessage("a call has fewer stored inputs than it refers to");
+    }
+    input = wire::decode_value(bytes != nullptr ? wire::Payload(os::Buffer::copy_of(*bytes))
+                                                : *stored++);
+  }
+  return wire::decode_value(claim.arguments, inputs);
+}
+
 class RunningTask final : public TaskContext {
  public:
-  RunningTask(const NodeLink::Claim& claim, NodeLink& link, Functions& functions)
-      : claim_(claim), link_(link), functions_(functions) {}
+  RunningTask(const NodeLink::Claim& claim, const Signature& signature, const Bindings& bindings,
+              NodeLink& link, Functions& functions)
+      : claim_(claim),
+        signature_(signature),
+        bindings_(bindings),
+        link_(link),
+        functions_(functions) {}
 
   std::uint32_t attempt() const override { return claim_.order.attempt; }
   std::uint32_t cpus() const override { return claim_.order.cpus; }
@@ -83,13 +110,44 @@ class RunningTask final : public TaskContext {
                                      : std::optional(wire::decode_value(claim_.checkpoint));
   }
 
+  void yield(Value item) override {
+    if (!signature_.yields()) {
+      throw SignatureMismatch(signature_.text() +
+                              "\n  only a function whose result is a stream can yield");
+    }
+    check_result(signature_, bindings_, item);
+    const wire::Payload payload = wire::encode_value(item);
+    link_.report({Report::Kind::item}, payload);
+    untaken_sizes_.push_back(payload.size());
+    while (!has_room_for_item() && !cancelled()) {
+      NodeLink::wait();
+    }
+    if (cancelled()) {
+      throw Cancelled("the stream was cancelled");
+    }
+  }
+
   void parallel_for(Index count, Index grain,
                     const std::function<void(Index, Index)>& body) override {
     functions_.parallel_for(cpus(), count, grain, body);
   }
 
  private:
+  /// One item may always wait, so that the next is made while the driver works on it.
+  bool has_room_for_item() {
+    for (; items_taken_ < claim_.order.items_taken && !untaken_sizes_.empty(); ++items_taken_) {
+      untaken_sizes_.pop_front();
+    }
+    return untaken_sizes_.size() <= 1 ||
+           (untaken_sizes_.size() < bounds::max_untaken_items &&
+            std::reduce(untaken_sizes_.begin(), untaken_sizes_.end()) < bounds::max_untaken_bytes);
+  }
+
   const NodeLink::Claim& claim_;
+  const Signature& signature_;
+  const Bindings& bindings_;
+  std::deque<std::size_t> untaken_sizes_;
+  std::uint64_t items_taken_ = 0;
   NodeLink& link_;
   Functions& functions_;
 };
@@ -111,7 +169,7 @@ class Executor {
       link_.report({Report::Kind::load_failed}, text_payload(error.what()));
       return;
     }
-    while (!functions_.spent() && tidy()) {
+    while ((!functions_.spent() && tidy()) || hosts_actor_) {
       answer(link_.claim());
       link_.release();
     }
@@ -147,6 +205,7 @@ class Executor {
 
   void answer(const NodeLink::Claim& claim) {
     const Time start = Clock::now();
+    const std::uint64_t forks_before = forks;
     Report report{Report::Kind::result};
     const auto fail = [&](ErrorKind kind, const std::string& message) {
       report.kind = Report::Kind::failure;
@@ -175,12 +234,15 @@ class Executor {
     }
     last_call_ended_ = Clock::now();
     report.run.time = last_call_ended_ - start;
+    report.run.arguments_free =
+        claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
     link_.report(report, payload);
   }
 
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
-    const Signature& signature = catalog_.at(claim.order.function).signature;
-    Value decoded = wire::decode_value(claim.arguments);
+    const CatalogEntry& entry = catalog_.at(claim.order.function);
+    const Signature& signature = entry.signature;
+    Value decoded = decode_arguments(claim);
     List* arguments = decoded.get_if<List>();
     if (arguments == nullptr) {
       throw BadMessage("a call's arguments are not a list");
@@ -188,11 +250,15 @@ class Executor {
     const Bindings bindings = check_arguments(signature, *arguments);
     functions_.prepare(claim.order.function, bindings, *arguments, facts);
     if (claim.order.limits_memory) {
-      claim.order.memory_at_start = os::tree_memory_bytes(::getpid());
+      memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
+      claim.order.memory_at_start = memory_at_start_;
     }
-    RunningTask task(claim, link_, functions_);
+    RunningTask task(claim, signature, bindings, link_, functions_);
     Value result = functions_.call(claim.order.function, *arguments, task);
-    check_result(signature, bindings, result);
+    if (!signature.yields()) {
+      check_result(signature, bindings, result);
+    }
+    hosts_actor_ = hosts_actor_ || entry.role == Role::constructor;
     return result;
   }
 
@@ -200,6 +266,8 @@ class Executor {
   ExecutorSetup setup_;
   NodeLink link_;
   Catalog catalog_;
+  bool hosts_actor_ = false;
+  std::uint64_t memory_at_start_ = 0;
   Time last_call_ended_{};
   Time tidied_ = Clock::now();
 };
@@ -209,6 +277,8 @@ class Executor {
 void run_executor(Functions& functions) {
   leave_stop_signals_to_node();
   follow_node_in_death();
+  ::pthread_atfork(
+      nullptr, [] { ++forks; }, nullptr);
   // When the host runs out of memory, the kernel should take a task, not the node.
   std::ofstream("/proc/self/oom_score_adj") << 500;
   ::prctl(PR_SET_NAME, "callsign-exec");

@@ -30,23 +30,43 @@ NodeLink::Claim NodeLink::claim() {
     auto expected = Order::State::queued;
     const bool claimed = order.state.compare_exchange_strong(expected, Order::State::started);
     // Even a revoked order's segments must be taken off the socket.
-    std::vector<os::Descriptor> segments;
-    if (std::max(order.argument_bytes, order.checkpoint_bytes) > bounds::max_inline_bytes) {
-      segments = os::receive_descriptors(socket_descriptor);
-    }
+    std::vector<wire::Payload> segments = map_segments(order, claimed);
     if (claimed) {
       const std::byte* next = record.data() + sizeof(Order);
-      std::size_t segments_used = 0;
+      auto segment = segments.begin();
       const auto take = [&](std::uint64_t size) {
         const std::byte* start = std::exchange(next, next + bytes_in_ring(size));
-        return wire::Payload(size > bounds::max_inline_bytes
-                                 ? os::map_copy_on_write(segments.at(segments_used++).get())
-                                 : os::Buffer::unowned({start, size}));
+        return wire::Payload(size > bounds::max_inline_bytes ? (segment++)->piece(0).slice(0, size)
+                                                             : os::Buffer::unowned({start, size}));
       };
-      return {order, take(order.argument_bytes), take(order.checkpoint_bytes)};
+      return {order,
+              take(order.argument_bytes),
+              take(order.checkpoint_bytes),
+              take(order.input_bytes),
+              {segment, segments.end()}};
     }
     orders_.release();
   }
+}
+
+/// Each task gets mappings of its own, so that what it writes there no other sees.
+std::vector<wire::Payload> NodeLink::map_segments(const Order& order, bool wanted) {
+  std::size_t count = order.stored_inputs;
+  for (const std::uint64_t size :
+       {order.argument_bytes, order.checkpoint_bytes, order.input_bytes}) {
+    count += size > bounds::max_inline_bytes ? 1 : 0;
+  }
+  std::vector<wire::Payload> mapped;
+  while (mapped.size() < count) {
+    const std::deque<os::Descriptor> segments = os::receive_descriptors(socket_descriptor);
+    if (segments.empty()) {
+      throw std::runtime_error("an executor has run out of file descriptors");
+    }
+    for (const os::Descriptor& segment : segments) {
+      mapped.emplace_back(wanted ? os::map_copy_on_write(segment.get()) : os::Buffer());
+    }
+  }
+  return mapped;
 }
 
 void NodeLink::report(Report report, const wire::Payload& payload) {

@@ -14,6 +14,8 @@ class NodeLink {
     Order& order;
     wire::Payload arguments;
     wire::Payload checkpoint;
+    wire::Payload inputs;
+    std::vector<wire::Payload> stored;
   };
 
   NodeLink();
@@ -29,6 +31,8 @@ class NodeLink {
   static void wait();
 
  private:
+  static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
+
   std::shared_ptr<std::byte> memory_;
   SharedArea* area_;
   RingReader orders_;

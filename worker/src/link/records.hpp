@@ -40,15 +40,29 @@ struct Order {
   std::uint32_t cpus;
   std::uint64_t argument_bytes;
   std::uint64_t checkpoint_bytes;
+  std::uint64_t input_bytes;
+  /// Their descriptors follow those of the large payloads.
+  std::uint64_t stored_inputs;
+  /// Counts the items of a stream that its driver has read.
+  std::atomic<std::uint64_t> items_taken;
   /// For a task with a memory limit: the executor's memory just before the function began, so that
-  /// neither earlier tasks nor the compiler count against it. 0 until then.
+  /// neither earlier tasks nor the compiler count against it. 0 until then. An actor's calls
+  /// count from the start of its constructor.
   bool limits_memory;
   std::atomic<std::uint64_t> memory_at_start;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.
 struct Report {
-  enum class Kind : std::uint8_t { ready, load_failed, result, failure, handed_back, checkpoint };
+  enum class Kind : std::uint8_t {
+    ready,
+    load_failed,
+    result,
+    failure,
+    handed_back,
+    item,
+    checkpoint
+  };
 
   Kind kind = Kind::ready;
   ErrorKind error = ErrorKind::task_failed;

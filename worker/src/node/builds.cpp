@@ -65,10 +65,9 @@ void Builds::finish() {
   TakenNames taken;
   try {
     for (const auto& [image, catalog] : pending_) {
-      std::vector<std::string>& names = build[image];
+      build[image] = *catalog;
       for (const CatalogEntry& entry : *catalog) {
         taken.take(entry.signature.name, entry.module);
-        names.push_back(entry.signature.name);
         whole.push_back(entry);
       }
     }

@@ -1,5 +1,5 @@
-// The Dispatcher's events. dispatcher_placing.cpp decides what runs where, and
-// dispatcher_images.cpp which code is kept.
+// The Dispatcher's events. dispatcher_placing.cpp decides what runs when, dispatcher_images.cpp
+// which executors there are, and dispatcher_actors.cpp serves actors.
 #include "node/dispatcher.hpp"
 
 #include "text/wording.hpp"
@@ -17,8 +17,12 @@ constexpr std::chrono::seconds load_interval{1};
 
 }  // namespace
 
-Dispatcher::Dispatcher(Settings settings, Effects& effects)
-    : settings_(std::move(settings)), effects_(effects), free_cpus_(settings_.capacity.cpus) {}
+Dispatcher::Dispatcher(Settings settings, Effects& effects, Store& store)
+    : settings_(std::move(settings)),
+      effects_(effects),
+      store_(store),
+      free_(settings_.capacity),
+      beside_actors_(settings_.capacity) {}
 
 void Dispatcher::advance(Time now) {
   const double elapsed = std::chrono::duration<double>(now - std::exchange(now_, now)).count();
@@ -44,6 +48,7 @@ void Dispatcher::driver_left(DriverId id) {
   for (auto entry = driver.jobs.begin(); entry != driver.jobs.end();) {
     cancel((entry++)->second);
   }
+  store_.driver_left(id);
 }
 
 void Dispatcher::receive(DriverId id, wire::Message&& message) {
@@ -60,12 +65,16 @@ void Dispatcher::receive(DriverId id, wire::Message&& message) {
     if (const auto job = find(driver, held->attempt); job && (*job)->executor != nullptr) {
       effects_.confirm_checkpoint((*job)->executor->id);
     }
-  } else {
+  } else if (const auto* taken = std::get_if<wire::Taken>(&message)) {
+    if (const auto job = find(driver, taken->attempt); job && (*job)->executor != nullptr) {
+      effects_.item_taken((*job)->executor->id, (*job)->ticket);
+    }
+  } else if (!store_.receive(id, message)) {
     throw BadMessage("a worker doesn't take this kind of message now");
   }
 }
 
-void Dispatcher::accept(Driver& driver, wire::Call&& call) {
+void Dispatcher::require_valid(const Driver& driver, const wire::Call& call) const {
   const wire::Capacity& capacity = settings_.capacity;
   if (!capacity.admits(driver.jobs.size(), driver.payload_bytes, call.payload_bytes())) {
     throw BadMessage("a call goes beyond the driver's credit");
@@ -75,6 +84,13 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
     throw BadMessage(
         "a call has an unknown function, an impossible number of CPUs, or the id of another");
   }
+  if (!call.resources.empty() && !Ledger(capacity).outfit_for(call)) {
+    throw BadMessage("a call asks for resources that the worker doesn't have");
+  }
+}
+
+void Dispatcher::accept(Driver& driver, wire::Call&& call) {
+  require_valid(driver, call);
   if (draining()) {
     effects_.send(driver.id, wire::Returned{call.attempt, false});
     return;
@@ -87,6 +103,18 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
                                             bounds::max_builds_per_driver)});
     return;
   }
+  Executor* host = host_of(driver, call, *image);
+  if (host != nullptr) {
+    // Its actor holds what it needs.
+    call.cpus = 0;
+    call.resources = host->actor.front().call.resources;
+  } else if (call.actor != wire::TaskId{}) {
+    effects_.send(driver.id, wire::Returned{call.attempt, false});
+    return;
+  } else {
+    add(driver.wanted_resources, call.resources);
+    add(wanted_resources_, call.resources);
+  }
   if (driver.jobs.empty()) {
     // A little credit stays, so that a driver that sends one call at a time keeps its turn.
     constexpr double kept_credit_seconds = 0.05;
@@ -97,7 +125,8 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
   wanted_cpus_ += call.cpus;
   ++calls_;
   ++image->jobs;
-  const auto job = driver.queue.insert(driver.queue.end(), Job{std::move(call), &driver, image});
+  Jobs& queue = host != nullptr ? host->calls : driver.queue;
+  const auto job = queue.insert(queue.end(), Job{std::move(call), &driver, image, host});
   driver.jobs.emplace(job->call.attempt.task, job);
 }
 
@@ -120,7 +149,10 @@ void Dispatcher::recall(Driver& driver, const wire::Attempt& attempt) {
 }
 
 void Dispatcher::cancel(Jobs::iterator job) {
-  if (take_back(job)) {
+  if (job->is_living_actor) {
+    job->stop = Stop{ErrorKind::cancelled, "was released", now_};
+    kill(*job->executor);
+  } else if (take_back(job)) {
     finish(job, failure(*job, ErrorKind::cancelled, "was cancelled"));
   } else {
     stop(*job, ErrorKind::cancelled, "was cancelled", bounds::cancel_grace);
@@ -151,26 +183,41 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
   }
   const auto job = executor.jobs.begin();
   const wire::Attempt attempt = job->call.attempt;
-  if (report.kind == Report::Kind::checkpoint) {
-    if (!job->stop) {
-      effects_.send(job->driver->id, wire::Checkpoint{attempt, std::move(payload)});
+  if (report.kind == Report::Kind::checkpoint || report.kind == Report::Kind::item) {
+    if (!job->stop && !job->driver->gone) {
+      effects_.send(job->driver->id, report.kind == Report::Kind::item
+                                         ? wire::Message(wire::Item{attempt, std::move(payload)})
+                                         : wire::Checkpoint{attempt, std::move(payload)});
     }
     return;
   }
   job->function().estimate.observe(report.run.time);
   ++finished_;
-  if (job->stop) {
+  ended(job, report, std::move(payload));
+  if (report.run.time > overrun) {
+    take_back_newest(executor, 1);
+  }
+}
+
+void Dispatcher::ended(Jobs::iterator job, const Report& report, wire::Payload payload) {
+  const wire::Attempt attempt = job->call.attempt;
+  const bool succeeded = report.kind == Report::Kind::result;
+  if (succeeded && job->function().role == Role::constructor) {
+    start_actor(*job->executor);
+  } else if (job->stop) {
     finish(job, failure(*job, job->stop->kind, job->stop->reason));
-  } else if (report.kind == Report::Kind::result) {
+  } else if (succeeded && job->call.output && payload.is_large() && !draining() &&
+             store_.has_room_for_results()) {
+    store_.keep_result(job->driver->id, job->call.output,
+                       {attempt, std::move(payload), report.run});
+    forget(job);
+  } else if (succeeded) {
     finish(job, wire::Result{attempt, std::move(payload), report.run});
   } else if (report.kind == Report::Kind::handed_back) {
     finish(job, wire::Returned{attempt, true});
   } else {
     finish(job, wire::Failure{attempt, report.error,
                               std::string(os::as_text(payload.contiguous().bytes()))});
-  }
-  if (report.run.time > overrun) {
-    take_back_newest(executor, 1);
   }
 }
 
@@ -184,6 +231,9 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
     image.load_failures = 0;
   } else if (!killed_by_us && !executor.has_run && (had_jobs || !executor.ready)) {
     count_load_failure(image);
+  }
+  if (!executor.actor.empty()) {
+    end_actor(executor, how, killed_by_us);
   }
   while (!executor.jobs.empty()) {
     const auto job = executor.jobs.begin();
@@ -209,13 +259,19 @@ void Dispatcher::drain(Duration grace) {
     }
   }
   drain_deadline_ = std::min(drain_deadline(), now_ + grace);
+  store_.drain();
   for (auto& [id, executor] : executors_) {
     take_back_newest(executor, 0);
+    return_all(executor.calls);
   }
   for (auto& [id, driver] : drivers_) {
-    while (!driver.queue.empty()) {
-      finish(driver.queue.begin(), wire::Returned{driver.queue.front().call.attempt, false});
-    }
+    return_all(driver.queue);
+  }
+}
+
+void Dispatcher::return_all(Jobs& queue) {
+  while (!queue.empty()) {
+    finish(queue.begin(), wire::Returned{queue.front().call.attempt, false});
   }
 }
 
@@ -242,18 +298,18 @@ void Dispatcher::supervise(Executor& executor) {
   }
   Job& job = executor.jobs.front();
   const wire::Call& call = job.call;
+  const std::uint64_t memory_limit = amount_of(call.resources, memory_resource);
   if (executor.ready && call.run_timeout.count() > 0 && running > call.run_timeout) {
     stop(job, ErrorKind::task_timeout,
          "ran longer than its run_timeout of " + describe_duration(call.run_timeout),
          bounds::cancel_grace);
   }
-  if (const std::uint64_t used = executor.ready && call.memory_bytes > 0
-                                     ? effects_.memory_bytes(executor.id, job.ticket)
-                                     : 0;
-      used > call.memory_bytes) {
+  if (const std::uint64_t used =
+          executor.ready && memory_limit > 0 ? effects_.memory_bytes(executor.id, job.ticket) : 0;
+      used > memory_limit) {
     stop(job, ErrorKind::limit_exceeded,
          fmt::format("used {} of memory, over its limit of {}", describe_bytes(used),
-                     describe_bytes(call.memory_bytes)),
+                     describe_bytes(memory_limit)),
          {});
   }
   const bool out_of_time =
@@ -272,6 +328,7 @@ void Dispatcher::kill(Executor& executor) {
 void Dispatcher::tell_load(Driver& driver) {
   const wire::Load load = load_for(driver.id);
   const bool due = load.others_cpus != driver.told.others_cpus ||
+                   load.others_resources != driver.told.others_resources ||
                    (load != driver.told && now_ - driver.told_at >= load_interval);
   if (due && !driver.gone && effects_.unsent_bytes(driver.id) < bounds::window_bytes) {
     driver.told = load;
@@ -285,8 +342,16 @@ wire::Load Dispatcher::load_for(DriverId id) const {
   wire::Load load;
   load.others_cpus = static_cast<std::uint32_t>(
       std::min<std::uint64_t>(cpus, wanted_cpus_ - drivers_.at(id).wanted_cpus));
-  load.busy_cpus = cpus - free_cpus_;
-  load.queued = static_cast<std::uint32_t>(calls_ - busy_executors_);
+  if (!wanted_resources_.empty()) {
+    load.others_resources = wanted_resources_;
+    subtract(load.others_resources, drivers_.at(id).wanted_resources);
+  }
+  load.busy_cpus = cpus - free_.cpus();
+  const auto running_methods = std::count_if(
+      hosts_.begin(), hosts_.end(), [](const Executor* host) { return !host->jobs.empty(); });
+  load.queued = static_cast<std::uint32_t>(calls_ - busy_executors_ -
+                                           static_cast<std::size_t>(running_methods));
+  store_.describe(load);
   load.drivers = static_cast<std::uint32_t>(drivers_.size());
   load.finished = finished_;
   return load;
@@ -294,9 +359,21 @@ wire::Load Dispatcher::load_for(DriverId id) const {
 
 /// Forgets a job, and gives its driver the one answer that it is owed.
 void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
+  const Driver& driver = *job->driver;
+  forget(job);
+  if (!driver.gone) {
+    effects_.send(driver.id, std::move(answer));
+  }
+}
+
+void Dispatcher::forget(Jobs::iterator job) {
   Driver& driver = *job->driver;
   if (job->executor != nullptr) {
     unassign(job);
+  }
+  if (job->host == nullptr) {
+    subtract(driver.wanted_resources, job->call.resources);
+    subtract(wanted_resources_, job->call.resources);
   }
   driver.payload_bytes -= job->call.payload_bytes();
   driver.wanted_cpus -= job->call.cpus;
@@ -304,10 +381,7 @@ void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
   --calls_;
   --job->image->jobs;
   driver.jobs.erase(job->call.attempt.task);
-  driver.queue.erase(job);
-  if (!driver.gone) {
-    effects_.send(driver.id, std::move(answer));
-  }
+  queue_of(*job).erase(job);
 }
 
 wire::Failure Dispatcher::failure(const Job& job, ErrorKind kind, const std::string& what) const {

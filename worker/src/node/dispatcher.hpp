@@ -2,7 +2,9 @@
 
 #include "estimate.hpp"
 #include "link/records.hpp"
-#include "wire/messages.hpp"
+#include "node/ledger.hpp"
+#include "signature/catalog.hpp"
+#include "store/store.hpp"
 
 #include <deque>
 #include <list>
@@ -12,11 +14,6 @@
 #include <vector>
 
 namespace callsign::worker {
-
-enum class DriverId : std::uint64_t {};
-enum class ExecutorId : std::uint64_t {};
-/// An image is what an executor loads: the modules of one language, in one build.
-enum class ImageId : std::uint64_t {};
 
 /// A worker's queues: which call runs when, on which executor, and what its driver is told.
 ///
@@ -34,14 +31,15 @@ class Dispatcher {
     virtual std::uint64_t unsent_bytes(DriverId driver) = 0;
 
     /// Returns false if the host has no room for another process just now.
-    virtual bool start(ExecutorId executor, ImageId image) = 0;
+    virtual bool start(ExecutorId executor, ImageId image, const Outfit& outfit) = 0;
     /// Empty if the ring has no room. `ahead` says that the executor has other orders.
     virtual std::optional<Ticket> assign(ExecutorId executor, const wire::Call& call,
-                                         bool ahead) = 0;
+                                         std::span<const wire::Payload> stored, bool ahead) = 0;
     /// Returns false if the order has started.
     virtual bool revoke(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_cancelled(ExecutorId executor, Ticket ticket) = 0;
     virtual void confirm_checkpoint(ExecutorId executor) = 0;
+    virtual void item_taken(ExecutorId executor, Ticket ticket) = 0;
     /// What the executor has taken on since that order's function began.
     virtual std::uint64_t memory_bytes(ExecutorId executor, Ticket ticket) = 0;
     /// `executor_exited` follows.
@@ -57,10 +55,10 @@ class Dispatcher {
     std::uint64_t max_calls = 0;
   };
 
-  /// The names of each image's functions. In this order they make up the catalog.
-  using Build = std::map<ImageId, std::vector<std::string>>;
+  /// Each image's functions. In this order they make up the catalog.
+  using Build = std::map<ImageId, Catalog>;
 
-  Dispatcher(Settings settings, Effects& effects);
+  Dispatcher(Settings settings, Effects& effects, Store& store);
 
   /// Gives the time of the events that follow.
   void advance(Time now);
@@ -93,7 +91,8 @@ class Dispatcher {
   wire::Load load_for(DriverId id) const;
   bool draining() const { return drain_deadline_.has_value(); }
   Time drain_deadline() const { return drain_deadline_.value_or(Time::max()); }
-  bool idle() const { return calls_ == 0; }
+  /// Until a drain's time is up, drivers get the chance to fetch their objects.
+  bool idle() const { return calls_ == 0 && (store_.empty() || now_ >= drain_deadline()); }
   /// Executors keep dying before they run anything, so starting more is pointless.
   bool cannot_load() const { return cannot_load_; }
 
@@ -103,6 +102,9 @@ class Dispatcher {
 
   struct Function {
     std::string name;
+    Role role;
+    /// It ends by itself, soon or late, so that others may be lined up behind it.
+    bool is_plain;
     DurationEstimate estimate{};
   };
 
@@ -137,10 +139,13 @@ class Dispatcher {
     wire::Call call;  ///< Its `function` is an index into the image.
     Driver* driver;
     Image* image;
+    /// For a method, the executor of its actor.
+    Executor* host = nullptr;
     Executor* executor = nullptr;
     Ticket ticket = 0;
     Duration expected{0};
     std::optional<Stop> stop{};
+    bool is_living_actor = false;
 
     Function& function() const { return image->functions[call.function]; }
   };
@@ -154,6 +159,7 @@ class Dispatcher {
     std::unordered_map<wire::TaskId, Jobs::iterator> jobs{};
     std::uint64_t payload_bytes = 0;
     std::uint64_t wanted_cpus = 0;
+    Resources wanted_resources{};
     std::uint32_t held_cpus = 0;
     /// CPU-seconds used, which is what fair shares are counted in.
     double usage = 0;
@@ -162,12 +168,17 @@ class Dispatcher {
     Time told_at{};
   };
 
-  /// All of an executor's jobs have one driver and one number of CPUs, which it holds for them.
+  /// All of an executor's jobs have one driver and the same needs, which it holds for them. With an
+  /// actor it holds the constructor's, and its jobs are the actor's calls, one at a time.
   struct Executor {
     ExecutorId id;
     Image* image;
+    Outfit outfit;
     Time started_at;
     Jobs jobs{};
+    /// The constructor's job, once it has run, and the calls that wait their turn.
+    Jobs actor{};
+    Jobs calls{};
     Duration expected{0};
     Time head_since{};
     std::uint64_t assigned = 0;
@@ -178,26 +189,40 @@ class Dispatcher {
 
   /// Turns the call's index into one within the image. Null if the driver has lost that build.
   static Image* locate(const Driver& driver, wire::Call& call);
-  bool start_executor(Image& image);
+  Executor* executor_for(Job& job, const Ledger& spare);
+  void vacate_gpus(const Outfit& outfit);
+  bool start_executor(Image& image, const Outfit& outfit);
   void count_load_failure(Image& image);
   void retire_images();
   void kill_idle(Image& image, Duration idle_for);
 
+  Executor* host_of(Driver& driver, const wire::Call& call, const Image& image);
+  void start_actor(Executor& executor);
+  void serve_actors();
+  void end_actor(Executor& executor, const std::string& how, bool killed_by_us);
+
   void accept(Driver& driver, wire::Call&& call);
+  void require_valid(const Driver& driver, const wire::Call& call) const;
+  void ended(Jobs::iterator job, const Report& report, wire::Payload payload);
   std::optional<Jobs::iterator> find(Driver& driver, const wire::Attempt& attempt) const;
   void recall(Driver& driver, const wire::Attempt& attempt);
   void cancel(Jobs::iterator job);
 
-  Driver* most_deserving();
-  bool start_next(Driver& driver);
+  Driver* most_deserving(const std::vector<Driver*>& except = {});
+  bool start_any(Driver& first);
+  bool start(Jobs::iterator job, const Ledger& spare);
   void send_ahead(Driver& driver);
   bool rebalance();
-  bool assign(Driver& driver, Executor& executor);
+  bool assign(Jobs::iterator job, Executor& executor);
+  void free_resources(Executor& executor, const Job& job);
 
   bool take_back(Jobs::iterator job);
   std::size_t take_back_newest(Executor& executor, std::size_t keep);
   void unassign(Jobs::iterator job);
+  static Jobs& queue_of(const Job& job);
   void finish(Jobs::iterator job, wire::Message&& answer);
+  void forget(Jobs::iterator job);
+  void return_all(Jobs& queue);
   void stop(Job& job, ErrorKind kind, const std::string& reason, Duration grace);
   wire::Failure failure(const Job& job, ErrorKind kind, const std::string& what) const;
   void kill(Executor& executor);
@@ -206,14 +231,19 @@ class Dispatcher {
 
   Settings settings_;
   Effects& effects_;
+  Store& store_;
   std::map<ImageId, Image> images_;
   std::map<DriverId, Driver> drivers_;
   std::map<ExecutorId, Executor> executors_;
 
   Time now_{};
   std::optional<Time> drain_deadline_;
-  std::uint32_t free_cpus_;
+  std::vector<Executor*> hosts_;  ///< Those with an actor.
+  Ledger free_;
+  /// What would be free if every task ended. Waiting for more than this is waiting for an actor.
+  Ledger beside_actors_;
   std::uint64_t wanted_cpus_ = 0;
+  Resources wanted_resources_;
   std::size_t calls_ = 0;
   std::size_t busy_executors_ = 0;
   std::uint64_t finished_ = 0;

@@ -12,7 +12,7 @@ constexpr std::chrono::seconds leftover_wait{1};
 }  // namespace
 
 bool Dispatcher::add_image(ImageId id) {
-  return start_executor(images_.emplace(id, Image{id}).first->second);
+  return start_executor(images_.emplace(id, Image{id}).first->second, {});
 }
 
 void Dispatcher::discard_image(ImageId id) { images_.at(id).phase = Image::Phase::retired; }
@@ -21,9 +21,10 @@ void Dispatcher::serve(const Build& build) {
   for (auto& [id, image] : images_) {
     image.phase = build.contains(id) ? Image::Phase::current : Image::Phase::retired;
   }
-  for (const auto& [id, names] : build) {
-    for (const std::string& name : names) {
-      images_.at(id).functions.push_back({name});
+  for (const auto& [id, catalog] : build) {
+    for (const CatalogEntry& entry : catalog) {
+      const bool is_plain = entry.role == Role::function && !entry.signature.yields();
+      images_.at(id).functions.push_back({entry.signature.name, entry.role, is_plain});
     }
   }
 }
@@ -59,11 +60,54 @@ Dispatcher::Image* Dispatcher::locate(const Driver& driver, wire::Call& call) {
   return nullptr;
 }
 
+/// An idle one that suits the job, perhaps new. Null if the job must wait for one.
+Dispatcher::Executor* Dispatcher::executor_for(Job& job, const Ledger& spare) {
+  Image& image = *job.image;
+  const auto suits = [&](const Executor* executor) {
+    return executor->outfit.suits(job.call) && spare.has_gpus(executor->outfit);
+  };
+  if (const auto found = std::find_if(image.idle.rbegin(), image.idle.rend(), suits);
+      found != image.idle.rend()) {
+    return *found;
+  }
+  // An executor keeps its GPU's memory even while it is idle or dying.
+  Ledger unclaimed(settings_.capacity);
+  for (const auto& [id, executor] : executors_) {
+    unclaimed.take(executor.outfit, {});
+  }
+  Ledger untouched = spare;
+  untouched.limit_gpus_to(unclaimed);
+  const std::optional<Outfit> outfit = untouched.outfit_for(job.call);
+  if (!outfit) {
+    vacate_gpus(*spare.outfit_for(job.call));
+    return nullptr;
+  }
+  // There is room for each CPU to have a spare one with another outfit.
+  if (image.executors >= 2 * std::size_t{settings_.capacity.cpus} && !image.idle.empty()) {
+    kill(*image.idle.front());
+    image.idle.erase(image.idle.begin());
+  }
+  return now_ >= next_start_at_ && start_executor(image, *outfit) ? image.idle.back() : nullptr;
+}
+
+void Dispatcher::vacate_gpus(const Outfit& outfit) {
+  for (auto& [id, image] : images_) {
+    std::erase_if(image.idle, [&](Executor* executor) {
+      const std::vector<std::uint32_t>& theirs = executor->outfit.gpus;
+      if (std::find_first_of(theirs.begin(), theirs.end(), outfit.gpus.begin(),
+                             outfit.gpus.end()) != theirs.end()) {
+        kill(*executor);
+      }
+      return executor->dying;
+    });
+  }
+}
+
 /// Adds an idle executor. If the host refuses, those that exist carry the load for a while, and
 /// those of other images make room.
-bool Dispatcher::start_executor(Image& image) {
+bool Dispatcher::start_executor(Image& image, const Outfit& outfit) {
   const ExecutorId id{++executors_started_};
-  if (!effects_.start(id, image.id)) {
+  if (!effects_.start(id, image.id, outfit)) {
     next_start_at_ = now_ + std::chrono::seconds(1);
     if (executors_.empty()) {
       count_load_failure(image);
@@ -76,7 +120,7 @@ bool Dispatcher::start_executor(Image& image) {
     return false;
   }
   ++image.executors;
-  image.idle.push_back(&executors_.emplace(id, Executor{id, &image, now_}).first->second);
+  image.idle.push_back(&executors_.emplace(id, Executor{id, &image, outfit, now_}).first->second);
   return true;
 }
 

@@ -15,11 +15,13 @@ namespace callsign::worker {
 struct ExecutorProcess::Wiring {
   Wiring() { os::checked(::ftruncate(area.get(), sizeof(SharedArea)), "size shared memory"); }
 
-  os::Command command(const Snapshot& snapshot, int executor_event, int node_event) {
+  os::Command command(const Plan& plan, int executor_event, int node_event) {
+    const Snapshot& snapshot = plan.snapshot;
     setup = snapshot.setup.encode().in_segment();
     // Not the program's path: the file there may have been replaced since the node started.
     os::Command result{.arguments = {"callsign", executor_argument},
                        .program = "/proc/self/exe",
+                       .environment = plan.environment,
                        .group = os::Command::Group::own};
     if (!snapshot.interpreter.empty()) {
       result.arguments = snapshot.interpreter;
@@ -41,13 +43,14 @@ struct ExecutorProcess::Wiring {
   wire::Payload setup;
 };
 
-ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log,
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log,
                                  Receive receive)
-    : ExecutorProcess(loop, snapshot, log, std::move(receive), Wiring()) {}
+    : ExecutorProcess(loop, plan, log, std::move(receive), Wiring()) {}
 
-ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log,
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log,
                                  Receive receive, Wiring&& wiring)
     : log_(log),
+      cpus_(plan.cpus),
       receive_(std::move(receive)),
       memory_(os::map_writable(wiring.area.get(), sizeof(SharedArea))),
       area_(*reinterpret_cast<SharedArea*>(memory_.get())),
@@ -57,7 +60,7 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& sna
       node_event_(os::make_event()),
       socket_(std::move(wiring.sockets.first)),
       output_(std::move(wiring.output.reader)),
-      process_(wiring.command(snapshot, executor_event_.get(), node_event_.get())) {
+      process_(wiring.command(plan, executor_event_.get(), node_event_.get())) {
   for (const int descriptor : {node_event_.get(), socket_.get(), output_.get()}) {
     os::set_nonblocking(descriptor);
   }
@@ -75,17 +78,20 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Snapshot& sna
   }
 }
 
-std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call, bool ahead) {
-  const std::size_t size =
-      sizeof(Order) + bytes_in_ring(call.arguments.size()) + bytes_in_ring(call.checkpoint.size());
+std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
+                                                     std::span<const wire::Payload> stored,
+                                                     bool ahead) {
+  const std::size_t size = sizeof(Order) + bytes_in_ring(call.arguments.size()) +
+                           bytes_in_ring(call.checkpoint.size()) +
+                           bytes_in_ring(call.inputs.size());
   // Orders sent ahead leave room for the largest one that can't wait.
-  std::byte* record = orders_.reserve(size, ahead ? Ring::capacity / 4 : Ring::capacity);
-  if (record == nullptr) {
+  std::byte* record = orders_.reserve(size, ahead ? Ring::capacity / 5 : Ring::capacity);
+  if (record == nullptr || (ahead && stored.size() > os::max_descriptors_at_once / 2)) {
     return std::nullopt;
   }
   std::vector<int> segments;
   std::byte* next = record + sizeof(Order);
-  for (const wire::Payload* payload : {&call.arguments, &call.checkpoint}) {
+  for (const wire::Payload* payload : {&call.arguments, &call.checkpoint, &call.inputs}) {
     if (payload->is_large()) {
       segments.push_back(payload->segment());
     } else {
@@ -93,20 +99,37 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call, boo
       next += bytes_in_ring(payload->size());
     }
   }
-  if (!segments.empty() && !os::send_descriptors(socket_.get(), segments)) {
+  for (const wire::Payload& payload : stored) {
+    segments.push_back(payload.segment());
+  }
+  if (!send_segments(segments)) {
     return std::nullopt;
   }
   new (record) Order{Order::State::queued,
                      false,
                      call.function,
                      call.attempt.number,
-                     call.cpus,
+                     cpus_,
                      call.arguments.size(),
                      call.checkpoint.size(),
-                     call.memory_bytes > 0,
+                     call.inputs.size(),
+                     stored.size(),
+                     0,
+                     call.resources.contains(memory_resource),
                      0};
   unannounced_orders_ = true;
   return orders_.commit();
+}
+
+/// Returns false if none was sent. If only some are, the executor finds that, and fails the task.
+bool ExecutorProcess::send_segments(std::span<const int> segments) {
+  for (std::size_t sent = 0; sent < segments.size(); sent += os::max_descriptors_at_once) {
+    const std::size_t count = std::min(segments.size() - sent, os::max_descriptors_at_once);
+    if (!os::send_descriptors(socket_.get(), segments.subspan(sent, count))) {
+      return sent > 0;
+    }
+  }
+  return true;
 }
 
 bool ExecutorProcess::revoke(std::uint64_t ticket) {
@@ -118,6 +141,13 @@ bool ExecutorProcess::revoke(std::uint64_t ticket) {
 void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
   if (auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket))) {
     order->cancelled = true;
+    os::signal_event(executor_event_.get());
+  }
+}
+
+void ExecutorProcess::item_taken(std::uint64_t ticket) {
+  if (auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket))) {
+    ++order->items_taken;
     os::signal_event(executor_event_.get());
   }
 }
@@ -172,11 +202,11 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
                          os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes))));
     return;
   }
-  const std::vector<os::Descriptor> segments = os::receive_descriptors(socket_.get());
+  std::deque<os::Descriptor> segments = os::receive_descriptors(socket_.get());
   if (segments.empty()) {
     throw BadMessage("a report came without its segment");
   }
-  receive_(report, wire::Payload(os::map_file(segments.front().get())));
+  receive_(report, wire::Payload::of_segment(std::move(segments.front())));
 }
 
 bool ExecutorProcess::read_output() {

@@ -17,16 +17,24 @@ class ExecutorProcess {
   /// May throw BadMessage, which kills the executor.
   using Receive = std::function<void(const Report& report, wire::Payload payload)>;
 
-  ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log, Receive receive);
+  struct Plan {
+    const Snapshot& snapshot;
+    std::uint32_t cpus;
+    std::vector<std::string> environment;
+  };
+
+  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log, Receive receive);
   ExecutorProcess(const ExecutorProcess&) = delete;
   ExecutorProcess& operator=(const ExecutorProcess&) = delete;
   ~ExecutorProcess() { read_last_output(); }
 
   /// These carry out the Dispatcher's effects of the same names.
-  std::optional<std::uint64_t> assign(const wire::Call& call, bool ahead);
+  std::optional<std::uint64_t> assign(const wire::Call& call, std::span<const wire::Payload> stored,
+                                      bool ahead);
   bool revoke(std::uint64_t ticket);
   void flag_cancelled(std::uint64_t ticket);
   void confirm_checkpoint();
+  void item_taken(std::uint64_t ticket);
   std::uint64_t memory_bytes(std::uint64_t ticket) const;
   void kill() const { process_.kill(); }
 
@@ -43,14 +51,17 @@ class ExecutorProcess {
  private:
   /// The executor's ends, which the node closes once it has started.
   struct Wiring;
-  ExecutorProcess(transport::EventLoop& loop, const Snapshot& snapshot, Log& log, Receive receive,
+  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log, Receive receive,
                   Wiring&& wiring);
 
   void read_report(std::span<const std::byte> record);
   bool read_output();
   void read_last_output();
 
+  bool send_segments(std::span<const int> segments);
+
   Log& log_;
+  std::uint32_t cpus_;
   Receive receive_;
   std::shared_ptr<std::byte> memory_;
   SharedArea& area_;

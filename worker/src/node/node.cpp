@@ -2,10 +2,12 @@
 
 #include "node/builds.hpp"
 #include "node/dispatcher.hpp"
+#include "node/environment.hpp"
 #include "node/executor_process.hpp"
 #include "node/sessions.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
+#include "store/storage.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -22,9 +24,15 @@ namespace {
 /// How long a drained worker waits for drivers to take their last answers.
 constexpr std::chrono::seconds farewell_time{3};
 
-wire::Capacity capacity_for(std::uint32_t cpus) {
-  return {cpus, cpus * bounds::max_calls_per_cpu, bounds::credit_bytes,
-          os::physical_memory_bytes()};
+wire::Capacity capacity_for(const NodeSettings& settings) {
+  return {settings.cpus, settings.cpus * bounds::max_calls_per_cpu, bounds::credit_bytes,
+          os::physical_memory_bytes(), settings.resources};
+}
+
+/// Each object takes a descriptor.
+Store::Settings store_settings(const NodeSettings& settings) {
+  const auto descriptors = static_cast<std::size_t>(::sysconf(_SC_OPEN_MAX));
+  return {os::host_name(), settings.store_bytes, std::min(bounds::max_objects, descriptors / 2)};
 }
 
 /// Wires the Dispatcher to sockets, processes, signals and the clock.
@@ -33,14 +41,18 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   Node(const NodeSettings& settings, const transport::ClusterKey& key, Log& log,
        const NodeHooks& hooks)
       : settings_(settings),
-        capacity_(capacity_for(settings.cpus)),
+        capacity_(capacity_for(settings)),
         log_(log),
         hooks_(hooks),
         network_(loop_, key),
         on_child_(loop_.on_signals({SIGCHLD}, [this] { reap(); })),
         on_stop_(loop_.on_signals({SIGTERM, SIGINT}, [this] { on_stop_signal(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
-        dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this),
+        storage_(
+            store_settings(settings), settings.spill_directory, capacity_.max_payload_bytes,
+            network_, log,
+            [this](DriverId driver, wire::Message&& message) { send(driver, std::move(message)); }),
+        dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this, storage_.store()),
         builds_(settings.sources, settings.cpus, dispatcher_, log,
                 [this](const std::string& problem) { load_ended(problem); }) {}
 
@@ -75,7 +87,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       for (auto& [id, executor] : executors_) {
         executor.wake();
       }
-    } while (sessions_->flush() || has_room_again());
+    } while (storage_.peers().flush() || sessions_->flush() || has_room_again());
     if (dispatcher_.draining() && dispatcher_.idle()) {
       // Results that are still going out get the rest of the drain's time.
       const bool all_told = sessions_->wind_up(failure_.empty() ? "it was told to stop" : failure_);
@@ -110,6 +122,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         executor.read_reports();
       }
       sessions_->tick();
+      storage_.peers().tick();
       dispatcher().tick();
       if (dispatcher_.cannot_load() && failure_.empty()) {
         give_up("cannot start any executor; the worker's log says why");
@@ -181,7 +194,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     } else if (problem.empty()) {
       sessions_.emplace(network_, settings_.listen, capacity_,
                         static_cast<Sessions::Listener&>(*this), log_);
-      hooks_.serving(sessions_->port());
+      transport::Address address = settings_.advertised;
+      address.port = address.port != 0 ? address.port : sessions_->port();
+      sessions_->listen_locally(address.text());
+      hooks_.serving(address.text());
     } else {
       give_up(problem);
     }
@@ -233,7 +249,11 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   // Sessions::Listener
 
-  wire::Welcome joined(DriverId driver) override {
+  wire::Welcome joined(DriverId driver, bool is_worker) override {
+    if (is_worker) {
+      fetchers_.insert(driver);
+      return {.worker = settings_.id, .host = os::host_name()};
+    }
     if (dispatcher_.draining()) {
       throw Unreachable("it is stopping");
     }
@@ -248,7 +268,17 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   void received(DriverId driver, wire::Message&& message) override {
-    if (std::holds_alternative<wire::Shutdown>(message)) {
+    if (auto* object = std::get_if<wire::Object>(&message);
+        object != nullptr && !object->value.empty()) {
+      // Executors map every object, however small.
+      object->value = object->value.in_segment();
+    }
+    if (fetchers_.contains(driver)) {
+      if (!std::holds_alternative<wire::Fetch>(message)) {
+        throw BadMessage("a worker may only fetch from another");
+      }
+      storage_.store().receive(driver, message);
+    } else if (std::holds_alternative<wire::Shutdown>(message)) {
       drain(std::min<Duration>(bounds::shutdown_grace, settings_.drain_time));
     } else if (std::holds_alternative<wire::Reload>(message)) {
       reload_for(driver);
@@ -260,7 +290,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void left(DriverId driver) override {
     std::erase(reloading_for_, driver);
     std::erase(reload_next_, driver);
-    dispatcher().driver_left(driver);
+    if (fetchers_.erase(driver) == 0) {
+      dispatcher().driver_left(driver);
+    }
   }
 
   // Dispatcher::Effects
@@ -277,9 +309,11 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     return bytes;
   }
 
-  bool start(ExecutorId id, ImageId image) override {
+  bool start(ExecutorId id, ImageId image, const Outfit& outfit) override {
+    const ExecutorProcess::Plan plan{builds_.snapshot(image), outfit.cpus,
+                                     environment_for(outfit, settings_.gpus)};
     try {
-      executors_.try_emplace(id, loop_, builds_.snapshot(image), log_,
+      executors_.try_emplace(id, loop_, plan, log_,
                              [this, id](const Report& report, wire::Payload payload) {
                                on_report(id, report, std::move(payload));
                              });
@@ -291,8 +325,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   std::optional<Dispatcher::Ticket> assign(ExecutorId id, const wire::Call& call,
+                                           std::span<const wire::Payload> stored,
                                            bool ahead) override {
-    return executors_.at(id).assign(call, ahead);
+    return executors_.at(id).assign(call, stored, ahead);
   }
 
   bool revoke(ExecutorId id, Dispatcher::Ticket ticket) override {
@@ -302,6 +337,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     executors_.at(id).flag_cancelled(ticket);
   }
   void confirm_checkpoint(ExecutorId id) override { executors_.at(id).confirm_checkpoint(); }
+  void item_taken(ExecutorId id, Dispatcher::Ticket ticket) override {
+    executors_.at(id).item_taken(ticket);
+  }
   std::uint64_t memory_bytes(ExecutorId id, Dispatcher::Ticket ticket) override {
     return executors_.at(id).memory_bytes(ticket);
   }
@@ -323,6 +361,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   std::map<ExecutorId, ExecutorProcess> executors_;
   std::optional<Sessions> sessions_;  ///< Once the modules have loaded.
   std::set<DriverId> congested_;
+  std::set<DriverId> fetchers_;  ///< The sessions of other workers.
   std::vector<DriverId> reloading_for_;
   std::vector<DriverId> reload_next_;
 
@@ -330,6 +369,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   std::string failure_;
   Time leave_by_ = Time::max();
   bool stopped_ = false;
+  Storage storage_;
   Dispatcher dispatcher_;
   Builds builds_;
 };

@@ -18,25 +18,64 @@ std::string version_range(std::uint32_t oldest, std::uint32_t newest) {
 
 Sessions::Sessions(transport::Network& network, const transport::Address& address,
                    const wire::Capacity& capacity, Listener& listener, Log& log)
-    : capacity_(capacity),
+    : network_(network),
+      capacity_(capacity),
       listener_(listener),
       log_(log),
-      socket_(network, address,
-              [this](const auto& peer, auto frame, auto chunk) { receive(peer, frame, chunk); }) {}
+      socket_(network, address, [this](const auto& peer, auto frame, auto chunk) {
+        receive(session_of(peer), frame, chunk, {});
+      }) {}
 
-void Sessions::receive(const transport::Listener::Peer& peer, transport::ByteSpan frame,
-                       transport::ByteSpan chunk) {
-  const auto [entry, is_new] = ids_.try_emplace(peer, DriverId{sessions_started_});
-  const DriverId id = entry->second;
-  if (is_new) {
-    ++sessions_started_;
-    sessions_.emplace(id, Session{peer, wire::Channel(wire::Channel::Storage::segments,
-                                                      capacity_.max_payload_bytes)});
+void Sessions::listen_locally(const std::string& address) {
+  try {
+    local_.emplace(network_.loop(), network_.local_name(address),
+                   [this](os::Descriptor connected) { accept(std::move(connected)); });
+  } catch (const std::system_error& error) {
+    log_.note(fmt::format("drivers on this host will use TCP: {}", error.what()));
   }
+}
+
+DriverId Sessions::add_session() {
+  const DriverId id{sessions_started_++};
+  sessions_.emplace(
+      id, Session{wire::Channel(wire::Channel::Storage::segments, capacity_.max_payload_bytes)});
+  return id;
+}
+
+DriverId Sessions::session_of(const transport::Listener::Peer& peer) {
+  const auto [entry, is_new] = ids_.try_emplace(peer);
+  if (is_new) {
+    entry->second = add_session();
+    sessions_.at(entry->second).peer = peer;
+  }
+  return entry->second;
+}
+
+void Sessions::accept(os::Descriptor connected) {
+  const DriverId id = add_session();
   Session& session = sessions_.at(id);
   try {
-    std::vector<wire::Message> messages = session.channel.receive(frame, chunk);
-    if (is_new && messages.empty()) {
+    session.local = std::make_unique<transport::LocalSocket>(
+        network_.loop(), std::move(connected),
+        [this, id](transport::ByteSpan frame, os::Descriptor segment) {
+          receive(id, frame, {}, std::move(segment));
+        },
+        [this, id] { end(id, "is gone"); });
+  } catch (const std::system_error&) {
+    sessions_.erase(id);
+    return;
+  }
+  session.channel.pass_segments([&session](const os::Buffer& frame, const wire::Payload& payload) {
+    session.local->send(frame, payload);
+  });
+}
+
+void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSpan chunk,
+                       os::Descriptor segment) {
+  Session& session = sessions_.at(id);
+  try {
+    std::vector<wire::Message> messages = session.channel.receive(frame, chunk, std::move(segment));
+    if (!session.joined && messages.empty()) {
       throw BadMessage("a connection must start with a Hello");
     }
     for (wire::Message& message : messages) {
@@ -49,8 +88,10 @@ void Sessions::receive(const transport::Listener::Peer& peer, transport::ByteSpa
         greet(id, session, message);
       }
     }
-    // Each call is owed at most an answer, a Kept and a checkpoint.
-    if (session.channel.unsent_messages() > 4 * std::size_t{capacity_.max_calls}) {
+    // Each call is owed at most an answer, a Kept and a checkpoint, each CPU a stream's items, and
+    // each object a Holding and its value.
+    if (session.channel.unsent_messages() >
+        4 * std::size_t{capacity_.max_calls} + 2 * bounds::max_objects) {
       throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
     }
   } catch (const Error& error) {
@@ -65,7 +106,7 @@ void Sessions::greet(DriverId id, Session& session, const wire::Message& first) 
   if (hello == nullptr) {
     throw BadMessage("a connection must start with a Hello");
   }
-  session.name = hello->driver;
+  session.name = hello->is_worker ? "" : hello->driver;
   const std::uint32_t version = std::min(hello->newest_version, wire::newest_protocol);
   if (version < std::max(hello->oldest_version, wire::oldest_protocol)) {
     throw Unreachable(
@@ -76,11 +117,13 @@ void Sessions::greet(DriverId id, Session& session, const wire::Message& first) 
   if (sessions_.size() > bounds::max_drivers) {
     throw LimitExceeded(fmt::format("the worker already serves {} drivers", bounds::max_drivers));
   }
-  wire::Welcome welcome = listener_.joined(id);
+  wire::Welcome welcome = listener_.joined(id, hello->is_worker);
   welcome.version = version;
   session.joined = true;
   session.channel.send(std::move(welcome));
-  log_.note(fmt::format("driver {} joined", session.name));
+  if (!session.name.empty()) {
+    log_.note(fmt::format("driver {} joined", session.name));
+  }
 }
 
 void Sessions::send(DriverId driver, wire::Message&& message) {
@@ -94,7 +137,11 @@ std::uint64_t Sessions::unsent_bytes(DriverId driver) const {
 
 wire::Channel::Sink Sessions::sink_for(Session& session) {
   return [this, &session](const os::Buffer& frame, const os::Buffer& chunk) {
-    session.unreachable = session.unreachable || !socket_.send(session.peer, frame, chunk);
+    if (session.local) {
+      session.local->send(frame);
+    } else {
+      session.unreachable = session.unreachable || !socket_.send(session.peer, frame, chunk);
+    }
   };
 }
 

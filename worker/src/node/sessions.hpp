@@ -1,7 +1,8 @@
 #pragma once
 
-#include "node/dispatcher.hpp"
+#include "node/ids.hpp"
 #include "node/log.hpp"
+#include "transport/local_socket.hpp"
 #include "transport/sockets.hpp"
 #include "wire/channel.hpp"
 
@@ -10,14 +11,15 @@
 
 namespace callsign::worker {
 
-/// A worker's connections to drivers: the handshake, heartbeats, and ending the ones that go wrong.
+/// The connections that others make to a worker: the handshake, heartbeats, and ending the ones
+/// that go wrong.
 class Sessions {
  public:
   class Listener {
    public:
     virtual ~Listener() = default;
     /// Returns the greeting, or throws an Error to refuse the driver.
-    virtual wire::Welcome joined(DriverId driver) = 0;
+    virtual wire::Welcome joined(DriverId driver, bool is_worker) = 0;
     /// May throw an Error, which ends the session.
     virtual void received(DriverId driver, wire::Message&& message) = 0;
     virtual void left(DriverId driver) = 0;
@@ -27,6 +29,8 @@ class Sessions {
            const wire::Capacity& capacity, Listener& listener, Log& log);
 
   std::uint16_t port() const { return socket_.port(); }
+  /// Also takes connections from this host, at the local socket for this address.
+  void listen_locally(const std::string& address);
   bool empty() const { return sessions_.empty(); }
 
   void send(DriverId driver, wire::Message&& message);
@@ -42,21 +46,27 @@ class Sessions {
 
  private:
   struct Session {
-    transport::Listener::Peer peer;
     wire::Channel channel;
+    /// It has one of these two.
+    transport::Listener::Peer peer{};
+    std::unique_ptr<transport::LocalSocket> local{};
     std::string name{};
     bool joined = false;
     bool unreachable = false;
     bool told_goodbye = false;
   };
 
-  void receive(const transport::Listener::Peer& peer, transport::ByteSpan frame,
-               transport::ByteSpan chunk);
+  DriverId add_session();
+  DriverId session_of(const transport::Listener::Peer& peer);
+  void accept(os::Descriptor connected);
+  void receive(DriverId id, transport::ByteSpan frame, transport::ByteSpan chunk,
+               os::Descriptor segment);
   void greet(DriverId id, Session& session, const wire::Message& first);
   wire::Channel::Sink sink_for(Session& session);
   void refuse(DriverId id, ErrorKind kind, const std::string& reason);
   void end(DriverId id, const std::string& why);
 
+  transport::Network& network_;
   wire::Capacity capacity_;
   Listener& listener_;
   Log& log_;
@@ -64,6 +74,7 @@ class Sessions {
   std::unordered_map<transport::Listener::Peer, DriverId> ids_;
   std::uint64_t sessions_started_ = 0;
   transport::Listener socket_;
+  std::optional<transport::LocalListener> local_;
 };
 
 }  // namespace callsign::worker

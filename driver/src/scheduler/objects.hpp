@@ -1,0 +1,163 @@
+#pragma once
+
+#include "scheduler/request.hpp"
+
+#include <list>
+#include <unordered_map>
+
+namespace callsign::driver {
+
+/// A driver's stored objects: which workers hold each, how it gets to another, and how it is made
+/// again if it is lost. Part of the Scheduler, and like it has no I/O, clock or thread.
+///
+/// Events only mark objects. `next_change` then acts on one, and names it.
+class Objects {
+ public:
+  class Effects {
+   public:
+    virtual ~Effects() = default;
+    virtual void send(WorkerId worker, wire::Message&& message) = 0;
+    virtual std::string address_of(WorkerId worker) = 0;
+    /// When the last copy of the result is destroyed, `release` must follow, as a new event.
+    virtual std::shared_ptr<void> track(wire::ObjectName name) = 0;
+    /// Each `want` gets one of these two. If `shared`, the value must never be written to.
+    virtual void fetched(const Receipt& receipt, wire::Payload value, bool shared) = 0;
+    virtual void fail(const Receipt& receipt, ErrorKind kind, const std::string& message) = 0;
+  };
+
+  /// A task, and how far it has got through its attempts.
+  struct Recipe {
+    TaskRequest request;
+    std::uint32_t attempt;
+    int failures;
+  };
+
+  struct Status {
+    bool ready = false;
+    /// If it never will be.
+    std::optional<Cause> failure{};
+  };
+
+  explicit Objects(Effects& effects) : effects_(effects) {}
+
+  /// These two make `outcome` a use of the object.
+  void put(Outcome& outcome, wire::ObjectName name, wire::Payload value);
+  void use(Outcome& outcome, wire::ObjectName name);
+  void release(wire::ObjectName name);
+  /// The value is at the worker, unless the result carries it.
+  void add_result(wire::ObjectName name, WorkerId worker, const wire::Result& result,
+                  const Recipe& recipe);
+  void recomputation_failed(wire::ObjectName name, const std::string& message);
+
+  /// Whether it is anywhere. If not, has it computed again.
+  Status ensure(wire::ObjectName name);
+  /// Whether it is at the worker. If not, starts it on its way.
+  Status bring(wire::ObjectName name, WorkerId worker, Time now);
+  /// Fetches it to the driver.
+  void want(wire::ObjectName name, Receipt receipt);
+  void abandon_wants(const std::string& reason);
+
+  /// 0 if it is there or on its way.
+  std::uint64_t bytes_to_move(wire::ObjectName name, WorkerId worker) const;
+  /// A few of the workers for which that is so.
+  std::vector<WorkerId> some_holders(wire::ObjectName name) const;
+
+  void receive(WorkerId worker, const wire::Holding& holding, Time now);
+  void receive(WorkerId worker, wire::Object&& object);
+  void worker_draining(WorkerId worker, const std::string& name);
+  /// `how` completes "it was lost ...".
+  void worker_lost(WorkerId worker, const std::string& how);
+
+  std::optional<wire::ObjectName> next_change();
+  /// Tasks to run again, for objects that were lost.
+  std::vector<Recipe> take_recomputations() { return std::exchange(recomputations_, {}); }
+  std::size_t size() const { return entries_.size(); }
+
+ private:
+  struct Copy {
+    enum class Phase : std::uint8_t { queued, asked, needs_upload, uploading, held, refused };
+
+    Phase phase = Phase::queued;
+    /// While asked: the worker that it is fetching from.
+    std::optional<WorkerId> source{};
+    std::string problem{};
+    Time refused_at{};
+
+    bool in_transit() const { return phase == Phase::asked || phase == Phase::uploading; }
+  };
+
+  /// An input of a remembered task. It doesn't keep a stored one on any worker.
+  struct Source {
+    wire::Payload small_value;
+    wire::ObjectName name;
+  };
+
+  struct History {
+    Recipe recipe;
+    std::vector<Source> sources;
+    std::uint64_t bytes;
+    std::list<wire::ObjectName>::iterator place;
+  };
+
+  struct Entry {
+    std::uint64_t size = 0;
+    /// The driver's own copy. Unless `keeps_value`, it is only passing through.
+    wire::Payload value{};
+    bool keeps_value = false;
+    bool too_large_for_driver = false;
+    bool recomputing = false;
+    std::size_t uses = 0;
+    /// By the histories of other objects.
+    std::size_t mentions = 0;
+    std::map<WorkerId, Copy> copies{};
+    std::optional<WorkerId> fetching_from{};
+    std::vector<Receipt> wants{};
+    const PinnedFunction* made_by = nullptr;
+    std::optional<History> history{};
+    const char* why_no_history = "";
+    std::uint64_t counted_bytes = 0;
+    /// How its last copy went, if not by being released; and the error, once it is past saving.
+    std::string loss{};
+    std::string lost_for_good{};
+
+    std::optional<WorkerId> holder() const;
+    bool exists() const { return !value.empty() || holder(); }
+    bool any_copy(Copy::Phase phase) const;
+    bool in_transit() const {
+      return any_copy(Copy::Phase::asked) || any_copy(Copy::Phase::uploading);
+    }
+  };
+
+  struct Place {
+    std::set<wire::ObjectName> objects{};
+    /// Once it drains: what to say of what goes with it, and how much has been fetched from it.
+    std::string draining{};
+    std::uint64_t rescued_bytes = 0;
+  };
+
+  void advance(wire::ObjectName name, Entry& entry);
+  void start_transfers(wire::ObjectName name, Entry& entry);
+  std::optional<WorkerId> free_source(const Entry& entry) const;
+  void leave_draining_workers(wire::ObjectName name, Entry& entry);
+  void fetch(wire::ObjectName name, Entry& entry);
+  void retire(wire::ObjectName name, Entry& entry);
+  template <class Condition>
+  void drop_copies(wire::ObjectName name, Entry& entry, const Condition& condition);
+
+  void remember(wire::ObjectName name, Entry& entry, const Recipe& recipe);
+  void forget_history(Entry& entry);
+  void count_history(Entry& entry);
+  void recompute(Entry& entry);
+  static std::string describe_loss(const Entry& entry);
+
+  Effects& effects_;
+  std::map<wire::ObjectName, Entry> entries_;
+  std::unordered_map<WorkerId, Place> places_;
+  std::deque<wire::ObjectName> changed_;
+  std::vector<Recipe> recomputations_;
+  /// The objects that have a history, oldest first, and what it all keeps in memory.
+  std::list<wire::ObjectName> remembered_;
+  std::uint64_t history_bytes_ = 0;
+};
+
+}  // namespace callsign::driver

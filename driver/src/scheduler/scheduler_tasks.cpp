@@ -1,0 +1,332 @@
+// A task's life in the Scheduler: its answers, its retries, and how it settles.
+#include "scheduler/scheduler.hpp"
+
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+/// The one place that says which errors another attempt might avoid.
+bool worth_retrying(ErrorKind kind, const TaskOptions& options) {
+  return kind == ErrorKind::task_crashed || kind == ErrorKind::worker_lost ||
+         (kind == ErrorKind::task_failed && options.retry_exceptions);
+}
+
+std::pair<Time, wire::TaskId> deadline_of(const TaskRequest& request) {
+  return {request.submitted_at + to_duration(request.options.timeout.value_or(Seconds())),
+          request.id};
+}
+
+}  // namespace
+
+std::span<const wire::ObjectName> Scheduler::Task::stored() const {
+  return extras ? std::span(extras->stored) : std::span<const wire::ObjectName>();
+}
+
+std::uint64_t Scheduler::Task::payload_bytes() const {
+  return request.arguments.size() + checkpoint.size() + (extras ? extras->inputs.size() : 0);
+}
+
+wire::ObjectName Scheduler::output_of(const Task& task) const {
+  return {identity_, static_cast<std::uint64_t>(task.request.id)};
+}
+
+void Scheduler::submit(TaskRequest&& request) { await_inputs(enroll(std::move(request))); }
+
+/// It starts out parked.
+Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request) {
+  Lane& lane = lane_for(request);
+  ++lane.tasks;
+  const auto task = parked_.insert(parked_.end(), Task{std::move(request), &lane});
+  task->phase = Task::Phase::parked;
+  tasks_.emplace(task->request.id, task);
+  if (task->request.options.timeout) {
+    deadlines_.insert(deadline_of(task->request));
+  }
+  if (task->role() == Role::constructor) {
+    actors_[task->request.id];
+  }
+  return task;
+}
+
+/// An answer about any other attempt is late or repeated, and is ignored.
+std::optional<Scheduler::Tasks::iterator> Scheduler::find(const Worker& worker,
+                                                          const wire::Attempt& attempt) {
+  const auto entry = tasks_.find(attempt.task);
+  const bool current = entry != tasks_.end() && entry->second->worker == &worker &&
+                       entry->second->attempt == attempt.number;
+  return current ? std::optional(entry->second) : std::nullopt;
+}
+
+/// A payload that the driver has no memory for arrives empty.
+bool Scheduler::refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload,
+                                    const char* what) {
+  if (payload.empty()) {
+    give_up(task, ErrorKind::limit_exceeded,
+            fmt::format("{} of {} is more than the driver's memory can hold", what, task->name()));
+  }
+  return payload.empty();
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Result&& result) {
+  task->lane->estimate.observe(result.run.time);
+  const bool kept = result.stored_bytes > 0;
+  const WorkerId worker = task->worker->id;
+  Outcome& outcome = *task->request.receipt;
+  if (task->role() == Role::constructor) {
+    throw BadMessage("an actor has a result");
+  }
+  if (!kept) {
+    refuse_if_too_large(task, result.value, "the result");
+  }
+  if (!settle(*task)) {
+    if (kept) {
+      effects_.send(worker, wire::Release{output_of(*task)});
+    }
+  } else if (task->extras && task->extras->recomputes) {
+    objects_.add_result(output_of(*task), worker, result,
+                        {task->request, task->attempt, task->failures});
+  } else {
+    if (kept || (result.value.is_large() && !task->request.options.by_value)) {
+      objects_.add_result(output_of(*task), worker, result,
+                          {task->request, task->attempt, task->failures});
+      objects_.use(outcome, output_of(*task));
+    } else if (!task->request.options.by_value) {
+      outcome.phase = Outcome::Phase::small;
+      outcome.small_value = result.value;
+    }
+    wake_dependents(outcome);
+    effects_.succeed(task->request.receipt, worker, std::move(result));
+  }
+  forget(task);
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Failure&& failure) {
+  if (worth_retrying(failure.kind, task->request.options)) {
+    retry_or_fail(task, failure.kind, failure.message);
+  } else {
+    fail(task, failure.kind, failure.message);
+  }
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Returned&& returned) {
+  if (returned.started && task->request.options.retries == 0) {
+    fail(task, ErrorKind::worker_lost,
+         fmt::format("{} was running when its worker, {}, was told to stop, and with no {} it may "
+                     "not run again",
+                     task->name(), task->worker->name,
+                     task->role() == Role::constructor ? "restarts" : "retries"));
+    return;
+  }
+  task->attempt += returned.started ? 1 : 0;
+  if (task->extras && task->phase == Task::Phase::recalled) {
+    task->extras->was_recalled = true;
+  }
+  requeue(task);
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Kept&& /*kept*/) {
+  set_phase(*task, Task::Phase::running);
+  rerank(*task->worker);
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
+  if (refuse_if_too_large(task, checkpoint.value, "a checkpoint")) {
+    return;
+  }
+  // A method's checkpoint is its actor's, for the constructor to restore.
+  const auto owner =
+      tasks_.find(task->role() == Role::method ? task->request.actor : task->request.id);
+  if (owner != tasks_.end()) {
+    owner->second->checkpoint = std::move(checkpoint.value);
+  }
+  if (task->extras && task->role() != Role::method) {
+    task->extras->items_at_checkpoint = task->extras->next_item;
+  }
+  effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Item&& item) {
+  if (!task->request.function->signature.yields()) {
+    throw BadMessage("an item comes from a function that is not a stream");
+  }
+  if (task->settled || refuse_if_too_large(task, item.value, "an item")) {
+    return;
+  }
+  Extras& extras = *task->extras;
+  if (extras.next_item++ < extras.items_given) {
+    effects_.send(task->worker->id, wire::Taken{item.attempt});
+  } else {
+    ++extras.items_given;
+    effects_.item(task->request.receipt, std::move(item.value));
+  }
+}
+
+void Scheduler::item_taken(wire::TaskId id) {
+  if (const auto entry = tasks_.find(id);
+      entry != tasks_.end() && entry->second->worker != nullptr) {
+    effects_.send(entry->second->worker->id, wire::Taken{{id, entry->second->attempt}});
+  }
+}
+
+void Scheduler::retry_or_fail(Tasks::iterator task, ErrorKind kind, const std::string& message) {
+  ++task->attempt;
+  if (++task->failures <= task->request.options.retries) {
+    requeue(task);
+  } else {
+    fail(task, kind,
+         task->failures > 1 ? fmt::format("after {} attempts: {}", task->failures, message)
+                            : message);
+  }
+}
+
+void Scheduler::cancel(wire::TaskId task) {
+  // One that makes a lost result again has the id of a task that its caller saw finish.
+  if (const auto entry = tasks_.find(task);
+      entry != tasks_.end() && !(entry->second->extras && entry->second->extras->recomputes)) {
+    give_up(entry->second, ErrorKind::cancelled, entry->second->name() + " was cancelled");
+  }
+}
+
+void Scheduler::abandon_all(const std::string& reason) {
+  objects_.abandon_wants(reason);
+  for (auto entry = tasks_.begin(); entry != tasks_.end();) {
+    const auto task = (entry++)->second;
+    give_up(task, ErrorKind::cancelled, fmt::format("{} was cancelled: {}", task->name(), reason));
+  }
+}
+
+/// Settles a task now. One that a worker has stays on the books until the worker frees its slot.
+void Scheduler::give_up(Tasks::iterator task, ErrorKind kind, const std::string& message,
+                        std::shared_ptr<const Cause> first_cause) {
+  const bool first = settle_as_failed(*task, kind, message, std::move(first_cause));
+  if (task->worker == nullptr) {
+    forget(task);
+  } else if (first) {
+    effects_.send(task->worker->id, wire::Cancel{{task->request.id, task->attempt}});
+  }
+}
+
+/// For a task that no worker has any longer.
+void Scheduler::fail(Tasks::iterator task, ErrorKind kind, const std::string& message) {
+  if (task->role() == Role::method && task->worker != nullptr && worth_retrying(kind, {})) {
+    actor_left(*task, true);
+  }
+  settle_as_failed(*task, kind, message);
+  forget(task);
+}
+
+/// Returns false if it was settled before.
+bool Scheduler::settle(Task& task) {
+  if (task.request.options.timeout) {
+    deadlines_.erase(deadline_of(task.request));
+  }
+  return !std::exchange(task.settled, true);
+}
+
+bool Scheduler::settle_as_failed(Task& task, ErrorKind kind, const std::string& message,
+                                 std::shared_ptr<const Cause> first_cause) {
+  if (!settle(task)) {
+    return false;
+  }
+  if (task.extras && task.extras->recomputes) {
+    // Not the whole chain, whose length has no bound.
+    objects_.recomputation_failed(output_of(task), abridge(message, 2 * kibibyte));
+    return true;
+  }
+  Outcome& outcome = *task.request.receipt;
+  outcome.phase = Outcome::Phase::failed;
+  outcome.cause =
+      first_cause ? std::move(first_cause) : std::make_shared<const Cause>(Cause{kind, message});
+  wake_dependents(outcome);
+  if (task.role() == Role::constructor) {
+    actors_to_serve_.insert(task.request.id);
+  }
+  effects_.fail(task.request.receipt, kind, message);
+  return true;
+}
+
+/// Takes a task back from its worker.
+void Scheduler::requeue(Tasks::iterator task) {
+  if (task->role() == Role::method) {
+    actor_left(*task, true);
+  }
+  if (task->settled) {
+    forget(task);
+  } else if (task->role() == Role::method) {
+    move_to(task, Task::Phase::parked);
+    actors_[task->request.actor].unsent.insert(task->request.id);
+  } else {
+    move_to(task, Task::Phase::queued);
+  }
+}
+
+/// Parks it or queues it, from wherever it is. A lane stays roughly in the order of submission.
+void Scheduler::move_to(Tasks::iterator task, Task::Phase phase) {
+  Lane& lane = *task->lane;
+  Tasks& target = phase == Task::Phase::queued ? lane.queue : parked_;
+  const bool is_new =
+      task->worker == nullptr && !target.empty() && target.front().request.id < task->request.id;
+  target.splice(is_new ? target.end() : target.begin(), list_of(*task), task);
+  release(*task);
+  task->phase = phase;
+  task->since = now_;
+  if (phase == Task::Phase::queued && !std::exchange(lane.listed, true)) {
+    waiting_lanes_.push_back(&lane);
+  }
+}
+
+void Scheduler::forget(Tasks::iterator task) {
+  Tasks gone;
+  gone.splice(gone.end(), list_of(*task), task);
+  tasks_.erase(task->request.id);
+  --task->lane->tasks;
+  release(*task);
+  if (const auto actor =
+          task->role() == Role::method ? actors_.find(task->request.actor) : actors_.end();
+      actor != actors_.end()) {
+    actor->second.unsent.erase(task->request.id);
+    actors_to_serve_.insert(actor->first);
+  }
+}
+
+Scheduler::Tasks& Scheduler::list_of(const Task& task) {
+  if (task.worker != nullptr) {
+    return task.worker->tasks;
+  }
+  return task.phase == Task::Phase::queued ? task.lane->queue : parked_;
+}
+
+/// Takes a task, which has left its worker's list, off that worker's account.
+void Scheduler::release(Task& task) {
+  unstage(task);
+  if (task.worker == nullptr) {
+    return;
+  }
+  if (task.role() != Role::function) {
+    actor_left(task, false);
+  }
+  set_phase(task, Task::Phase::queued);
+  Worker& worker = *std::exchange(task.worker, nullptr);
+  worker.bytes -= task.sent_bytes;
+  worker.cpus -= task.lane->cpus;
+  worker.expected -= std::min(task.expected, horizon * task.lane->cpus);
+  unbook(task, worker);
+  if (!worker.stalled_actors.empty()) {
+    actors_to_serve_.merge(worker.stalled_actors);
+    worker.stalled_actors.clear();
+  }
+}
+
+void Scheduler::set_phase(Task& task, Task::Phase phase) {
+  Worker& worker = *task.worker;
+  recalling_workers_ -= worker.recalled_cpus > 0 ? 1 : 0;
+  worker.recalled_cpus -= task.phase == Task::Phase::recalled ? task.lane->cpus : 0;
+  worker.recalled_cpus += phase == Task::Phase::recalled ? task.lane->cpus : 0;
+  recalling_workers_ += worker.recalled_cpus > 0 ? 1 : 0;
+  task.phase = phase;
+}
+
+}  // namespace callsign::driver

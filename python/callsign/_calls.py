@@ -1,0 +1,202 @@
+"""Starts calls, streams and actors, by name or by what was decorated, and explains what fails."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from . import _core, _registry
+from ._annotations import Read
+from ._errors import BadOption, BuildMismatch, Error, NotData, UnknownFunction
+from ._future import Future
+from ._lowering import describe_function
+from ._registry import Registration
+
+T = TypeVar("T")
+
+NO_FILE = (
+    "was defined in a notebook or at a prompt, so no worker can import it\n"
+    "  put it in a file, or in a cell that starts with `%%callsign_module tasks.py`, and give that "
+    "to the workers as a module"
+)
+
+
+class Stream(Generic[T]):
+    """The items of a function that yields, as they come. The function waits while too many are
+    unread. Closing or dropping this cancels it."""
+
+    def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
+        self._task = task
+        self._read = read
+        self._cluster = cluster
+
+    def __iter__(self) -> "Stream[T]":
+        return self
+
+    def __next__(self) -> T:
+        try:
+            items = self._task.next_item() if self._cluster else []
+        except Error:
+            self.close()
+            raise
+        if not items:
+            self.close()
+            raise StopIteration
+        item: T = self._read(items[0]) if self._read else items[0]
+        return item
+
+    def close(self) -> None:
+        self._cluster = None
+        self._task.cancel()
+
+    def __enter__(self) -> "Stream[T]":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        # In a forked child, it is not this process's to cancel.
+        try:  # noqa: SIM105
+            self.close()
+        except BadOption:
+            pass
+
+
+class Actor:
+    """An object on a worker. Its calls run one at a time, in the order of their submission."""
+
+    def __init__(
+        self,
+        actor: _core.Actor,
+        name: str,
+        registration: Registration | None,
+        core: _core.Cluster,
+        cluster: object,
+    ) -> None:
+        self._actor = actor
+        self._name = name
+        self._methods = registration.methods if registration else {}
+        self._core = core
+        self._cluster = cluster
+
+    def submit(self, method: str, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        return Future(*self._start(method, arguments, keywords, False), self._cluster)
+
+    def stream(self, method: str, /, *arguments: Any, **keywords: Any) -> Stream[Any]:
+        return Stream(*self._start(method, arguments, keywords, True), self._cluster)
+
+    def release(self) -> None:
+        """It takes no more calls, and ends once those that it has are done. Dropping it, or leaving
+        its `with` block, does the same."""
+        self._actor.release()
+
+    def __enter__(self) -> "Actor":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<callsign.Actor {self._name}>"
+
+    def _start(
+        self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any], as_stream: bool
+    ) -> tuple[_core.Task, Read | None]:
+        if not isinstance(method, str):
+            raise BadOption(f"expected the name of a method, got {type(method).__name__}")
+        target = self._methods.get(method) or f"{self._name}.{method}"
+        return start(self._core, target, arguments, keywords, self._actor, as_stream)
+
+
+def resolve(function: object) -> str | Registration:
+    if isinstance(function, str):
+        return function
+    registration = _registry.find(function)
+    if registration is None:
+        raise _explain_unregistered(function)
+    if registration.place.file is None:
+        raise UnknownFunction(f"{registration.name} {NO_FILE}")
+    if registration.is_repeat:
+        raise NotData(
+            f"{registration.name} is one of several closures that {registration.place.file}:"
+            f"{registration.place.line} has made, and the workers have their own\n"
+            "  pass what it captures as an argument"
+        )
+    return registration
+
+
+def name_of(target: str | Registration) -> str:
+    return target if isinstance(target, str) else target.name
+
+
+def start(
+    core: _core.Cluster,
+    target: str | Registration,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    actor: _core.Actor | None = None,
+    as_stream: bool = False,
+    by_value: bool = False,
+) -> tuple[_core.Task, Read | None]:
+    """With `by_value`, only the caller will use the result."""
+    if isinstance(target, str):
+        name, fingerprint, read = target, "", None
+    else:
+        name, fingerprint, read = (
+            target.name,
+            target.compiled.fingerprint,
+            target.compiled.read_result,
+        )
+    try:
+        return core.submit(name, arguments, keywords, fingerprint, actor, as_stream, by_value), read
+    except (UnknownFunction, BuildMismatch) as error:
+        raise _explain(error, target) from None
+
+
+def explained(target: str | Registration, action: Callable[[str, str], T]) -> T:
+    """Calls `action` with the name and the fingerprint."""
+    try:
+        return action(
+            name_of(target), "" if isinstance(target, str) else target.compiled.fingerprint
+        )
+    except (UnknownFunction, BuildMismatch) as error:
+        raise _explain(error, target) from None
+
+
+def _explain_unregistered(function: object) -> Error:
+    if not callable(function):
+        return BadOption(f"expected a function or its name, got {type(function).__name__}")
+    if _registry.find(getattr(function, "__func__", None) or getattr(function, "func", None)):
+        return NotData(
+            "a partial or a bound method holds values that would not be sent\n"
+            "  submit the registered function, with those as arguments"
+        )
+    is_class = isinstance(function, type)
+    return NotData(
+        f"{function.__name__ if isinstance(function, type) else describe_function(function)} is not registered, and "
+        f'code is never sent\n  put @callsign.{"actor" if is_class else "function"}("its.name") on '
+        "it, above any other decorator, in a module that the workers load"
+    )
+
+
+def _explain(error: Error, target: str | Registration) -> Error:
+    if isinstance(error, BuildMismatch):
+        return (
+            error
+            if isinstance(target, str)
+            else BuildMismatch(
+                f"this program has {target.compiled.signature.text}, and {error}\n"
+                "  after an edit, call cluster.reload() and import the module again"
+            )
+        )
+    registration = _registry.by_name.get(target) if isinstance(target, str) else target
+    if registration is None:
+        return error
+    place = registration.place
+    if place.file is None:
+        return UnknownFunction(f"{error}\n{registration.name} {NO_FILE}")
+    return UnknownFunction(
+        f"{error}\nthis program registers it at {place.file}:{place.line}\n"
+        "  workers know what their modules register when imported: that file must be one of them, "
+        'and the function not inside another or under `if __name__ == "__main__":`\n'
+        "  if it is newer than the workers, call cluster.reload()"
+    )

@@ -1,0 +1,106 @@
+#include "tasks.hpp"
+
+#include "gil.hpp"
+#include "values.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <pthread.h>
+
+namespace callsign::python {
+namespace {
+
+using State = detail::AnyFuture::State;
+
+/// Waits in steps, so that Ctrl-C gets through.
+bool wait(State& state, bool (State::*step)(std::optional<Seconds>),
+          std::optional<double> seconds) {
+  if (state.done()) {
+    return true;
+  }
+  const Time deadline =
+      seconds ? Clock::now() + driver::to_duration(Seconds(*seconds)) : Time::max();
+  const WithoutGil released;
+  while (!(state.*step)(std::min<Duration>(bounds::tick, deadline - Clock::now()))) {
+    if (Clock::now() >= deadline) {
+      return false;
+    }
+    driver::Interruptible::check();
+  }
+  return true;
+}
+
+bool was_cancelled(const Task& task) {
+  try {
+    if (task->done()) {
+      task->outcome();
+    }
+  } catch (const Error& error) {
+    return error.kind() == ErrorKind::cancelled;
+  }
+  return false;
+}
+
+/// None unless the task is done and has a result on a worker.
+std::optional<Task> start_fetch(const Task& task) {
+  std::shared_ptr<State> holder = task->done() ? task->with_value() : task.state.get();
+  return holder != task.state.get() ? std::optional(Task(std::move(holder))) : std::nullopt;
+}
+
+bool is_stored(const Task& task) { return std::get<State::Success>(task->outcome()).is_stored; }
+
+nb::object value_of(const Task& task) {
+  return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared);
+}
+
+/// A list of the next item, which is empty at the end.
+nb::object next_item(const Task& task) {
+  wait(*task.state.get(), &State::wait_for_item, std::nullopt);
+  const std::optional<Value> item = without_gil([&] { return task->take_item(); });
+  return to_python(item ? List(1, *item) : List());
+}
+
+nb::object record_of(const Task& task) {
+  const TaskRecord record = task->record();
+  constexpr std::array<const char*, 4> origins{"none", "compiled", "disk", "memory"};
+  return to_python(Dict{{"worker", record.worker},
+                        {"attempts", record.attempts},
+                        {"run_time", record.run_time.count()},
+                        {"kernel", origins.at(static_cast<std::size_t>(record.kernel))},
+                        {"kernel_time", record.kernel_time.count()}});
+}
+
+}  // namespace
+
+void bind_tasks(nb::module_& core) {
+  ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  const nb::class_<Ref> ref(core, "Ref",
+                            "Stands for a value that was put, in any call's arguments.");
+  nb::class_<Task>(core, "Task")
+      .def_ro("argument_bytes", &Task::argument_bytes)
+      .def("done", [](const Task& task) { return task->done(); })
+      .def(
+          "wait",
+          [](const Task& task, std::optional<double> seconds) {
+            return wait(*task.state.get(), &State::wait, seconds);
+          },
+          nb::arg().none())
+      .def("cancel", [](const Task& task) { return task->cancel(); })
+      .def("cancelled", was_cancelled)
+      .def("is_stored", is_stored)
+      .def("fetch", start_fetch)
+      .def("value", value_of)
+      .def("next_item", next_item)
+      .def("ref", [](const Task& task) { return Ref(task.state.get()); })
+      .def("record", record_of);
+  nb::class_<detail::CompletionQueue>(core, "CompletionQueue")
+      .def(nb::init<>())
+      .def("watch",
+           [](detail::CompletionQueue& queue, const Task& task, std::size_t number) {
+             queue.watch(detail::AnyFuture(task.state.get()), number);
+           })
+      .def("next", [](detail::CompletionQueue& queue) {
+        return without_gil([&] { return queue.next(); });
+      });
+}
+
+}  // namespace callsign::python

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cluster/future_state.hpp"
+
+namespace callsign::python {
+
+/// Rises in the child of a fork, which has none of a cluster's threads.
+inline std::atomic<int> forks = 0;
+
+/// Holds something of a cluster. A forked child must neither use nor destroy that.
+template <class T>
+class InThisProcess {
+ public:
+  explicit InThisProcess(T held) : held_(std::make_unique<T>(std::move(held))) {}
+  InThisProcess(InThisProcess&&) noexcept = default;
+  ~InThisProcess() {
+    if (forks_then_ != forks) {
+      std::ignore = held_.release();
+    }
+  }
+
+  const T& get() const {
+    if (forks_then_ != forks) {
+      throw BadOption("a cluster can't be used after a fork; open another in the child");
+    }
+    return *held_;
+  }
+
+ private:
+  std::unique_ptr<T> held_;
+  int forks_then_ = forks;
+};
+
+struct Task {
+  explicit Task(std::shared_ptr<detail::AnyFuture::State> made, std::uint64_t bytes = 0)
+      : state(std::move(made)), argument_bytes(bytes) {}
+
+  detail::AnyFuture::State* operator->() const { return state.get().get(); }
+
+  InThisProcess<std::shared_ptr<detail::AnyFuture::State>> state;
+  std::uint64_t argument_bytes;
+};
+
+}  // namespace callsign::python

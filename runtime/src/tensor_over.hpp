@@ -1,0 +1,22 @@
+#pragma once
+
+#include <callsign/tensor.hpp>
+
+namespace callsign::detail {
+
+/// Tensors over memory that is managed elsewhere.
+struct TensorOver {
+  /// `data` is aligned, and nothing else writes to it.
+  static Tensor writable(DType dtype, Shape shape, std::shared_ptr<void> data) {
+    const std::size_t size = Tensor::bytes_for(dtype, shape);
+    return {dtype, std::move(shape), std::move(data), size, true};
+  }
+
+  /// Only for a tensor on its way to be copied as bytes, where aligning it would be a second copy.
+  static Tensor unaligned(DType dtype, Shape shape, const std::shared_ptr<const void>& data) {
+    const std::size_t size = Tensor::bytes_for(dtype, shape);
+    return {dtype, std::move(shape), std::const_pointer_cast<void>(data), size, false};
+  }
+};
+
+}  // namespace callsign::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "wire/payload.hpp"
+
+#include <mutex>
+#include <optional>
+
+namespace callsign::wire {
+
+/// Shared memory for arguments. A segment that has been written before takes a copy about ten
+/// times as fast as a new one, whose pages the kernel must first find. Any thread may use this.
+class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
+ public:
+  /// Empty if the pool is at its limits.
+  std::optional<Payload> copy(const Payload& payload);
+  /// Frees what has not been used for a while.
+  void trim(Time now);
+
+ private:
+  struct Segment {
+    os::Descriptor descriptor;
+    std::shared_ptr<std::byte> memory;
+    std::size_t capacity;
+    std::atomic<bool> spoiled = false;
+    Time idle_since{};
+  };
+
+  std::unique_ptr<Segment> take(std::size_t capacity);
+  void give_back(std::unique_ptr<Segment> segment);
+  void drop_oldest();
+
+  std::mutex mutex_;
+  std::deque<std::unique_ptr<Segment>> idle_;
+  std::size_t segments_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace callsign::wire

@@ -1,0 +1,84 @@
+// An actor is a call that goes on after its constructor has returned: it keeps its executor and
+// resources, and is answered only when it ends.
+#include "node/dispatcher.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::worker {
+
+/// Null unless the call is of a method whose actor takes calls.
+Dispatcher::Executor* Dispatcher::host_of(Driver& driver, const wire::Call& call,
+                                          const Image& image) {
+  const Function& function = image.functions[call.function];
+  if ((function.role == Role::method) != (call.actor != wire::TaskId{})) {
+    throw BadMessage("a call must name an actor if, and only if, it is of a method");
+  }
+  const auto found =
+      function.role == Role::method ? driver.jobs.find(call.actor) : driver.jobs.end();
+  if (found == driver.jobs.end() || !found->second->is_living_actor) {
+    return nullptr;
+  }
+  const Job& actor = *found->second;
+  // A class's methods follow its constructor, up to the next one.
+  std::uint32_t owner = call.function;
+  while (owner > 0 && image.functions[owner].role != Role::constructor) {
+    --owner;
+  }
+  if (actor.image != &image || actor.call.function != owner) {
+    throw BadMessage("a method is not of its actor's class");
+  }
+  return actor.executor->dying ? nullptr : actor.executor;
+}
+
+void Dispatcher::start_actor(Executor& executor) {
+  executor.actor.splice(executor.actor.end(), executor.jobs);
+  executor.expected = {};
+  Job& job = executor.actor.front();
+  job.is_living_actor = true;
+  job.expected = {};
+  job.driver->payload_bytes -= job.call.payload_bytes();
+  job.call.arguments = job.call.checkpoint = job.call.inputs = {};
+  beside_actors_.take(executor.outfit, job.call.resources);
+  hosts_.push_back(&executor);
+  if (job.stop) {
+    kill(executor);
+  } else {
+    effects_.send(job.driver->id, wire::Started{job.call.attempt});
+  }
+}
+
+void Dispatcher::serve_actors() {
+  for (Executor* host : hosts_) {
+    while (!host->dying && host->jobs.empty() && !host->calls.empty() &&
+           assign(host->calls.begin(), *host)) {
+    }
+    if (draining() && !host->dying && host->jobs.empty()) {
+      kill(*host);
+    }
+  }
+}
+
+/// The driver hears of the actor first, so that it knows why its calls come back.
+void Dispatcher::end_actor(Executor& executor, const std::string& how, bool killed_by_us) {
+  const auto job = executor.actor.begin();
+  const Job* running = executor.jobs.empty() ? nullptr : &executor.jobs.front();
+  wire::Message answer = wire::Returned{job->call.attempt, true};
+  if (job->stop) {
+    answer = failure(*job, job->stop->kind, job->stop->reason);
+  } else if (running != nullptr && running->stop) {
+    answer = failure(
+        *job, ErrorKind::task_crashed,
+        fmt::format("was killed, since {} {}", running->function().name, running->stop->reason));
+  } else if (!killed_by_us) {
+    answer = failure(*job, ErrorKind::task_crashed, "crashed: its process " + how);
+  }
+  std::erase(hosts_, &executor);
+  beside_actors_.give(executor.outfit, job->call.resources);
+  free_resources(executor, *job);
+  job->executor = nullptr;
+  job->driver->queue.splice(job->driver->queue.begin(), executor.actor);
+  finish(job, std::move(answer));
+  return_all(executor.calls);
+}
+
+}  // namespace callsign::worker

@@ -1,0 +1,106 @@
+#include "store/peers.hpp"
+
+namespace callsign::worker {
+namespace {
+
+constexpr std::chrono::seconds silence_limit{5};
+constexpr std::chrono::seconds idle_limit{5};
+
+const wire::Goodbye farewell{ErrorKind::cancelled, "it has nothing more to fetch"};
+
+}  // namespace
+
+Peers::Peers(transport::Network& network, std::string name, std::uint64_t max_payload_bytes,
+             Log& log, Pulled pulled)
+    : network_(network),
+      name_(std::move(name)),
+      max_payload_bytes_(max_payload_bytes),
+      log_(log),
+      pulled_(std::move(pulled)) {}
+
+Peers::~Peers() {
+  for (auto& [address, peer] : peers_) {
+    if (peer.client) {
+      peer.client->close(farewell);
+    }
+  }
+}
+
+void Peers::pull(DriverId driver, const wire::Hold& hold) {
+  const auto [entry, is_new] = peers_.try_emplace(hold.source);
+  Peer& peer = entry->second;
+  if (is_new) {
+    connect(peer, hold.source);
+  }
+  peer.asked.emplace_back(driver, hold.name);
+  if (peer.client) {
+    peer.client->send(wire::Fetch{hold.name});
+  }
+}
+
+void Peers::connect(Peer& peer, const std::string& address) {
+  const auto end = [&peer](const auto&... /*why*/) { peer.ended = true; };
+  try {
+    peer.client.emplace(
+        network_, address, wire::Channel(wire::Channel::Storage::segments, max_payload_bytes_),
+        transport::Client::Callbacks{
+            [this, &peer](wire::Message&& message) { receive(peer, std::move(message)); }, end, end,
+            [] {}});
+    peer.client->send(wire::Hello{.driver = name_, .is_worker = true});
+  } catch (const Error&) {
+    end();
+  }
+}
+
+void Peers::receive(Peer& peer, wire::Message&& message) {
+  if (std::holds_alternative<wire::Welcome>(message)) {
+    return;
+  }
+  auto* object = std::get_if<wire::Object>(&message);
+  if (object == nullptr || peer.asked.empty() || peer.asked.front().second != object->name) {
+    peer.ended = true;
+    return;
+  }
+  const wire::Payload payload =
+      object->value.empty() ? wire::Payload() : object->value.in_segment();
+  const DriverId driver = peer.asked.front().first;
+  peer.asked.pop_front();
+  pulled_(driver, object->name, payload);
+}
+
+bool Peers::flush() {
+  bool failed = false;
+  for (auto entry = peers_.begin(); entry != peers_.end();) {
+    Peer& peer = entry->second;
+    if (!peer.ended) {
+      peer.client->flush();
+    }
+    if (!peer.ended) {
+      ++entry;
+      continue;
+    }
+    if (peer.client) {
+      peer.client->close(farewell);
+    }
+    if (!peer.asked.empty()) {
+      log_.note("cannot fetch from " + entry->first + "; the driver will pass its objects on");
+    }
+    for (const auto& [driver, name] : peer.asked) {
+      pulled_(driver, name, {});
+      failed = true;
+    }
+    entry = peers_.erase(entry);
+  }
+  return failed;
+}
+
+void Peers::tick() {
+  for (auto& [address, peer] : peers_) {
+    peer.idle = peer.asked.empty() ? peer.idle + bounds::tick : Duration(0);
+    if (!peer.ended && (peer.client->tick() > silence_limit || peer.idle > idle_limit)) {
+      peer.ended = true;
+    }
+  }
+}
+
+}  // namespace callsign::worker
