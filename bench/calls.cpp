@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 namespace {
@@ -79,11 +80,15 @@ class Comparison {
   std::vector<double> ratios_;
 };
 
-void run(const Sizes& sizes) {
+void run(const Sizes& sizes, bool is_local) {
   constexpr std::int64_t echo_window = 1000;
   bench::Echo echo;
+  ::setenv("CALLSIGN_TRANSPORT", is_local ? "" : "tcp", 1);
   const auto cluster =
       callsign::Cluster::local({.modules = {BENCH_MODULE}, .workers = 2, .cpus = 1});
+  if (cluster.workers().at(0).is_local != is_local) {
+    throw std::runtime_error("the cluster is not on the transport that is being measured");
+  }
   const Increment increment = cluster.function<std::int64_t(std::int64_t)>("bench.increment");
   echo.exchange(sizes.round_trips, 1);
   submit_then_gather(increment, sizes.round_trips);
@@ -104,8 +109,9 @@ void run(const Sizes& sizes) {
                   echo_rate);
     mapped.add(rate(seconds_for([&] { by_map(increment, sizes.tasks); })), echo_rate);
   }
-  fmt::print("{:<18} {:>13} {:>13} {:>6}  (range over {} rounds)\n", "", "Callsign", "CURVE echo",
-             "ratio", sizes.rounds);
+  fmt::print("{:<18} {:>13} {:>13} {:>6}  (range over {} rounds)\n",
+             is_local ? "By Unix socket" : "By TCP", "Callsign", "CURVE echo", "ratio",
+             sizes.rounds);
   round_trip.print("round trip", "us");
   submitted.print("tasks by submit", "/s");
   mapped.print("tasks by map", "/s");
@@ -118,7 +124,9 @@ int main(int argc, char** argv) try {
   if (argument == bench::echo_argument) {
     bench::serve_echo();
   } else {
-    run(argument == "--quick" ? Sizes{1, 100, 2000} : Sizes{9, 5000, 200'000});
+    for (const bool is_local : {false, true}) {
+      run(argument == "--quick" ? Sizes{1, 100, 2000} : Sizes{9, 5000, 200'000}, is_local);
+    }
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

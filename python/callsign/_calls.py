@@ -170,11 +170,15 @@ def _explain_unregistered(function: object) -> Error:
             "a partial or a bound method holds values that would not be sent\n"
             "  submit the registered function, with those as arguments"
         )
-    is_class = isinstance(function, type)
+    what, decorator = (
+        (function.__name__, "actor")
+        if isinstance(function, type)
+        else (describe_function(function), "function")
+    )
     return NotData(
-        f"{function.__name__ if isinstance(function, type) else describe_function(function)} is not registered, and "
-        f'code is never sent\n  put @callsign.{"actor" if is_class else "function"}("its.name") on '
-        "it, above any other decorator, in a module that the workers load"
+        f"{what} is not registered, and code is never sent\n"
+        f'  put @callsign.{decorator}("its.name") on it, above any other decorator, in a module '
+        "that the workers load"
     )
 
 

@@ -173,5 +173,17 @@ TEST_CASE("a sweep stops at its cap or its target") {
   CHECK(column(outcome, "value") == "[1.0, 2.0, 3.0, 4.0]");
 }
 
+TEST_CASE("a sweep's resources go to each trial, and a wrong amount is pointed at") {
+  const Folder folder;
+  const std::string start =
+      "function: probe.outfit\nmethod: grid\nparameters: {path: {value: ''}}\n";
+  const auto sweep = [&](const std::string& resources) {
+    return run({"sweep", folder.write("s.yaml", start + "resources: " + resources), "--module",
+                built("lib/probe.so"), "--gpus", "1", "--resource", "licence=1", "--json"});
+  };
+  CHECK(sweep("{gpus: 0.5, memory_mib: 64, custom: {licence: 1}}").out == has("0.375"));
+  CHECK(sweep("{gpus: 1.5}").err == has("s.yaml:4", "share of one"));
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::test

@@ -19,10 +19,12 @@ struct ExecutorProcess::Wiring {
     const Snapshot& snapshot = plan.snapshot;
     setup = snapshot.setup.encode().in_segment();
     // Not the program's path: the file there may have been replaced since the node started.
+    // In the node's session, the node's death would orphan its group. The kernel hangs up on such a
+    // group if a member is stopped, as they are while the executor kills its tree.
     os::Command result{.arguments = {"callsign", executor_argument},
                        .program = "/proc/self/exe",
                        .environment = plan.environment,
-                       .group = os::Command::Group::own};
+                       .group = os::Command::Group::own_session};
     if (!snapshot.interpreter.empty()) {
       result.arguments = snapshot.interpreter;
       result.program.clear();
