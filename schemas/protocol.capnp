@@ -143,6 +143,11 @@ struct Load {
   storedBytes @7 :UInt64;      # In memory.
   spilledBytes @8 :UInt64;
   bytesFromPeers @9 :UInt64;   # Fetched from other workers since it started.
+
+  actorsCpus @10 :UInt32;
+  actorsResources @11 :List(Resource);
+  # What all drivers' actors hold, and streams that nobody has read for a second. GPUs count as held
+  # but for the largest request that still fits.
 }
 
 struct ObjectName {

@@ -61,7 +61,11 @@ class Future(concurrent.futures.Future[T]):
             self._announce()
         value, error = self.__dict__["_outcome"]
         if error is not None:
-            raise error
+            try:
+                raise error
+            finally:
+                # Or the traceback would keep the caller's references alive, in a cycle.
+                del self, error
         result: T = value
         return result
 

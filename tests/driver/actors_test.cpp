@@ -74,6 +74,26 @@ TEST_CASE("a task that can't fit beside an actor doesn't hold up those that can"
   CHECK(error_of([&] { counter.submit("add", 1); }) == has("Cancelled", "its actor is released"));
 }
 
+TEST_CASE("an actor doesn't take the place of an older task whose input is still on its way") {
+  const Cluster cluster = probe_cluster(1, 2);
+  const Ref data = cluster.put(Tensor::of(std::vector<Index>(1'000'000, 1)));
+  const Future<Value> wide = cluster.options({.cpus = 2}).submit("probe.total", data);
+  const Future<Value> sum = cluster.actor("probe.Counter").submit("add", wide);
+  REQUIRE(sum.wait_for(patience));
+  CHECK(sum.get() == Value(1'000'000));
+}
+
+TEST_CASE("a share of a GPU goes to another worker if actors leave too little of each device") {
+  const Lab lab;
+  const Worker crowded(lab.path, {"--cpus", "8", "--gpus", "2"});
+  const Cluster cluster = lab.connect().options({.gpus = 0.6});
+  const std::array actors{cluster.actor("probe.Counter"), cluster.actor("probe.Counter")};
+  const Future<Value> task = cluster.submit("probe.add", 1);
+  CHECK(lab.notices.eventually_say(has("probe.add waits for an actor")));
+  const Worker roomy(lab.path, {"--gpus", "1"});
+  CHECK(task.record().worker == roomy.record().id);
+}
+
 TEST_CASE("wrong uses of actors and streams are refused at once") {
   const Cluster cluster = probe_cluster();
   CHECK(error_of([&] { cluster.submit("probe.Counter"); }) == has("build one with actor()"));
@@ -130,6 +150,31 @@ TEST_CASE("an actor with restarts is rebuilt from its arguments or its checkpoin
   CHECK(error_of(counter.submit("add", 1)) == has("TaskCrashed", "after 3 attempts"));
 }
 
+TEST_CASE("a call that is cut short after its checkpoint is applied once") {
+  const Actor counter = probe_cluster().options({.restarts = 1}).actor("probe.Counter");
+  const Gate gate;
+  const std::array steps{counter.submit("step", 0), counter.submit("step", 1, gate.path()),
+                         counter.submit("step", 2)};
+  ::kill(gate.await_arrival(), SIGKILL);
+  gate.await_arrival(2);
+  gate.open();
+  CHECK(steps[1].get() == Value(38));
+  CHECK(steps[2].get() == Value(69));
+}
+
+TEST_CASE("a stream that nobody reads doesn't make a large task hold up small ones") {
+  const Lab lab;
+  const Worker worker(lab.path, {"--cpus", "2"});
+  const Cluster cluster = lab.connect();
+  const Stream stream = cluster.stream("probe.count_up", 1000);
+  stream.next();
+  const Future<Value> wide = cluster.options({.cpus = 2}).submit("probe.add", 1);
+  REQUIRE(cluster.submit("probe.add", 2).wait_for(patience));
+  CHECK(lab.notices.eventually_say(has("probe.add waits for", "a stream to be read")));
+  CHECK(firsts(stream).size() == 999);
+  CHECK(wide.get() == Value(11));
+}
+
 TEST_CASE("an actor keeps its build through a reload, and ends with its driver") {
   const Lab lab;
   const Worker worker(lab.path);
@@ -176,6 +221,18 @@ TEST_CASE("a stream that is retried gives each item once, and an error comes aft
     CHECK(firsts(cluster.stream("probe.count_up", 8, 1, "", 6, checkpoints)) ==
           std::vector<Index>{0, 1, 2, 3, 4, 5, 6, 7});
   }
+  const Actor counter = cluster.options({.restarts = 1}).actor("probe.Counter", 5);
+  List items;
+  for (const Value& item : counter.stream("count_down", 3)) {
+    items.push_back(item);
+  }
+  CHECK(Value(items) == json("[5, 4, 3, 2, 1]"));
+  counter.release();
+  const Stream fickle = cluster.stream("probe.fickle_stream");
+  for (int expected = 0; expected < 3; ++expected) {
+    CHECK(fickle.next() == Value(expected));
+  }
+  CHECK(error_of([&] { fickle.next(); }) == has("TaskCrashed", "did not yield the same ones"));
   const Stream bad = cluster.stream("probe.bad_stream");
   CHECK(bad.next() == Value(1));
   CHECK(error_of([&] { bad.next(); }) == has("TaskFailed", "expected int, got float 1.5"));

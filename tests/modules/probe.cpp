@@ -217,19 +217,25 @@ class Counter {
   Index pid() const { return ::getpid(); }
   Index wait(const std::string& path) const { return gate(path, false); }
   callsign::Array<Index, 1> spread(Index n) const { return filled(n, sum_, {}, ""); }
-  void count_down() {
-    for (; sum_ > 0; --sum_) {
-      callsign::context().yield(sum_);
+  void count_down(Index dies_at) {
+    while (sum_ > 0) {
+      if (sum_ == dies_at && callsign::context().attempt() == 0) {
+        std::raise(SIGKILL);
+      }
+      callsign::context().yield(sum_--);
+      save();
     }
   }
 
-  /// Gives the same answer if it is called again, and fails if an earlier call was skipped.
-  Index step(Index number) {
-    if (number > sum_) {
-      throw std::logic_error("a step was skipped");
+  /// Fails if a call is skipped or applied twice. Waits at `path`, if given, after its checkpoint.
+  Index step(Index number, const std::string& path) {
+    if (number != sum_++) {
+      throw std::logic_error("a step was skipped or repeated");
     }
-    sum_ = number + 1;
     save();
+    if (!path.empty()) {
+      gate(path, false);
+    }
     return number * 31 + 7;
   }
 
@@ -258,6 +264,14 @@ void add_data_functions(callsign::Registry& registry) {
       "probe.count_up(n: int, item_size: int = 1, path: str = \"\", dies_after: int = -1, "
       "checkpoints: bool = false) -> stream[i64[item_size]]",
       count_up);
+  registry.add("probe.fickle_stream() -> stream[int]", [] {
+    for (Index at = 0; at < 3; ++at) {
+      callsign::context().yield(at + callsign::context().attempt());
+    }
+    if (callsign::context().attempt() == 0) {
+      std::raise(SIGKILL);
+    }
+  });
   registry.add("probe.bad_stream() -> stream[int]", [] {
     callsign::context().yield(1);
     callsign::context().yield(1.5);
@@ -269,8 +283,8 @@ void add_data_functions(callsign::Registry& registry) {
       .method("pid() -> int", &Counter::pid)
       .method("wait(path: str) -> int", &Counter::wait)
       .method("spread(n: int) -> i64[n]", &Counter::spread)
-      .method("count_down() -> stream[int]", &Counter::count_down)
-      .method("step(number: int) -> int", &Counter::step);
+      .method("count_down(dies_at: int = 0) -> stream[int]", &Counter::count_down)
+      .method("step(number: int, path: str = \"\") -> int", &Counter::step);
 }
 
 using Table = std::map<std::string, std::vector<double>>;

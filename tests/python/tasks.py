@@ -186,6 +186,11 @@ def ones(n: int, scale: float = 1) -> np.ndarray:
     return np.full(n, scale)
 
 
+@callsign.function("plus")
+def plus(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a + b
+
+
 @callsign.function("weigh")
 def weigh(i: int, weights: np.ndarray, more: np.ndarray | None = None) -> float:
     return i * weights.sum() + (0 if more is None else more.sum())

@@ -2,7 +2,10 @@
 
 import asyncio
 import concurrent.futures as cf
+import contextlib
+import gc
 import itertools
+import os
 
 import numpy as np
 import parameter_server
@@ -64,6 +67,22 @@ def test_futures_stand_anywhere_in_arguments_and_pass_on_failures(cluster, tmp_p
         cluster.submit("echo", cluster.stream("points", 1))
 
 
+def test_a_failed_call_leaves_no_cycle_that_holds_references(fresh):
+    def attempt():
+        ref = fresh.put(np.ones(MIB))
+        fresh.submit("weigh", 1, ref).result()
+        eventually(lambda: fresh.workers()[0].objects == 1)
+        fresh.submit("fail").result()
+
+    gc.disable()
+    try:
+        with contextlib.suppress(callsign.TaskFailed):
+            attempt()
+        eventually(lambda: fresh.workers()[0].objects == 0)
+    finally:
+        gc.enable()
+
+
 def test_a_large_result_is_fetched_only_when_it_is_asked_for(fresh):
     futures = [fresh.submit("ones", MIB) for _ in range(3)]
     assert len(cf.wait(futures).done) == 3
@@ -104,6 +123,14 @@ def test_an_allocated_array_is_passed_without_a_copy_until_it_is_changed(cluster
     assert [first.result(), cluster.submit("weigh", 1, array).result()] == [512, 1024]
     assert cluster.submit("weigh", 1, array[:100]).result() == 1024
     assert cluster.allocate(3, bool).tolist() == [False] * 3
+
+
+def test_the_history_keeps_no_descriptors(fresh):
+    before, total = len(os.listdir("/proc/self/fd")), fresh.submit("ones", 12500)
+    for _ in range(100):
+        total = fresh.submit("plus", total, fresh.allocate(12500))
+    assert total.result()[0] == 1
+    eventually(lambda: len(os.listdir("/proc/self/fd")) < before + 10)
 
 
 def test_a_stream_rebuilds_its_items_and_ends_with_its_error_or_its_reader(cluster, tmp_path):

@@ -173,20 +173,32 @@ void Driver::receive(const Link& link, wire::Message&& message) {
       scheduler_.worker_joined(driver::WorkerId{link.number}, *welcome);
       return;
     }
+    const auto commit = [this](Task& task) {
+      if (task.uncommitted != 0) {
+        world_.tasks[*task.actor].checkpoint_held = std::exchange(task.uncommitted, 0);
+      }
+    };
     if (const auto* returned = std::get_if<wire::Returned>(&message)) {
       Task& task = world_.tasks[number_of(returned->attempt)];
       task.mishaps += returned->started && task.options.retries == 0 ? 1 : 0;
       connection.unanswered.erase(number_of(returned->attempt));
     } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
+      if (failure->kind != ErrorKind::task_crashed) {
+        commit(world_.tasks[number_of(failure->attempt)]);
+      }
       // Three executors in a row were crashed as they loaded an old build.
       world_.tasks[number_of(failure->attempt)].mishaps +=
           failure->message.ends_with("no longer loads") ? 1 : 0;
     } else if (std::holds_alternative<wire::Reloaded>(message)) {
       scheduler_.unpin_all();
     } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
-      const Task& task = world_.tasks[number_of(checkpoint->attempt)];
-      world_.tasks[task.actor.value_or(number_of(checkpoint->attempt))].checkpoint_held =
-          number_in(checkpoint->value);
+      Task& task = world_.tasks[number_of(checkpoint->attempt)];
+      (task.actor ? task.uncommitted : task.checkpoint_held) = number_in(checkpoint->value);
+      if (task.options.retries == 0) {
+        commit(task);
+      }
+    } else if (const auto* result = std::get_if<wire::Result>(&message)) {
+      commit(world_.tasks[number_of(result->attempt)]);
     }
     scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
   });
@@ -233,7 +245,8 @@ void Driver::send(driver::WorkerId id, wire::Message&& message) {
   require(connection != connections_.end(), "a driver writes to a worker that it has lost");
   if (const auto* call = std::get_if<wire::Call>(&message)) {
     const auto number = number_of(call->attempt);
-    const Task& task = world_.tasks[number];
+    Task& task = world_.tasks[number];
+    task.uncommitted = 0;
     require(task.settlements == 0 || (task.has_large_result && !task.error && !task.actor),
             "a settled task is sent out, although it has no result that could be lost");
     require(task.settlements > 0 || number_in(call->checkpoint) == task.checkpoint_held,

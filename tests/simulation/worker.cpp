@@ -180,7 +180,8 @@ void Worker::check_nothing_leaked() const {
   for (const auto& [id, link] : links_) {
     const wire::Load load = dispatcher_.load_for(id);
     require(load.busy_cpus == 0 && load.queued == 0 && load.others_cpus == 0 &&
-                load.others_resources.empty() && load.stored_bytes + load.spilled_bytes == 0,
+                load.others_resources.empty() && load.actors_cpus == 0 &&
+                load.stored_bytes + load.spilled_bytes == 0,
             "a worker's accounts don't return to zero");
     require(load.drivers == links_.size() && link->driver.alive(),
             "a worker keeps a driver that has gone");

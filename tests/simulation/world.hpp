@@ -46,6 +46,8 @@ struct Task {
   int mishaps = 0;
   std::uint64_t checkpoints_taken = 0;
   std::uint64_t checkpoint_held = 0;
+  /// A method's, until its call ends.
+  std::uint64_t uncommitted = 0;
   Time waiting_since{};
   Time settled_at{};
   std::weak_ptr<void> receipt{};

@@ -128,7 +128,7 @@ std::vector<driver::Receipt> Core::own_inputs(const wire::References& references
 }
 
 Ref Core::put(const Value& value, bool by_content, bool must_copy) {
-  const auto hold_sealed = [&](wire::Payload sealed) {
+  const auto hold_sealed = [&](const wire::Payload& sealed) {
     return hold(sealed, by_content, wire::decode_value(sealed));
   };
   if (const auto* tensor = allocations_.any() ? value.get_if<Tensor>() : nullptr) {

@@ -132,30 +132,33 @@ std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
 
 void AnyFuture::State::set_known(std::optional<Value> value) {
   is_put_ = true;
-  decoded_ = std::move(value);
+  decoded_ = value ? std::make_unique<Value>(std::move(*value)) : nullptr;
 }
 
 void AnyFuture::State::add_item(wire::Payload item) {
   const std::lock_guard lock(mutex_);
-  items_.push_back(std::move(item));
+  if (!items_) {
+    items_ = std::make_unique<std::deque<wire::Payload>>();
+  }
+  items_->push_back(std::move(item));
   settled_.notify_all();
 }
 
 bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
   std::unique_lock lock(mutex_);
-  return wait_on(settled_, lock, limit, [this] { return done() || !items_.empty(); });
+  return wait_on(settled_, lock, limit, [this] { return done() || has_item(); });
 }
 
 std::optional<Value> AnyFuture::State::take_item() {
   std::unique_lock lock(mutex_);
-  settled_.wait(lock, [this] { return done() || !items_.empty(); });
-  if (items_.empty()) {
+  settled_.wait(lock, [this] { return done() || has_item(); });
+  if (!has_item()) {
     lock.unlock();
     outcome();
     return std::nullopt;
   }
-  const wire::Payload item = std::move(items_.front());
-  items_.pop_front();
+  const wire::Payload item = std::move(items_->front());
+  items_->pop_front();
   lock.unlock();
   services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.item_taken(task); });
   return wire::decode_value(item);
@@ -169,7 +172,7 @@ const Value& AnyFuture::State::value() {
   const std::lock_guard lock(mutex_);
   if (!decoded_) {
     wire::Payload& payload = std::get<Success>(outcome_).value;
-    decoded_ = wire::decode_value(payload);
+    decoded_ = std::make_unique<Value>(wire::decode_value(payload));
     payload = {};
   }
   return *decoded_;

@@ -81,7 +81,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   bool belongs_to(const std::shared_ptr<FutureServices>& services) const {
     return services == services_;
   }
-  const Value* known() const override { return is_put_ && decoded_ ? &*decoded_ : nullptr; }
+  const Value* known() const override { return is_put_ ? decoded_.get() : nullptr; }
   void set_known(std::optional<Value> value);
 
   void add_item(wire::Payload item);
@@ -101,6 +101,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   };
 
   Listeners& listeners();
+  bool has_item() const { return items_ && !items_->empty(); }
 
   std::shared_ptr<FutureServices> services_;
   wire::TaskId task_{};
@@ -109,12 +110,13 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::mutex mutex_;
   std::condition_variable settled_;
   std::atomic<bool> done_ = false;
+  bool is_put_ = false;
   Settled outcome_;
-  std::optional<Value> decoded_;
+  std::unique_ptr<Value> decoded_;
   std::unique_ptr<Listeners> listeners_;
   std::shared_ptr<State> fetch_;
-  std::list<wire::Payload> items_;
-  bool is_put_ = false;
+  /// Of a stream, from its first item on.
+  std::unique_ptr<std::deque<wire::Payload>> items_;
 };
 
 }  // namespace callsign::detail

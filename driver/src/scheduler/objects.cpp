@@ -315,6 +315,10 @@ void Objects::fetch(wire::ObjectName name, Entry& entry) {
 void Objects::retire(wire::ObjectName name, Entry& entry) {
   drop_copies(name, entry, [](WorkerId /*worker*/, const Copy& /*copy*/) { return true; });
   entry.value = entry.keeps_value ? entry.value : wire::Payload();
+  if (entry.value.segment() >= 0) {
+    // The history can hold more of these than the program may have descriptors.
+    entry.value = wire::Payload(entry.value.piece(0));
+  }
   if (!entry.copies.empty() || entry.mentions > 0) {
     return count_history(entry);
   }

@@ -5,6 +5,8 @@
 #include "wire/messages.hpp"
 #include "wire/value_codec.hpp"
 
+#include <forward_list>
+
 namespace callsign::driver {
 
 /// Names one connection to a worker. A worker that comes back gets another.
@@ -28,7 +30,8 @@ struct Outcome : detail::Referent {
   std::shared_ptr<void> use{};
   /// The first in the chain of failures that led here.
   std::shared_ptr<const Cause> cause{};
-  std::vector<wire::TaskId> dependents{};
+  /// The newest first.
+  std::forward_list<wire::TaskId> dependents{};
 };
 
 using Receipt = std::shared_ptr<Outcome>;

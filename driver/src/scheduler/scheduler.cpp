@@ -24,7 +24,7 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   }
   const std::string name = fmt::format("{} on {}", welcome.worker, welcome.host);
   const PoolId pool = roster_.add(name, welcome.catalog, capacity.cpus, capacity.resources);
-  Worker joined{id, name, capacity, welcome.load.others_cpus, welcome.load.others_resources};
+  Worker joined{id, name, capacity, welcome.load};
   join_pool(workers_.emplace(id, std::move(joined)).first->second, pool);
   for (const std::string& disagreement : roster_.disagreements(pool)) {
     effects_.notice(fmt::format("leaving out worker {} for {}", name, disagreement));
@@ -95,6 +95,21 @@ void Scheduler::on_draining(Worker& worker) {
   objects_.worker_draining(worker.id, worker.name);
 }
 
+/// A task that actors have left no room for comes back, to go elsewhere or to wait with a notice.
+void Scheduler::on_load(Worker& worker, wire::Load&& load) {
+  const wire::Load before = std::exchange(worker.load, std::move(load));
+  if (worker.load.actors_cpus != before.actors_cpus ||
+      worker.load.actors_resources != before.actors_resources) {
+    for (Task& task : worker.tasks) {
+      if (task.phase == Task::Phase::sent && !task.settled &&
+          !worker.fits_beside_reported_actors(*task.lane)) {
+        recall(task);
+      }
+    }
+  }
+  rerank(worker);
+}
+
 void Scheduler::receive(WorkerId id, wire::Message&& message) {
   Worker& worker = workers_.at(id);
   const auto handle = [&]<class Kind>(Kind& fields) {
@@ -103,9 +118,7 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
         on_answer(*task, std::move(fields));
       }
     } else if constexpr (std::is_same_v<Kind, wire::Load>) {
-      worker.others_cpus = fields.others_cpus;
-      worker.others_resources = std::move(fields.others_resources);
-      rerank(worker);
+      on_load(worker, std::move(fields));
     } else if constexpr (std::is_same_v<Kind, wire::Holding>) {
       objects_.receive(id, fields, now_);
     } else if constexpr (std::is_same_v<Kind, wire::Object>) {
@@ -205,8 +218,8 @@ void Scheduler::explain_if_actors_block(Lane& lane) {
       std::none_of(lane.routes.begin(), lane.routes.end(), has_room)) {
     lane.explained = true;
     effects_.notice(
-        fmt::format("{} waits for an actor to be released: it needs {}, and actors hold too much "
-                    "of every worker",
+        fmt::format("{} waits for an actor to be released or a stream to be read: it "
+                    "needs {}, and those hold too much of every worker",
                     lane.function->signature.name, describe(lane.cpus, lane.resources)));
   }
 }

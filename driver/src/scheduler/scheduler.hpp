@@ -72,10 +72,18 @@ class Scheduler {
     bool was_recalled = false;
     bool recomputes = false;
 
-    /// An attempt yields again what came after the last checkpoint, and that is skipped.
-    std::uint64_t items_given = 0;
-    std::uint64_t next_item = 0;
-    std::uint64_t items_at_checkpoint = 0;
+    /// A method's checkpoint becomes its actor's when the call ends. Otherwise a call that is run
+    /// again would find its own work done.
+    wire::Payload uncommitted{};
+
+    /// An attempt yields again what came after the last checkpoint. That is compared and skipped.
+    struct Items {
+      std::uint64_t count = 0;
+      std::uint64_t hash = 0;
+    };
+    Items given{};
+    Items of_attempt{};
+    Items at_checkpoint{};
   };
 
   struct Task {
@@ -131,8 +139,7 @@ class Scheduler {
     WorkerId id;
     std::string name;
     wire::Capacity capacity;
-    std::uint32_t others_cpus;
-    Resources others_resources;
+    wire::Load load;
     Pool* pool = nullptr;  ///< Null once it drains.
     std::set<Rank>::iterator rank{};
     Tasks tasks{};
@@ -155,10 +162,12 @@ class Scheduler {
     bool counted_overloaded = false;
 
     /// CPUs asked of it beyond those that it has. Below zero, some are free.
-    std::int64_t excess() const { return cpus + others_cpus - capacity.cpus; }
+    std::int64_t excess() const { return cpus + load.others_cpus - capacity.cpus; }
     bool admits(const Task& task) const {
       return capacity.admits(tasks.size(), bytes, task.payload_bytes());
     }
+    /// By what it has reported, and also by our own actors that are yet to start.
+    bool fits_beside_reported_actors(const Lane& lane) const;
     bool fits_beside_actors(const Lane& lane) const;
     /// Whether our own tasks leave some of each, and whether all drivers' leave enough.
     bool has_some_of(const Resources& wanted) const;
@@ -206,6 +215,7 @@ class Scheduler {
   void leave_pool(Worker& worker);
   void on_reloaded(Worker& worker, const wire::Payload& catalog);
   void on_draining(Worker& worker);
+  void on_load(Worker& worker, wire::Load&& load);
 
   // scheduler_tasks.cpp
   Tasks::iterator enroll(TaskRequest&& request);
@@ -217,6 +227,8 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint);
   void on_answer(Tasks::iterator task, wire::Item&& item);
   void on_answer(Tasks::iterator task, wire::Started&& started);
+  void commit_checkpoint(Task& method);
+  void refuse_replay(Tasks::iterator task);
   bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);
   void retry_or_fail(Tasks::iterator task, ErrorKind kind, const std::string& message);
   void give_up(Tasks::iterator task, ErrorKind kind, const std::string& message,
@@ -263,6 +275,7 @@ class Scheduler {
   void send(Tasks::iterator task, Worker& worker, const Lane::Route& route);
   void rebalance(bool thorough);
   bool recall_from(Worker& worker);
+  void recall(Task& task);
 
   /// Each CPU is sent this much expected work ahead, which hides the round trip. A longer task is
   /// bound only when a CPU is free for it.

@@ -23,13 +23,14 @@ void Scheduler::await_inputs(Tasks::iterator task) {
   for (const Receipt& input : request.inputs) {
     if (input->phase == Outcome::Phase::pending) {
       ++task->extras->unresolved;
-      input->dependents.push_back(request.id);
+      input->dependents.push_front(request.id);
     }
   }
   to_reconsider_.push_back(request.id);
 }
 
 void Scheduler::wake_dependents(Outcome& outcome) {
+  outcome.dependents.reverse();
   for (const wire::TaskId id : std::exchange(outcome.dependents, {})) {
     const auto task = tasks_.find(id);
     if (task != tasks_.end() && (--task->second->extras->unresolved == 0 || outcome.cause)) {
@@ -78,7 +79,9 @@ void Scheduler::reconsider(Tasks::iterator task) {
   if (!inputs_ready(task, worker)) {
     return;
   }
-  if (worker != nullptr && worker->admits(*task)) {
+  // A constructor is among the actors already.
+  if (worker != nullptr && worker->admits(*task) &&
+      (task->role() == Role::constructor || worker->fits_beside_actors(*task->lane))) {
     send(task, *worker, *task->lane->route_to(*worker));
   } else {
     move_to(task, Task::Phase::queued);

@@ -21,13 +21,24 @@ bool all_amounts(const Resources& resources, const Test& test) {
                      [&](const auto& entry) { return test(entry.first, entry.second); });
 }
 
+/// Counts only the kinds that are `wanted`.
+bool fit_together(const Resources& held, const Resources& wanted, const Resources& all) {
+  return all_amounts(wanted, [&](const std::string& kind, std::uint64_t amount) {
+    return amount_of(held, kind) + amount <= amount_of(all, kind);
+  });
+}
+
 }  // namespace
+
+bool Scheduler::Worker::fits_beside_reported_actors(const Lane& lane) const {
+  return std::uint64_t{load.actors_cpus} + lane.cpus <= capacity.cpus &&
+         fit_together(load.actors_resources, lane.resources, capacity.resources);
+}
 
 bool Scheduler::Worker::fits_beside_actors(const Lane& lane) const {
   return actors_cpus + lane.cpus <= capacity.cpus &&
-         all_amounts(lane.resources, [this](const std::string& kind, std::uint64_t amount) {
-           return amount_of(actors_resources, kind) + amount <= amount_of(capacity.resources, kind);
-         });
+         fit_together(actors_resources, lane.resources, capacity.resources) &&
+         fits_beside_reported_actors(lane);
 }
 
 bool Scheduler::Worker::has_some_of(const Resources& wanted) const {
@@ -38,7 +49,7 @@ bool Scheduler::Worker::has_some_of(const Resources& wanted) const {
 
 bool Scheduler::Worker::has_all_of(const Resources& wanted) const {
   return all_amounts(wanted, [this](const std::string& kind, std::uint64_t amount) {
-    return amount_of(resources, kind) + amount_of(others_resources, kind) + amount <=
+    return amount_of(resources, kind) + amount_of(load.others_resources, kind) + amount <=
            amount_of(capacity.resources, kind);
   });
 }
@@ -48,10 +59,7 @@ void Scheduler::rerank(Worker& worker) {
   free_workers_ =
       free_workers_ + (is_free ? 1 : 0) - (std::exchange(worker.counted_free, is_free) ? 1 : 0);
   const bool is_short =
-      !all_amounts(worker.resources, [&](const std::string& kind, std::uint64_t amount) {
-        return amount + amount_of(worker.others_resources, kind) <=
-               amount_of(worker.capacity.resources, kind);
-      });
+      !fit_together(worker.load.others_resources, worker.resources, worker.capacity.resources);
   const bool is_overloaded =
       worker.pool != nullptr && std::max<std::int64_t>(std::min(worker.excess(), worker.cpus),
                                                        is_short ? 1 : 0) > worker.recalled_cpus;
@@ -66,9 +74,10 @@ void Scheduler::rerank(Worker& worker) {
   }
   // Where others compete, one more task waits there: a worker can give its fair share only to a
   // driver that has something queued when a CPU comes free.
-  const bool open = worker.cpus < worker.capacity.cpus + (worker.others_cpus > 0 ? 1 : 0);
-  const bool usable = worker.actors_cpus < worker.capacity.cpus &&
-                      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
+  const bool open = worker.cpus < worker.capacity.cpus + (worker.load.others_cpus > 0 ? 1 : 0);
+  const bool usable =
+      std::max<std::int64_t>(worker.actors_cpus, worker.load.actors_cpus) < worker.capacity.cpus &&
+      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
   auto node = worker.pool->ranks.extract(worker.rank);
   Rank& rank = node.value();
   rank.room = !usable ? Rank::Room::none : (open ? Rank::Room::open : Rank::Room::ahead_only);
@@ -172,6 +181,11 @@ void Scheduler::place_next(Lane& lane) {
   if ((best->rank->room != Rank::Room::open && !may_go_ahead) || !best->admits(*task)) {
     return block(lane, true);
   }
+  // An actor never gives its place back, so it must not pass a task that waits for its inputs.
+  if (task->role() == Role::constructor && !best->staging.empty() &&
+      *best->staging.begin() < task->request.id) {
+    return block(lane, false);
+  }
   if (task->stored().empty()) {
     return send(task, *best, *lane.route_to(*best));
   }
@@ -264,7 +278,8 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   if (task->extras) {
     call.inputs = task->extras->inputs;
     call.stored = task->extras->stored;
-    task->extras->next_item = task->extras->items_at_checkpoint;
+    task->extras->of_attempt = task->extras->at_checkpoint;
+    task->extras->uncommitted = {};
   }
   if (task->role() == Role::constructor) {
     actors_.at(request.id).build = route.build;
@@ -300,6 +315,11 @@ void Scheduler::rebalance(bool thorough) {
   }
 }
 
+void Scheduler::recall(Task& task) {
+  set_phase(task, Task::Phase::recalled);
+  effects_.send(task.worker->id, wire::Recall{{task.request.id, task.attempt}});
+}
+
 /// Recalls the newer half of what waits at a worker. Returns whether any could run elsewhere.
 bool Scheduler::recall_from(Worker& worker) {
   // A task waits near its inputs for as long as moving them would take, and no longer.
@@ -315,8 +335,7 @@ bool Scheduler::recall_from(Worker& worker) {
   for (auto task = worker.tasks.rbegin();
        task != worker.tasks.rend() && worker.recalled_cpus < goal; ++task) {
     if (task->phase == Task::Phase::sent && !task->settled && fits_elsewhere(*task)) {
-      set_phase(*task, Task::Phase::recalled);
-      effects_.send(worker.id, wire::Recall{{task->request.id, task->attempt}});
+      recall(*task);
     }
   }
   rerank(worker);

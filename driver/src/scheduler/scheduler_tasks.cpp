@@ -78,8 +78,12 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Result&& result) {
   if (task->role() == Role::constructor) {
     throw BadMessage("an actor has a result");
   }
+  commit_checkpoint(*task);
   if (!kept) {
     refuse_if_too_large(task, result.value, "the result");
+  }
+  if (task->extras && task->extras->of_attempt.count < task->extras->given.count) {
+    refuse_replay(task);
   }
   if (!settle(*task)) {
     if (kept) {
@@ -107,6 +111,7 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Failure&& failure) {
   if (worth_retrying(failure.kind, task->request.options)) {
     retry_or_fail(task, failure.kind, failure.message);
   } else {
+    commit_checkpoint(*task);
     fail(task, failure.kind, failure.message);
   }
 }
@@ -136,16 +141,34 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
   if (refuse_if_too_large(task, checkpoint.value, "a checkpoint")) {
     return;
   }
-  // A method's checkpoint is its actor's, for the constructor to restore.
-  const auto owner =
-      tasks_.find(task->role() == Role::method ? task->request.actor : task->request.id);
-  if (owner != tasks_.end()) {
-    owner->second->checkpoint = std::move(checkpoint.value);
-  }
-  if (task->extras && task->role() != Role::method) {
-    task->extras->items_at_checkpoint = task->extras->next_item;
+  if (task->role() == Role::method) {
+    task->extras = task->extras ? std::move(task->extras) : std::make_unique<Extras>();
+    task->extras->uncommitted = std::move(checkpoint.value);
+    if (task->request.options.retries == 0) {
+      commit_checkpoint(*task);
+    }
+  } else {
+    task->checkpoint = std::move(checkpoint.value);
+    if (task->extras) {
+      task->extras->at_checkpoint = task->extras->of_attempt;
+    }
   }
   effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
+}
+
+void Scheduler::commit_checkpoint(Task& method) {
+  if (method.extras && !method.extras->uncommitted.empty()) {
+    if (const auto constructor = tasks_.find(method.request.actor); constructor != tasks_.end()) {
+      constructor->second->checkpoint = std::exchange(method.extras->uncommitted, {});
+    }
+  }
+}
+
+void Scheduler::refuse_replay(Tasks::iterator task) {
+  give_up(task, ErrorKind::task_crashed,
+          fmt::format("{} was interrupted after {}, and run again it did not yield the same ones; "
+                      "seed it, or have it checkpoint",
+                      task->name(), counted(task->extras->given.count, "item")));
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Item&& item) {
@@ -156,11 +179,19 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Item&& item) {
     return;
   }
   Extras& extras = *task->extras;
-  if (extras.next_item++ < extras.items_given) {
-    effects_.send(task->worker->id, wire::Taken{item.attempt});
-  } else {
-    ++extras.items_given;
+  const std::uint64_t hash =
+      task->request.options.retries > 0
+          ? std::hash<std::string_view>()(os::as_text(item.value.piece(0).bytes()))
+          : 0;
+  extras.of_attempt = {extras.of_attempt.count + 1, extras.of_attempt.hash * 31 + hash};
+  if (extras.of_attempt.count > extras.given.count) {
+    extras.given = extras.of_attempt;
     effects_.item(task->request.receipt, std::move(item.value));
+  } else if (extras.of_attempt.count == extras.given.count &&
+             extras.of_attempt.hash != extras.given.hash) {
+    refuse_replay(task);
+  } else {
+    effects_.send(task->worker->id, wire::Taken{item.attempt});
   }
 }
 

@@ -47,6 +47,9 @@ void write_load(const Load& load, schema::Load::Builder out) {
   out.setStoredBytes(load.stored_bytes);
   out.setSpilledBytes(load.spilled_bytes);
   out.setBytesFromPeers(load.bytes_from_peers);
+  out.setActorsCpus(load.actors_cpus);
+  write_resources(load.actors_resources,
+                  out.initActorsResources(static_cast<unsigned>(load.actors_resources.size())));
 }
 
 void write_name(const ObjectName& name, schema::ObjectName::Builder out) {
@@ -201,10 +204,10 @@ ErrorKind read_kind(schema::ErrorKind kind) {
 }
 
 Load read_load(schema::Load::Reader in) {
-  return {in.getOthersCpus(),    in.getBusyCpus(),    in.getQueued(),
-          in.getDrivers(),       in.getFinished(),    read_resources(in.getOthersResources()),
-          in.getObjects(),       in.getStoredBytes(), in.getSpilledBytes(),
-          in.getBytesFromPeers()};
+  return {in.getOthersCpus(),     in.getBusyCpus(),    in.getQueued(),
+          in.getDrivers(),        in.getFinished(),    read_resources(in.getOthersResources()),
+          in.getObjects(),        in.getStoredBytes(), in.getSpilledBytes(),
+          in.getBytesFromPeers(), in.getActorsCpus(),  read_resources(in.getActorsResources())};
 }
 
 ObjectName read_name(schema::ObjectName::Reader in) { return {in.getHigh(), in.getLow()}; }
@@ -395,7 +398,7 @@ std::size_t encoded_bytes(const Message& message) {
   } else if (const auto* call = std::get_if<Call>(&message)) {
     bytes += call->stored.size() * sizeof(ObjectName) + call->resources.size() * fixed_bytes;
   } else if (const auto* load = std::get_if<Load>(&message)) {
-    bytes += load->others_resources.size() * fixed_bytes;
+    bytes += (1 + load->others_resources.size() + load->actors_resources.size()) * fixed_bytes;
   } else if (const auto* hold = std::get_if<Hold>(&message)) {
     bytes += hold->source.size();
   } else if (const auto* holding = std::get_if<Holding>(&message)) {

@@ -62,6 +62,8 @@ struct Load {
   std::uint64_t stored_bytes = 0;
   std::uint64_t spilled_bytes = 0;
   std::uint64_t bytes_from_peers = 0;
+  std::uint32_t actors_cpus = 0;
+  Resources actors_resources{};
 
   friend bool operator==(const Load&, const Load&) = default;
 };

@@ -14,6 +14,7 @@ namespace {
 /// A task that was taken for a short one and runs this long must not hold up those behind it.
 constexpr std::chrono::milliseconds overrun{10};
 constexpr std::chrono::seconds load_interval{1};
+constexpr std::chrono::seconds pause_time{1};
 
 }  // namespace
 
@@ -67,6 +68,8 @@ void Dispatcher::receive(DriverId id, wire::Message&& message) {
     }
   } else if (const auto* taken = std::get_if<wire::Taken>(&message)) {
     if (const auto job = find(driver, taken->attempt); job && (*job)->executor != nullptr) {
+      (*job)->untaken_items -= (*job)->untaken_items > 0 ? 1 : 0;
+      set_paused(**job, false);
       effects_.item_taken((*job)->executor->id, (*job)->ticket);
     }
   } else if (!store_.receive(id, message)) {
@@ -183,6 +186,10 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
   }
   const auto job = executor.jobs.begin();
   const wire::Attempt attempt = job->call.attempt;
+  if (report.kind == Report::Kind::item) {
+    ++job->untaken_items;
+    set_paused(*job, false);
+  }
   if (report.kind == Report::Kind::checkpoint || report.kind == Report::Kind::item) {
     if (!job->stop && !job->driver->gone) {
       effects_.send(job->driver->id, report.kind == Report::Kind::item
@@ -297,6 +304,9 @@ void Dispatcher::supervise(Executor& executor) {
     take_back_newest(executor, 1);
   }
   Job& job = executor.jobs.front();
+  if (job.untaken_items > 0 && job.host == nullptr && now_ - job.item_moved_at >= pause_time) {
+    set_paused(job, true);
+  }
   const wire::Call& call = job.call;
   const std::uint64_t memory_limit = amount_of(call.resources, memory_resource);
   if (executor.ready && call.run_timeout.count() > 0 && running > call.run_timeout) {
@@ -327,7 +337,9 @@ void Dispatcher::kill(Executor& executor) {
 
 void Dispatcher::tell_load(Driver& driver) {
   const wire::Load load = load_for(driver.id);
-  const bool due = load.others_cpus != driver.told.others_cpus ||
+  const bool due = load.actors_cpus != driver.told.actors_cpus ||
+                   load.actors_resources != driver.told.actors_resources ||
+                   load.others_cpus != driver.told.others_cpus ||
                    load.others_resources != driver.told.others_resources ||
                    (load != driver.told && now_ - driver.told_at >= load_interval);
   if (due && !driver.gone && effects_.unsent_bytes(driver.id) < bounds::window_bytes) {
@@ -351,6 +363,11 @@ wire::Load Dispatcher::load_for(DriverId id) const {
       hosts_.begin(), hosts_.end(), [](const Executor* host) { return !host->jobs.empty(); });
   load.queued = static_cast<std::uint32_t>(calls_ - busy_executors_ -
                                            static_cast<std::size_t>(running_methods));
+  if (beside_actors_.cpus() < cpus) {
+    load.actors_cpus = cpus - beside_actors_.cpus();
+    load.actors_resources = settings_.capacity.resources;
+    subtract(load.actors_resources, beside_actors_.largest_request());
+  }
   store_.describe(load);
   load.drivers = static_cast<std::uint32_t>(drivers_.size());
   load.finished = finished_;
@@ -369,6 +386,7 @@ void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
 void Dispatcher::forget(Jobs::iterator job) {
   Driver& driver = *job->driver;
   if (job->executor != nullptr) {
+    set_paused(*job, false);
     unassign(job);
   }
   if (job->host == nullptr) {

@@ -146,6 +146,10 @@ class Dispatcher {
     Duration expected{0};
     std::optional<Stop> stop{};
     bool is_living_actor = false;
+    /// Of a stream. One that has stood still with items unread counts as paused.
+    std::uint64_t untaken_items = 0;
+    Time item_moved_at{};
+    bool is_paused = false;
 
     Function& function() const { return image->functions[call.function]; }
   };
@@ -199,6 +203,7 @@ class Dispatcher {
   Executor* host_of(Driver& driver, const wire::Call& call, const Image& image);
   void start_actor(Executor& executor);
   void serve_actors();
+  void set_paused(Job& job, bool paused);
   void end_actor(Executor& executor, const std::string& how, bool killed_by_us);
 
   void accept(Driver& driver, wire::Call&& call);
@@ -239,8 +244,10 @@ class Dispatcher {
   Time now_{};
   std::optional<Time> drain_deadline_;
   std::vector<Executor*> hosts_;  ///< Those with an actor.
+  bool actors_changed_ = false;
   Ledger free_;
-  /// What would be free if every task ended. Waiting for more than this is waiting for an actor.
+  /// What would be free if every task ended. Waiting for more than this is waiting for an actor,
+  /// or a paused stream, which ends only if its driver sees to it.
   Ledger beside_actors_;
   std::uint64_t wanted_cpus_ = 0;
   Resources wanted_resources_;

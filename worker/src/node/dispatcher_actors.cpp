@@ -47,7 +47,24 @@ void Dispatcher::start_actor(Executor& executor) {
   }
 }
 
+/// Its driver may be waiting for a small task before it reads on, so nothing is set aside for a
+/// large one that needs what the stream holds.
+void Dispatcher::set_paused(Job& job, bool paused) {
+  job.item_moved_at = paused ? job.item_moved_at : now_;
+  if (std::exchange(job.is_paused, paused) != paused) {
+    paused ? beside_actors_.take(job.executor->outfit, job.call.resources)
+           : beside_actors_.give(job.executor->outfit, job.call.resources);
+    actors_changed_ = true;
+  }
+}
+
 void Dispatcher::serve_actors() {
+  // Tasks may be waiting at their drivers for this news.
+  if (std::exchange(actors_changed_, false)) {
+    for (auto& [id, driver] : drivers_) {
+      tell_load(driver);
+    }
+  }
   for (Executor* host : hosts_) {
     while (!host->dying && host->jobs.empty() && !host->calls.empty() &&
            assign(host->calls.begin(), *host)) {
@@ -79,6 +96,7 @@ void Dispatcher::end_actor(Executor& executor, const std::string& how, bool kill
   job->driver->queue.splice(job->driver->queue.begin(), executor.actor);
   finish(job, std::move(answer));
   return_all(executor.calls);
+  actors_changed_ = true;
 }
 
 }  // namespace callsign::worker

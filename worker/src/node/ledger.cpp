@@ -30,6 +30,17 @@ std::optional<Outfit> Ledger::outfit_for(const wire::Call& call) const {
   return outfit.suits(call) ? std::optional(outfit) : std::nullopt;
 }
 
+Resources Ledger::largest_request() const {
+  Resources most = resources_;
+  if (!gpus_.empty()) {
+    const auto whole =
+        static_cast<std::uint64_t>(std::count(gpus_.begin(), gpus_.end(), whole_unit));
+    set_amount(most, gpu_resource,
+               whole > 0 ? whole * whole_unit : *std::max_element(gpus_.begin(), gpus_.end()));
+  }
+  return most;
+}
+
 bool Ledger::has_gpus(const Outfit& outfit) const {
   return std::all_of(outfit.gpus.begin(), outfit.gpus.end(),
                      [&](std::uint32_t gpu) { return gpus_[gpu] >= outfit.gpu_share; });

@@ -26,6 +26,8 @@ class Ledger {
   explicit Ledger(const wire::Capacity& capacity);
 
   std::uint32_t cpus() const { return cpus_; }
+  /// The most that one call could get. Shares of different GPUs don't add up.
+  Resources largest_request() const;
   /// Empty if the call doesn't fit. Shares are packed, to leave whole GPUs free.
   std::optional<Outfit> outfit_for(const wire::Call& call) const;
   bool has_gpus(const Outfit& outfit) const;

@@ -81,7 +81,12 @@ void Store::drain() {
 
 void Store::arrive(Arrival arrival) {
   if (objects_.size() + arrivals_.size() >= settings_.max_objects) {
-    return refuse(arrival, "it holds " + counted(settings_.max_objects, "object") + " already");
+    return refuse(
+        arrival,
+        fmt::format(
+            "it holds {} already; drop references that are no longer needed{}",
+            counted(settings_.max_objects, "object"),
+            settings_.max_objects < bounds::max_objects ? ", or raise its `ulimit -n`" : ""));
   }
   arrivals_.push_back(std::move(arrival));
   admit_arrivals();
