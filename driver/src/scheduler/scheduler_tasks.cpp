@@ -195,10 +195,10 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Item&& item) {
   }
 }
 
-void Scheduler::item_taken(wire::TaskId id) {
-  if (const auto entry = tasks_.find(id);
+void Scheduler::item_taken(wire::TaskId task) {
+  if (const auto entry = tasks_.find(task);
       entry != tasks_.end() && entry->second->worker != nullptr) {
-    effects_.send(entry->second->worker->id, wire::Taken{{id, entry->second->attempt}});
+    effects_.send(entry->second->worker->id, wire::Taken{{task, entry->second->attempt}});
   }
 }
 

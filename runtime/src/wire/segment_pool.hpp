@@ -7,8 +7,8 @@
 
 namespace callsign::wire {
 
-/// Shared memory for arguments. A segment that has been written before takes a copy about ten
-/// times as fast as a new one, whose pages the kernel must first find. Any thread may use this.
+/// Shared memory for arguments. A segment that has been written before takes a copy faster
+/// than a new one, whose pages the kernel must first find. Any thread may use this.
 class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
  public:
   /// Empty if the pool is at its limits.
