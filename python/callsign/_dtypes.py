@@ -17,7 +17,7 @@ _PAIRS = (
     ("c128", "complex128"),
 )
 _NUMBER_OF_NUMPY_NAME = {theirs: number for number, (_, theirs) in enumerate(_PAIRS)}
-_NUMBER_OF_OUR_NAME = {ours: number for number, (ours, _) in enumerate(_PAIRS)}
+_NUMBER_OF_EITHER_NAME = {name: number for number, pair in enumerate(_PAIRS) for name in pair}
 
 # Without ml_dtypes NumPy has no bfloat16. This carries the bits, and allows no wrong arithmetic.
 _RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
@@ -59,7 +59,7 @@ def name_of(dtype: np.dtype[Any]) -> str | None:
 
 def named(name: str) -> np.dtype[Any]:
     """By our name, or NumPy's long one."""
-    return DTYPES[(_NUMBER_OF_OUR_NAME | _NUMBER_OF_NUMPY_NAME)[name]]
+    return DTYPES[_NUMBER_OF_EITHER_NAME[name]]
 
 
 def of_scalar_type(kind: Any) -> np.dtype[Any] | None:

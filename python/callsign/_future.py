@@ -104,8 +104,7 @@ class Future(concurrent.futures.Future[T]):
     def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
         if getattr(fn, "__module__", None) == "asyncio.tasks":
             # `asyncio.wait` takes this for one of its own futures, which call back on its loop.
-            loop, waiter = sys.modules["asyncio"].get_running_loop(), fn
-            fn = lambda _: loop.is_closed() or loop.call_soon_threadsafe(waiter, self)  # noqa: E731
+            fn = _on_running_loop(fn, self)
         self.done()
         super().add_done_callback(fn)  # type: ignore[arg-type]
 
@@ -133,8 +132,8 @@ class Future(concurrent.futures.Future[T]):
     async def _done_on_loop(self) -> None:
         import asyncio
 
-        loop, done = asyncio.get_running_loop(), asyncio.Event()
-        self.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+        done = asyncio.Event()
+        self.add_done_callback(_on_running_loop(done.set))
         await done.wait()
 
     @staticmethod
@@ -195,6 +194,12 @@ class Future(concurrent.futures.Future[T]):
             except BaseException:
                 logging.getLogger("callsign").exception("a future's callback raised an exception")
         self.__dict__["_done_callbacks"] = []
+
+
+def _on_running_loop(action: Callable[..., object], *arguments: object) -> Callable[[Any], object]:
+    """A callback for any thread, which has this thread's asyncio loop do `action`."""
+    loop = sys.modules["asyncio"].get_running_loop()
+    return lambda _: loop.is_closed() or loop.call_soon_threadsafe(action, *arguments)
 
 
 class _Watcher:
