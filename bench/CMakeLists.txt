@@ -8,3 +8,7 @@ add_dependencies(bench_calls bench_functions callsign_command)
 
 add_executable(bench_files files.cpp)
 target_link_libraries(bench_files PRIVATE callsign_runtime)
+
+add_executable(bench_kernels kernels.cpp)
+target_link_libraries(bench_kernels PRIVATE callsign_worker)
+add_dependencies(bench_kernels callsign_command)

@@ -1,4 +1,6 @@
 add_executable(callsign_command
+  src/commands/build.cpp
+  src/commands/cache.cpp
   src/commands/call.cpp
   src/commands/down.cpp
   src/commands/functions.cpp

@@ -24,6 +24,7 @@ callsign_add_part(driver
     src/scheduler/scheduler_inputs.cpp
     src/scheduler/scheduler_placing.cpp
     src/scheduler/scheduler_tasks.cpp
+    src/scheduler/scheduler_variants.cpp
     src/sweep/grid.cpp
     src/sweep/sweep.cpp
     src/sweep/sweep_file.cpp

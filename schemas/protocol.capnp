@@ -88,6 +88,11 @@ struct Message {
     fetch @22 :ObjectName;       # Driver or worker to worker. Gets one `object`.
     object @23 :Object;          # Also driver to worker: hold this. That gets one `holding`.
     release @24 :ObjectName;     # Driver to worker: end my lease.
+
+    prepared @25 :Attempt;       # Worker to driver: it has the variant that this call named.
+
+    metrics @26 :Checkpoint;
+    # Worker to driver: a tuple of a step and a dict of floats. The task waits for `held`.
   }
 }
 
@@ -122,6 +127,7 @@ struct Welcome {
   catalog @8 :Payload;   # One message whose root is a Catalog (signature.capnp).
   load @9 :Load;
   resources @10 :List(Resource);
+  variants @11 :List(UInt64);   # The last 64 that it has sent `prepared` for, the oldest first.
 }
 
 struct Reloaded {
@@ -200,6 +206,10 @@ struct Call {
   actor @11 :UInt64;
   # For a method: the task that built its actor. That call is answered only when the actor ends, and
   # cancelling it ends the actor. A method of an actor that is gone or going is returned.
+
+  variant @12 :UInt64;
+  # If not 0, the driver's name for the variant of a kernel that this call needs. The worker sends
+  # `prepared` once it has that, before the function starts. It selects nothing.
 }
 
 enum KernelOrigin {

@@ -90,6 +90,9 @@ struct Function {
   resources @7 :List(Resource);
 
   role @8 :Role;
+
+  constants @9 :List(Text);
+  # Of a kernel: the dtype variables, dimensions and static parameters that it is compiled for.
 }
 
 struct Catalog {

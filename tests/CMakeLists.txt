@@ -27,10 +27,15 @@ if(CALLSIGN_SANITIZE MATCHES fuzzer)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
 endif()
 
-# Only so that the example gets the same warnings and lint as the rest.
-add_library(digits_example OBJECT ../examples/digits/mlp.cpp)
-target_link_libraries(digits_example PRIVATE callsign::headers)
-target_compile_options(digits_example PRIVATE -fopenmp-simd)
+# Only so that these get the same warnings and lint as the rest.
+add_library(kernel_sources OBJECT
+  ../examples/digits/mlp.cpp
+  ../examples/kernels/activations.cpp
+  ../examples/kernels/attention.cpp
+  ../examples/kernels/mlp_step.cpp
+  modules/arithmetic.cpp)
+target_link_libraries(kernel_sources PRIVATE callsign::headers)
+target_compile_options(kernel_sources PRIVATE -fopenmp-simd)
 
 add_executable(callsign_tests
   cli/commands_test.cpp
@@ -46,6 +51,7 @@ add_executable(callsign_tests
   files/save_test.cpp
   fuzz/mutation_test.cpp
   package/install_test.cpp
+  registry/arithmetic_test.cpp
   registry/module_test.cpp
   registry/signature_test.cpp
   runtime/channel_test.cpp
@@ -55,12 +61,14 @@ add_executable(callsign_tests
   runtime/value_test.cpp
   simulation/policy_test.cpp
   support/main.cpp
+  worker/cache_test.cpp
   worker/executor_faults_test.cpp
   worker/jit_test.cpp
   worker/protocol_test.cpp
   worker/reload_test.cpp
   worker/resources_test.cpp
   worker/strangers_test.cpp
+  worker/toolchain_test.cpp
   worker/worker_faults_test.cpp)
 target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
 target_link_libraries(callsign_tests
@@ -71,8 +79,8 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites actors cli driver executor_faults files jit memory modules objects package policy
-           properties registry reload resources runtime strangers sweep worker_faults)
+set(suites actors cache cli driver executor_faults files jit memory modules objects package policy
+           properties registry reload resources runtime strangers sweep toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
@@ -111,6 +119,13 @@ add_test(NAME bench_runs COMMAND bench_calls --quick)
 add_test(NAME bench_files_runs
          COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python ${PROJECT_SOURCE_DIR}/bench/files.py
                  $<TARGET_FILE:bench_files> --quick)
+
+if(CALLSIGN_BUILD_PYTHON)
+  add_test(NAME bench_kernels_runs
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/kernels.py
+                   ${PROJECT_BINARY_DIR}/bin --quick)
+endif()
 
 add_test(NAME simulation COMMAND simulate 500)
 add_test(NAME chaos COMMAND chaos 10000)

@@ -1,5 +1,5 @@
 set(from_runtime convert dtype error native_type tensor value view)
-set(from_registry abi bridge kernel module task value_bridge)
+set(from_registry abi bridge kernel lanes matmul module passes task value_bridge)
 list(TRANSFORM from_runtime REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/include/callsign/\\0.hpp")
 list(TRANSFORM from_registry REPLACE ".+" "${PROJECT_SOURCE_DIR}/registry/include/callsign/\\0.hpp")
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
@@ -19,10 +19,16 @@ callsign_add_part(worker
     src/executor/executor.cpp
     src/executor/native_functions.cpp
     src/executor/node_link.cpp
+    src/jit/ahead.cpp
+    src/jit/compile_flags.cpp
     src/jit/disk_cache.cpp
+    src/jit/framework_caches.cpp
     src/jit/generate.cpp
     src/jit/kernels.cpp
+    src/jit/libraries.cpp
+    src/jit/module_compiler.cpp
     src/jit/snapshot.cpp
+    src/jit/specialiser.cpp
     src/jit/toolchain.cpp
     src/link/ring.cpp
     src/link/setup.cpp

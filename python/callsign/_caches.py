@@ -54,7 +54,7 @@ class Caches:
     def tidy(self) -> None:
         if time.monotonic() - self._pruned_at >= _PRUNE_INTERVAL_SECONDS:
             self._pruned_at = time.monotonic()
-            prune(self._root, _core.max_cache_bytes)
+            prune(self._root, _core.max_cache_bytes())
 
 
 def prune(root: Path, max_bytes: int) -> None:

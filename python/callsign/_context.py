@@ -1,6 +1,8 @@
 """What a running function can ask of its executor."""
 
-from typing import Any, NoReturn, TypeVar, overload
+import contextlib
+import operator
+from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeVar, overload
 
 from . import _core
 from ._errors import BadOption
@@ -35,6 +37,11 @@ class Context:
         """The worker is about to stop. Finish soon, or checkpoint and hand back."""
         return _core.draining()
 
+    def report(self, /, step: SupportsIndex, **metrics: SupportsFloat) -> None:
+        """Tells the driver how far the task has come: `report(step=3, loss=0.2)`. A step that is
+        reported again replaces the values that it names."""
+        _core.report(_step(step), {name: _metric(name, value) for name, value in metrics.items()})
+
     def checkpoint(self, state: object) -> None:
         """Returns once the driver holds `state`, which may be any value."""
         _core.checkpoint(state)
@@ -54,6 +61,20 @@ class Context:
         if not self.draining:
             raise BadOption("a task can hand back only while its worker drains")
         raise HandedBack
+
+
+def _step(step: SupportsIndex) -> int:
+    with contextlib.suppress(TypeError):
+        if -(2**63) <= (number := operator.index(step)) < 2**63:
+            return number
+    raise BadOption(f"a report's step must be a whole number of 64 bits, not {step!r}")
+
+
+def _metric(name: str, value: SupportsFloat) -> float:
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, (str, bytes)):
+            return float(value)
+    raise BadOption(f"the metric {name} must be one number, not {type(value).__name__}")
 
 
 def context() -> Context:

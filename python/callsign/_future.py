@@ -101,6 +101,10 @@ class Future(concurrent.futures.Future[T]):
             raise error
         return TaskRecord(**self._task.record())
 
+    def reports(self) -> dict[int, dict[str, float]]:
+        """What the task has reported so far, by step, in all its attempts. It doesn't wait."""
+        return self._task.reports()
+
     def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
         if getattr(fn, "__module__", None) == "asyncio.tasks":
             # `asyncio.wait` takes this for one of its own futures, which call back on its loop.

@@ -39,8 +39,9 @@ DriverOptions driver_options(DriverOptions options, std::optional<double> wait_f
 Handle local(const nb::list& modules, int workers, int cpus, std::optional<int> gpus,
              std::uint64_t memory_bytes, const Amounts& resources, std::uint64_t store_bytes,
              const nb::str& spill_directory, int max_calls, const nb::str& compiler,
-             const nb::str& interpreter, const nb::list& import_path,
-             std::optional<double> wait_for_worker, std::optional<double> worker_timeout) {
+             std::optional<double> compile_timeout, const nb::str& interpreter,
+             const nb::list& import_path, std::optional<double> wait_for_worker,
+             std::optional<double> worker_timeout) {
   LocalOptions options{texts(modules),
                        workers,
                        cpus,
@@ -51,6 +52,7 @@ Handle local(const nb::list& modules, int workers, int cpus, std::optional<int> 
                        text_from_python(spill_directory),
                        max_calls,
                        text_from_python(compiler),
+                       std::optional<Seconds>(compile_timeout),
                        text_from_python(interpreter),
                        texts(import_path)};
   options.driver = driver_options(options.driver, wait_for_worker, worker_timeout, false);

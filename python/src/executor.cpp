@@ -50,7 +50,7 @@ class PythonFunctions final : public worker::Functions {
     }
     try {
       const nb::object loaded = host_.attr("load")(
-          modules, text_to_python(setup.cache_directory), setup.kept,
+          modules, text_to_python(setup.cache.directory.string()), setup.kept,
           nb::cpp_function([&](std::uint32_t position) { loading_module = position; }));
       spent_ = nb::cast<bool>(loaded.attr("spent"));
       return {catalog_of(loaded.attr("offers")), nb::cast<std::string>(loaded.attr("kept"))};
@@ -135,17 +135,26 @@ class PythonFunctions final : public worker::Functions {
   bool spent_ = false;
 };
 
+/// For what waits on the driver. Does nothing outside a task.
+void tell(const std::function<void(TaskContext&)>& action) {
+  const WithoutGil released;
+  const std::lock_guard lock(running_mutex);
+  if (running != nullptr) {
+    action(*running);
+  }
+}
+
 void checkpoint(nb::handle state) {
   if (running == nullptr) {
     from_python(state, "state", Elements::ignored);
     return;
   }
   const Value value = from_python(state, "state", Elements::borrowed);
-  const WithoutGil released;
-  const std::lock_guard lock(running_mutex);
-  if (running != nullptr) {
-    running->checkpoint(value);
-  }
+  tell([&](TaskContext& task) { task.checkpoint(value); });
+}
+
+void report(Index step, const Metrics& metrics) {
+  tell([&](TaskContext& task) { task.report(step, metrics); });
 }
 
 Resources resources_for(std::uint64_t memory_bytes, double gpus,
@@ -165,7 +174,7 @@ nb::object restore() {
 
 void bind_executor(nb::module_& core) {
   core.attr("link_version") = worker::link_version;
-  core.attr("max_cache_bytes") = bounds::max_cache_bytes;
+  core.def("max_cache_bytes", [] { return worker::CacheSettings::from_environment().max_bytes; });
   core.def("run_executor", [](nb::handle host) {
     PythonFunctions functions(host);
     const WithoutGil released;
@@ -181,6 +190,7 @@ void bind_executor(nb::module_& core) {
   core.def("cancelled", [] { return running != nullptr && running->cancelled(); });
   core.def("draining", [] { return running != nullptr && running->draining(); });
   core.def("checkpoint", checkpoint, nb::arg().none());
+  core.def("report", report);
   core.def("restore", restore);
 }
 

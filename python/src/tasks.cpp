@@ -91,7 +91,8 @@ void bind_tasks(nb::module_& core) {
       .def("value", value_of)
       .def("next_item", next_item)
       .def("ref", [](const Task& task) { return Ref(task.state.get()); })
-      .def("record", record_of);
+      .def("record", record_of)
+      .def("reports", [](const Task& task) { return to_python(to_value(task->reports())); });
   nb::class_<detail::CompletionQueue>(core, "CompletionQueue")
       .def(nb::init<>())
       .def("watch",

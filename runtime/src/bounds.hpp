@@ -66,8 +66,21 @@ inline constexpr std::size_t max_log_bytes = 16 * mebibyte;
 inline constexpr std::size_t max_unwritten_log_bytes = 4 * mebibyte;
 inline constexpr std::size_t max_executor_children = 256;
 inline constexpr std::size_t max_old_logs = 64;
+
+// Kernels.
+inline constexpr std::size_t max_constant_extents = 4;
+inline constexpr std::size_t max_shaped_variants = 16;
 inline constexpr std::size_t max_loaded_variants = 256;
-inline constexpr std::size_t max_cache_bytes = 1024 * mebibyte;
+inline constexpr std::size_t max_named_variants = 64;
+inline constexpr std::size_t max_idle_array_bytes = 64 * mebibyte;
+inline constexpr std::size_t max_compiled_bytes = 1024 * mebibyte;
+inline constexpr std::size_t default_cache_bytes = 1024 * mebibyte;
+inline constexpr std::size_t max_cache_entries = 8192;
+
+// What a task reports.
+inline constexpr std::size_t max_metrics = 64;
+inline constexpr std::size_t max_metric_name_bytes = 256;
+inline constexpr std::size_t max_kept_report_bytes = 16 * mebibyte;
 
 // Times.
 inline constexpr std::chrono::milliseconds tick{50};
@@ -76,6 +89,7 @@ inline constexpr std::chrono::seconds driver_silence{60};
 inline constexpr std::chrono::seconds cancel_grace{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds compile_time{300};
+inline constexpr std::chrono::hours variant_history{1};
 inline constexpr std::chrono::seconds load_time{300};
 
 }  // namespace bounds

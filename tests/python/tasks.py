@@ -161,6 +161,16 @@ def resume() -> tuple[int, Point, np.ndarray]:
     return task.attempt, state[0], task.restore()[1]
 
 
+@callsign.function("reporting")
+def reporting(metrics: int = 0) -> None:
+    task = callsign.context()
+    task.report(step=np.int64(task.attempt), loss=np.float32(0.5), accuracy=np.array(task.attempt))
+    task.report(step=1, loss=float("inf") if task.attempt else 9, **{"self": 1})
+    task.report(2, **{f"m{number}": 0 for number in range(metrics)})
+    if task.attempt == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
 @callsign.function("until_drained")
 def until_drained(path: str) -> int:
     task = callsign.context()

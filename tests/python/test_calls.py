@@ -68,6 +68,26 @@ def test_a_retry_resumes_from_the_checkpoint(cluster):
     assert future.record().attempts == 2
 
 
+def test_reports_reach_the_driver_and_a_repeated_step_replaces_what_it_names(cluster):
+    future = cluster.submit(tasks.reporting)
+    future.result()
+    assert future.reports() == {
+        0: {"loss": 0.5, "accuracy": 0},
+        1: {"loss": float("inf"), "accuracy": 1, "self": 1},
+        2: {},
+    }
+    refused = cluster.submit(tasks.reporting, 65)
+    assert "at most 64 metrics" in str(refused.exception())
+    assert list(refused.reports()) == [0, 1]
+
+
+def test_a_report_is_checked_even_outside_a_task():
+    callsign.context().report(step=1, loss=0.2)
+    for step, loss in ((1.5, 0), (2**63, 0), (1, "0.2"), (1, np.ones(2)), (1, None)):
+        with pytest.raises(callsign.BadOption, match="step|loss"):
+            callsign.context().report(step=step, loss=loss)
+
+
 def test_a_task_hands_back_on_a_drain_and_goes_on_elsewhere(tmp_path):
     with callsign.Cluster.local("tasks", workers=2, cpus=1) as cluster:
         gate = Gate(tmp_path)

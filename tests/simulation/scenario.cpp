@@ -44,6 +44,7 @@ class Scenario {
     world_.peers_fail = time_.one_in(3);
     world_.disks_fill = time_.one_in(6);
     gpus_ = with_data_ ? time_.below(3) : 0;
+    variants_ = time_.one_in(2) ? 0 : (time_.one_in(4) ? 200 : 3);
     world_.longest_latency = time_.between(50us, 20ms);
     for (std::uint32_t left = 1 + time_.below(4); left > 0; --left) {
       most_cpus_ = std::max(
@@ -126,6 +127,9 @@ class Scenario {
     if (task.function >= constructor_function) {
       task.options.retry_exceptions = false;
     }
+    if (task.function < constructor_function && variants_ > 0) {
+      task.variant = wire::VariantName{1 + time_.below(variants_)};
+    }
     if (task.function == constructor_function) {
       task.options.timeout = task.options.run_timeout = std::nullopt;
     }
@@ -197,6 +201,7 @@ class Scenario {
   std::uint32_t most_cpus_ = 1;
   bool with_data_ = false;
   std::uint32_t gpus_ = 0;
+  std::uint32_t variants_ = 0;
 };
 
 }  // namespace

@@ -102,8 +102,9 @@ void Worker::accept(const std::shared_ptr<Link>& link) {
   feed([&] {
     links_[id] = link;
     dispatcher_.driver_joined(id);
-    send(id, wire::Welcome{1, std::to_string(link->number), "host", 0, capacity_, catalog(),
-                           dispatcher_.load_for(id)});
+    send(id, wire::Welcome{1, std::to_string(link->number), cpus_ % 2 == 0 ? "even" : "odd", 0,
+                           capacity_, catalog(), dispatcher_.load_for(id),
+                           dispatcher_.variants().names()});
   });
 }
 
@@ -327,6 +328,9 @@ void Worker::run_next(ExecutorId id) {
     found->second.started_at = world_.time.now();
     require(max_calls_ == 0 || found->second.actor || ++found->second.calls <= max_calls_,
             "an executor serves more than max_calls");
+    if (found->second.ring.front().call.variant != wire::VariantName::none) {
+      report(id, {Kind::prepared}, {});
+    }
     begin(id, found->second.ring.front());
   }
 }

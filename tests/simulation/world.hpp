@@ -36,6 +36,8 @@ struct Task {
   std::uint64_t data_set = 0;
   /// For a method: the task that builds its actor.
   std::optional<std::uint64_t> actor{};
+  /// Of a kernel. It takes no time to compile, so no CPU may idle for it.
+  wire::VariantName variant{};
 
   bool submitted = false;
   bool cancelled = false;
@@ -240,6 +242,7 @@ class Driver final : driver::Scheduler::Effects {
   void fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) override;
   void notice(const std::string& /*text*/) override {}
   void item(const driver::Receipt& /*receipt*/, wire::Payload /*value*/) override {}
+  void reported(const driver::Receipt& /*receipt*/, wire::Payload /*metrics*/) override {}
   std::string address_of(driver::WorkerId id) override;
   std::shared_ptr<void> track(wire::ObjectName name) override;
   void fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) override;

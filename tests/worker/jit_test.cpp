@@ -1,60 +1,14 @@
-#include "jit/disk_cache.hpp"
-#include "support/checks.hpp"
-#include "support/modules.hpp"
+#include "jit/specialiser.hpp"
+#include "support/kernels.hpp"
 
 namespace callsign::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Points new workers at an empty cache.
-class FreshCache {
- public:
-  FreshCache() { ::setenv("CALLSIGN_CACHE", (folder_ / "cache").c_str(), 1); }
-  FreshCache(const FreshCache&) = delete;
-  FreshCache& operator=(const FreshCache&) = delete;
-  ~FreshCache() { ::setenv("CALLSIGN_CACHE", before_.c_str(), 1); }
-
-  std::string path() const { return folder_ / "cache"; }
-
- private:
-  std::string before_ = worker::DiskCache::default_directory();
-  Folder folder_;
-};
-
-/// A kernel that returns its constants, and how often its variant has run. Returns its path.
-std::string write_kernel(const Folder& folder, int offset = 0) {
-  folder.write("deep/offset.hpp", "constexpr long offset = " + std::to_string(offset) + ";");
-  folder.write("deep/outer.hpp", "#include \"offset.hpp\"");
-  return folder.write("kernel.cpp", module_text(R"(
-    registry.add_kernel("facts(x: T[n,m], k: static int = 1, on: static bool = false) -> i64[5] where T: f32 | i8", "facts<T, n, k, on>");
-    registry.add_kernel("zeros(n: int, T: static dtype) -> T[n]", "zeros<T>");
-    registry.add_kernel("lies(x: f32[n], y: f32[m]) -> none", "lies<n>");)",
-                                                R"(
-    #include "deep/outer.hpp"
-    template <class T, Index N, Index K, bool On>
-    auto facts(callsign::Shaped<const T, N, callsign::dynamic>, Index, bool) {
-      static_assert(K != 13, "thirteen is not allowed");
-      static Index calls = 0;
-      callsign::ShapedArray<Index, 5> out;
-      out[0] = sizeof(T), out[1] = N, out[2] = K + offset, out[3] = On, out[4] = ++calls;
-      return out;
-    }
-    template <class T> auto zeros(Index n, callsign::DType) { return callsign::Array<T, 1>(n); }
-    template <Index N> void lies(callsign::Shaped<const float, N>, callsign::Shaped<const float, N>) {})"));
-}
-
-Tensor matrix(Index n, Index m, DType dtype = DType::f32) { return Tensor::zeros(dtype, {n, m}); }
-
-/// "[4, 2, 1, 0, 1] compiled".
-std::string summary(const Future<Value>& future) {
-  const Words origins{"none", "compiled", "disk", "memory"};
-  return to_json(future.get()) + " " + origins.at(static_cast<std::size_t>(future.record().kernel));
-}
-
-std::string first_call(const std::string& module, const std::string& compiler = "") {
-  return summary(
-      Cluster::local({.modules = {module}, .compiler = compiler}).submit("facts", matrix(2, 3)));
+std::ptrdiff_t count_compiled(const std::vector<Future<Value>>& futures) {
+  return std::count_if(futures.begin(), futures.end(),
+                       [](const auto& future) { return summary(future).ends_with("compiled"); });
 }
 
 }  // namespace
@@ -71,30 +25,181 @@ TEST_CASE("a kernel is compiled once for each set of constants that it names") {
     CHECK(summary(cluster.submit("facts", matrix(2, 9))) == "[4, 2, 1, 0, 2] memory");
     CHECK(summary(cluster.submit("facts", matrix(5, 3, DType::i8), INT64_MIN, true)) ==
           "[1, 5, -9223372036854775808, 1, 1] compiled");
-    CHECK(cluster.submit("zeros", 3, DType::bf16).get().describe() == "bf16[3]");
   }
 }
 
-TEST_CASE("the disk cache follows contents, not places or times") {
+TEST_CASE("a task's record says how long its kernel took to come") {
   const FreshCache cache;
-  const Folder here;
-  const Folder there;
-  CHECK(first_call(write_kernel(here)) == "[4, 2, 1, 0, 1] compiled");
-  CHECK(first_call(write_kernel(here)) == "[4, 2, 1, 0, 1] disk");
-  CHECK(first_call(write_kernel(there)) == "[4, 2, 1, 0, 1] disk");
-  CHECK(first_call(write_kernel(here, 100)) == "[4, 2, 101, 0, 1] compiled");
-  CHECK(first_call(write_kernel(here), "g++ -fwrapv") == "[4, 2, 1, 0, 1] compiled");
+  const Folder folder;
+  const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)}, .cpus = 1});
+  const TaskRecord first = cluster.submit("facts", matrix(2, 3)).record();
+  CHECK(first.kernel_time > Seconds(0));
+  CHECK(first.kernel_time <= first.run_time);
+  CHECK(cluster.submit("facts", matrix(2, 3)).record().kernel_time == Seconds(0));
+  CHECK(cluster.submit("plain").record().kernel == KernelOrigin::none);
 }
 
-TEST_CASE("a build fingerprint covers the user's files, and not the place or the compiler") {
-  const Folder here;
-  const Folder there;
-  const auto build = [](const std::string& module, const std::string& compiler) {
-    return Cluster::local({.modules = {module}, .compiler = compiler}).functions().at(0).build;
+TEST_CASE("a thousand lengths cost five compiles on a host, whatever its executors") {
+  const FreshCache cache;
+  const Folder folder;
+  for (const int expected : {5, 0}) {
+    const Cluster cluster = Cluster::local(
+        {.modules = {write_kernel(folder)}, .workers = 2, .cpus = 2, .max_calls = 100});
+    std::vector<Future<Value>> futures;
+    for (Index length = 1; length <= 1000; ++length) {
+      futures.push_back(cluster.submit("sizes", matrix(length, 2)));
+    }
+    CHECK(count_compiled(futures) == expected);
+    Index wrong = 0;
+    for (Index length = 1; length <= 1000; ++length) {
+      const auto sizes = futures[static_cast<std::size_t>(length - 1)].get().as<Tensor>();
+      const auto got = sizes.view<Index, 1>();
+      wrong += (got[0] != length && got[0] != -1) || got[1] != 2 || got[2] != length ? 1 : 0;
+    }
+    CHECK(wrong == 0);
+  }
+}
+
+TEST_CASE("only a dimension that keeps changing, and that its template can do without, is freed") {
+  const FreshCache cache;
+  const Lab lab;
+  const Worker worker(lab.path, {"--module", write_kernel(lab.folder)});
+  const Cluster cluster = lab.connect();
+  const auto sizes = [&](Index a, Index b) {
+    return summary(cluster.submit("sizes", matrix(a, b)));
   };
-  const std::string original = build(write_kernel(here), "g++");
-  CHECK(build(write_kernel(there), "clang++") == original);
-  CHECK(build(write_kernel(here, 1), "g++") != original);
+  for (Index length = 1; length <= 4; ++length) {
+    CHECK(sizes(length, length) == to_json(List(4, length)) + " compiled");
+  }
+  CHECK(sizes(5, 5) == "[-1, 5, 5, 5] compiled");
+  CHECK(sizes(6, 5) == "[-1, 5, 6, 5] memory");
+  CHECK(sizes(2, 2) == "[2, 2, 2, 2] memory");
+  CHECK(eventually([&] { return worker.log() == has("sizes is compiled anew for each b"); }));
+}
+
+TEST_CASE("code that uses a dimension as a number never sees a run-time one") {
+  const FreshCache cache;
+  const Folder folder;
+  const Cluster cluster = Cluster::local(
+      {.modules = {folder.write(
+           "m.cpp", module_text(R"(registry.add_kernel("f(x: f32[n,_]) -> float", "f<n>");)",
+                                "template <auto N> double f(callsign::View<const float, 2>) {"
+                                "  return static_cast<double>(N); }"))}});
+  for (Index length = 1; length <= 6; ++length) {
+    CHECK(cluster.submit("f", matrix(length, 1)).get() == Value(static_cast<double>(length)));
+  }
+}
+
+TEST_CASE("a few values in each of several dimensions don't multiply without end") {
+  const Folder folder;
+  const worker::DiskCache cache({folder / "cache"});
+  const Signature signature = parse_signature("f(x: f32[a,b,c], k: static int) -> none");
+  const KernelConstants constants(signature, {"a", "b", "c", "k"});
+  worker::Specialiser specialiser(constants);
+  std::set<Variant> chosen;
+  for (Index call = 0; call < 64; ++call) {
+    chosen.insert(specialiser.choose({call % 4, call / 4 % 4, call / 16, 0}, cache, "f"));
+  }
+  CHECK(chosen.size() == bounds::max_shaped_variants + 1);
+  for (Index k = 1; k < 9; ++k) {
+    CHECK(specialiser.choose({0, 0, 0, k}, cache, "f").back() == k);
+  }
+}
+
+TEST_CASE("a host compiles a variant once, and runs other tasks meanwhile") {
+  for (const int workers : {1, 2}) {
+    const FreshCache cache;
+    const Folder folder;
+    const HeldCompiler compiler;
+    const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)},
+                                            .workers = workers,
+                                            .cpus = 2 / workers,
+                                            .compiler = compiler.command()});
+    cluster.submit("facts", matrix(9, 3)).get();
+    compiler.hold();
+    const Value stored = cluster.put(matrix(2, 1 << 16));
+    std::vector<Future<Value>> futures;
+    while (futures.size() < 8) {
+      futures.push_back(cluster.submit("facts", workers == 1 ? matrix(2, 3) : stored));
+    }
+    compiler.await_run();
+    CHECK(error_of(cluster.submit("plain")) == "no error");
+    CHECK(error_of(cluster.submit("facts", matrix(9, 3))) == "no error");
+    compiler.release();
+    CHECK(count_compiled(futures) == 1);
+    CHECK(compiler.runs() == 1);
+  }
+}
+
+TEST_CASE("two drivers that want one variant at once cost one compile") {
+  const FreshCache cache;
+  const Lab lab;
+  const HeldCompiler compiler;
+  const Worker worker(lab.path, {"--module", write_kernel(lab.folder), "--cpus", "2", "--compiler",
+                                 compiler.command()});
+  const Cluster one = lab.connect();
+  const Cluster other = lab.connect();
+  compiler.hold();
+  const std::vector futures{one.submit("facts", matrix(2, 3)), other.submit("facts", matrix(2, 3))};
+  compiler.await_run();
+  REQUIRE(eventually([&] { return one.workers().at(0).busy_cpus == 2; }));
+  compiler.release();
+  CHECK(count_compiled(futures) == 1);
+  CHECK(compiler.runs() == 1);
+}
+
+TEST_CASE("calls of one variant run side by side once it is there, though the first goes on") {
+  const Folder folder;
+  const std::string module = folder.write(
+      "m.cpp", module_text(R"(registry.add_kernel("hang(k: static int) -> none", "hang<k>");)", R"(
+        template <Index K> void hang(Index) {
+          callsign::context().report(0, {{"running", 1}});
+          while (!callsign::context().cancelled()) {}
+        })"));
+  const Cluster cluster = Cluster::local({.modules = {module}, .workers = 2, .cpus = 1});
+  const std::vector futures{cluster.submit("hang", 1), cluster.submit("hang", 1)};
+  CHECK(eventually([&] { return futures[0].reports().size() + futures[1].reports().size() == 2; }));
+}
+
+TEST_CASE("a call goes to a free worker that has its variant, also from a new driver") {
+  const Lab lab;
+  const std::string module = write_kernel(lab.folder);
+  const auto start = [&](const std::string& cache) {
+    return Worker(lab.path, {"--module", module}, {"env", "CALLSIGN_CACHE=" + lab.folder / cache});
+  };
+  const Worker first = start("first");
+  const Worker second = start("second");
+  const auto only = [&](const Worker& worker) {
+    return Cluster::connect(lab.path, {.addresses = {worker.record().address}});
+  };
+  only(first).submit("facts", matrix(1, 3)).get();
+  only(second).submit("facts", matrix(2, 3)).get();
+  const Cluster cluster = lab.connect();
+  REQUIRE(eventually([&] { return serving(cluster) == 2; }));
+  for (Index call = 0; call < 6; ++call) {
+    const Tensor x = matrix(1 + call % 2, 3);
+    const TaskRecord record =
+        cluster.submit("facts", call < 4 ? Value(x) : cluster.put(x)).record();
+    CHECK(record.worker == (call % 2 == 0 ? first : second).record().id);
+    CHECK(record.kernel == KernelOrigin::memory);
+  }
+}
+
+TEST_CASE("a compile that takes too long is killed, and fails its task") {
+  const FreshCache cache;
+  const Folder folder;
+  const HeldCompiler compiler;
+  // So that the limit can be short: the module itself comes from the cache.
+  CHECK(run({"functions", "--module", write_kernel(folder), "--compiler", compiler.command()})
+            .status == 0);
+  const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)},
+                                          .compiler = compiler.command(),
+                                          .compile_timeout = Seconds(4)});
+  compiler.hold();
+  CHECK(error_of(cluster.submit("facts", matrix(2, 3))) ==
+        has("TaskFailed", "n = 2", "took longer than 4", "--compile-timeout"));
+  CHECK(eventually([&] { return !is_running(compiler.await_run()); }));
+  CHECK(cluster.submit("plain").get() == Value(7));
 }
 
 TEST_CASE("an edit while a worker runs never reaches its kernels") {
@@ -107,29 +212,21 @@ TEST_CASE("an edit while a worker runs never reaches its kernels") {
   CHECK(summary(cluster.submit("facts", matrix(7, 3))) == "[4, 7, 1, 0, 1] compiled");
 }
 
-TEST_CASE("executors that want one variant at once compile it once") {
-  const FreshCache cache;
-  const Folder folder;
-  const Cluster cluster =
-      Cluster::local({.modules = {write_kernel(folder)}, .workers = 2, .cpus = 2});
-  std::vector<Future<Value>> futures;
-  while (futures.size() < 8) {
-    futures.push_back(cluster.submit("facts", matrix(2, 3)));
-  }
-  CHECK(std::count_if(futures.begin(), futures.end(), [](const auto& future) {
-          return summary(future).ends_with("compiled");
-        }) == 1);
-}
-
 TEST_CASE("a variant that is wrong fails its task, and the others still run") {
   const Folder folder;
-  const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)}});
+  const std::string others = folder.write("others.cpp", module_text(R"(
+    registry.add_kernel("zeros(n: int, T: static dtype) -> T[n]", "zeros<T>");
+    registry.add_kernel("lies(x: f32[n], y: f32[m]) -> none", "lies<n>");)",
+                                                                    R"(
+    template <class T> auto zeros(Index n, callsign::DType) { return callsign::Array<T, 1>(n); }
+    template <Index N> void lies(callsign::Shaped<const float, N>, callsign::Shaped<const float, N>) {})"));
+  const Cluster cluster = Cluster::local({.modules = {write_kernel(folder), others}});
   CHECK(error_of(cluster.submit("facts", matrix(2, 3), 13)) ==
         has("TaskFailed", "with T = f32, n = 2, k = 13, on = false", "thirteen is not allowed",
             "kernel.cpp:"));
   CHECK(error_of(cluster.submit("lies", Tensor::of<float>({1, 2}), Tensor::of<float>({1}))) ==
         has("TaskFailed", "parameter y", "f32[2]"));
-  CHECK(summary(cluster.submit("facts", matrix(2, 3))) == has("[4, 2, 1, 0, 1]"));
+  CHECK(cluster.submit("zeros", 3, DType::bf16).get().describe() == "bf16[3]");
 }
 
 TEST_CASE("a compiler that is killed costs one attempt, and is not taken for a compile error") {
@@ -143,55 +240,12 @@ TEST_CASE("a compiler that is killed costs one attempt, and is not taken for a c
   CHECK(cluster.submit("facts", matrix(2, 3)).record().attempts == 2);
 }
 
-TEST_CASE("a source module can link a library") {
-  const Folder folder;
-  const std::string module = write_module_with_helper(folder);
-  CHECK(Cluster::local({.modules = {module},
-                        .compiler = "c++ -Wl,--as-needed -lhelper -L" + folder / "" +
-                                    " -Wl,-rpath," + folder / ""})
-            .submit("f")
-            .get() == Value(5));
-}
-
 TEST_CASE("only a static parameter can be a kernel's constant") {
   const Folder folder;
   const std::string module = folder.write(
       "m.cpp", module_text("registry.add_kernel(\"f(text: str) -> none\", \"f<text>\");"));
   CHECK(error_of([&] { Cluster::local({.modules = {module}}); }) ==
         has("BadFile", "mark that one static"));
-}
-
-TEST_CASE("a damaged entry is rebuilt, and a cache that others can write is refused") {
-  const FreshCache cache;
-  const Folder folder;
-  first_call(write_kernel(folder));
-  for (const fs::directory_entry& entry : fs::directory_iterator(cache.path() + "/code")) {
-    fs::resize_file(entry, entry.file_size() - 1);
-  }
-  CHECK(first_call(write_kernel(folder)) == "[4, 2, 1, 0, 1] compiled");
-  CHECK(fs::status(cache.path()).permissions() == fs::perms::owner_all);
-  fs::permissions(cache.path(), fs::perms::all);
-  CHECK(error_of([&] { first_call(write_kernel(folder)); }) ==
-        has("BadFile", "other users can write"));
-}
-
-TEST_CASE("the cache drops what was used least recently, and works where it can't write") {
-  const Folder folder;
-  const worker::DiskCache cache(folder / "cache", 2500);
-  const auto made = [](const worker::DiskCache& which, const std::string& key) {
-    return which.get_or_make(key, [] { return std::string(1000, 'x'); }).made_now;
-  };
-  for (const char* key : {"a", "b"}) {
-    CHECK(made(cache, key));
-    fs::last_write_time(
-        folder / "cache/code/" + key,
-        fs::file_time_type::clock::now() - std::chrono::hours(key[0] == 'a' ? 2 : 1));
-  }
-  CHECK_FALSE(made(cache, "a"));
-  CHECK(made(cache, "c"));
-  CHECK_FALSE(made(cache, "a"));
-  CHECK(made(cache, "b"));
-  CHECK(made(worker::DiskCache(folder.write("a file", "") + "/cache"), "a"));
 }
 
 TEST_SUITE_END();

@@ -49,6 +49,10 @@ class CallCommand final : public Command {
       say(describe(error));
       return exit_failed;
     }
+    if (const TaskRecord record = call.state->record(); record.kernel == KernelOrigin::compiled) {
+      say(fmt::format("compiled {} in {}", name_,
+                      describe_duration(driver::to_duration(record.kernel_time))));
+    }
     if (!out_.empty()) {
       keep(result);
     } else if (!yields) {

@@ -5,6 +5,8 @@
 
 namespace callsign::cli {
 
+std::unique_ptr<Command> build_command();
+std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> call_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> functions_command();

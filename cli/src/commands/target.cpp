@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "resources.hpp"
+#include "scheduler/request.hpp"
 #include "terminal/table.hpp"
 
 namespace callsign::cli {
@@ -23,6 +24,24 @@ void declare_cluster_name(Flags& flags, std::string& name) {
              "The cluster; with a slash, its directory (default: default)");
 }
 
+void CompilerFlags::declare(Flags& flags) {
+  flags.text("--compiler", "COMMAND", command_,
+             "For C++ source modules, with any flags (default: $CXX, or c++)");
+  flags.seconds("--compile-timeout", timeout_, "For each run of the compiler (default: 300)");
+}
+
+void CompilerFlags::apply_to(LocalOptions& options) const {
+  options.compiler = command_;
+  options.compile_timeout = std::optional<Seconds>(timeout_);
+}
+
+worker::CompilerSettings CompilerFlags::settings() const {
+  if (timeout_ == 0.0) {
+    throw BadOption("--compile-timeout must be more than 0");
+  }
+  return {command_, timeout_ ? driver::to_duration(Seconds(*timeout_)) : bounds::compile_time};
+}
+
 void WorkerFlags::declare(Flags& flags, bool makes_calls) {
   LocalOptions& options = options_;
   const bool greedy_modules = !makes_calls;
@@ -42,8 +61,7 @@ void WorkerFlags::declare(Flags& flags, bool makes_calls) {
   flags.text("--spill-dir", "DIR", options.spill_directory,
              "Where the rest go (default: $TMPDIR, or /var/tmp)");
   flags.number("--max-calls", options.max_calls, 0, "Replace an executor after this many calls");
-  flags.text("--compiler", "COMMAND", options.compiler,
-             "For C++ source modules (default: $CXX, or c++)");
+  compiler_.declare(flags);
   flags.text("--python", "PROGRAM", options.python,
              "For Python modules (default: the one that has this command, or python3)");
   flags.list("--import-path", "DIR", options.import_path, false,
@@ -52,6 +70,7 @@ void WorkerFlags::declare(Flags& flags, bool makes_calls) {
 
 LocalOptions WorkerFlags::options() const {
   LocalOptions options = options_;
+  compiler_.apply_to(options);
   options.gpus = gpus_ >= 0 ? std::optional(gpus_) : std::nullopt;
   options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
   options.store_bytes = static_cast<std::uint64_t>(store_mebibytes_) * mebibyte;
@@ -61,8 +80,8 @@ LocalOptions WorkerFlags::options() const {
 
 bool WorkerFlags::any_setting() const {
   return options_.cpus != 0 || gpus_ >= 0 || store_mebibytes_ != 0 || !resources_.empty() ||
-         !options_.spill_directory.empty() || options_.max_calls != 0 ||
-         !options_.compiler.empty() || !options_.python.empty() || !options_.import_path.empty();
+         !options_.spill_directory.empty() || options_.max_calls != 0 || compiler_.any() ||
+         !options_.python.empty() || !options_.import_path.empty();
 }
 
 void Target::declare_running(Flags& flags) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/toolchain.hpp"
 #include "terminal/command_line.hpp"
 
 #include <callsign/cluster.hpp>
@@ -8,17 +9,31 @@ namespace callsign::cli {
 
 void declare_cluster_name(Flags& flags, std::string& name);
 
+class CompilerFlags {
+ public:
+  void declare(Flags& flags);
+  void apply_to(LocalOptions& options) const;
+  worker::CompilerSettings settings() const;
+  bool any() const { return !command_.empty() || timeout_; }
+
+ private:
+  std::string command_;
+  std::optional<double> timeout_;
+};
+
 /// The flags that `worker`, `up` and a private cluster have in common.
 class WorkerFlags {
  public:
   /// A command that also makes calls takes one module at a time, and --memory-mib is for its calls.
   void declare(Flags& flags, bool makes_calls);
   LocalOptions options() const;
+  const CompilerFlags& compiler() const { return compiler_; }
   /// Whether any is given but --module.
   bool any_setting() const;
 
  private:
   LocalOptions options_;
+  CompilerFlags compiler_;
   int gpus_ = -1;
   int memory_mebibytes_ = 0;
   int store_mebibytes_ = 0;

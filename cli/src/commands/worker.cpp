@@ -37,7 +37,7 @@ class WorkerCommand final : public Command {
       throw BadOption(fmt::format("--cpus can be at most {}", bounds::max_cpus));
     }
     options_.sources.modules = shared.modules;
-    options_.sources.compiler = shared.compiler;
+    options_.sources.compiler = worker_flags_.compiler().settings();
     options_.sources.python = shared.python;
     options_.sources.import_path = shared.import_path;
     options_.cpus = static_cast<std::uint32_t>(shared.cpus);

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -24,6 +25,9 @@ struct TaskRecord {
   KernelOrigin kernel = KernelOrigin::none;
   Seconds kernel_time{0};  ///< Spent compiling or loading the kernel.
 };
+
+/// What a task has reported: by step, each metric by its name.
+using Reports = std::map<Index, std::map<std::string, double>>;
 
 class Actor;
 template <class T>
@@ -50,6 +54,8 @@ class AnyFuture {
   bool cancel() const;
   /// Waits. Empty unless a task succeeded.
   TaskRecord record() const;
+  /// What the task has reported so far, in all its attempts. It doesn't wait.
+  Reports reports() const;
   /// A call's future can stand for any argument of another call, or for a part of one.
   operator Value() const;
 

@@ -61,8 +61,10 @@ struct LocalOptions {
   std::string spill_directory{};
   /// Replace an executor after this many calls; 0 for never.
   int max_calls = 0;
-  /// For C++ source modules. By default $CXX, or c++.
+  /// For C++ source modules: a program, perhaps with flags. By default $CXX, or c++.
   std::string compiler{};
+  /// For each run of it; by default 300 s.
+  std::optional<Seconds> compile_timeout{};
   /// For Python modules: an interpreter that has the callsign package. By default
   /// $CALLSIGN_PYTHON, or python3.
   std::string python{};

@@ -340,6 +340,10 @@ void Core::item(const driver::Receipt& receipt, wire::Payload value) {
   future_of(receipt).add_item(std::move(value));
 }
 
+void Core::reported(const driver::Receipt& receipt, wire::Payload metrics) {
+  future_of(receipt).add_report(std::move(metrics));
+}
+
 std::string Core::address_of(driver::WorkerId worker) { return connections_->address_of(worker); }
 
 std::shared_ptr<void> Core::track(wire::ObjectName name) {

@@ -102,6 +102,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::shared_ptr<void> track(wire::ObjectName name) override;
   void fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) override;
   void item(const driver::Receipt& receipt, wire::Payload value) override;
+  void reported(const driver::Receipt& receipt, wire::Payload metrics) override;
   void notice(const std::string& text) override;
   void joined(driver::WorkerId worker, const wire::Welcome& welcome) override;
   void received(driver::WorkerId worker, wire::Message&& message) override;

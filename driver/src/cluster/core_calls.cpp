@@ -2,6 +2,7 @@
 #include "cluster/core.hpp"
 
 #include "signature/check.hpp"
+#include "text/digest.hpp"
 
 #include <fmt/core.h>
 
@@ -69,6 +70,22 @@ List checked_arguments(const Signature& signature, Arguments arguments) {
   return values;
 }
 
+/// The same in every driver. What only a worker will know of the arguments is left out.
+wire::VariantName name_variant(const PinnedFunction& kernel, List arguments) {
+  for (Value& argument : arguments) {
+    if (const Ref* ref = argument.get_if<Ref>(); ref != nullptr && ref->referent()->known()) {
+      argument = Value(*ref->referent()->known());
+    }
+  }
+  const Bindings bindings = check_arguments(kernel.signature, arguments);
+  const Variant variant = kernel.constants.of_call(kernel.signature, bindings, arguments);
+  const std::string hash = raw_digest(
+      {kernel.fingerprint, kernel.build, os::as_text(std::as_bytes(std::span(variant)))});
+  wire::VariantName name{};
+  std::memcpy(&name, hash.data(), sizeof name);
+  return name;
+}
+
 }  // namespace
 
 Call Core::call(const Cluster& cluster, const PinnedFunction& function, Arguments arguments,
@@ -87,8 +104,10 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
       });
     };
   }
-  wire::Payload payload =
-      wire::encode_value(checked_arguments(function.signature, std::move(arguments)), &references);
+  List values = checked_arguments(function.signature, std::move(arguments));
+  const wire::VariantName variant =
+      function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
+  wire::Payload payload = wire::encode_value(std::move(values), &references);
   if (how.must_copy && payload.piece_count() > 1) {
     const bool is_shared = core.has_local_workers_ && payload.is_large();
     const std::optional<wire::Payload> shared =
@@ -104,6 +123,7 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
                               {},
                               made.state,
                               core.own_inputs(references)};
+  request.variant = variant;
   request.options.by_value = how.by_value;
   request.submitted_at = request.options.timeout ? Clock::now() : Time();
   if (how.actor != nullptr) {

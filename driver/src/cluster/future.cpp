@@ -164,6 +164,32 @@ std::optional<Value> AnyFuture::State::take_item() {
   return wire::decode_value(item);
 }
 
+void AnyFuture::State::add_report(wire::Payload metrics) {
+  const std::lock_guard lock(mutex_);
+  if (!reported_) {
+    reported_ = std::make_unique<Reported>();
+  }
+  reported_->bytes += metrics.size();
+  reported_->payloads.push_back(std::move(metrics));
+  while (reported_->bytes > bounds::max_kept_report_bytes) {
+    reported_->bytes -= reported_->payloads.front().size();
+    reported_->payloads.pop_front();
+  }
+}
+
+Reports AnyFuture::State::reports() {
+  std::unique_lock lock(mutex_);
+  const Reported reported = reported_ ? *reported_ : Reported();
+  lock.unlock();
+  Reports steps;
+  for (const wire::Payload& payload : reported.payloads) {
+    auto [step, metrics] = wire::decode_value(payload).as<std::pair<Index, Reports::mapped_type>>();
+    metrics.merge(steps[step]);
+    steps[step] = std::move(metrics);
+  }
+  return steps;
+}
+
 const Value& AnyFuture::State::value() {
   outcome();
   if (const std::shared_ptr<State> holder = with_value(); holder.get() != this) {
@@ -223,6 +249,7 @@ void AnyFuture::wait() const { state_->wait(std::nullopt); }
 bool AnyFuture::wait_for(Seconds limit) const { return state_->wait(limit); }
 bool AnyFuture::cancel() const { return state_->cancel(); }
 TaskRecord AnyFuture::record() const { return state_->record(); }
+Reports AnyFuture::reports() const { return state_->reports(); }
 AnyFuture::operator Value() const {
   if (state_->task() == wire::TaskId{}) {
     throw NotData("the future of a continuation can't be an argument; pass its result");

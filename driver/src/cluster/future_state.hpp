@@ -90,6 +90,9 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   /// Empty at the end of the stream. Throws its error.
   std::optional<Value> take_item();
 
+  void add_report(wire::Payload metrics);
+  Reports reports();
+
   void add_continuation(Continuation continuation);
   void add_watcher(const std::shared_ptr<CompletionQueue::Shared>& queue, std::size_t number);
 
@@ -98,6 +101,12 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   struct Listeners {
     std::vector<Continuation> continuations;
     std::vector<std::pair<std::weak_ptr<CompletionQueue::Shared>, std::size_t>> watchers;
+  };
+
+  /// The latest, undecoded.
+  struct Reported {
+    std::deque<wire::Payload> payloads;
+    std::size_t bytes = 0;
   };
 
   Listeners& listeners();
@@ -117,6 +126,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::shared_ptr<State> fetch_;
   /// Of a stream, from its first item on.
   std::unique_ptr<std::deque<wire::Payload>> items_;
+  std::unique_ptr<Reported> reported_;
 };
 
 }  // namespace callsign::detail

@@ -97,6 +97,9 @@ Command common_command(const LocalOptions& options, const char* launch) {
   if (!options.compiler.empty()) {
     command.push_back("--compiler=" + options.compiler);
   }
+  if (options.compile_timeout) {
+    command.push_back(fmt::format("--compile-timeout={}", options.compile_timeout->count()));
+  }
   if (!options.python.empty()) {
     command.push_back("--python=" + options.python);
   }

@@ -62,6 +62,7 @@ struct TaskRequest {
   /// For a method: the task that builds its actor.
   wire::TaskId actor{};
   Receipt actor_receipt{};
+  wire::VariantName variant{};
 };
 
 /// Rounds up, and stays clear of overflow.

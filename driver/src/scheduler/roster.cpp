@@ -88,8 +88,9 @@ const PinnedFunction& Roster::pin(std::string_view name) {
   for (const auto& [id, pool] : pools_) {
     const Offer* offer = offer_of(pool, name);
     if (offer != nullptr && !chosen) {
-      chosen = PinnedFunction{offer->entry.signature, offer->fingerprint, offer->entry.build,
-                              offer->entry.defaults, offer->entry.role};
+      const CatalogEntry& entry = offer->entry;
+      chosen = PinnedFunction{entry.signature, offer->fingerprint, entry.build,    entry.defaults,
+                              entry.role,      entry.is_kernel,    entry.constants};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  restart them on the same code{}", name,

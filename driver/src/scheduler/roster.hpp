@@ -17,6 +17,8 @@ struct detail::PinnedFunction {
   std::string build;
   FunctionDefaults defaults{};
   Role role = Role::function;
+  bool is_kernel = false;
+  KernelConstants constants{};
 };
 
 namespace driver {

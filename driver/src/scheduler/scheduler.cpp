@@ -1,5 +1,5 @@
 // The Scheduler's workers and lanes. The other scheduler_*.cpp files have its tasks, their inputs,
-// actors, and what goes where.
+// actors, the variants of kernels, and what goes where.
 #include "scheduler/scheduler.hpp"
 
 #include "text/wording.hpp"
@@ -9,6 +9,12 @@
 #include <algorithm>
 
 namespace callsign::driver {
+namespace {
+
+/// Each variant, and each amount of memory that was ever asked for, would otherwise leave a lane.
+constexpr std::size_t lanes_kept = 1024;
+
+}  // namespace
 
 Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects)
     : wait_for_worker_(to_duration(options.wait_for_worker)),
@@ -24,8 +30,12 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   }
   const std::string name = fmt::format("{} on {}", welcome.worker, welcome.host);
   const PoolId pool = roster_.add(name, welcome.catalog, capacity.cpus, capacity.resources);
-  Worker joined{id, name, capacity, welcome.load};
-  join_pool(workers_.emplace(id, std::move(joined)).first->second, pool);
+  Worker& worker =
+      workers_.emplace(id, Worker{id, name, welcome.host, capacity, welcome.load}).first->second;
+  join_pool(worker, pool);
+  for (const wire::VariantName variant : welcome.variants) {
+    note_variant(worker, variant);
+  }
   for (const std::string& disagreement : roster_.disagreements(pool)) {
     effects_.notice(fmt::format("leaving out worker {} for {}", name, disagreement));
   }
@@ -59,6 +69,9 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
       retry_or_fail(task, ErrorKind::worker_lost,
                     fmt::format("{} lost its worker, {}: {}", task->name(), worker.name, reason));
     }
+  }
+  for (const wire::VariantName variant : worker.variants.names()) {
+    forget_variant(worker, variant);
   }
   workers_.erase(id);
 }
@@ -138,10 +151,22 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
 
 Scheduler::Lane& Scheduler::lane_for(const TaskRequest& request) {
   const auto cpus = static_cast<std::uint32_t>(request.options.cpus);
-  const auto key = std::tie(request.function, cpus, request.options.resources);
-  auto found = lanes_.find(key);
+  const Resources& resources = request.options.resources;
+  wire::VariantName variant = request.variant;
+  auto found = lanes_.find(std::tie(request.function, cpus, resources, variant));
+  // Each placing looks at every waiting lane. So many variants are of a dimension that keeps
+  // changing, and those share their code.
+  constexpr std::size_t most_waiting_lanes = 32;
+  if (found == lanes_.end() &&
+      (waiting_lanes_.size() >= most_waiting_lanes || lanes_.size() > 2 * lanes_kept)) {
+    variant = wire::VariantName::none;
+    found = lanes_.find(std::tie(request.function, cpus, resources, variant));
+  }
   if (found == lanes_.end()) {
-    found = lanes_.emplace(key, Lane{request.function, cpus, request.options.resources}).first;
+    found = lanes_
+                .emplace(LaneKey(request.function, cpus, resources, variant),
+                         Lane{request.function, cpus, resources, variant})
+                .first;
     route(found->second);
   }
   return found->second;
@@ -183,8 +208,6 @@ void Scheduler::tick() {
   }
   dispatch();
   rebalance(true);
-  // Each amount of memory that was ever asked for would otherwise leave one.
-  constexpr std::size_t lanes_kept = 1024;
   if (lanes_.size() > lanes_kept) {
     std::erase_if(
         lanes_, [](const auto& entry) { return entry.second.tasks == 0 && !entry.second.listed; });

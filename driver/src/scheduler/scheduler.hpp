@@ -1,6 +1,7 @@
 #pragma once
 
 #include "estimate.hpp"
+#include "recent_variants.hpp"
 #include "scheduler/objects.hpp"
 
 #include <list>
@@ -22,6 +23,7 @@ class Scheduler {
     virtual void succeed(const Receipt& receipt, WorkerId worker, wire::Result&& result) = 0;
     /// Each item of a stream, once. `item_taken` makes room for more.
     virtual void item(const Receipt& receipt, wire::Payload value) = 0;
+    virtual void reported(const Receipt& receipt, wire::Payload metrics) = 0;
     virtual void notice(const std::string& text) = 0;
   };
 
@@ -138,6 +140,7 @@ class Scheduler {
   struct Worker {
     WorkerId id;
     std::string name;
+    std::string host;
     wire::Capacity capacity;
     wire::Load load;
     Pool* pool = nullptr;  ///< Null once it drains.
@@ -158,6 +161,7 @@ class Scheduler {
     Resources actors_resources{};
     /// Actors whose next call waits for credit here.
     std::set<wire::TaskId> stalled_actors{};
+    RecentVariants variants{};
     bool counted_free = false;
     bool counted_overloaded = false;
 
@@ -165,6 +169,10 @@ class Scheduler {
     std::int64_t excess() const { return cpus + load.others_cpus - capacity.cpus; }
     bool admits(const Task& task) const {
       return capacity.admits(tasks.size(), bytes, task.payload_bytes());
+    }
+    bool has_free_cpus(const Lane& lane) const { return excess() + staging_cpus + lane.cpus <= 0; }
+    bool lacks_variant(const Lane& lane) const {
+      return lane.variant != wire::VariantName::none && !variants.contains(lane.variant);
     }
     /// By what it has reported, and also by our own actors that are yet to start.
     bool fits_beside_reported_actors(const Lane& lane) const;
@@ -174,7 +182,7 @@ class Scheduler {
     bool has_all_of(const Resources& wanted) const;
   };
 
-  /// The waiting tasks of one function with the same needs.
+  /// The waiting tasks of one function with the same needs, and of a kernel, the same variant.
   struct Lane {
     struct Route {
       Pool* pool;
@@ -185,6 +193,9 @@ class Scheduler {
     const PinnedFunction* function;
     std::uint32_t cpus;
     Resources resources;
+    wire::VariantName variant;
+    /// By host: the task that is getting the variant there, or no task once it has.
+    std::map<std::string, wire::TaskId> pioneers{};
     Tasks queue{};
     std::size_t tasks = 0;
     std::vector<Route> routes{};
@@ -227,6 +238,7 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint);
   void on_answer(Tasks::iterator task, wire::Item&& item);
   void on_answer(Tasks::iterator task, wire::Started&& started);
+  void on_answer(Tasks::iterator task, wire::Metrics&& metrics);
   void commit_checkpoint(Task& method);
   void refuse_replay(Tasks::iterator task);
   bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);
@@ -262,12 +274,20 @@ class Scheduler {
   bool send_method(Tasks::iterator task, Worker& worker, const Actor& actor);
   void actor_left(const Task& task, bool call_came_back);
 
+  // scheduler_variants.cpp
+  void on_answer(Tasks::iterator task, wire::Prepared&& prepared);
+  void note_variant(Worker& worker, wire::VariantName variant);
+  void forget_variant(const Worker& worker, wire::VariantName variant);
+  static bool awaits_compile(const Task& task, const Worker& worker);
+  Worker& worker_with_variant(const Task& task, Worker& best);
+
   // scheduler_placing.cpp
   void rerank(Worker& worker);
   Lane* oldest_lane();
   void place_next(Lane& lane);
   void block(Lane& lane, bool with_pools);
-  Worker* best_worker(const Lane& lane);
+  Worker* best_worker(const Task& task, bool* passed_over = nullptr);
+  bool can_take(const Task& task, const Worker& worker) const;
   Worker& nearer_worker(const Task& task, Worker& best);
   Duration time_to_move(const Task& task, const Worker& worker) const;
   void book(Task& task, Worker& worker);
@@ -291,7 +311,8 @@ class Scheduler {
 
   std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
-  std::map<std::tuple<const PinnedFunction*, std::uint32_t, Resources>, Lane, std::less<>> lanes_;
+  using LaneKey = std::tuple<const PinnedFunction*, std::uint32_t, Resources, wire::VariantName>;
+  std::map<LaneKey, Lane, std::less<>> lanes_;
   std::vector<Lane*> waiting_lanes_;
   std::uint64_t pass_ = 0;
 
@@ -305,6 +326,7 @@ class Scheduler {
 
   std::unordered_map<WorkerId, Worker> workers_;
   std::map<PoolId, Pool> pools_;
+  std::set<std::pair<wire::VariantName, WorkerId>> variant_holders_;
   /// Workers where tasks of ours wait, and have not been recalled.
   std::set<WorkerId> overloaded_;
   std::size_t free_workers_ = 0;

@@ -134,8 +134,10 @@ void Scheduler::block(Lane& lane, bool with_pools) {
 }
 
 /// The best in rank that has the lane's other resources free, or else some of each. Only a lane
-/// that needs those, or one that actors crowd, looks past the first.
-Scheduler::Worker* Scheduler::best_worker(const Lane& lane) {
+/// that needs those, one that actors crowd, or one whose variant is being compiled, looks past the
+/// first. `passed_over` is set if a worker was left out for that last reason.
+Scheduler::Worker* Scheduler::best_worker(const Task& task, bool* passed_over) {
+  const Lane& lane = *task.lane;
   Worker* best = nullptr;
   const auto merit = [&](const Worker& worker) {
     return std::tuple(worker.rank->room, !worker.has_all_of(lane.resources), *worker.rank);
@@ -150,7 +152,11 @@ Scheduler::Worker* Scheduler::best_worker(const Lane& lane) {
     }
     for (const Rank& rank : pool.ranks) {
       Worker& worker = *rank.worker;
-      if (worker.fits_beside_actors(lane) && worker.has_some_of(lane.resources)) {
+      if (awaits_compile(task, worker)) {
+        if (passed_over != nullptr) {
+          *passed_over = true;
+        }
+      } else if (worker.fits_beside_actors(lane) && worker.has_some_of(lane.resources)) {
         best = best == nullptr || merit(worker) < merit(*best) ? &worker : best;
         if (rank.room != Rank::Room::open || worker.has_all_of(lane.resources)) {
           break;
@@ -161,12 +167,22 @@ Scheduler::Worker* Scheduler::best_worker(const Lane& lane) {
   return best;
 }
 
+/// For a worker that was not found by its rank.
+bool Scheduler::can_take(const Task& task, const Worker& worker) const {
+  const Lane& lane = *task.lane;
+  return lane.route_to(worker) != nullptr && worker.pool->blocked_in_pass != pass_ &&
+         worker.fits_beside_actors(lane) && worker.has_all_of(lane.resources) &&
+         worker.admits(task) && !awaits_compile(task, worker);
+}
+
 void Scheduler::place_next(Lane& lane) {
   const auto task = lane.queue.begin();
-  Worker* best = best_worker(lane);
+  bool awaits_variant = false;
+  Worker* best = best_worker(*task, &awaits_variant);
   if (best == nullptr) {
     return block(lane, false);
   }
+  best = &worker_with_variant(*task, *best);
   const std::uint64_t largest = std::max({task->request.arguments.size(), task->checkpoint.size(),
                                           task->extras ? task->extras->inputs.size() : 0});
   if (largest > best->capacity.max_payload_bytes) {
@@ -179,7 +195,7 @@ void Scheduler::place_next(Lane& lane) {
   const bool may_go_ahead = estimate < horizon / 2 &&
                             best->expected + estimate * lane.cpus <= horizon * best->capacity.cpus;
   if ((best->rank->room != Rank::Room::open && !may_go_ahead) || !best->admits(*task)) {
-    return block(lane, true);
+    return block(lane, !awaits_variant);
   }
   // An actor never gives its place back, so it must not pass a task that waits for its inputs.
   if (task->role() == Role::constructor && !best->staging.empty() &&
@@ -213,9 +229,8 @@ Duration Scheduler::time_to_move(const Task& task, const Worker& worker) const {
 Scheduler::Worker& Scheduler::nearer_worker(const Task& task, Worker& best) {
   const Lane& lane = *task.lane;
   const auto time_to_start = [&](const Worker& worker) {
-    const bool is_free = worker.excess() + worker.staging_cpus + lane.cpus <= 0;
     return time_to_move(task, worker) +
-           (is_free ? Duration() : worker.backlog / worker.capacity.cpus);
+           (worker.has_free_cpus(lane) ? Duration() : worker.backlog / worker.capacity.cpus);
   };
   const wire::ObjectName largest = *std::max_element(
       task.stored().begin(), task.stored().end(), [&](wire::ObjectName a, wire::ObjectName b) {
@@ -226,9 +241,7 @@ Scheduler::Worker& Scheduler::nearer_worker(const Task& task, Worker& best) {
     Worker& holder = workers_.at(id);
     // One that was recalled has waited longer than its estimates said.
     const bool may_wait = !task.extras->was_recalled || holder.excess() + lane.cpus <= 0;
-    if (may_wait && lane.route_to(holder) != nullptr && holder.pool->blocked_in_pass != pass_ &&
-        holder.fits_beside_actors(lane) && holder.has_all_of(lane.resources) &&
-        holder.admits(task) && time_to_start(holder) < time_to_start(*nearest)) {
+    if (may_wait && can_take(task, holder) && time_to_start(holder) < time_to_start(*nearest)) {
       nearest = &holder;
     }
   }
@@ -237,7 +250,10 @@ Scheduler::Worker& Scheduler::nearer_worker(const Task& task, Worker& best) {
 
 /// Counts what a task will need of its worker, from the time that its inputs set out.
 void Scheduler::book(Task& task, Worker& worker) {
-  const Lane& lane = *task.lane;
+  Lane& lane = *task.lane;
+  if (worker.lacks_variant(lane)) {
+    lane.pioneers.try_emplace(worker.host, task.request.id);
+  }
   const bool is_actor = task.role() == Role::constructor;
   task.expected = is_actor ? Duration() : lane.estimate.get() * lane.cpus;
   worker.backlog += task.expected;
@@ -250,7 +266,11 @@ void Scheduler::book(Task& task, Worker& worker) {
 }
 
 void Scheduler::unbook(Task& task, Worker& worker) {
-  const Lane& lane = *task.lane;
+  Lane& lane = *task.lane;
+  if (const auto pioneer = lane.pioneers.find(worker.host);
+      pioneer != lane.pioneers.end() && pioneer->second == task.request.id) {
+    lane.pioneers.erase(pioneer);
+  }
   worker.backlog -= task.expected;
   subtract(worker.resources, lane.resources);
   if (task.role() == Role::constructor) {
@@ -275,6 +295,7 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
                   lane.resources};
   call.output = request.options.by_value ? wire::ObjectName() : output_of(*task);
   call.actor = request.actor;
+  call.variant = worker.lacks_variant(lane) ? lane.variant : wire::VariantName::none;
   if (task->extras) {
     call.inputs = task->extras->inputs;
     call.stored = task->extras->stored;
@@ -325,9 +346,8 @@ bool Scheduler::recall_from(Worker& worker) {
   // A task waits near its inputs for as long as moving them would take, and no longer.
   const auto fits_elsewhere = [&](const Task& task) {
     const Lane& lane = *task.lane;
-    const Worker* other = best_worker(lane);
-    return other != nullptr && other != &worker &&
-           other->excess() + other->staging_cpus + lane.cpus <= 0 &&
+    const Worker* other = best_worker(task);
+    return other != nullptr && other != &worker && other->has_free_cpus(lane) &&
            other->has_all_of(lane.resources) && now_ - task.since >= time_to_move(task, *other);
   };
   const std::int64_t before = worker.recalled_cpus;

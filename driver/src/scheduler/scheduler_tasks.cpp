@@ -71,7 +71,7 @@ bool Scheduler::refuse_if_too_large(Tasks::iterator task, const wire::Payload& p
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Result&& result) {
-  task->lane->estimate.observe(result.run.time);
+  task->lane->estimate.observe(result.run.time - result.run.kernel_time);
   const bool kept = result.stored_bytes > 0;
   const WorkerId worker = task->worker->id;
   Outcome& outcome = *task->request.receipt;
@@ -154,6 +154,16 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
     }
   }
   effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Metrics&& metrics) {
+  if (metrics.value.is_large() || metrics.value.empty()) {
+    throw BadMessage("a task's metrics are too large");
+  }
+  if (!task->settled && !(task->extras && task->extras->recomputes)) {
+    effects_.reported(task->request.receipt, std::move(metrics.value));
+  }
+  effects_.send(task->worker->id, wire::Held{metrics.attempt});
 }
 
 void Scheduler::commit_checkpoint(Task& method) {

@@ -66,6 +66,26 @@ struct Function {
   Role role = Role::function;
 };
 
+struct Metric {
+  const char* name;
+  double value;
+};
+
+/// c = alpha a b + beta c, for f32 or f64. All three are row-major and contiguous.
+struct Product {
+  DType dtype;
+  bool a_is_transposed;  ///< It is stored as [depth, rows], not [rows, depth].
+  bool b_is_transposed;  ///< It is stored as [columns, depth], not [depth, columns].
+  Index rows;
+  Index columns;
+  Index depth;
+  const void* a;
+  const void* b;
+  void* c;
+  double alpha;
+  double beta;
+};
+
 enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining };
 
 /// The executor's side. Each function takes `self` first.
@@ -79,7 +99,8 @@ struct Host {
   void (*fail)(void* self, const char* type, const char* message);
   void (*hand_back)(void* self);
 
-  /// Fills in a zeroed tensor, whose `owner` the caller releases. Returns false if it can't.
+  /// Fills in an uninitialised tensor, whose `owner` the caller releases. Returns false if it
+  /// can't.
   bool (*allocate)(void* self, DType dtype, std::uint32_t rank, const Index* shape, Tensor* out);
   void (*parallel_for)(void* self, Index count, Index grain,
                        void (*body)(void* state, Index begin, Index end), void* state);
@@ -91,10 +112,17 @@ struct Host {
   const Value* (*restore)(void* self);
   /// Returns null once there is room for the next item, or else why the task should end.
   const char* (*yield)(void* self, const Value* item);
+  /// Returns null once the driver has the metrics, or else what is wrong with them.
+  const char* (*report)(void* self, Index step, const Metric* metrics, std::uint64_t count);
+  /// Uses the host's BLAS. Returns false, having done nothing, if there is none.
+  bool (*multiply)(void* self, const Product* product);
 };
 
 // A module exports two C symbols:
 //   const std::uint32_t callsign_abi_version;
 //   void callsign_module(const Host* host);   // calls `declare` for each function, or `fail`
+// A library that holds variants of kernels exports a third. It declares each as a plain function,
+// whose `signature` is the kernel's name and then the variant's constants, with spaces between:
+//   void callsign_variants(const Host* host);
 
 }  // namespace callsign::abi

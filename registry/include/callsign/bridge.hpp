@@ -108,7 +108,7 @@ struct Bridge<DType> {
   }
 };
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Bridge<Shaped<T, Extents...>> {
   static Shaped<T, Extents...> from(const abi::Value& value) {
     static_assert(std::is_const_v<T>, "arguments are read-only: take View<const T, Rank>");

@@ -1,7 +1,10 @@
-// The quick-to-compile header for modules: numbers, views, arrays and tuples of them.
+// The quick-to-compile header for modules: numbers, views, arrays and tuples of them, the task's
+// context, and vectorised arithmetic.
 // For strings, containers, Tensor and Value, include module.hpp instead.
 #pragma once
 
+#include <callsign/matmul.hpp>
+#include <callsign/passes.hpp>
 #include <callsign/task.hpp>
 
 #include <typeinfo>

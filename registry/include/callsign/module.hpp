@@ -39,10 +39,10 @@ struct ConvertByBridge {
   }
 };
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Convert<Shaped<T, Extents...>> : ConvertByBridge<Shaped<T, Extents...>> {};
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Extents...>> {};
 
 template <class T>

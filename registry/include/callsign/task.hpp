@@ -14,104 +14,111 @@ inline const abi::Host* host = nullptr;
 
 struct HandedBack {};
 
-class Refusal : public std::exception {
- public:
-  explicit Refusal(const char* reason) : reason_(reason) {}
-  const char* what() const noexcept override { return reason_; }
-
- private:
-  const char* reason_;
-};
-
-inline abi::Tensor allocate(DType dtype, std::uint32_t rank, const Index* shape) {
-  abi::Tensor tensor{};
+[[gnu::noinline]] inline void allocate(DType dtype, std::uint32_t rank, const Index* shape,
+                                       abi::Tensor& tensor) {
   if (host != nullptr) {
     if (!host->allocate(host->self, dtype, rank, shape, &tensor)) {
-      throw Refusal("cannot allocate an Array: an extent is negative, or memory has run out");
+      refuse("cannot allocate an Array: an extent is negative, or memory has run out");
     }
-    return tensor;
+    return;
   }
   std::size_t bytes = dtype_size(dtype);
   for (std::uint32_t axis = 0; axis < rank; ++axis) {
     bytes *= static_cast<std::size_t>(shape[axis]);
   }
-  void* data = __builtin_memset(::operator new (bytes, std::align_val_t{64}), 0, bytes);
-  return {data, nullptr, rank, dtype, data, nullptr, [](void* memory) {
-            ::operator delete (memory, std::align_val_t{64});
-          }};
+  void* data = ::operator new (bytes, std::align_val_t{64});
+  tensor = {data, nullptr, rank, dtype, data, nullptr, [](void* memory) {
+              ::operator delete (memory, std::align_val_t{64});
+            }};
 }
 
-}  // namespace detail
-
-/// A new tensor of zeros. Returning one as a result doesn't copy it.
-template <class T, Index... Extents>
-class ShapedArray : public Shaped<T, Extents...> {
+/// The memory of an array. It is no template, so a kernel compiles it once for all its shapes.
+class Allocation {
  public:
-  /// Takes one size for each extent, or none if they are all constant.
-  template <detail::Integer... Sizes>
-  explicit ShapedArray(Sizes... sizes) : ShapedArray(shape_from(sizes...)) {}
-
-  ShapedArray(ShapedArray&& other) noexcept
-      : Base(other), tensor_(std::exchange(other.tensor_, {})) {}
-
-  ShapedArray& operator=(ShapedArray&& other) noexcept {
-    std::swap<Base>(*this, other);
-    std::swap(tensor_, other.tensor_);
+  Allocation(DType dtype, std::uint32_t rank, const Index* shape) {
+    allocate(dtype, rank, shape, tensor_);
+  }
+  Allocation(Allocation&& other) noexcept : tensor_(other.tensor_) {
+    other.tensor_.owner = nullptr;
+  }
+  Allocation& operator=(Allocation&& other) noexcept {
+    if (this != &other) {
+      release();
+      tensor_ = other.tensor_;
+      other.tensor_.owner = nullptr;
+    }
     return *this;
   }
+  ~Allocation() { release(); }
 
-  ~ShapedArray() {
+  const abi::Tensor& tensor() const { return tensor_; }
+
+ private:
+  [[gnu::noinline]] void release() const noexcept {
     if (tensor_.owner != nullptr) {
       tensor_.release(tensor_.owner);
     }
   }
 
- private:
+  abi::Tensor tensor_;
+};
+
+}  // namespace detail
+
+/// A new tensor. Returning one as a result doesn't copy it.
+template <class T, auto... Extents>
+class ShapedArray : public Shaped<T, Extents...> {
   using Base = Shaped<T, Extents...>;
-  friend struct detail::Bridge<ShapedArray>;
 
-  struct Sized {
-    Index extents[Base::rank + 1];
-  };
-
-  template <class... Sizes>
-  static Sized shape_from(Sizes... sizes) {
-    if constexpr (sizeof...(Sizes) == 0) {
-      static_assert(((Extents != dynamic) && ...), "give one size for each extent");
-      return {{Extents...}};
-    } else {
-      static_assert(sizeof...(Sizes) == Base::rank, "give one size for each extent");
-      if (((Extents != dynamic && Extents != static_cast<Index>(sizes)) || ...)) {
-        throw detail::Refusal(
-            "a ShapedArray was given a size that differs from its constant extent");
-      }
-      return {{static_cast<Index>(sizes)...}};
-    }
+ public:
+  /// Zeros. Takes one size for each extent, or none if they are all constant.
+  template <detail::Integer... Sizes>
+  explicit ShapedArray(Sizes... sizes) : ShapedArray(Base(nullptr, sizes...)) {
+    __builtin_memset(static_cast<void*>(this->data()), 0,
+                     static_cast<std::size_t>(this->size()) * sizeof(T));
   }
 
-  explicit ShapedArray(const Sized& sized)
-      : ShapedArray(sized, detail::allocate(dtype_of<T>, Base::rank, sized.extents)) {}
+  /// The same, for a caller that will write every element.
+  template <detail::Integer... Sizes>
+  static ShapedArray uninitialized(Sizes... sizes) {
+    return ShapedArray(Base(nullptr, sizes...));
+  }
 
-  ShapedArray(const Sized& sized, const abi::Tensor& tensor)
-      : Base(static_cast<T*>(__builtin_assume_aligned(tensor.data, 64)), sized.extents),
-        tensor_(tensor) {}
+ private:
+  friend struct detail::Bridge<ShapedArray>;
+  template <class Other, auto... Others>
+  friend ShapedArray<std::remove_const_t<Other>, Others...> uninitialized_like(
+      const Shaped<Other, Others...>& model);
 
-  abi::Tensor tensor_;
+  explicit ShapedArray(const Base& form)
+      : Base(form), memory_(dtype_of<T>, Base::rank, form.shape()) {
+    this->data_ = static_cast<T*>(__builtin_assume_aligned(memory_.tensor().data, 64));
+  }
+
+  detail::Allocation memory_;
 };
 
 /// A ShapedArray whose extents are all given at run time.
 template <class T, int Rank>
 using Array = typename detail::AllDynamic<ShapedArray, T, Rank>::Type;
 
+/// A new tensor of the same dtype and shape, for a caller that will write every element.
+template <class T, auto... Extents>
+ShapedArray<std::remove_const_t<T>, Extents...> uninitialized_like(
+    const Shaped<T, Extents...>& model) {
+  using Element = std::remove_const_t<T>;
+  return ShapedArray<Element, Extents...>(Shaped<Element, Extents...>(nullptr, model.shape()));
+}
+
 namespace detail {
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Native<ShapedArray<T, Extents...>> : Native<Shaped<T, Extents...>> {};
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Bridge<ShapedArray<T, Extents...>> {
   static abi::Value to(const ShapedArray<T, Extents...>& array, Scratch& scratch) {
-    abi::Tensor lent = array.tensor_;
+    abi::Tensor lent = array.memory_.tensor();
     lent.shape = array.shape();
     return abi_tensor(lent, scratch);
   }
@@ -154,6 +161,9 @@ void parallel_for(Index count, const Body& body, Index grain = 1) {
   }
 }
 
+/// A name and a number, for Context::report.
+using Metric = abi::Metric;
+
 /// The running task.
 class Context {
  public:
@@ -169,6 +179,17 @@ class Context {
   template <class T>
   void checkpoint(const T& state) const {
     pass(&abi::Host::checkpoint, state);
+  }
+
+  /// Tells the driver how far the task has come: `report(epoch, {{"loss", 0.2}})`. A step that is
+  /// reported again replaces the values that it names.
+  template <std::size_t Count>
+  void report(Index step, const Metric (&metrics)[Count]) const {
+    const abi::Host* host = detail::host;
+    if (const char* problem =
+            host != nullptr ? host->report(host->self, step, metrics, Count) : nullptr) {
+      detail::refuse(problem);
+    }
   }
 
   /// In a function whose result is a stream: sends one item. Waits while the driver is far behind,
@@ -195,7 +216,7 @@ class Context {
     const abi::Value lent = detail::Bridge<T>::to(value, scratch);
     const abi::Host* host = detail::host;
     if (const char* problem = host != nullptr ? (host->*entry)(host->self, &lent) : nullptr) {
-      throw detail::Refusal(problem);
+      detail::refuse(problem);
     }
   }
 

@@ -31,13 +31,10 @@ void FunctionTable::add_one(const Declaration& declaration) {
   const std::size_t module = modules_.size() - 1;
   if (declaration.function.invoke != nullptr) {
     check_native_types(signature, *declaration.function.types, Side::function);
-  } else if (!modules_.back().has_source) {
-    throw BadFile(
-        fmt::format("{} is a kernel, which the worker compiles; give --module the source file",
-                    signature.name));
   }
+  KernelConstants constants = KernelConstants::used_by(signature, declaration.instance);
   names_.take(signature.name, modules_.back().path);
-  entries_.push_back({std::move(signature), declaration, module});
+  entries_.push_back({std::move(signature), declaration, module, std::move(constants)});
 }
 
 const FunctionTable::Entry& FunctionTable::at(std::uint32_t index) const {
@@ -54,9 +51,10 @@ Catalog FunctionTable::catalog() const {
     catalog.push_back({entry.signature,
                        origin.build,
                        std::filesystem::path(origin.path).filename(),
-                       entry.declaration.function.invoke == nullptr,
+                       entry.is_kernel(),
                        {},
-                       entry.declaration.function.role});
+                       entry.declaration.function.role,
+                       entry.constants});
   }
   return catalog;
 }

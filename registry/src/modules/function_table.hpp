@@ -3,13 +3,14 @@
 #include "modules/module_host.hpp"
 #include "signature/catalog.hpp"
 
+#include <deque>
+
 namespace callsign {
 
 /// Where some declarations came from.
 struct ModuleOrigin {
   std::string path;  ///< As the user gave it.
   std::string build;
-  bool has_source = false;
 };
 
 /// Every function of an executor, in the order of its catalog.
@@ -19,20 +20,24 @@ class FunctionTable {
     Signature signature;
     Declaration declaration;
     std::size_t module;  ///< Counts the calls of `add`.
+    KernelConstants constants;
+
+    bool is_kernel() const { return declaration.function.invoke == nullptr; }
   };
 
   /// Throws BadFile for a bad signature, C++ types that disagree with one, or a name that is taken.
   void add(const ModuleOrigin& origin, const std::vector<Declaration>& declarations);
 
-  /// Throws UnknownFunction.
+  /// An entry stays where it is. Throws UnknownFunction.
   const Entry& at(std::uint32_t index) const;
+  const std::deque<Entry>& entries() const { return entries_; }
   Catalog catalog() const;
 
  private:
   void add_one(const Declaration& declaration);
 
   std::vector<ModuleOrigin> modules_;
-  std::vector<Entry> entries_;
+  std::deque<Entry> entries_;
   TakenNames names_;
   std::string last_actor_;
 };

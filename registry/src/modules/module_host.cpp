@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <span>
 
 namespace callsign {
 namespace {
@@ -25,14 +26,25 @@ std::string describe_exception(const char* type, const char* message) {
                      message != nullptr ? message : "");
 }
 
-bool allocate(void* /*self*/, DType dtype, std::uint32_t rank, const Index* shape,
-              abi::Tensor* out) {
-  try {
-    *out = detail::lend(*new Tensor(Tensor::zeros(dtype, Shape(shape, shape + rank))));
-    return true;
-  } catch (const std::exception&) {
-    return false;
+constexpr const char* no_entry_point = "it has no CALLSIGN_MODULE entry point";
+
+void* open_library(const std::string& path) {
+  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    const std::string_view reason = ::dlerror();
+    throw BadFile(
+        std::string(reason.starts_with(path + ": ") ? reason.substr(path.size() + 2) : reason));
   }
+  const auto* version = static_cast<const std::uint32_t*>(::dlsym(library, "callsign_abi_version"));
+  if (version == nullptr) {
+    throw BadFile(no_entry_point);
+  }
+  if (*version > abi::version) {
+    throw BadFile(
+        fmt::format("it was built for module ABI {}, and this Callsign has {}; upgrade Callsign",
+                    *version, abi::version));
+  }
+  return library;
 }
 
 }  // namespace
@@ -62,7 +74,16 @@ ModuleHost::ModuleHost() {
                             : std::make_exception_ptr(
                                   TaskFailed("hand_back(), although the worker is not draining"));
   };
-  table_.allocate = allocate;
+  table_.allocate = [](void* self, DType dtype, std::uint32_t rank, const Index* shape,
+                       abi::Tensor* out) {
+    try {
+      ArrayPool& arrays = *host_of(self).arrays_;
+      *out = detail::lend(*new Tensor(arrays.allocate(dtype, Shape(shape, shape + rank))));
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  };
   table_.parallel_for = [](void* self, Index count, Index grain, void (*body)(void*, Index, Index),
                            void* state) {
     if (TaskContext* task = host_of(self).visit_.task) {
@@ -81,27 +102,37 @@ ModuleHost::ModuleHost() {
                               [&](TaskContext& task) { task.yield(detail::from_abi(*item)); });
   };
   table_.restore = [](void* self) { return host_of(self).restore(); };
+  table_.report = [](void* self, Index step, const abi::Metric* metrics, std::uint64_t count) {
+    return host_of(self).tell("report", [&](TaskContext& task) {
+      Metrics named;
+      for (const abi::Metric& metric : std::span(metrics, count)) {
+        named[metric.name] = metric.value;
+      }
+      task.report(step, named);
+    });
+  };
+  table_.multiply = [](void* self, const abi::Product* product) {
+    ModuleHost& host = host_of(self);
+    std::call_once(host.blas_wanted_, [&] { host.blas_.emplace(); });
+    return host.blas_->multiply(*product);
+  };
 }
 
 std::vector<Declaration> ModuleHost::load(const std::string& path) {
-  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    const std::string_view reason = ::dlerror();
-    throw BadFile(
-        std::string(reason.starts_with(path + ": ") ? reason.substr(path.size() + 2) : reason));
+  void* entry_point = ::dlsym(open_library(path), "callsign_module");
+  if (entry_point == nullptr) {
+    throw BadFile(no_entry_point);
   }
-  const auto* version = static_cast<const std::uint32_t*>(::dlsym(library, "callsign_abi_version"));
-  const auto entry =
-      reinterpret_cast<void (*)(const abi::Host*)>(::dlsym(library, "callsign_module"));
-  if (version == nullptr || entry == nullptr) {
-    throw BadFile("it has no CALLSIGN_MODULE entry point");
-  }
-  if (*version > abi::version) {
-    throw BadFile(
-        fmt::format("it was built for module ABI {}, and this Callsign has {}; upgrade Callsign",
-                    *version, abi::version));
-  }
-  entry(&table_);
+  return enter(entry_point);
+}
+
+std::vector<Declaration> ModuleHost::load_variants(const std::string& path) {
+  void* entry_point = ::dlsym(open_library(path), "callsign_variants");
+  return entry_point != nullptr ? enter(entry_point) : std::vector<Declaration>();
+}
+
+std::vector<Declaration> ModuleHost::enter(void* entry_point) {
+  reinterpret_cast<void (*)(const abi::Host*)>(entry_point)(&table_);
   try {
     return leave().declared;
   } catch (const TaskFailed& error) {

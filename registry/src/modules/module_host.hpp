@@ -1,5 +1,7 @@
 #pragma once
 
+#include "modules/array_pool.hpp"
+#include "modules/blas.hpp"
 #include "modules/task_context.hpp"
 
 #include <callsign/abi.hpp>
@@ -28,6 +30,8 @@ class ModuleHost {
 
   /// Loads a shared library and runs its entry point. Throws BadFile with the reason.
   std::vector<Declaration> load(const std::string& path);
+  /// The same for the variants of kernels that it holds, if any. Its other entry point is not run.
+  std::vector<Declaration> load_variants(const std::string& path);
 
   /// Throws TaskFailed if the function throws, or TaskHandedBack.
   Value call(const abi::Function& function, const List& arguments, TaskContext& task);
@@ -41,6 +45,7 @@ class ModuleHost {
     std::exception_ptr error{};
   };
 
+  std::vector<Declaration> enter(void* entry_point);
   Visit leave();
   std::int64_t fact(abi::Fact which) const;
   /// Returns null, or what went wrong.
@@ -49,8 +54,11 @@ class ModuleHost {
 
   abi::Host table_{};
   Visit visit_;
+  std::shared_ptr<ArrayPool> arrays_ = std::make_shared<ArrayPool>();
+  std::once_flag blas_wanted_;
+  std::optional<Blas> blas_;
 
-  /// A task's threads may checkpoint, restore and yield at the same time.
+  /// A task's threads may checkpoint, restore, report and yield at the same time.
   std::mutex task_mutex_;
   std::optional<detail::Scratch> restored_;
   std::string problem_;

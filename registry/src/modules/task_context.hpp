@@ -3,9 +3,12 @@
 #include <callsign/value.hpp>
 
 #include <functional>
+#include <map>
 #include <optional>
 
 namespace callsign {
+
+using Metrics = std::map<std::string, double>;
 
 /// What an executor offers to the task that it is running, whatever the task's language.
 class TaskContext {
@@ -20,6 +23,8 @@ class TaskContext {
   /// Returns once the driver holds `state`, or the task is cancelled.
   virtual void checkpoint(const Value& state) = 0;
   virtual std::optional<Value> restore() const = 0;
+  /// Returns as `checkpoint` does. Throws LimitExceeded or NotData.
+  virtual void report(Index step, const Metrics& metrics) = 0;
 
   /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.
   virtual void yield(Value item) = 0;

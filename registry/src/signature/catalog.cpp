@@ -27,7 +27,7 @@ unsigned count_of(const Items& items) {
 void write_dimension(const Dimension& dimension, schema::Dimension::Builder out) {
   if (!dimension.name.empty()) {
     out.setNamed(dimension.name);
-  } else if (dimension.fixed != dynamic) {
+  } else if (dimension.fixed != detail::any_extent) {
     out.setFixed(dimension.fixed);
   }
 }
@@ -85,6 +85,11 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   wire::write_resources(entry.defaults.resources,
                         out.initResources(count_of(entry.defaults.resources)));
   out.setRole(static_cast<schema::Function::Role>(entry.role));
+  const std::vector<KernelConstant>& constants = entry.constants.all();
+  auto names = out.initConstants(count_of(constants));
+  for (unsigned at = 0; at < names.size(); ++at) {
+    names.set(at, constants[at].name);
+  }
 }
 
 template <class Reader, class Read>
@@ -99,7 +104,8 @@ auto read_each(Reader in, const Read& read) {
 DType read_dtype(schema::DType dtype) { return known_enum<DType>(dtype, dtype_count, "dtype"); }
 
 Dimension read_dimension(schema::Dimension::Reader in) {
-  return {in.isFixed() ? in.getFixed() : dynamic, in.isNamed() ? text_of(in.getNamed()) : ""};
+  return {in.isFixed() ? in.getFixed() : detail::any_extent,
+          in.isNamed() ? text_of(in.getNamed()) : ""};
 }
 
 Type read_type(schema::Type::Reader in) {
@@ -151,8 +157,10 @@ CatalogEntry read_entry(schema::Function::Reader in) {
                       read_type(fields.getResult()),
                       read_each(fields.getConstraints(), read_constraint),
                       {}};
+  KernelConstants constants;
   try {
     resolve(signature);
+    constants = KernelConstants(signature, read_each(in.getConstants(), text_of));
   } catch (const SignatureMismatch& error) {
     throw BadMessage("the signature of " + signature.name + " is invalid: " + error.what());
   }
@@ -161,7 +169,8 @@ CatalogEntry read_entry(schema::Function::Reader in) {
           text_of(in.getModule()),
           in.getIsKernel(),
           read_defaults(in),
-          known_enum<Role>(in.getRole(), static_cast<int>(Role::method) + 1, "role")};
+          known_enum<Role>(in.getRole(), static_cast<int>(Role::method) + 1, "role"),
+          std::move(constants)};
 }
 
 }  // namespace

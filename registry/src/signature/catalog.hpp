@@ -2,7 +2,7 @@
 #pragma once
 
 #include "resources.hpp"
-#include "signature/signature.hpp"
+#include "signature/constants.hpp"
 #include "wire/payload.hpp"
 
 #include <callsign/abi.hpp>
@@ -29,6 +29,7 @@ struct CatalogEntry {
   bool is_kernel = false;
   FunctionDefaults defaults{};
   Role role = Role::function;
+  KernelConstants constants{};
 };
 
 using Catalog = std::vector<CatalogEntry>;

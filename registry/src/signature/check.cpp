@@ -172,7 +172,8 @@ class Checker {
                       [&](const Dimension& dimension, Index extent) {
                         return dimension.variable != no_variable
                                    ? bindings_.bind(dimension.variable, extent)
-                                   : dimension.fixed == dynamic || dimension.fixed == extent;
+                                   : dimension.fixed == detail::any_extent ||
+                                         dimension.fixed == extent;
                       });
   }
 

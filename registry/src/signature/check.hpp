@@ -11,7 +11,7 @@ namespace callsign {
 /// What each of a signature's variables stands for in one call: an extent, or a dtype's number.
 class Bindings {
  public:
-  static constexpr Index unbound = dynamic;
+  static constexpr Index unbound = detail::any_extent;
 
   Bindings() { values_.fill(unbound); }
 

@@ -38,7 +38,8 @@ std::string describe(const NativeType& native) {
   std::vector<std::string> parts;
   for (std::uint32_t at = 0; at < native.count; ++at) {
     if (native.kind == NativeType::Kind::tensor) {
-      parts.push_back(native.extents[at] == dynamic ? "_" : std::to_string(native.extents[at]));
+      parts.push_back(
+          native.extents[at] == detail::any_extent ? "_" : std::to_string(native.extents[at]));
     } else {
       parts.push_back(describe(*native.items[at]));
     }
@@ -129,7 +130,8 @@ class Comparison {
                         const Index theirs = dimension.name.empty()
                                                  ? dimension.fixed
                                                  : bindings_.get(dimension.variable);
-                        return ours == dynamic || ours == theirs || (theirs == dynamic && !strict_);
+                        return ours == detail::any_extent || ours == theirs ||
+                               (theirs == detail::any_extent && !strict_);
                       });
   }
 

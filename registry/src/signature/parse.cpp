@@ -277,7 +277,7 @@ class Parser {
       return {};
     }
     return !rest().empty() && is_digit(rest()[0]) ? Dimension{number(what)}
-                                                  : Dimension{dynamic, identifier(what)};
+                                                  : Dimension{detail::any_extent, identifier(what)};
   }
 
   Constraint constraint() {

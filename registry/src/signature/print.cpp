@@ -31,7 +31,8 @@ std::string print_tensor(const Type& type, Form form) {
   }
   std::vector<std::string> axes(type.open ? 1 : 0, "...");
   for (const Dimension& dimension : type.dimensions) {
-    const std::string unnamed = dimension.fixed == dynamic ? "_" : std::to_string(dimension.fixed);
+    const std::string unnamed =
+        dimension.fixed == detail::any_extent ? "_" : std::to_string(dimension.fixed);
     axes.push_back(dimension.name.empty() ? unnamed : dimension.name);
   }
   return fmt::format("{}[{}]", element.empty() ? "tensor" : element, join(axes, ","));

@@ -15,7 +15,7 @@ using VariableIndex = int;
 inline constexpr VariableIndex no_variable = -1;
 
 struct Dimension {
-  Index fixed = dynamic;
+  Index fixed = detail::any_extent;
   std::string name{};  ///< Empty for a fixed one, and for `_`.
   VariableIndex variable = no_variable;
 };

@@ -29,7 +29,7 @@ struct NativeType {
   Kind kind;
   DType dtype = DType::boolean;              ///< Of a scalar or a tensor.
   std::uint32_t count = 0;                   ///< Of `extents` or `items`.
-  const Index* extents = nullptr;            ///< Of a tensor; each a constant or `dynamic`.
+  const Index* extents = nullptr;            ///< Of a tensor; each a constant or `any_extent`.
   const NativeType* const* items = nullptr;  ///< Of a container.
 };
 
@@ -59,7 +59,7 @@ struct Native<T> {
   static constexpr NativeType type{NativeType::Kind::scalar, dtype_of<T>};
 };
 
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 struct Native<Shaped<T, Extents...>> {
   static constexpr NativeType type{NativeType::Kind::tensor, dtype_of<T>, sizeof...(Extents),
                                    Shaped<T, Extents...>::declared};

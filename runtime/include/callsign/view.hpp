@@ -3,40 +3,119 @@
 
 #include <callsign/dtype.hpp>
 
+#include <exception>
+
 namespace callsign {
 
+/// The type of `dynamic`. It is no number, so code that takes it for a length doesn't compile.
+struct Dynamic {};
+
 /// An extent that is known only at run time.
-inline constexpr Index dynamic = -1;
+inline constexpr Dynamic dynamic{};
+
+namespace detail {
+
+/// How `dynamic` is written where extents are data, as in the module ABI.
+inline constexpr Index any_extent = -1;
+
+constexpr Index extent_number(Dynamic /*extent*/) { return any_extent; }
+constexpr Index extent_number(Index extent) { return extent; }
+
+/// An exception that needs no standard header but <exception>.
+class Refusal : public std::exception {
+ public:
+  explicit Refusal(const char* reason) : reason_(reason) {}
+  const char* what() const noexcept override { return reason_; }
+
+ private:
+  const char* reason_;
+};
+
+[[noreturn, gnu::noinline, gnu::cold]] inline void refuse(const char* reason) {
+  throw Refusal(reason);
+}
+
+}  // namespace detail
+
+template <class T, auto... Extents>
+class Shaped;
+
+namespace detail {
+
+template <class T, auto... Extents>
+struct Parts {};
+
+template <class T, auto First, auto... Rest>
+struct Parts<T, First, Rest...> {
+  using Row = Shaped<T, Rest...>;
+  using Rows = Shaped<T, dynamic, Rest...>;
+};
+
+}  // namespace detail
 
 /// Row-major elements whose extents are each a constant or `dynamic`.
-template <class T, Index... Extents>
+template <class T, auto... Extents>
 class Shaped {
  public:
   using Element = T;
   static constexpr int rank = sizeof...(Extents);
   /// One more than the rank, because an array can't be empty.
-  static constexpr Index declared[rank + 1] = {Extents..., 0};
+  static constexpr Index declared[rank + 1] = {detail::extent_number(Extents)..., 0};
+  /// The number of elements, if every extent is a constant.
+  static constexpr Index declared_size = ((detail::extent_number(Extents) >= 0) && ...)
+                                             ? (detail::extent_number(Extents) * ... * 1)
+                                             : detail::any_extent;
 
   /// `shape` holds `rank` extents, which agree with the constant ones.
   Shaped(T* data, const Index* shape) : data_(data) {
-    for (int axis = 0; axis < rank; ++axis) {
-      shape_[axis] = shape[axis];
+    if constexpr (rank > 0) {
+      __builtin_memcpy(shape_, shape, rank * sizeof(Index));
     }
   }
+
+  /// Takes one size for each extent, or none if they are all constant.
+  template <detail::Integer... Sizes>
+  explicit Shaped(T* data, Sizes... sizes) : data_(data), shape_{static_cast<Index>(sizes)...} {
+    if constexpr (sizeof...(Sizes) == 0) {
+      static_assert(declared_size >= 0, "give one size for each extent");
+      __builtin_memcpy(shape_, declared, sizeof shape_);
+    } else {
+      static_assert(sizeof...(Sizes) == rank, "give one size for each extent");
+      if (((detail::extent_number(Extents) >= 0 &&
+            detail::extent_number(Extents) != static_cast<Index>(sizes)) ||
+           ...)) {
+        detail::refuse("a size differs from the constant extent that it is for");
+      }
+    }
+  }
+
+  /// From a view that is writable, or that has more of its extents as constants.
+  template <class Other, auto... Others>
+  Shaped(const Shaped<Other, Others...>& other) requires(std::is_convertible_v<Other*, T*> &&
+                                                         ((detail::extent_number(Extents) < 0 ||
+                                                           detail::extent_number(Extents) ==
+                                                               detail::extent_number(Others)) &&
+                                                          ...))
+      : Shaped(other.data(), other.shape()) {}
 
   T* data() const { return data_; }
   T* begin() const { return data_; }
   T* end() const { return data_ + size(); }
   const Index* shape() const { return shape_; }
 
-  Index extent(int axis) const { return declared[axis] == dynamic ? shape_[axis] : declared[axis]; }
+  /// A constant wherever the type has one.
+  Index extent(int axis) const { return declared[axis] < 0 ? shape_[axis] : declared[axis]; }
 
   Index size() const {
-    Index count = 1;
-    for (int axis = 0; axis < rank; ++axis) {
-      count *= extent(axis);
+    if constexpr (declared_size >= 0) {
+      return declared_size;
+    } else {
+      Index count = 1;
+      for (int axis = 0; axis < rank; ++axis) {
+        count *= extent(axis);
+      }
+      return count;
     }
-    return count;
   }
 
   /// The element at a flat position.
@@ -52,17 +131,35 @@ class Shaped {
     return data_[position];
   }
 
- private:
+  /// The elements with this first index, as a view of one rank less.
+  auto row(Index index) const {
+    using Row = typename detail::Parts<T, Extents...>::Row;
+    return Row(data_ + index * Row(data_, shape_ + 1).size(), shape_ + 1);
+  }
+
+  /// Those whose first index is from `first` up to, and not including, `last`.
+  auto rows(Index first, Index last) const {
+    typename detail::Parts<T, Extents...>::Rows part(row(first).data(), shape_);
+    part.shape_[0] = last - first;
+    return part;
+  }
+
+ protected:
   T* data_;
+
+ private:
+  template <class, auto...>
+  friend class Shaped;
+
   Index shape_[rank + 1] = {};
 };
 
 namespace detail {
 
-template <template <class, Index...> class Form, class T, int Rank, Index... Extents>
+template <template <class, auto...> class Form, class T, int Rank, auto... Extents>
 struct AllDynamic : AllDynamic<Form, T, Rank - 1, dynamic, Extents...> {};
 
-template <template <class, Index...> class Form, class T, Index... Extents>
+template <template <class, auto...> class Form, class T, auto... Extents>
 struct AllDynamic<Form, T, 0, Extents...> {
   using Type = Form<T, Extents...>;
 };

@@ -86,6 +86,10 @@ void write(const Welcome& welcome, Out out) {
   write_load(welcome.load, fields.initLoad());
   const Resources& resources = welcome.capacity.resources;
   write_resources(resources, fields.initResources(static_cast<unsigned>(resources.size())));
+  auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
+  for (unsigned at = 0; at < variants.size(); ++at) {
+    variants.set(at, static_cast<std::uint64_t>(welcome.variants[at]));
+  }
 }
 
 void write(const Call& call, Out out) {
@@ -113,6 +117,7 @@ void write(const Call& call, Out out) {
     write_name(call.output, fields.initOutput());
   }
   fields.setActor(static_cast<std::uint64_t>(call.actor));
+  fields.setVariant(static_cast<std::uint64_t>(call.variant));
 }
 
 void write(const Result& result, Out out) {
@@ -143,6 +148,14 @@ void write(const Checkpoint& checkpoint, Out out) {
 
 void write(const Item& item, Out out) {
   write_payload(item.value, with_attempt(out.initItem(), item.attempt).initValue());
+}
+
+void write(const Metrics& metrics, Out out) {
+  write_payload(metrics.value, with_attempt(out.initMetrics(), metrics.attempt).initValue());
+}
+
+void write(const Prepared& prepared, Out out) {
+  with_attempt(out.initPrepared(), prepared.attempt);
 }
 
 void write(const Hold& hold, Out out) {
@@ -296,6 +309,12 @@ class FrameReader {
         const auto fields = in.getItem();
         return Item{read_attempt(fields), read_payload(fields.getValue())};
       }
+      case schema::Message::METRICS: {
+        const auto fields = in.getMetrics();
+        return Metrics{read_attempt(fields), read_payload(fields.getValue())};
+      }
+      case schema::Message::PREPARED:
+        return Prepared{read_attempt(in.getPrepared())};
       case schema::Message::TAKEN:
         return Taken{read_attempt(in.getTaken())};
       case schema::Message::STARTED:
@@ -325,6 +344,11 @@ class FrameReader {
   }
 
   Welcome read_welcome(schema::Welcome::Reader in) {
+    const auto names = in.getVariants();
+    std::vector<VariantName> variants;
+    for (unsigned at = 0; at < names.size() && at < bounds::max_named_variants; ++at) {
+      variants.push_back(VariantName{names[at]});
+    }
     return {in.getVersion(),
             read_text(in.getWorker(), max_name_bytes),
             read_text(in.getHost(), max_name_bytes),
@@ -332,7 +356,8 @@ class FrameReader {
             {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
              read_resources(in.getResources())},
             read_payload(in.getCatalog()),
-            read_load(in.getLoad())};
+            read_load(in.getLoad()),
+            std::move(variants)};
   }
 
   Call read_call(schema::Call::Reader in) {
@@ -354,7 +379,8 @@ class FrameReader {
             read_payload(in.getInputs()),
             std::move(stored),
             read_name(in.getOutput()),
-            TaskId{in.getActor()}};
+            TaskId{in.getActor()},
+            VariantName{in.getVariant()}};
   }
 
   Result read_result(schema::Result::Reader in) {

@@ -16,6 +16,7 @@ inline constexpr std::uint32_t oldest_protocol = 1;
 inline constexpr std::uint32_t newest_protocol = 1;
 
 enum class TaskId : std::uint64_t {};
+enum class VariantName : std::uint64_t { none };
 enum class KernelOrigin : std::uint8_t { none, compiled, disk, memory };
 
 struct Attempt {
@@ -90,6 +91,7 @@ struct Welcome {
   Capacity capacity;
   Payload catalog;
   Load load;
+  std::vector<VariantName> variants{};
 };
 
 struct Call {
@@ -104,6 +106,7 @@ struct Call {
   std::vector<ObjectName> stored{};
   ObjectName output{};
   TaskId actor{};
+  VariantName variant{};
 
   std::uint64_t payload_bytes() const {
     return arguments.size() + checkpoint.size() + inputs.size();
@@ -145,6 +148,11 @@ struct Item {
   Payload value;
 };
 
+struct Metrics {
+  Attempt attempt;
+  Payload value;
+};
+
 struct Hold {
   ObjectName name;
   std::string source{};
@@ -174,6 +182,9 @@ struct Taken {
 struct Started {
   Attempt attempt;
 };
+struct Prepared {
+  Attempt attempt;
+};
 struct Recall {
   Attempt attempt;
 };
@@ -195,9 +206,10 @@ struct Reloaded {
   Payload catalog;
 };
 
-using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
-                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded,
-                             Item, Taken, Started, Hold, Holding, Fetch, Object, Release>;
+using Message =
+    std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept, Cancel,
+                 Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded, Item, Taken, Started,
+                 Hold, Holding, Fetch, Object, Release, Prepared, Metrics>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>
@@ -212,6 +224,8 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
     visit(checkpoint->value);
   } else if (auto* item = std::get_if<Item>(&message)) {
     visit(item->value);
+  } else if (auto* metrics = std::get_if<Metrics>(&message)) {
+    visit(metrics->value);
   } else if (auto* object = std::get_if<Object>(&message)) {
     visit(object->value);
   } else if (auto* welcome = std::get_if<Welcome>(&message)) {

@@ -94,15 +94,18 @@ class RunningTask final : public TaskContext {
   bool cancelled() const override { return claim_.order.cancelled; }
   bool draining() const override { return link_.area().draining; }
 
-  void checkpoint(const Value& state) override {
-    if (cancelled()) {
-      return;
+  void checkpoint(const Value& state) override { deliver(Report::Kind::checkpoint, state); }
+
+  void report(Index step, const Metrics& metrics) override {
+    const auto is_long = [](const auto& metric) {
+      return metric.first.size() > bounds::max_metric_name_bytes;
+    };
+    if (metrics.size() > bounds::max_metrics ||
+        std::any_of(metrics.begin(), metrics.end(), is_long)) {
+      throw LimitExceeded(fmt::format("a report holds at most {} metrics, named in {} bytes each",
+                                      bounds::max_metrics, bounds::max_metric_name_bytes));
     }
-    const std::uint32_t held_before = link_.area().checkpoints_held;
-    link_.report({Report::Kind::checkpoint}, wire::encode_value(state));
-    while (link_.area().checkpoints_held == held_before && !cancelled()) {
-      NodeLink::wait();
-    }
+    deliver(Report::Kind::metrics, Tuple{{step, to_value(metrics)}});
   }
 
   std::optional<Value> restore() const override {
@@ -133,6 +136,18 @@ class RunningTask final : public TaskContext {
   }
 
  private:
+  /// Returns once the driver has it.
+  void deliver(Report::Kind kind, const Value& value) {
+    if (cancelled()) {
+      return;
+    }
+    const std::uint32_t held_before = link_.area().checkpoints_held;
+    link_.report({kind}, wire::encode_value(value));
+    while (link_.area().checkpoints_held == held_before && !cancelled()) {
+      NodeLink::wait();
+    }
+  }
+
   /// One item may always wait, so that the next is made while the driver works on it.
   bool has_room_for_item() {
     for (; items_taken_ < claim_.order.items_taken && !untaken_sizes_.empty(); ++items_taken_) {
@@ -249,6 +264,9 @@ class Executor {
     }
     const Bindings bindings = check_arguments(signature, *arguments);
     functions_.prepare(claim.order.function, bindings, *arguments, facts);
+    if (claim.order.awaits_variant) {
+      link_.report({Report::Kind::prepared}, {});
+    }
     if (claim.order.limits_memory) {
       memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
       claim.order.memory_at_start = memory_at_start_;

@@ -4,8 +4,6 @@
 #include "executor/executor.hpp"
 #include "jit/kernels.hpp"
 #include "link/records.hpp"
-#include "os/file.hpp"
-#include "text/digest.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,46 +11,37 @@
 namespace callsign::worker {
 namespace {
 
-int library_descriptor(std::size_t module) {
-  return first_module_descriptor + 2 * static_cast<int>(module);
-}
-int source_descriptor(std::size_t module) { return library_descriptor(module) + 1; }
-
 class NativeFunctions final : public Functions {
  public:
+  explicit NativeFunctions(std::function<ModuleDescriptors(std::size_t)> descriptors_of)
+      : descriptors_of_(std::move(descriptors_of)) {}
+
   LoadedModules load(const ExecutorSetup& setup,
                      std::atomic<std::uint32_t>& loading_module) override {
     setup_ = &setup;
     kernels_.emplace(setup, host_);
     arenas_.emplace(setup.cpus);
-    for (int descriptor = first_module_descriptor;
-         descriptor < library_descriptor(setup.modules.size()); ++descriptor) {
-      ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    for (std::size_t module = 0; module < setup.modules.size(); ++module) {
+      ::fcntl(descriptors_of_(module).library, F_SETFD, FD_CLOEXEC);
+      ::fcntl(descriptors_of_(module).source, F_SETFD, FD_CLOEXEC);
     }
     for (std::size_t module = 0; module < setup.modules.size(); ++module) {
       loading_module = static_cast<std::uint32_t>(module);
       try {
-        table_.add(setup.modules[module].origin, open_library(module));
+        load_module(module);
       } catch (const BadFile& error) {
         throw BadFile(fmt::format("cannot load the module {}: {}",
                                   setup.modules[module].origin.path, error.what()));
       }
     }
-    const Catalog catalog = table_.catalog();
-    for (std::uint32_t index = 0; index < catalog.size(); ++index) {
-      if (catalog[index].is_kernel) {
-        kernels_->add(table_.at(index), source_descriptor(table_.at(index).module));
-      }
-    }
-    return {catalog};
+    return {table_.catalog()};
   }
 
   void prepare(std::uint32_t function, const Bindings& bindings, const List& arguments,
                wire::RunFacts& facts) override {
     const FunctionTable::Entry& entry = table_.at(function);
-    const abi::Function& plain = entry.declaration.function;
-    prepared_ = plain.invoke != nullptr ? &plain
-                                        : &kernels_->variant_for(entry, bindings, arguments, facts);
+    prepared_ = entry.is_kernel() ? &kernels_->variant_for(entry, bindings, arguments, facts)
+                                  : &entry.declaration.function;
   }
 
   Value call(std::uint32_t /*function*/, const List& arguments, TaskContext& task) override {
@@ -67,23 +56,35 @@ class NativeFunctions final : public Functions {
   bool spent() const override { return kernels_->full(); }
 
  private:
-  std::vector<Declaration> open_library(std::size_t index) {
+  void load_module(std::size_t index) {
     const ExecutorSetup::Module& module = setup_->modules[index];
+    std::string path = os::path_of(descriptors_of_(index).library);
+    std::vector<Declaration> declarations;
     try {
-      return host_.load(os::path_of(library_descriptor(index)));
+      declarations = host_.load(path);
     } catch (const BadFile& error) {
       // A copy in memory can't find libraries by $ORIGIN. The file can, and will do while it is
       // unchanged.
       const bool lacks_library = std::string_view(error.what()).find("cannot open shared object") !=
                                  std::string_view::npos;
-      if (!lacks_library || module.origin.has_source ||
-          digest({os::read_file(module.absolute_path, SIZE_MAX - 1)}) != module.content_digest) {
+      if (!lacks_library || module.has_source() ||
+          digest_of_file(module.absolute_path) != module.content_digest) {
         throw;
       }
-      return host_.load(module.absolute_path);
+      path = module.absolute_path;
+      declarations = host_.load(path);
+    }
+    table_.add(module.origin, declarations);
+    const std::vector<Declaration> variants = host_.load_variants(path);
+    for (const FunctionTable::Entry& entry : table_.entries()) {
+      if (entry.module == index && entry.is_kernel()) {
+        module.has_source() ? kernels_->add(entry, descriptors_of_(index).source)
+                            : kernels_->add_prebuilt(entry, variants);
+      }
     }
   }
 
+  std::function<ModuleDescriptors(std::size_t)> descriptors_of_;
   const ExecutorSetup* setup_ = nullptr;
   ModuleHost host_;
   FunctionTable table_;
@@ -94,9 +95,16 @@ class NativeFunctions final : public Functions {
 
 }  // namespace
 
+std::unique_ptr<Functions> make_native_functions(
+    std::function<ModuleDescriptors(std::size_t)> descriptors_of) {
+  return std::make_unique<NativeFunctions>(std::move(descriptors_of));
+}
+
 void run_native_executor() {
-  NativeFunctions functions;
-  run_executor(functions);
+  run_executor(*make_native_functions([](std::size_t module) {
+    const int library = first_module_descriptor + 2 * static_cast<int>(module);
+    return ModuleDescriptors{library, library + 1};
+  }));
 }
 
 }  // namespace callsign::worker

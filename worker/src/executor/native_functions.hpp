@@ -1,9 +1,22 @@
 #pragma once
 
+#include "executor/functions.hpp"
+
+#include <memory>
+
 namespace callsign::worker {
 
 /// The argument that makes the `callsign` program an executor.
 inline constexpr const char* executor_argument = "--executor";
+
+struct ModuleDescriptors {
+  int library;
+  int source;
+};
+
+/// C++ modules and kernels. `descriptors_of` takes a module's position in the setup.
+std::unique_ptr<Functions> make_native_functions(
+    std::function<ModuleDescriptors(std::size_t)> descriptors_of);
 
 /// Becomes an executor of C++ modules and kernels.
 [[noreturn]] void run_native_executor();

@@ -1,67 +1,156 @@
 #include "jit/kernels.hpp"
 
-#include "jit/disk_cache.hpp"
 #include "signature/native_check.hpp"
-#include "text/digest.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
+#include <iterator>
+#include <sstream>
+
 namespace callsign::worker {
 
+void check_variant(const KernelVariant& variant, const abi::Function& function) {
+  try {
+    check_native_types(variant.kernel->signature, *function.types, Side::function,
+                       variant.kernel->constants.bindings_of(variant.constants));
+  } catch (const SignatureMismatch& error) {
+    throw BadFile(
+        fmt::format("{} disagrees with its signature: {}", variant.describe(), error.what()));
+  }
+}
+
 void Kernels::add(const FunctionTable::Entry& entry, int source) {
-  kernels_.emplace(&entry,
-                   Kernel{KernelTemplate(entry.signature, entry.declaration.instance), source});
+  kernels_.emplace(&entry, Kernel{entry, source});
+}
+
+void Kernels::add_prebuilt(const FunctionTable::Entry& entry,
+                           const std::vector<Declaration>& variants) {
+  Kernel kernel{entry, -1};
+  for (const Declaration& declared : variants) {
+    std::istringstream words(declared.signature);
+    std::string name;
+    words >> name;
+    const Variant constants{std::istream_iterator<Index>(words), {}};
+    if (name == entry.signature.name && constants.size() == entry.constants.all().size()) {
+      check_variant({&entry, constants}, declared.function);
+      kernel.variants[constants] = {declared.function};
+    }
+  }
+  if (kernel.variants.empty()) {
+    throw BadFile(
+        fmt::format("{} is a kernel; give --module the source file, or make the library with "
+                    "`callsign build`",
+                    entry.signature.name));
+  }
+  kernels_.emplace(&entry, std::move(kernel));
 }
 
 const abi::Function& Kernels::variant_for(const FunctionTable::Entry& entry,
                                           const Bindings& bindings, const List& arguments,
                                           wire::RunFacts& facts) {
+  constexpr std::size_t most_remembered = 4096;
   Kernel& kernel = kernels_.at(&entry);
-  const KernelTemplate::Variant variant = kernel.form.variant_for(bindings, arguments);
+  const Variant exact = entry.constants.of_call(entry.signature, bindings, arguments);
   facts.kernel = wire::KernelOrigin::memory;
-  auto found = kernel.variants.find(variant);
-  if (found == kernel.variants.end()) {
+  auto found = kernel.served_by.find(exact);
+  if (found == kernel.served_by.end()) {
     const Time start = Clock::now();
-    found = kernel.variants.emplace(variant, load(entry, kernel, variant, facts)).first;
+    const Loaded& loaded =
+        kernel.source < 0 ? select(kernel, exact) : specialise(kernel, exact, facts);
+    if (kernel.served_by.size() >= most_remembered) {
+      kernel.served_by.clear();
+    }
+    found = kernel.served_by.emplace(exact, &loaded).first;
     facts.kernel_time = Clock::now() - start;
   }
-  if (!found->second.problem.empty()) {
-    throw BadFile(found->second.problem);
+  if (!found->second->problem.empty()) {
+    throw BadFile(found->second->problem);
   }
-  return found->second.function;
+  return found->second->function;
 }
 
-Kernels::Loaded Kernels::load(const FunctionTable::Entry& entry, const Kernel& kernel,
-                              const KernelTemplate::Variant& variant, wire::RunFacts& facts) {
-  const ExecutorSetup::Module& module = setup_.modules[entry.module];
-  const std::string trailer = kernel.form.trailer(variant);
-  const auto compile = [&] {
-    const os::Buffer source = os::map_file(kernel.source);
-    return setup_.toolchain.compile(std::string(os::as_text(source.bytes())) + trailer,
-                                    std::filesystem::path(module.absolute_path).parent_path());
-  };
-  const auto failed = [&](const char* how, const std::exception& error) {
+/// The variant that has the most of the call as constants.
+const Kernels::Loaded& Kernels::select(const Kernel& kernel, const Variant& exact) {
+  const KernelConstants& constants = kernel.entry.constants;
+  std::multimap<std::ptrdiff_t, const Loaded*> by_looseness;
+  std::vector<std::string> held;
+  for (const auto& [variant, loaded] : kernel.variants) {
+    held.push_back(constants.describe(variant));
+    if (constants.serves(variant, exact)) {
+      by_looseness.emplace(std::count(variant.begin(), variant.end(), detail::any_extent), &loaded);
+    }
+  }
+  if (by_looseness.empty()) {
+    throw BadFile(fmt::format(
+        "its library has no variant for {}; name those values to `callsign build`. It has:\n  {}",
+        constants.describe(exact), abridge(join(held, "\n  "), 2 * kibibyte)));
+  }
+  return *by_looseness.begin()->second;
+}
+
+const Kernels::Loaded& Kernels::specialise(Kernel& kernel, const Variant& exact,
+                                           wire::RunFacts& facts) {
+  const FunctionTable::Entry& entry = kernel.entry;
+  const ModuleCompiler compiler(setup_.modules[entry.module], kernel.source, setup_.cache);
+  if (kernel.variants.contains(exact) || compiler.has({&entry, exact})) {
+    kernel.specialiser.note(exact);
+    return load(kernel, compiler, exact, facts);
+  }
+  const Variant wanted = kernel.specialiser.choose(
+      exact, compiler.cache(), compiler.key_of("the variants of " + entry.signature.name));
+  if (const Loaded& loaded = load(kernel, compiler, wanted, facts); loaded.problem.empty()) {
+    return loaded;
+  }
+  // The template needs some of those dimensions as constants. It gets as few as will do.
+  Variant variant = exact;
+  std::vector<std::string> needed;
+  for (std::size_t at = 0; at < exact.size(); ++at) {
+    variant[at] = wanted[at];
+    if (variant[at] != exact[at] && !load(kernel, compiler, variant, facts).problem.empty()) {
+      variant[at] = exact[at];
+      needed.push_back(entry.constants.all()[at].name);
+    }
+  }
+  const Loaded& loaded = load(kernel, compiler, variant, facts);
+  if (loaded.problem.empty() && !std::exchange(kernel.warned, true)) {
+    fmt::print(stderr,
+               "callsign: {} is compiled anew for each {}, since it doesn't compile with that as "
+               "callsign::dynamic; declare the template's parameter as auto, and use extent()\n",
+               entry.signature.name, join(needed, " and "));
+  }
+  return loaded;
+}
+
+const Kernels::Loaded& Kernels::load(Kernel& kernel, const ModuleCompiler& compiler,
+                                     const Variant& variant, wire::RunFacts& facts) {
+  if (const auto found = kernel.variants.find(variant); found != kernel.variants.end()) {
+    return found->second;
+  }
+  const KernelVariant wanted{&kernel.entry, variant};
+  const auto failed = [&](std::string problem) -> const Loaded& {
     ++failures_;
-    return Loaded{{}, fmt::format("{} {}: {}", kernel.form.describe(variant), how, error.what())};
+    return kernel.variants[variant] = {{}, std::move(problem)};
   };
+  DiskCache::Found library;
   try {
-    const DiskCache::Found library =
-        DiskCache(setup_.cache_directory)
-            .get_or_make(digest({setup_.toolchain.identity, module.content_digest, trailer}),
-                         compile);
-    facts.kernel = library.made_now ? wire::KernelOrigin::compiled : wire::KernelOrigin::disk;
-    libraries_.push_back(os::sealed_segment("callsign-kernel", library.contents));
-    const abi::Function function = host_.load(os::path_of(libraries_.back().get())).at(0).function;
-    check_native_types(entry.signature, *function.types, Side::function,
-                       kernel.form.bindings_of(variant));
-    return {function};
+    library = compiler.variant(wanted);
   } catch (const CompilerLost& error) {
-    throw TaskCrashed(
-        fmt::format("cannot compile {}: {}", kernel.form.describe(variant), error.what()));
+    throw TaskCrashed(fmt::format("cannot compile {}: {}", wanted.describe(), error.what()));
   } catch (const CompileError& error) {
-    return failed("does not compile", error);
-  } catch (const SignatureMismatch& error) {
-    return failed("disagrees with its signature", error);
+    facts.kernel = wire::KernelOrigin::compiled;
+    return failed(fmt::format("{} does not compile: {}", wanted.describe(), error.what()));
+  }
+  facts.kernel = std::min(
+      facts.kernel, library.made_now ? wire::KernelOrigin::compiled : wire::KernelOrigin::disk);
+  libraries_.push_back(os::sealed_segment("callsign-kernel", library.contents));
+  try {
+    const abi::Function function =
+        host_.load_variants(os::path_of(libraries_.back().get())).at(0).function;
+    check_variant(wanted, function);
+    return kernel.variants[variant] = {function};
+  } catch (const BadFile& error) {
+    return failed(error.what());
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "jit/generate.hpp"
-#include "link/setup.hpp"
+#include "jit/module_compiler.hpp"
+#include "jit/specialiser.hpp"
 #include "os/descriptor.hpp"
 #include "wire/messages.hpp"
 
@@ -9,13 +9,16 @@
 
 namespace callsign::worker {
 
-/// An executor's compiled variants: from memory, else from the disk cache, else from the compiler.
+/// An executor's variants of kernels: from memory, else from the disk cache, else from the
+/// compiler. Those of a prebuilt module are the ones that it holds.
 class Kernels {
  public:
   Kernels(const ExecutorSetup& setup, ModuleHost& host) : setup_(setup), host_(host) {}
 
-  /// `source` is the descriptor of the module's preprocessed source. Throws BadFile.
+  /// `source` is the descriptor of the module's preprocessed source.
   void add(const FunctionTable::Entry& entry, int source);
+  /// `variants` are all that its library declares. Throws BadFile.
+  void add_prebuilt(const FunctionTable::Entry& entry, const std::vector<Declaration>& variants);
 
   /// Notes in `facts` where the variant came from. Throws BadFile if it doesn't compile, and
   /// TaskCrashed, which is worth a retry, if the compiler is lost.
@@ -28,18 +31,24 @@ class Kernels {
  private:
   struct Loaded {
     abi::Function function{};
-    std::string
-        problem{};  ///< Kept, so that a thousand calls don't each compile to the same error.
+    /// Kept, so that a thousand calls don't each compile to the same error.
+    std::string problem{};
   };
 
   struct Kernel {
-    KernelTemplate form;
-    int source;
-    std::map<KernelTemplate::Variant, Loaded> variants{};
+    const FunctionTable::Entry& entry;
+    int source;  ///< -1 if it is prebuilt.
+    Specialiser specialiser{entry.constants};
+    std::map<Variant, Loaded> variants{};
+    /// What has lately served each call's exact constants.
+    std::map<Variant, const Loaded*> served_by{};
+    bool warned = false;
   };
 
-  Loaded load(const FunctionTable::Entry& entry, const Kernel& kernel,
-              const KernelTemplate::Variant& variant, wire::RunFacts& facts);
+  static const Loaded& select(const Kernel& kernel, const Variant& exact);
+  const Loaded& specialise(Kernel& kernel, const Variant& exact, wire::RunFacts& facts);
+  const Loaded& load(Kernel& kernel, const ModuleCompiler& compiler, const Variant& variant,
+                     wire::RunFacts& facts);
 
   const ExecutorSetup& setup_;
   ModuleHost& host_;
@@ -48,5 +57,8 @@ class Kernels {
   std::vector<os::Descriptor> libraries_;
   std::size_t failures_ = 0;
 };
+
+/// Throws BadFile if the C++ types of a variant disagree with its kernel's signature.
+void check_variant(const KernelVariant& variant, const abi::Function& function);
 
 }  // namespace callsign::worker

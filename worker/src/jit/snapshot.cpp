@@ -1,7 +1,6 @@
 #include "jit/snapshot.hpp"
 
-#include "jit/disk_cache.hpp"
-#include "jit/generate.hpp"
+#include "jit/module_compiler.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
 #include "text/digest.hpp"
@@ -19,11 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Preprocessed {
-  std::string text;
+struct Preprocessed : Compiler::Preprocessed {
   /// Of the text without its line markers, which hold paths: it covers system headers and macros.
   std::string content_digest;
-  /// Of the user's own files, by the paths that include them.
+  /// Of the user's own files, by the paths that include them, and own static libraries.
   std::string build;
   /// Whether one of those files changed so lately that the text may be of its earlier contents.
   bool unsettled = false;
@@ -51,10 +49,11 @@ std::optional<std::string> entered_user_file(std::string_view marker) {
   return fs::path(name).lexically_normal();
 }
 
-Preprocessed preprocess(const Toolchain& toolchain, const fs::path& path) {
+Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
   // File systems keep coarse times, and a network one has its own clock.
   const std::time_t recently = std::time(nullptr) - 2;
-  Preprocessed result{toolchain.preprocess(path), "", ""};
+  const std::string source = os::read_file(path, bounds::max_compiled_bytes);
+  Preprocessed result{compiler.preprocess(path, flags_named_in(source)), "", ""};
   std::map<std::string, std::string> files{{path.filename(), ""}};
   std::string code;
   std::istringstream lines(result.text);
@@ -68,11 +67,15 @@ Preprocessed preprocess(const Toolchain& toolchain, const fs::path& path) {
       files.emplace(*file, "");
     }
   }
-  std::vector<std::string_view> parts;
+  const Words& libraries = result.toolchain.libraries.own;
+  std::vector<std::string_view> parts(libraries.begin(), libraries.end());
   for (auto& [name, contents] : files) {
     const fs::path file = path.parent_path() / name;
-    contents = os::read_file(file, bounds::max_cache_bytes);
-    parts.insert(parts.end(), {name, contents});
+    contents = file == path ? source : os::read_file(file, bounds::max_compiled_bytes);
+    // An absolute path, from an -I flag, may differ between hosts.
+    parts.insert(
+        parts.end(),
+        {std::string_view(name).substr(name.starts_with('/') ? name.rfind('/') : 0), contents});
     struct stat status {};
     result.unsettled =
         result.unsettled || ::stat(file.c_str(), &status) != 0 || status.st_ctime >= recently;
@@ -83,15 +86,15 @@ Preprocessed preprocess(const Toolchain& toolchain, const fs::path& path) {
 }
 
 /// Makes sure that the fingerprint is of the very files that the text came from.
-Preprocessed preprocess_consistently(const Toolchain& toolchain, const fs::path& path) {
+Preprocessed preprocess_consistently(const Compiler& compiler, const fs::path& path) {
   constexpr int max_tries = 5;
-  Preprocessed last = preprocess(toolchain, path);
+  Preprocessed last = preprocess(compiler, path);
   for (int tries = 1; last.unsettled; ++tries) {
     if (tries == max_tries) {
       throw BadFile(path.string() + " or a file that it includes keeps changing");
     }
     const std::string earlier_build = last.build;
-    last = preprocess(toolchain, path);
+    last = preprocess(compiler, path);
     last.unsettled = last.unsettled && last.build != earlier_build;
   }
   return last;
@@ -99,8 +102,8 @@ Preprocessed preprocess_consistently(const Toolchain& toolchain, const fs::path&
 
 class Snapshotter {
  public:
-  Snapshotter(const std::string& compiler, const std::function<void(const std::string&)>& say)
-      : compiler_(compiler), say_(say) {}
+  Snapshotter(const CompilerSettings& compiler, const std::function<void(const std::string&)>& say)
+      : settings_(compiler), say_(say) {}
 
   void add(const std::string& path) {
     constexpr std::array<std::string_view, 5> source_extensions{".cpp", ".cc", ".cxx", ".c++",
@@ -115,6 +118,8 @@ class Snapshotter {
         add_source(path);
       } catch (const CompileError& error) {
         throw BadFile(fmt::format("the module {} does not compile: {}", path, error.what()));
+      } catch (const BadOption& error) {
+        throw BadFile(fmt::format("cannot compile the module {}: {}", path, error.what()));
       }
     } else {
       throw BadFile(
@@ -130,40 +135,40 @@ class Snapshotter {
   void add_library(const std::string& path, std::string_view contents) {
     os::Descriptor copy = os::sealed_segment("callsign-module", contents);
     const std::string build = digest({os::as_text(os::map_file(copy.get()).bytes())});
-    snapshot.setup.modules.push_back({{path, build, false}, fs::absolute(path), build});
+    snapshot.setup.modules.push_back({{path, build}, fs::absolute(path), build});
     snapshot.modules.push_back({std::move(copy), {}});
   }
 
   void add_source(const std::string& path) {
     ExecutorSetup& setup = snapshot.setup;
-    if (setup.toolchain.command.empty()) {
-      setup.toolchain = Toolchain::detect(compiler_);
-      setup.cache_directory = DiskCache::default_directory();
+    if (!compiler_) {
+      compiler_.emplace(settings_);
+      setup.cache = CacheSettings::from_environment();
     }
     const fs::path absolute = fs::absolute(path);
-    const Preprocessed source = preprocess_consistently(setup.toolchain, absolute);
+    const Preprocessed source = preprocess_consistently(*compiler_, absolute);
     if (source.text.find("callsign_declare") == std::string::npos) {
       throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
     }
-    const std::string trailer = module_trailer();
+    setup.modules.push_back(
+        {{path, source.build}, absolute, source.content_digest, source.toolchain});
+    os::Descriptor text = os::sealed_segment("callsign-source", source.text);
     const DiskCache::Found library =
-        DiskCache(setup.cache_directory)
-            .get_or_make(digest({setup.toolchain.identity, source.content_digest, trailer}), [&] {
-              say_("compiling " + path);
-              return setup.toolchain.compile(source.text + trailer, absolute.parent_path());
-            });
-    setup.modules.push_back({{path, source.build, true}, absolute, source.content_digest});
-    snapshot.modules.push_back({os::sealed_segment("callsign-module", library.contents),
-                                os::sealed_segment("callsign-source", source.text)});
+        ModuleCompiler(setup.modules.back(), text.get(), setup.cache).module({}, [&] {
+          say_("compiling " + path);
+        });
+    snapshot.modules.push_back(
+        {os::sealed_segment("callsign-module", library.contents), std::move(text)});
   }
 
-  const std::string& compiler_;
+  const CompilerSettings& settings_;
+  std::optional<Compiler> compiler_;
   const std::function<void(const std::string&)>& say_;
 };
 
 }  // namespace
 
-Snapshot take_snapshot(const std::vector<std::string>& paths, const std::string& compiler,
+Snapshot take_snapshot(const std::vector<std::string>& paths, const CompilerSettings& compiler,
                        const std::function<void(const std::string&)>& say) {
   Snapshotter snapshotter(compiler, say);
   for (const std::string& path : paths) {

@@ -27,7 +27,7 @@ struct Snapshot {
 };
 
 /// Of C++ modules. Compiles source modules, or finds them in the cache. Throws BadFile.
-Snapshot take_snapshot(const std::vector<std::string>& paths, const std::string& compiler,
+Snapshot take_snapshot(const std::vector<std::string>& paths, const CompilerSettings& compiler,
                        const std::function<void(const std::string&)>& say);
 
 }  // namespace callsign::worker

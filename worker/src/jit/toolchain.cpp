@@ -1,15 +1,15 @@
 #include "jit/toolchain.hpp"
 
-#include "bounds.hpp"
 #include "jit/embedded_headers.hpp"
 #include "os/file.hpp"
-#include "os/memory.hpp"
+#include "os/host.hpp"
 #include "os/process.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <gnu/libc-version.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,7 +17,6 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <iterator>
 #include <sstream>
 
 namespace callsign::worker {
@@ -79,59 +78,143 @@ class Workspace {
   os::Descriptor lock_{::open(path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 };
 
-std::string run(os::Command command, const std::vector<std::string>& more_arguments) {
-  command.arguments.insert(command.arguments.end(), more_arguments.begin(), more_arguments.end());
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::string run(os::Command command, Duration time_limit) {
   const std::string compiler = command.arguments.front();
+  // Its messages are read below, and end up in errors that must be the same everywhere.
+  command.environment.emplace_back("LC_ALL=C");
   os::Captured output;
   try {
-    output = os::capture(std::move(command), bounds::compile_time);
+    output = os::capture(std::move(command), time_limit);
   } catch (const std::system_error& error) {
     throw CompilerLost(fmt::format("{}; install g++ or clang++, or name one with --compiler or CXX",
                                    error.what()));
   }
   if (!output.status) {
-    throw CompileError(
-        fmt::format("{} took longer than {}", compiler, describe_duration(bounds::compile_time)));
+    throw CompileError(fmt::format("{} took longer than {}; --compile-timeout sets that limit",
+                                   compiler, describe_duration(time_limit)));
   }
+  const auto says = [&](const char* words) { return output.err.find(words) != std::string::npos; };
   // The driver programs of g++ and clang++ report so that the compiler proper was killed.
-  if (output.status->signal != 0 ||
-      output.err.find("signal terminated program") != std::string::npos ||
-      output.err.find("failed due to signal") != std::string::npos) {
+  if (output.status->signal != 0 || says("signal terminated program") ||
+      says("failed due to signal")) {
     throw CompilerLost(
         fmt::format("{} was killed, perhaps because the host ran out of memory", compiler));
   }
   if (!output.status->succeeded()) {
     // The first errors are the ones that matter.
-    throw CompileError(fmt::format("{} {}:\n{}", compiler, output.status->describe(),
-                                   trim(output.err).substr(0, 8 * kibibyte)));
+    const std::string message = fmt::format("{} {}:\n{}", compiler, output.status->describe(),
+                                            trim(output.err).substr(0, 8 * kibibyte));
+    if (says("No space left on device")) {
+      throw CompilerLost(message);
+    }
+    throw CompileError(message);
   }
   return std::move(output.out);
 }
 
-}  // namespace
-
-Toolchain Toolchain::detect(const std::string& compiler) {
-  std::istringstream words(compiler);
-  std::vector<std::string> command{std::istream_iterator<std::string>(words), {}};
-  if (command.empty()) {
-    throw CompileError("the compiler's name is empty");
+/// The file that a word of the compiler's command stands for, if there is one.
+std::optional<fs::path> locate(const std::string& word, bool is_first) {
+  std::error_code ignored;
+  if (word.find('/') != std::string::npos || (!is_first && fs::is_regular_file(word, ignored))) {
+    return fs::absolute(word);
   }
-  if (command.front().find('/') != std::string::npos) {
-    command.front() = fs::absolute(command.front());
+  std::istringstream folders(os::environment("PATH").value_or(""));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path file = fs::path(folder) / word;
+    if (fs::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0) {
+      return fs::absolute(file);
+    }
   }
-  const std::string version =
-      run({.arguments = command, .environment = {"LC_ALL=C"}}, {"--version"});
-  command.insert(command.end(), {"-std=c++20", "-O3", native_flag, "-ffp-contract=fast",
-                                 "-fno-math-errno", "-fopenmp-simd", "-fPIC", "-fvisibility=hidden",
-                                 "-fvisibility-inlines-hidden", "-pipe"});
-  if (version.find("clang") == std::string::npos) {
-    // Unique symbols would make two variants of one template share their statics.
-    command.emplace_back("-fno-gnu-unique");
-  }
-  return {command, digest({version, join(command, " "), cpu_description()})};
+  return std::nullopt;
 }
 
-std::string Toolchain::preprocess(const fs::path& source) const {
+/// What decides a compiler's output beside its input and flags. A wrapper script has no version of
+/// its own, so the programs' contents count too.
+std::string describe_compiler(const Words& program, const std::string& version) {
+  Words facts{version, ::gnu_get_libc_version()};
+  for (const std::string& word : program) {
+    std::error_code error;
+    const std::optional<fs::path> file = locate(word, &word == &program.front());
+    const std::uintmax_t size = fs::file_size(file.value_or(""), error);
+    facts.push_back(error ? word
+                          : (size < 16 * mebibyte && ::access(file->c_str(), R_OK) == 0
+                                 ? digest_of_file(*file)
+                                 : std::to_string(size)));
+  }
+  for (const char* name : {"GCC_EXEC_PREFIX", "COMPILER_PATH", "CCC_OVERRIDE_OPTIONS",
+                           "LIBRARY_PATH", "LD_RUN_PATH"}) {
+    facts.push_back(os::environment(name).value_or(""));
+  }
+  return digest({facts.begin(), facts.end()});
+}
+
+}  // namespace
+
+Compiler::Compiler(const CompilerSettings& settings) : time_limit_(settings.time_limit) {
+  const Words words = split_words(
+      !settings.command.empty() ? settings.command : os::environment("CXX").value_or("c++"));
+  const auto first_flag = std::find_if(
+      words.begin(), words.end(), [](const std::string& word) { return word.starts_with('-'); });
+  program_.assign(words.begin(), first_flag);
+  if (program_.empty()) {
+    throw BadOption("the compiler's command must start with a program, such as g++");
+  }
+  for (std::string& word : program_) {
+    // It runs in other folders than this one.
+    std::error_code ignored;
+    const bool is_path = word.find('/') != std::string::npos ||
+                         (&word != &program_.front() && fs::is_regular_file(word, ignored));
+    word = is_path ? fs::absolute(word).string() : word;
+  }
+  const std::string version = run({.arguments = program_ + Words{"--version"}}, time_limit_);
+  flags_.compile = {"-std=c++20",    "-O3",   "-ffp-contract=fast",  "-fno-math-errno",
+                    "-fopenmp-simd", "-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden",
+                    "-pipe"};
+  if (version.find("clang") == std::string::npos) {
+    // Unique symbols would make two variants of one template share their statics.
+    flags_.compile.emplace_back("-fno-gnu-unique");
+  }
+  if (!settings.portable) {
+    flags_.compile.emplace_back(native_flag);
+  }
+  try {
+    has_gold_ = run({.arguments = program_ + Words{"-fuse-ld=gold", "-Wl,--version"}}, time_limit_)
+                    .find("GNU gold") != std::string::npos;
+  } catch (const CompileError&) {
+    has_gold_ = false;
+  }
+  // The user's come last, so that they can overrule ours.
+  flags_.add({first_flag, words.end()}, fs::current_path(), false);
+  identity_ = digest({describe_compiler(program_, version), cpu_description()});
+}
+
+Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
+                                            const Words& module_flags) const {
+  CompileFlags flags = flags_;
+  flags.add(module_flags, source.parent_path(), true);
+  // It links a kernel in half the time. Other libraries may count on the usual linker.
+  const bool links_plainly =
+      flags.link.empty() &&
+      std::none_of(flags.compile.begin(), flags.compile.end(), [](auto& flag) {
+        return flag.starts_with("-flto") || flag.starts_with("-fsanitize");
+      });
+  if (has_gold_ && links_plainly) {
+    flags.link = {"-fuse-ld=gold"};
+  }
+  Toolchain toolchain{program_ + flags.compile, {}, "", time_limit_};
+  toolchain.libraries = Libraries::resolve(flags.link, [&](const std::string& name) {
+    const std::string found(
+        trim(run({.arguments = program_ + Words{"-print-file-name=" + name}}, time_limit_)));
+    return found.starts_with('/') ? found : "";
+  });
+  const Words facts = Words{identity_} + flags.compile + toolchain.libraries.identity;
+  toolchain.identity = digest({facts.begin(), facts.end()});
+
   const Workspace headers;
   fs::create_directory(headers.path() / "callsign");
   for (const EmbeddedHeader& header : embedded_headers()) {
@@ -139,27 +222,38 @@ std::string Toolchain::preprocess(const fs::path& source) const {
   }
   // Run from the module's own directory, so that the output says nothing of where that is.
   const std::string name = source.filename();
-  return run({.arguments = command, .directory = source.parent_path()},
-             {"-E", "-DCALLSIGN_COMPILED_BY_WORKER", "-isystem", headers.path(), "-x", "c++",
-              name.starts_with('-') || name.starts_with('@') ? "./" + name : name});
+  const Words arguments =
+      toolchain.command + Words{"-E", "-DCALLSIGN_COMPILED_BY_WORKER", "-isystem", headers.path()} +
+      flags.preprocess +
+      Words{"-x", "c++", name.starts_with('-') || name.starts_with('@') ? "./" + name : name};
+  return {run({.arguments = arguments, .directory = source.parent_path()}, time_limit_),
+          std::move(toolchain)};
 }
 
 std::string Toolchain::compile(std::string_view preprocessed, const fs::path& directory) const {
+  const auto require_unchanged = [this] {
+    for (const auto& [path, contents] : libraries.copied) {
+      std::error_code ignored;
+      if (!fs::exists(path, ignored) || digest_of_file(path) != contents) {
+        throw BadFile(fmt::format(
+            "{} has changed since the worker loaded its modules; run callsign reload", path));
+      }
+    }
+  };
   const Workspace scratch;
   const fs::path input = scratch.path() / "module.ii";
   const fs::path output = scratch.path() / "module.so";
   os::replace_file(input, preprocessed);
+  require_unchanged();
   std::error_code ignored;
   // The linker uses a library only for what comes before it.
-  std::vector<std::string> arguments = command;
-  arguments.insert(arguments.end(), {"-shared", "-Wl,-z,defs", "-o", output, input});
-  std::stable_partition(arguments.begin(), arguments.end(),
-                        [](const std::string& word) { return !word.starts_with("-l"); });
-  run({.arguments = arguments,
+  run({.arguments =
+           command + Words{"-shared", "-Wl,-z,defs", "-o", output, input} + libraries.flags,
        .directory = fs::is_directory(directory, ignored) ? directory : scratch.path(),
        .environment = {"TMPDIR=" + scratch.path().string()}},
-      {});
-  return os::read_file(output, bounds::max_cache_bytes);
+      time_limit);
+  require_unchanged();
+  return os::read_file(output, bounds::max_compiled_bytes);
 }
 
 }  // namespace callsign::worker

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <filesystem>
+#include "bounds.hpp"
+#include "jit/libraries.hpp"
+
 #include <stdexcept>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace callsign::worker {
 
@@ -20,20 +19,47 @@ class CompilerLost : public CompileError {
   using CompileError::CompileError;
 };
 
-/// This host's compiler, set up for this host's CPU.
+struct CompilerSettings {
+  /// A program, perhaps with flags. If empty, $CXX or c++.
+  std::string command{};
+  Duration time_limit = bounds::compile_time;
+  /// For any CPU of this architecture, rather than this one.
+  bool portable = false;
+};
+
+/// A compiler, with the flags of one module.
 struct Toolchain {
-  /// The compiler and its flags.
-  std::vector<std::string> command;
-  /// Changes with the compiler's version, the flags and the CPU.
+  /// The program and the flags that `compile` uses.
+  Words command;
+  Libraries libraries;
+  /// Changes with the compiler, the flags, the static libraries, the C library and the CPU.
   std::string identity;
+  Duration time_limit{};
 
-  /// `compiler` is a program, perhaps with arguments. Throws CompileError if it doesn't run.
-  static Toolchain detect(const std::string& compiler);
-
-  /// Expands every include of a module, so that the result depends on no file.
-  std::string preprocess(const std::filesystem::path& source) const;
   /// Returns the bytes of a shared library. Messages quote the files in `directory`.
   std::string compile(std::string_view preprocessed, const std::filesystem::path& directory) const;
+};
+
+/// This host's compiler. Everything throws CompileError, or BadOption for a flag.
+class Compiler {
+ public:
+  explicit Compiler(const CompilerSettings& settings);
+
+  struct Preprocessed {
+    /// With every include expanded, so that it depends on no file.
+    std::string text;
+    Toolchain toolchain;
+  };
+
+  /// `module_flags` are those that the source names.
+  Preprocessed preprocess(const std::filesystem::path& source, const Words& module_flags) const;
+
+ private:
+  Words program_;
+  CompileFlags flags_;
+  std::string identity_;
+  Duration time_limit_;
+  bool has_gold_ = false;
 };
 
 }  // namespace callsign::worker

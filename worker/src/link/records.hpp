@@ -12,7 +12,7 @@ struct SharedArea {
   Ring orders;
   Ring reports;
   std::atomic<bool> draining;
-  /// Counts the checkpoints that drivers have acknowledged.
+  /// Counts the checkpoints and metrics that drivers have acknowledged.
   std::atomic<std::uint32_t> checkpoints_held;
   /// Which module the executor is loading, for the error if that kills it.
   std::atomic<std::uint32_t> loading_module;
@@ -50,6 +50,8 @@ struct Order {
   /// count from the start of its constructor.
   bool limits_memory;
   std::atomic<std::uint64_t> memory_at_start;
+  /// The driver waits to hear that the kernel's variant is there.
+  bool awaits_variant;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.
@@ -61,6 +63,8 @@ struct Report {
     failure,
     handed_back,
     item,
+    prepared,
+    metrics,
     checkpoint
   };
 
@@ -69,6 +73,9 @@ struct Report {
   wire::RunFacts run{};
   /// The payload is LoadedModules, a message or a value.
   std::uint64_t payload_bytes = 0;
+
+  /// The order goes on after it.
+  bool is_interim() const { return kind >= Kind::item; }
 };
 
 /// What a payload of this size takes up behind its record.

@@ -14,6 +14,43 @@ Value pack(std::string_view text) {
 
 std::string unpack(const Value& value) { return std::string(os::as_text(value.as<Bytes>())); }
 
+Value pack_words(const Words& words) {
+  List packed;
+  std::transform(words.begin(), words.end(), std::back_inserter(packed), pack);
+  return packed;
+}
+
+Words unpack_words(const Value& packed) {
+  Words words;
+  std::transform(packed.items()->begin(), packed.items()->end(), std::back_inserter(words), unpack);
+  return words;
+}
+
+/// Only what compiling needs.
+Value pack_toolchain(const Toolchain& toolchain) {
+  List copied;
+  for (const auto& [path, contents] : toolchain.libraries.copied) {
+    copied.push_back(pack_words({path, contents}));
+  }
+  return Dict{{"command", pack_words(toolchain.command)},
+              {"link", pack_words(toolchain.libraries.flags)},
+              {"copied", copied},
+              {"identity", toolchain.identity},
+              {"time_limit", toolchain.time_limit.count()}};
+}
+
+Toolchain unpack_toolchain(const Value& fields) {
+  Toolchain toolchain{unpack_words(fields.at("command")),
+                      {unpack_words(fields.at("link"))},
+                      fields.at("identity").as<std::string>(),
+                      Duration(fields.at("time_limit").as<Duration::rep>())};
+  for (const Value& file : *fields.at("copied").items()) {
+    const Words words = unpack_words(file);
+    toolchain.libraries.copied[words.at(0)] = words.at(1);
+  }
+  return toolchain;
+}
+
 }  // namespace
 
 wire::Payload ExecutorSetup::encode() const {
@@ -21,18 +58,13 @@ wire::Payload ExecutorSetup::encode() const {
   for (const Module& module : modules) {
     packed_modules.emplace_back(Dict{{"path", pack(module.origin.path)},
                                      {"build", pack(module.origin.build)},
-                                     {"has_source", module.origin.has_source},
                                      {"absolute_path", pack(module.absolute_path)},
-                                     {"digest", module.content_digest}});
-  }
-  List command;
-  for (const std::string& word : toolchain.command) {
-    command.push_back(pack(word));
+                                     {"digest", module.content_digest},
+                                     {"toolchain", pack_toolchain(module.toolchain)}});
   }
   return wire::encode_value(Dict{{"modules", packed_modules},
-                                 {"command", command},
-                                 {"identity", toolchain.identity},
-                                 {"cache", pack(cache_directory)},
+                                 {"cache", pack(cache.directory.string())},
+                                 {"cache_bytes", cache.max_bytes},
                                  {"cpus", cpus},
                                  {"catalog", catalog_digest},
                                  {"kept", pack(kept)},
@@ -43,16 +75,12 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
   const Value fields = wire::decode_value(payload);
   ExecutorSetup setup;
   for (const Value& module : *fields.at("modules").items()) {
-    setup.modules.push_back({{unpack(module.at("path")), unpack(module.at("build")),
-                              module.at("has_source").as<bool>()},
+    setup.modules.push_back({{unpack(module.at("path")), unpack(module.at("build"))},
                              unpack(module.at("absolute_path")),
-                             module.at("digest").as<std::string>()});
+                             module.at("digest").as<std::string>(),
+                             unpack_toolchain(module.at("toolchain"))});
   }
-  for (const Value& word : *fields.at("command").items()) {
-    setup.toolchain.command.push_back(unpack(word));
-  }
-  setup.toolchain.identity = fields.at("identity").as<std::string>();
-  setup.cache_directory = unpack(fields.at("cache"));
+  setup.cache = {unpack(fields.at("cache")), fields.at("cache_bytes").as<std::uint64_t>()};
   setup.cpus = fields.at("cpus").as<std::uint32_t>();
   setup.catalog_digest = fields.at("catalog").as<std::string>();
   setup.kept = unpack(fields.at("kept"));

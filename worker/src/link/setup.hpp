@@ -1,5 +1,6 @@
 #pragma once
 
+#include "jit/disk_cache.hpp"
 #include "jit/toolchain.hpp"
 #include "modules/function_table.hpp"
 #include "wire/payload.hpp"
@@ -17,11 +18,14 @@ struct ExecutorSetup {
     std::string absolute_path;
     /// Of the preprocessed source, or else of the library.
     std::string content_digest;
+    /// Of a source module.
+    Toolchain toolchain{};
+
+    bool has_source() const { return !toolchain.command.empty(); }
   };
 
   std::vector<Module> modules;
-  Toolchain toolchain;
-  std::string cache_directory;
+  CacheSettings cache;
   std::uint32_t cpus = 1;
   /// Of the catalog that the worker advertises. Empty for the executor that is to supply it.
   std::string catalog_digest;

@@ -185,24 +185,33 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
     executor.image->load_failures = 0;
   }
   const auto job = executor.jobs.begin();
-  const wire::Attempt attempt = job->call.attempt;
-  if (report.kind == Report::Kind::item) {
-    ++job->untaken_items;
-    set_paused(*job, false);
+  if (report.is_interim()) {
+    return pass_on(*job, report.kind, std::move(payload));
   }
-  if (report.kind == Report::Kind::checkpoint || report.kind == Report::Kind::item) {
-    if (!job->stop && !job->driver->gone) {
-      effects_.send(job->driver->id, report.kind == Report::Kind::item
-                                         ? wire::Message(wire::Item{attempt, std::move(payload)})
-                                         : wire::Checkpoint{attempt, std::move(payload)});
-    }
-    return;
-  }
-  job->function().estimate.observe(report.run.time);
+  job->function().estimate.observe(report.run.time - report.run.kernel_time);
   ++finished_;
   ended(job, report, std::move(payload));
   if (report.run.time > overrun) {
     take_back_newest(executor, 1);
+  }
+}
+
+void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
+  const wire::Attempt attempt = job.call.attempt;
+  wire::Message message = wire::Prepared{attempt};
+  if (kind == Report::Kind::item) {
+    ++job.untaken_items;
+    set_paused(job, false);
+    message = wire::Item{attempt, std::move(payload)};
+  } else if (kind == Report::Kind::checkpoint) {
+    message = wire::Checkpoint{attempt, std::move(payload)};
+  } else if (kind == Report::Kind::metrics) {
+    message = wire::Metrics{attempt, std::move(payload)};
+  } else {
+    variants_.add(job.call.variant);
+  }
+  if (!job.stop && !job.driver->gone) {
+    effects_.send(job.driver->id, std::move(message));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "estimate.hpp"
 #include "link/records.hpp"
 #include "node/ledger.hpp"
+#include "recent_variants.hpp"
 #include "signature/catalog.hpp"
 #include "store/store.hpp"
 
@@ -89,6 +90,7 @@ class Dispatcher {
   void dispatch();
 
   wire::Load load_for(DriverId id) const;
+  const RecentVariants& variants() const { return variants_; }
   bool draining() const { return drain_deadline_.has_value(); }
   Time drain_deadline() const { return drain_deadline_.value_or(Time::max()); }
   /// Until a drain's time is up, drivers get the chance to fetch their objects.
@@ -208,6 +210,7 @@ class Dispatcher {
 
   void accept(Driver& driver, wire::Call&& call);
   void require_valid(const Driver& driver, const wire::Call& call) const;
+  void pass_on(Job& job, Report::Kind kind, wire::Payload payload);
   void ended(Jobs::iterator job, const Report& report, wire::Payload payload);
   std::optional<Jobs::iterator> find(Driver& driver, const wire::Attempt& attempt) const;
   void recall(Driver& driver, const wire::Attempt& attempt);
@@ -240,6 +243,8 @@ class Dispatcher {
   std::map<ImageId, Image> images_;
   std::map<DriverId, Driver> drivers_;
   std::map<ExecutorId, Executor> executors_;
+
+  RecentVariants variants_;
 
   Time now_{};
   std::optional<Time> drain_deadline_;

@@ -118,7 +118,8 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      stored.size(),
                      0,
                      call.resources.contains(memory_resource),
-                     0};
+                     0,
+                     call.variant != wire::VariantName::none};
   unannounced_orders_ = true;
   return orders_.commit();
 }

@@ -264,7 +264,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             static_cast<std::uint32_t>(::getpid()),
             capacity_,
             builds_.catalog(),
-            dispatcher_.load_for(driver)};
+            dispatcher_.load_for(driver),
+            dispatcher_.variants().names()};
   }
 
   void received(DriverId driver, wire::Message&& message) override {

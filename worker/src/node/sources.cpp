@@ -1,6 +1,5 @@
 #include "node/sources.hpp"
 
-#include "jit/disk_cache.hpp"
 #include "os/host.hpp"
 
 #include <algorithm>
@@ -22,29 +21,13 @@ except ImportError as error:
              "interpreter with --python" % (sys.executable, error))
 main())";
 
-/// A .py file, a package's folder, or a dotted name that is not a file's.
-bool is_python(const std::string& module) {
-  constexpr std::array<std::string_view, 6> native{".so", ".cpp", ".cc", ".cxx", ".c++", ".C"};
-  const fs::path path(module);
-  std::error_code ignored;
-  if (path.extension() == ".py" || fs::exists(path / "__init__.py", ignored)) {
-    return true;
-  }
-  const auto fits_name = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '.' || letter >= 0x80;
-  };
-  return !module.empty() && module.front() != '.' && !fs::is_regular_file(path, ignored) &&
-         std::all_of(module.begin(), module.end(), fits_name) &&
-         std::count(native.begin(), native.end(), path.extension().string()) == 0;
-}
-
 /// Only Python can say which files a module imports, so the first executor completes this.
 Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>& modules) {
   Snapshot snapshot;
   for (const std::string& module : modules) {
     snapshot.setup.modules.push_back({{module}});
   }
-  snapshot.setup.cache_directory = DiskCache::default_directory();
+  snapshot.setup.cache = CacheSettings::from_environment();
   snapshot.interpreter = {!sources.python.empty()
                               ? sources.python
                               : os::environment("CALLSIGN_PYTHON").value_or("python3"),
@@ -60,6 +43,21 @@ Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>&
 
 }  // namespace
 
+bool is_python(const std::string& module) {
+  constexpr std::array<std::string_view, 6> native{".so", ".cpp", ".cc", ".cxx", ".c++", ".C"};
+  const fs::path path(module);
+  std::error_code ignored;
+  if (path.extension() == ".py" || fs::exists(path / "__init__.py", ignored)) {
+    return true;
+  }
+  const auto fits_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '.' || letter >= 0x80;
+  };
+  return !module.empty() && module.front() != '.' && !fs::is_regular_file(path, ignored) &&
+         std::all_of(module.begin(), module.end(), fits_name) &&
+         std::count(native.begin(), native.end(), path.extension().string()) == 0;
+}
+
 std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,
                                      const std::function<void(const std::string&)>& say) {
   std::vector<std::string> native;
@@ -69,10 +67,7 @@ std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,
   }
   std::vector<Snapshot> snapshots;
   if (!native.empty()) {
-    snapshots.push_back(take_snapshot(
-        native,
-        !sources.compiler.empty() ? sources.compiler : os::environment("CXX").value_or("c++"),
-        say));
+    snapshots.push_back(take_snapshot(native, sources.compiler, say));
   }
   if (!python.empty()) {
     snapshots.push_back(python_snapshot(sources, python));

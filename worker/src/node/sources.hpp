@@ -7,13 +7,16 @@ namespace callsign::worker {
 /// Where a worker's code comes from: all of it is on the worker's own command line.
 struct Sources {
   std::vector<std::string> modules;
-  std::string compiler;
+  CompilerSettings compiler;
   std::string python;
   /// Folders that Python searches before its usual ones.
   std::vector<std::string> import_path;
   /// Replaces every module's build fingerprint.
   std::string build_id;
 };
+
+/// A .py file, a package's folder, or a dotted name that is not a file's.
+bool is_python(const std::string& module);
 
 /// One for each language that the modules are in. Throws BadFile.
 std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "jit/generate.hpp"
+#include "link/setup.hpp"
+
+namespace callsign::worker {
+
+/// Makes libraries from the snapshot of one source module, by way of the cache.
+class ModuleCompiler {
+ public:
+  /// `source` is the descriptor of the preprocessed text. It and `module` must outlive this. Throws
+  /// BadFile if the cache is not private.
+  ModuleCompiler(const ExecutorSetup::Module& module, int source, const CacheSettings& cache)
+      : module_(module), source_(source), cache_(cache) {}
+
+  /// These throw CompileError. `compiling` is called unless the cache has the library.
+  DiskCache::Found module(const std::vector<KernelVariant>& variants,
+                          const std::function<void()>& compiling) const;
+  DiskCache::Found variant(const KernelVariant& variant) const;
+
+  bool has(const KernelVariant& variant) const;
+  const DiskCache& cache() const { return cache_; }
+  /// For anything that holds only for this source and toolchain.
+  std::string key_of(std::string_view text) const;
+
+ private:
+  DiskCache::Found library(const std::string& trailer, const std::string& what,
+                           const std::function<void()>& compiling) const;
+
+  const ExecutorSetup::Module& module_;
+  int source_;
+  DiskCache cache_;
+};
+
+}  // namespace callsign::worker
