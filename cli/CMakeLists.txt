@@ -2,9 +2,11 @@ add_executable(callsign_command
   src/commands/build.cpp
   src/commands/cache.cpp
   src/commands/call.cpp
+  src/commands/doctor.cpp
   src/commands/down.cpp
   src/commands/functions.cpp
   src/commands/inspect.cpp
+  src/commands/launch_flags.cpp
   src/commands/map.cpp
   src/commands/reload.cpp
   src/commands/status.cpp
@@ -20,6 +22,4 @@ set_target_properties(callsign_command PROPERTIES OUTPUT_NAME callsign)
 target_include_directories(callsign_command PRIVATE src)
 target_link_libraries(callsign_command PRIVATE callsign_driver callsign_worker CLI11::CLI11)
 # It runs once, on a few words, and takes the longest of any file to optimise.
-set_source_files_properties(src/terminal/command_line.cpp PROPERTIES
-  COMPILE_OPTIONS -O1
-  COMPILE_DEFINITIONS CALLSIGN_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/terminal/command_line.cpp PROPERTIES COMPILE_OPTIONS -O1)

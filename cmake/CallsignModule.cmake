@@ -11,4 +11,7 @@ function(callsign_add_module name)
     VISIBILITY_INLINES_HIDDEN ON)
   # Unique symbols would make two modules share the statics of one template.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+  # clang would take the mask that a comparison of Lanes gives for floats.
+  target_compile_options(${name} PRIVATE
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-flax-vector-conversions=integer>)
 endfunction()

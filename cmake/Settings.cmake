@@ -19,6 +19,9 @@ if(CALLSIGN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       "${CALLSIGN_CCACHE}")
 endif()
 
+# Before fmt 11, its quick core.h has fmt::format unasked.
+add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
+
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wno-missing-field-initializers
                     -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -9,8 +9,23 @@ callsign_add_part(driver
     src/cluster/core.cpp
     src/cluster/core_calls.cpp
     src/cluster/future.cpp
+    src/cluster/routes.cpp
+    src/cluster/service_name.cpp
+    src/cluster/tunnel.cpp
+    src/launch/conversation.cpp
+    src/launch/detach.cpp
+    src/launch/hosts.cpp
+    src/launch/keeper.cpp
+    src/launch/kubernetes.cpp
+    src/launch/launch.cpp
     src/launch/local_workers.cpp
+    src/launch/manifests.cpp
+    src/launch/roll_call.cpp
+    src/launch/slurm.cpp
+    src/launch/slurm_queue.cpp
+    src/launch/ssh.cpp
     src/launch/stop_cluster.cpp
+    src/launch/worker_command.cpp
     src/rows/delimited.cpp
     src/rows/numbers.cpp
     src/rows/rows.cpp

@@ -22,8 +22,6 @@ target_include_directories(_core PRIVATE src)
 target_link_libraries(_core PRIVATE callsign_driver callsign_worker)
 # Nothing of the core is exported, where it could meet another extension's symbols.
 target_link_options(_core PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
-set_source_files_properties(src/module.cpp PROPERTIES
-  COMPILE_DEFINITIONS CALLSIGN_VERSION="${PROJECT_VERSION}")
 add_dependencies(_core callsign_command)
 
 # The build tree holds the package as it is installed, so PYTHONPATH=build/PRESET/python serves.

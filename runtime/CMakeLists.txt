@@ -5,6 +5,7 @@ callsign_add_part(runtime
   SOURCES
     src/directory/cluster_directory.cpp
     src/directory/launch_report.cpp
+    src/directory/pool_files.cpp
     src/files/depth.cpp
     src/files/load.cpp
     src/files/npy.cpp
@@ -23,16 +24,19 @@ callsign_add_part(runtime
     src/os/memory.cpp
     src/os/process.cpp
     src/os/process_table.cpp
+    src/release.cpp
     src/resources.cpp
     src/text/digest.cpp
     src/text/encoding.cpp
     src/text/json.cpp
     src/text/utf8.cpp
     src/text/wording.cpp
+    src/text/words.cpp
     src/transport/address.cpp
     src/transport/client.cpp
     src/transport/cluster_key.cpp
     src/transport/event_loop.cpp
+    src/transport/interfaces.cpp
     src/transport/local_socket.cpp
     src/transport/sockets.cpp
     src/wire/channel.cpp
@@ -42,3 +46,5 @@ callsign_add_part(runtime
     src/wire/segment_pool.cpp
     src/wire/value_codec.cpp)
 target_include_directories(callsign_runtime PRIVATE ${CALLSIGN_CPPZMQ_DIR})
+set_source_files_properties(src/release.cpp PROPERTIES
+  COMPILE_DEFINITIONS CALLSIGN_VERSION="${PROJECT_VERSION}")

@@ -128,6 +128,11 @@ struct Welcome {
   load @9 :Load;
   resources @10 :List(Resource);
   variants @11 :List(UInt64);   # The last 64 that it has sent `prepared` for, the oldest first.
+
+  # For people.
+  release @12 :Text;     # Callsign's version.
+  compiler @13 :Text;    # The first line of its --version. Empty with no source module.
+  ailments @14 :Text;    # A line for each thing that is wrong with its compiler or its cache.
 }
 
 struct Reloaded {

@@ -43,6 +43,7 @@ add_executable(callsign_tests
   cli/sweep_test.cpp
   driver/actors_test.cpp
   driver/calls_test.cpp
+  driver/launch_test.cpp
   driver/memory_test.cpp
   driver/objects_test.cpp
   driver/rows_test.cpp
@@ -79,7 +80,7 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites actors cache cli driver executor_faults files jit memory modules objects package policy
+set(suites actors cache cli driver executor_faults files jit launch memory modules objects package policy
            properties registry reload resources runtime strangers sweep toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
@@ -98,7 +99,7 @@ add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})
 
 # Against the real NumPy and safetensors, in the environment that scripts/test makes.
 add_test(NAME interoperation
-         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m pytest -q -p no:cacheprovider
+         COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider
                  ${CMAKE_CURRENT_SOURCE_DIR}/files
          WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -108,7 +109,7 @@ if(CALLSIGN_BUILD_PYTHON)
   foreach(file IN LISTS files)
     cmake_path(GET file STEM name)
     string(REPLACE test_ python_ name ${name})
-    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${file})
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${file})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT
       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CALLSIGN_TEST_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()
@@ -117,7 +118,7 @@ endif()
 # Not tests of speed: only that the benchmarks still run, and get right answers.
 add_test(NAME bench_runs COMMAND bench_calls --quick)
 add_test(NAME bench_files_runs
-         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python ${PROJECT_SOURCE_DIR}/bench/files.py
+         COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/files.py
                  $<TARGET_FILE:bench_files> --quick)
 
 if(CALLSIGN_BUILD_PYTHON)

@@ -30,6 +30,7 @@ callsign_add_part(worker
     src/jit/snapshot.cpp
     src/jit/specialiser.cpp
     src/jit/toolchain.cpp
+    src/launcher.cpp
     src/link/ring.cpp
     src/link/setup.cpp
     src/node/builds.cpp
@@ -39,7 +40,9 @@ callsign_add_part(worker
     src/node/dispatcher_placing.cpp
     src/node/environment.cpp
     src/node/executor_process.cpp
+    src/node/health.cpp
     src/node/ledger.cpp
+    src/node/lifetime.cpp
     src/node/log.cpp
     src/node/node.cpp
     src/node/sessions.cpp

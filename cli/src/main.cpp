@@ -1,5 +1,7 @@
 #include "commands/commands.hpp"
 #include "executor/native_functions.hpp"
+#include "launch/keeper.hpp"
+#include "launch/launch.hpp"
 #include "os/host.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
@@ -31,6 +33,14 @@ int run(int argc, char** argv) {
   }
   // A driver needs a few descriptors for each worker, and a worker for each executor.
   os::raise_descriptor_limit();
+  if (argc == 3 && std::string_view(argv[1]) == driver::keeper_argument) {
+    driver::Keeper::run(ClusterDirectory(argv[2]));
+    return exit_success;
+  }
+  if (argc == 4 && std::string_view(argv[1]) == driver::guard_argument) {
+    driver::PrivateCluster::guard(ClusterDirectory(argv[2]), std::stoi(argv[3]));
+    return exit_success;
+  }
   Commands commands;
   commands.emplace_back("worker", worker_command());
   commands.emplace_back("up", up_command());
@@ -38,6 +48,7 @@ int run(int argc, char** argv) {
   commands.emplace_back("status", status_command());
   commands.emplace_back("functions", functions_command());
   commands.emplace_back("reload", reload_command());
+  commands.emplace_back("doctor", doctor_command());
   commands.emplace_back("call", call_command());
   commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());

@@ -38,19 +38,18 @@ Array<T, 2> backward(Matrix<T> x, Matrix<T> w, Matrix<T> gradient) {
 
 template <class T>
 Array<T, 2> next_weights(Matrix<T> x, Matrix<T> w, Matrix<T> gradient, T step) {
-  auto next = uninitialized_like(w);
-  __builtin_memcpy(next.data(), w.data(), sizeof(T) * static_cast<std::size_t>(w.size()));
+  auto next = copy_of(w);
   matmul(next, transposed(x), gradient, -step, 1);
   return next;
 }
 
 template <class T>
 Array<T, 1> next_bias(Vector<T> b, Matrix<T> gradient, T step) {
-  auto next = uninitialized_like(b);
+  auto next = copy_of(b);
   for (Index row = 0; row < gradient.extent(0); ++row) {
     transform(
-        next, [step](auto bias, auto slope) { return bias - step * slope; },
-        row == 0 ? b : Vector<T>(next), gradient.row(row));
+        next, [step](auto bias, auto slope) { return bias - step * slope; }, next,
+        gradient.row(row));
   }
   return next;
 }

@@ -27,6 +27,7 @@ from ._errors import (
 )
 from ._files import load, save
 from ._future import Future
+from ._launch import Kubernetes, Slurm, Ssh
 from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
 from ._registry import actor, function
@@ -44,11 +45,14 @@ __all__ = [
     "Context",
     "Error",
     "Future",
+    "Kubernetes",
     "LimitExceeded",
     "NotData",
     "ObjectLost",
     "Ref",
     "SignatureMismatch",
+    "Slurm",
+    "Ssh",
     "Stream",
     "StructureMismatch",
     "TaskCrashed",

@@ -14,12 +14,13 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from . import _core, _dtypes, _registry
-from ._calls import NO_FILE, Actor, Stream, explained, name_of, resolve, start
+from ._calls import Actor, Stream, explained, name_of, resolve, start
 from ._core import Ref
 from ._errors import BadOption
 from ._files import Path
 from ._frameworks import Array
 from ._future import Future, watcher
+from ._launch import Kubernetes, Slurm, Ssh, as_list, checked_launcher, cluster_name, worker_options
 from ._map import Progress, Results, length_of, share_if_constant
 from ._options import (
     checked_amount,
@@ -70,7 +71,7 @@ class FunctionInfo:
 
 
 class Cluster:
-    """Made by `local` or `connect`. Any thread may use it. Closing cancels what is unfinished."""
+    """From `local`, `up` or `connect`. Any thread may use it. Closing cancels unfinished calls."""
 
     def __init__(self, core: _core.Cluster, parent: "Cluster | None" = None) -> None:
         self._core = core
@@ -107,26 +108,67 @@ class Cluster:
         this interpreter and its `sys.path`, unless `python` names another.
         """
         _refuse_while_importing()
-        if isinstance(modules, (str, os.PathLike)):
-            modules = [modules]
-        core = _core.Cluster.local(
-            _registered_files() if modules is None else [os.fsdecode(each) for each in modules],
-            checked_count("workers", workers, 1) or 1,
-            checked_count("cpus", cpus, 1) or 0,
-            checked_count("gpus", gpus, 0),
-            checked_bytes("memory_bytes", memory_bytes) or 0,
-            checked_resources(resources),
-            checked_bytes("store_bytes", store_bytes) or 0,
-            os.fsdecode(spill_directory or ""),
-            checked_count("max_calls", max_calls, 0) or 0,
-            compiler or "",
-            checked_seconds("compile_timeout", compile_timeout),
-            os.fsdecode(python or sys.executable),
-            [] if python else [os.path.abspath(folder) for folder in sys.path],
-            checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
-            checked_seconds("worker_timeout", worker_timeout),
+        options = worker_options(
+            modules,
+            True,
+            workers=workers,
+            cpus=cpus,
+            gpus=gpus,
+            memory_bytes=memory_bytes,
+            resources=resources,
+            store_bytes=store_bytes,
+            spill_directory=spill_directory,
+            max_calls=max_calls,
+            compiler=compiler,
+            compile_timeout=compile_timeout,
+            python=python,
+            wait_for_worker=wait_for_worker,
+            worker_timeout=worker_timeout,
+        )
+        return cls(_core.Cluster.local(options))
+
+    @classmethod
+    def up(
+        cls,
+        modules: Path | Iterable[Path] | None = None,
+        *,
+        on: Ssh | Slurm | Kubernetes | None = None,
+        cluster: Path = "",
+        setup: str | Iterable[str] = (),
+        env: Mapping[str, object] | None = None,
+        listen: str = "",
+        advertise: str = "",
+        build_id: str = "",
+        drain_time: float | None = None,
+        idle_timeout: float | None = None,
+        timeout: float | None = None,
+        **workers: Any,
+    ) -> "Cluster":
+        """Starts workers `on` a launcher, or else on this host, and connects once they all answer.
+
+        They stop when the cluster closes or this program dies, unless they join a named `cluster`,
+        which lasts until `Cluster.down`. The further keywords are those of `local`.
+        """
+        _refuse_while_importing()
+        core = _core.Cluster.up(
+            worker_options(modules, not isinstance(on, (Ssh, Kubernetes)) and not setup, **workers),
+            checked_launcher(on),
+            cluster_name(cluster),
+            as_list(setup),
+            {name: str(value) for name, value in (env or {}).items()},
+            listen,
+            advertise,
+            build_id,
+            checked_seconds("drain_time", drain_time, zero_allowed=True),
+            checked_seconds("idle_timeout", idle_timeout),
+            checked_seconds("timeout", timeout),
         )
         return cls(core)
+
+    @staticmethod
+    def down(name: Path = "default") -> None:
+        """Stops a cluster's workers and jobs."""
+        _core.Cluster.down(cluster_name(name))
 
     @classmethod
     def connect(
@@ -142,8 +184,8 @@ class Cluster:
         """Connects to a running cluster, by name or, with a slash or as a Path, by directory."""
         _refuse_while_importing()
         core = _core.Cluster.connect(
-            name if isinstance(name, str) else os.path.abspath(name),
-            [addresses] if isinstance(addresses, str) else list(addresses),
+            cluster_name(name),
+            as_list(addresses),
             os.fsdecode(key_file or ""),
             checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
             checked_seconds("worker_timeout", worker_timeout),
@@ -329,16 +371,3 @@ def _refuse_while_importing() -> None:
             "this module opens a cluster when it is imported, and every worker imports it\n"
             '  put the driver\'s code under `if __name__ == "__main__":`'
         )
-
-
-def _registered_files() -> list[str]:
-    places = [each.place for each in _registry.by_name.values()]
-    files = [place.module or place.file for place in places if place.file]
-    if not files:
-        first = next(iter(_registry.by_name), None)
-        raise BadOption(
-            f"{first} {NO_FILE}"
-            if first
-            else "no function is registered here yet; name the workers' files with modules=[...]"
-        )
-    return list(dict.fromkeys(files))

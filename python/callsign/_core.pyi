@@ -40,26 +40,47 @@ class CompletionQueue:
     def watch(self, task: Task, number: int, /) -> None: ...
     def next(self) -> int: ...
 
+class WorkerOptions: ...
+
+def worker_options(
+    modules: list[str],
+    workers: int,
+    cpus: int,
+    gpus: int | None,
+    memory_bytes: int,
+    resources: dict[str, float],
+    store_bytes: int,
+    spill_directory: str,
+    max_calls: int,
+    compiler: str,
+    compile_timeout: float | None,
+    python: str,
+    import_path: list[str],
+    wait_for_worker: float | None,
+    worker_timeout: float | None,
+    /,
+) -> WorkerOptions: ...
+
 class Cluster:
     @staticmethod
-    def local(
-        modules: list[str],
-        workers: int,
-        cpus: int,
-        gpus: int | None,
-        memory_bytes: int,
-        resources: dict[str, float],
-        store_bytes: int,
-        spill_directory: str,
-        max_calls: int,
-        compiler: str,
-        compile_timeout: float | None,
-        python: str,
-        import_path: list[str],
-        wait_for_worker: float | None,
-        worker_timeout: float | None,
+    def local(workers: WorkerOptions, /) -> Cluster: ...
+    @staticmethod
+    def up(
+        workers: WorkerOptions,
+        on: object,
+        cluster: str,
+        setup: list[str],
+        environment: dict[str, str],
+        listen: str,
+        advertise: str,
+        build_id: str,
+        drain_time: float | None,
+        idle_timeout: float | None,
+        timeout: float | None,
         /,
     ) -> Cluster: ...
+    @staticmethod
+    def down(name: str, /) -> None: ...
     @staticmethod
     def connect(
         name: str,

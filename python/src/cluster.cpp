@@ -36,27 +36,77 @@ DriverOptions driver_options(DriverOptions options, std::optional<double> wait_f
   return options;
 }
 
-Handle local(const nb::list& modules, int workers, int cpus, std::optional<int> gpus,
-             std::uint64_t memory_bytes, const Amounts& resources, std::uint64_t store_bytes,
-             const nb::str& spill_directory, int max_calls, const nb::str& compiler,
-             std::optional<double> compile_timeout, const nb::str& interpreter,
-             const nb::list& import_path, std::optional<double> wait_for_worker,
-             std::optional<double> worker_timeout) {
-  LocalOptions options{texts(modules),
-                       workers,
-                       cpus,
-                       gpus,
-                       memory_bytes,
-                       resources,
-                       store_bytes,
-                       text_from_python(spill_directory),
-                       max_calls,
-                       text_from_python(compiler),
-                       std::optional<Seconds>(compile_timeout),
-                       text_from_python(interpreter),
-                       texts(import_path)};
+WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
+                             std::optional<int> gpus, std::uint64_t memory_bytes,
+                             const Amounts& resources, std::uint64_t store_bytes,
+                             const nb::str& spill_directory, int max_calls, const nb::str& compiler,
+                             std::optional<double> compile_timeout, const nb::str& interpreter,
+                             const nb::list& import_path, std::optional<double> wait_for_worker,
+                             std::optional<double> worker_timeout) {
+  WorkerOptions options{texts(modules),
+                        workers,
+                        cpus,
+                        gpus,
+                        memory_bytes,
+                        resources,
+                        store_bytes,
+                        text_from_python(spill_directory),
+                        max_calls,
+                        text_from_python(compiler),
+                        std::optional<Seconds>(compile_timeout),
+                        text_from_python(interpreter),
+                        texts(import_path)};
   options.driver = driver_options(options.driver, wait_for_worker, worker_timeout, false);
+  return options;
+}
+
+Handle local(const WorkerOptions& options) {
   return Handle(without_gil([&] { return Cluster::local(options); }));
+}
+
+/// `on` is a callsign.Ssh, Slurm or Kubernetes, or None.
+decltype(UpOptions::on) launcher_of(nb::handle on) {
+  const auto text = [&](const char* name) { return text_from_python(nb::str(on.attr(name))); };
+  if (nb::hasattr(on, "hosts")) {
+    return Ssh{text("hosts"), nb::cast<bool>(on.attr("tunnel")), text("sync"),
+               nb::cast<bool>(on.attr("keep_partial")), text("command")};
+  }
+  if (nb::hasattr(on, "partition")) {
+    return Slurm{text("partition"),
+                 text("time"),
+                 text("account"),
+                 texts(nb::list(on.attr("flags"))),
+                 nb::cast<std::optional<int>>(on.attr("min")),
+                 nb::cast<std::optional<int>>(on.attr("max"))};
+  }
+  if (nb::hasattr(on, "image")) {
+    return Kubernetes{text("image"), text("namespace")};
+  }
+  return ThisHost();
+}
+
+Handle up(const WorkerOptions& workers, nb::handle on, const nb::str& cluster,
+          const nb::list& setup, const std::map<std::string, std::string>& environment,
+          const std::string& listen, const std::string& advertise, const std::string& build_id,
+          std::optional<double> drain_time, std::optional<double> idle_timeout,
+          std::optional<double> timeout) {
+  const UpOptions where{launcher_of(on),
+                        text_from_python(cluster),
+                        texts(setup),
+                        environment,
+                        listen,
+                        advertise,
+                        build_id,
+                        std::optional<Seconds>(drain_time),
+                        std::optional<Seconds>(idle_timeout),
+                        std::optional<Seconds>(timeout)};
+  return Handle(without_gil([&] { return Cluster::up(workers, where); }));
+}
+
+void down(const nb::str& name) {
+  const std::string cluster = text_from_python(name);
+  const WithoutGil released;
+  Cluster::down(cluster);
 }
 
 Handle connect(const nb::str& name, const nb::list& addresses, const nb::str& key_file,
@@ -214,8 +264,13 @@ void bind_cluster(nb::module_& core) {
   nb::class_<ActorHandle>(core, "Actor").def("release", [](const ActorHandle& actor) {
     actor.get().release();
   });
+  const nb::class_<WorkerOptions> options(core, "WorkerOptions");
+  core.def("worker_options", worker_options);
   nb::class_<Handle>(core, "Cluster")
       .def_static("local", local)
+      .def_static("up", up, arg(), arg().none(), arg(), arg(), arg(), arg(), arg(), arg(),
+                  arg().none(), arg().none(), arg().none())
+      .def_static("down", down)
       .def_static("connect", connect)
       .def("options", with_options)
       .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())

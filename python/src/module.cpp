@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "release.hpp"
 #include "values.hpp"
 
 #include <system_error>
@@ -25,7 +26,7 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   // A daemon thread may hold one of our objects to the end.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  core.attr("version") = CALLSIGN_VERSION;
+  core.attr("version") = callsign::release();
   bind_arrays(core);
   bind_signatures(core);
   bind_tasks(core);

@@ -33,6 +33,7 @@ inline constexpr std::size_t chunk_bytes = mebibyte;
 inline constexpr std::size_t window_bytes = 8 * mebibyte;
 inline constexpr std::size_t max_error_bytes = 32 * kibibyte;
 inline constexpr std::size_t max_drivers = 1024;
+inline constexpr std::size_t max_alternative_addresses = 8;
 
 // What one driver may have waiting at one worker.
 inline constexpr std::uint32_t max_calls_per_cpu = 1024;
@@ -67,6 +68,10 @@ inline constexpr std::size_t max_unwritten_log_bytes = 4 * mebibyte;
 inline constexpr std::size_t max_executor_children = 256;
 inline constexpr std::size_t max_old_logs = 64;
 
+// Launchers.
+inline constexpr std::size_t max_launched_workers = 4096;
+inline constexpr int max_job_failures = 3;
+
 // Kernels.
 inline constexpr std::size_t max_constant_extents = 4;
 inline constexpr std::size_t max_shaped_variants = 16;
@@ -88,6 +93,10 @@ inline constexpr std::chrono::milliseconds heartbeat{500};
 inline constexpr std::chrono::seconds driver_silence{60};
 inline constexpr std::chrono::seconds cancel_grace{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
+inline constexpr std::chrono::seconds drain_time{25};
+inline constexpr std::chrono::seconds record_life{60};
+inline constexpr std::chrono::days unrefreshed_record_life{7};
+inline constexpr std::chrono::minutes driverless_time{10};
 inline constexpr std::chrono::seconds compile_time{300};
 inline constexpr std::chrono::hours variant_history{1};
 inline constexpr std::chrono::seconds load_time{300};

@@ -74,7 +74,10 @@ TEST_CASE("views that don't fit together are refused") {
   const auto square = pattern(3, 3, 0);
   const auto wide = pattern(3, 4, 0);
   CHECK_THROWS_WITH(dot(square, wide), doctest::Contains("differ in size"));
-  CHECK_THROWS_WITH(matmul(square, wide, wide), doctest::Contains("needs the shapes"));
+  CHECK_THROWS_WITH(matmul(square, wide, wide), doctest::Contains("c[3,3], a[3,4] and b[3,4]"));
+  const auto same = [](auto lanes) { return lanes; };
+  CHECK_THROWS_WITH(transform(wide.rows(1, 3), same, wide.rows(0, 2)),
+                    doctest::Contains("overlaps"));
   CHECK_THROWS_WITH(matmul(wide, square, wide), doctest::Contains("overlaps"));
   CHECK_THROWS_WITH((ShapedArray<float, 2, dynamic>(3, 3)), doctest::Contains("constant extent"));
 }

@@ -4,14 +4,13 @@
 #include "directory/cluster_directory.hpp"
 #include "os/file.hpp"
 #include "os/process.hpp"
+#include "text/words.hpp"
 
 #include <callsign/cluster.hpp>
 
 #include <functional>
 
 namespace callsign::test {
-
-using Words = std::vector<std::string>;
 
 /// How long a test waits for what should come at once. Only a failing test waits it out.
 inline constexpr std::chrono::seconds patience{120};

@@ -67,8 +67,20 @@ TEST_CASE("another compiler under the same name is a miss") {
   const Folder folder;
   const std::string compiler = "sh " + folder.write("cc", "exec c++ \"$@\"");
   CHECK(first_call(write_kernel(folder), compiler) == has("compiled"));
+  const Cluster running = Cluster::local({.modules = {write_kernel(folder)}, .compiler = compiler});
   folder.write("cc", "exec c++ \"$@\" -fwrapv");
   CHECK(first_call(write_kernel(folder), compiler) == has("compiled"));
+  CHECK(error_of(running.submit("facts", matrix(3, 3))) == has("cc has changed", "reload"));
+}
+
+TEST_CASE("a change in a raw string is a miss, even where it looks like the preprocessor's") {
+  const Folder folder;
+  for (const std::string digit : {"5", "6"}) {
+    const std::string module =
+        folder.write("m.cpp", module_text("registry.add(\"f() -> int\", [] { return R\"(\n# " +
+                                          digit + " \"step\"\n)\"[3] - '0'; });"));
+    CHECK(run({"call", "f", "--module", module}).out == digit + "\n");
+  }
 }
 
 TEST_CASE("hosts with different CPUs share a directory, and not their code") {

@@ -77,6 +77,62 @@ TEST_CASE("only a dimension that keeps changing, and that its template can do wi
   CHECK(eventually([&] { return worker.log() == has("sizes is compiled anew for each b"); }));
 }
 
+TEST_CASE("a dimension that must stay constant costs no further compile for another's lengths") {
+  const FreshCache cache;
+  const Folder folder;
+  const Cluster cluster = Cluster::local(
+      {.modules = {folder.write(
+           "m.cpp", module_text(R"(registry.add_kernel("f(x: f32[d,n]) -> int", "f<d, n>");)",
+                                "template <Index D, auto N> Index f(callsign::Shaped<const float, "
+                                "D, N> x) { return D * x.extent(1); }"))},
+       .cpus = 1});
+  for (Index length = 1; length <= 5; ++length) {
+    cluster.submit("f", matrix(length, length)).get();
+  }
+  CHECK(summary(cluster.submit("f", matrix(5, 20))) == "100 memory");
+}
+
+TEST_CASE("a constant may stand anywhere in a kernel's expression") {
+  const Signature signature =
+      parse_signature("f(scale: float, x: T[n,d], on: static bool) -> none");
+  const KernelConstants constants =
+      KernelConstants::used_by(signature, "on && n<8 ? scale<T> : x::d<T>");
+  CHECK(constants.describe({1, 2, 0}) == "on = true, n = 2, T = bool");
+}
+
+TEST_CASE("a kernel resumes from a checkpoint that holds its arrays") {
+  const Folder folder;
+  const std::string module = folder.write("m.cpp", module_text(R"(
+    registry.add_kernel("f(x: f32[n]) -> f32[n]", "f<n>");)",
+                                                               R"(
+    #include <callsign/module.hpp>
+    template <auto N> auto f(callsign::Shaped<const float, N> x) {
+      auto saved = callsign::context().restore<std::tuple<Index, callsign::ShapedArray<float, N>>>();
+      auto [step, weights] = saved ? std::move(*saved) : std::tuple(Index{0}, copy_of(x));
+      weights[step++] = 9;
+      callsign::context().checkpoint(std::tie(step, weights));
+      if (step == 1) __builtin_trap();
+      return std::move(weights);
+    })"));
+  CHECK(Cluster::local({.modules = {module}}).submit("f", Tensor::of<float>({1, 2, 3})).get() ==
+        Value(Tensor::of<float>({9, 9, 3})));
+}
+
+TEST_CASE("a comparison of lanes is never taken for a number") {
+  const Folder folder;
+  for (const std::string compiler : {"g++", "clang++"}) {
+    for (const std::string result : {"v * (v > 1)", "v > 1"}) {
+      const std::string module = folder.write(
+          "m.cpp", module_text(R"(registry.add_kernel("f(x: T[n]) -> T where T: f32", "f<T>");)",
+                               "template <class T> T f(callsign::View<const T, 1> x) {"
+                               "  return transform_sum([](auto v) { return " +
+                                   result + "; }, x); }"));
+      CHECK(run({"call", "f", "[1, 2]", "--module", module, "--compiler", compiler}).err ==
+            has("does not compile"));
+    }
+  }
+}
+
 TEST_CASE("code that uses a dimension as a number never sees a run-time one") {
   const FreshCache cache;
   const Folder folder;
@@ -114,7 +170,8 @@ TEST_CASE("a host compiles a variant once, and runs other tasks meanwhile") {
     const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)},
                                             .workers = workers,
                                             .cpus = 2 / workers,
-                                            .compiler = compiler.command()});
+                                            .compiler = compiler.command()})
+                                .options({.memory_bytes = 200 * mebibyte});
     cluster.submit("facts", matrix(9, 3)).get();
     compiler.hold();
     const Value stored = cluster.put(matrix(2, 1 << 16));
@@ -200,6 +257,8 @@ TEST_CASE("a compile that takes too long is killed, and fails its task") {
         has("TaskFailed", "n = 2", "took longer than 4", "--compile-timeout"));
   CHECK(eventually([&] { return !is_running(compiler.await_run()); }));
   CHECK(cluster.submit("plain").get() == Value(7));
+  compiler.release();
+  CHECK(eventually([&] { return !cluster.submit("facts", matrix(2, 3)).error(); }));
 }
 
 TEST_CASE("an edit while a worker runs never reaches its kernels") {

@@ -57,6 +57,21 @@ TEST_CASE("a static library counts as source: a change is a new build, and never
   CHECK(summary(cluster.submit("f")) == "322 compiled");
 }
 
+TEST_CASE("a static library is followed however it is named, or else refused") {
+  const FreshCache cache;
+  const Folder folder;
+  const std::string module = folder.write(
+      "m.cpp", "// callsign: '-Wl,--whole-archive,lib dir/libnumber.a,--no-whole-archive'\n" +
+                   module_text("registry.add(\"f() -> int\", number);", "int number();"));
+  for (const int number : {1, 2}) {
+    write_archive(folder, number);
+    CHECK(run({"call", "f", "--module", module}).out == std::to_string(number) + "\n");
+  }
+  fs::remove(folder / "lib dir/libnumber.a");
+  run_program({"ar", "rcT", folder / "lib dir/libnumber.a", folder / "lib dir/number.cpp.o"});
+  CHECK(run({"call", "f", "--module", module}).err == has("is a thin archive"));
+}
+
 TEST_CASE("the worker's command line can name a shared library, and overrule our flags") {
   const Folder folder;
   const std::string module = write_module_with_helper(folder);
@@ -127,7 +142,7 @@ TEST_CASE("a build that can't be made says why, and leaves the old library") {
   const Folder folder;
   const std::string out = folder.write("k.so", "old");
   for (const auto& [word, reason] :
-       std::map<std::string, std::string>{{"n=2", "give its values, as in d=64,128"},
+       std::map<std::string, std::string>{{"n=2", "give its values: b=64,128"},
                                           {"T=f64", "T must be one of f32, i8"},
                                           {"n=-1", "n must be a length or _"},
                                           {"k=", "k must be an integer"},

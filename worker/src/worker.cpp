@@ -1,15 +1,16 @@
 #include "worker.hpp"
 
 #include "directory/launch_report.hpp"
+#include "launcher.hpp"
 #include "node/node.hpp"
 #include "os/allotment.hpp"
+#include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "store/spiller.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -22,49 +23,47 @@ namespace {
 /// One worker's life: its key, its record, and what its launcher is told.
 class Worker {
  public:
-  explicit Worker(const WorkerOptions& options)
-      : options_(options), log_(options.launch == Launch::owned) {
-    if (options.launch != Launch::by_hand) {
-      os::checked(::fcntl(launcher_descriptor, F_SETFD, FD_CLOEXEC), "find the launcher");
-      launcher_ = os::Descriptor(launcher_descriptor);
-    }
-  }
+  explicit Worker(const WorkerSettings& options)
+      : options_(options), launcher_(options.launch), log_(options.launch == Launch::owned) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { withdraw(); }
 
   void run() {
     const NodeSettings settings = node_settings();
+    Lifetime lifetime(options_.idle_time, options_.driverless_time, options_.drain_time);
     std::vector<Snapshot> snapshots =
         take_snapshots(options_.sources, settings.cpus,
                        [&](const std::string& line) { log_.pass_on(line + "\n"); });
     const transport::ClusterKey key = obtain_key();
-    const auto serving = [&](const std::string& address) {
-      announce({id_, address, key.fingerprint(), ::getpid(), os::process_identity(::getpid())});
+    const auto serving = [&](const transport::Address& address) {
+      WorkerRecord record{id_, address.text(), key.fingerprint(), ::getpid(),
+                          os::process_identity(::getpid())};
+      for (const std::string& host : settings.endpoint.alternatives) {
+        record.alternatives.push_back(transport::Address{host, address.port}.text());
+      }
+      record.job = os::environment("SLURM_JOB_ID").value_or("");
+      announce(record);
       log_.note(fmt::format("worker {} serves {} at {} with {}", id_,
-                            join(options_.sources.modules), address,
+                            join(options_.sources.modules), record.address,
                             describe(settings.cpus, settings.resources)));
     };
-    run_node(settings, std::move(snapshots), key, log_, {serving, [this] { withdraw(); }});
+    const auto tick = [&](const Lifetime::Activity& activity) {
+      refresh_record();
+      return launcher_.has_given_up() ? "its launcher has given up"
+                                      : lifetime.reason_to_stop(activity);
+    };
+    run_node(settings, std::move(snapshots), key, log_, {serving, [this] { withdraw(); }, tick});
     log_.note("stopped");
   }
 
-  /// Returns false if no launcher is waiting to hear.
-  bool tell_launcher(const std::string& report) {
-    const os::Descriptor launcher = std::move(launcher_);
-    if (launcher) {
-      os::write_all(launcher.get(), report);
-    }
-    return static_cast<bool>(launcher);
-  }
+  Launcher& launcher() { return launcher_; }
 
  private:
   NodeSettings node_settings() const {
     const os::Allotment allotment = os::Allotment::detect();
-    NodeSettings settings{id_, options_.sources, transport::Address::parse(options_.listen)};
-    settings.advertised = options_.advertise.empty()
-                              ? default_advertised(settings.listen)
-                              : transport::Address::parse(options_.advertise);
+    NodeSettings settings{id_, options_.sources,
+                          transport::Endpoint::choose(options_.listen, options_.advertise)};
     settings.cpus = options_.cpus > 0 ? options_.cpus : allotment.cpus;
     settings.gpus = options_.gpus.value_or(allotment.gpus);
     // Rounded, so that hosts of one kind count as alike.
@@ -81,47 +80,58 @@ class Worker {
     return settings;
   }
 
-  static transport::Address default_advertised(const transport::Address& listen) {
-    return {listen.host == "0.0.0.0" || listen.host == "::" ? os::host_name() : listen.host, 0};
-  }
-
   transport::ClusterKey obtain_key() {
-    if (options_.launch == Launch::owned) {
-      std::string text;
-      os::read_some(launcher_.get(), text);
-      return transport::ClusterKey::parse(text, "what the launcher sent");
+    if (options_.launch == Launch::owned || options_.launch == Launch::remote) {
+      return launcher_.read_key();
+    }
+    if (options_.launch == Launch::pod) {
+      return ClusterDirectory(options_.cluster).key();
     }
     directory_.emplace(options_.cluster).create();
     return directory_->key();
   }
 
   void announce(const WorkerRecord& record) {
-    if (options_.launch == Launch::detached) {
-      directory_->prune_logs();
-      log_.redirect(directory_->log_path(id_));
+    if (options_.launch == Launch::detached || options_.launch == Launch::remote ||
+        options_.launch == Launch::job) {
+      const ClusterDirectory home(options_.cluster);
+      os::make_private_directory(home.path());
+      os::make_private_directory(home.log_path(id_).parent_path());
+      home.prune_logs();
+      log_.redirect(home.log_path(id_));
     }
     if (directory_) {
       directory_->publish(record);
+      published_ = record;
     }
-    tell_launcher(report_started(record));
+    launcher_.tell(report_started(record));
   }
 
-  void withdraw() const {
-    if (directory_) {
+  void refresh_record() {
+    if (published_ && Clock::now() - refreshed_at_ > bounds::record_life / 6) {
+      refreshed_at_ = Clock::now();
+      directory_->refresh(*published_);
+    }
+  }
+
+  void withdraw() {
+    if (std::exchange(published_, std::nullopt)) {
       directory_->withdraw(id_);
     }
   }
 
-  const WorkerOptions& options_;
+  const WorkerSettings& options_;
+  Launcher launcher_;  ///< Before the log, which has a thread.
   std::string id_ = to_hex(random_bytes(4));
   Log log_;
-  os::Descriptor launcher_;
   std::optional<ClusterDirectory> directory_;
+  std::optional<WorkerRecord> published_;
+  Time refreshed_at_ = Clock::now();
 };
 
 }  // namespace
 
-bool run_worker(const WorkerOptions& options) {
+bool run_worker(const WorkerSettings& options) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   Worker worker(options);
@@ -130,7 +140,7 @@ bool run_worker(const WorkerOptions& options) {
     return true;
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const Error*>(&error);
-    if (!worker.tell_launcher(
+    if (!worker.launcher().tell(
             report_failed(ours != nullptr ? ours->kind() : ErrorKind::unreachable, error.what()))) {
       throw;
     }

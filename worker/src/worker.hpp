@@ -17,12 +17,18 @@ enum class Launch {
   detached,
   /// It belongs to its parent: it takes the key from it, writes no files, and stops with it.
   owned,
+  /// By SSH, with no directory in common. The launcher has its standard input and output.
+  remote,
+  /// As `detached`, but nothing listens: the launcher watches for its record.
+  job,
+  /// Its cluster's directory is a Secret, which it only reads. Drivers find it by a Service.
+  pod,
 };
 
-struct WorkerOptions {
+struct WorkerSettings {
   Sources sources;
   std::string cluster = "default";
-  std::string listen = "0.0.0.0";
+  std::string listen;
   /// The address that drivers are given, if not the one listened on.
   std::string advertise;
   /// Those of these that are left out are what the process may use.
@@ -34,12 +40,15 @@ struct WorkerOptions {
   std::uint64_t store_bytes = 0;
   std::string spill_directory;
   std::uint64_t max_calls = 0;
-  Duration drain_time = std::chrono::seconds(25);
+  Duration drain_time = bounds::drain_time;
+  /// It stops after this long with no task, and after this long with no driver.
+  std::optional<Duration> idle_time;
+  std::optional<Duration> driverless_time;
   Launch launch = Launch::by_hand;
 };
 
 /// Serves until it is told to stop. Returns false if it failed and has told its launcher why;
 /// any other failure is thrown.
-bool run_worker(const WorkerOptions& options);
+bool run_worker(const WorkerSettings& options);
 
 }  // namespace callsign::worker

@@ -8,7 +8,7 @@
 #include "text/utf8.hpp"
 #include "text/wording.hpp"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 
 namespace callsign::cli {
 namespace {
@@ -55,8 +55,7 @@ class CacheCommand final : public Command {
                                 {"bytes", bytes},
                                 {"last_used", used_at},
                                 {"path", mend_utf8(path.string())}});
-      rows.push_back({fmt::format("{:%Y-%m-%d %H:%M}", fmt::localtime(used_at)),
-                      describe_bytes(bytes), holds});
+      rows.push_back({describe_time(used_at), describe_bytes(bytes), holds});
       total += bytes;
     };
     for (const worker::DiskCache::Entry& entry : worker::DiskCache(settings).list()) {

@@ -50,8 +50,7 @@ class CallCommand final : public Command {
       return exit_failed;
     }
     if (const TaskRecord record = call.state->record(); record.kernel == KernelOrigin::compiled) {
-      say(fmt::format("compiled {} in {}", name_,
-                      describe_duration(driver::to_duration(record.kernel_time))));
+      say(fmt::format("compiled {} in {:.2f} s", name_, record.kernel_time.count()));
     }
     if (!out_.empty()) {
       keep(result);

@@ -24,8 +24,9 @@ class DownCommand final : public Command {
       say(problem);
     }
     print_line(fmt::format(
-        "stopped {} in {}{}", counted(outcome.stopped, "worker"), directory.path().string(),
-        outcome.stale > 0 ? fmt::format("; {} had died before", outcome.stale) : ""));
+        "stopped {} in {}{}{}", counted(outcome.stopped, "worker"), directory.path().string(),
+        outcome.stale > 0 ? fmt::format("; {} had died before", outcome.stale) : "",
+        outcome.cancelled > 0 ? "; cancelled " + counted(outcome.cancelled, "pending job") : ""));
     return outcome.problems.empty() ? exit_success : exit_failed;
   }
 

@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
+#include "launch/ssh.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
 
@@ -12,10 +13,15 @@ class ReloadCommand final : public Command {
     flags.describe("Move workers to the code now on their disks. Running drivers keep their build.",
                    "callsign reload --cluster lab");
     target_.declare_running(flags);
+    flags.text("--sync", "DIR", sync_, "First copy this folder again, as `up --ssh` did");
   }
 
   int run() override {
     const Cluster cluster = target_.open();
+    if (!sync_.empty()) {
+      const std::optional<ClusterDirectory> directory = target_.directory();
+      driver::sync_again(directory ? directory->records() : std::vector<WorkerRecord>(), sync_);
+    }
     cluster.reload();
     std::uint64_t reloaded = 0;
     int status = exit_success;
@@ -33,6 +39,7 @@ class ReloadCommand final : public Command {
 
  private:
   Target target_;
+  std::string sync_;
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
+#include "directory/pool_files.hpp"
+#include "launch/slurm_queue.hpp"
+#include "launch/stop_cluster.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 
@@ -68,7 +71,15 @@ class StatusCommand final : public Command {
     List entries;
     std::vector<Row> rows{
         {"worker", "host", "pid", "address", "busy", "queued", "finished", "drivers", "state"}};
-    for (const WorkerInfo& worker : target_.open().workers()) {
+    std::vector<WorkerInfo> workers;
+    try {
+      workers = target_.open().workers();
+    } catch (const Unreachable&) {
+      tell_of_launchers(nullptr);
+      throw;
+    }
+    tell_of_launchers(&workers);
+    for (const WorkerInfo& worker : workers) {
       entries.push_back(as_json(worker));
       rows.push_back(as_row(worker));
     }
@@ -77,6 +88,34 @@ class StatusCommand final : public Command {
   }
 
  private:
+  /// What only SSH and Slurm know. With no `workers`, none has answered.
+  void tell_of_launchers(const std::vector<WorkerInfo>* workers) const {
+    const std::optional<ClusterDirectory> directory = target_.directory();
+    if (!directory) {
+      return;
+    }
+    std::set<std::string> answering;
+    for (const WorkerInfo& worker : workers != nullptr ? *workers : std::vector<WorkerInfo>()) {
+      answering.insert(worker.problem.empty() ? worker.id : "");
+    }
+    for (const std::string& id : driver::forget_dead(*directory, answering)) {
+      say(fmt::format("worker {} has stopped, so its record is removed", id));
+    }
+    const driver::SlurmQueue queue(*directory);
+    const std::string problem = workers != nullptr ? PoolFiles(*directory).problem() : "";
+    std::string pending;
+    try {
+      pending = std::filesystem::exists(queue.folder()) ? describe_pending(queue.jobs()) : "";
+    } catch (const Unreachable& error) {
+      pending = error.what();
+    }
+    for (const std::string& line : {pending, problem}) {
+      if (!line.empty()) {
+        say(line);
+      }
+    }
+  }
+
   Target target_;
   bool json_ = false;
 };

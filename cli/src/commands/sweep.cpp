@@ -1,6 +1,7 @@
 #include "sweep/sweep.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
+#include "launch/detach.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
@@ -138,7 +139,11 @@ class SweepCommand final : public Command {
     flags.number("--trials", trials_, 1, "Stop after this many, instead of the file's run_cap");
     flags.flag("--dry-run", dry_run_, "Print each trial's parameters as JSON, and run nothing");
     flags.flag("--json", json_, "Print JSON");
+    flags.flag("--detach", detach_, "With --slurm: run the sweep itself as a job too");
+    flags.text("--driver-time", "TIME", driver_time_,
+               "That job's time limit (default: the partition's)");
     target_.declare(flags);
+    target_.declare_launchers(flags);
     call_flags_.declare(flags);
   }
 
@@ -159,6 +164,11 @@ class SweepCommand final : public Command {
     if (file.function.empty()) {
       throw BadFile(path_ + " names no function; add `function: NAME` to it, or give --function");
     }
+    if (detach_ || !driver_time_.empty()) {
+      driver::load_inputs(file);
+      detach();
+      return exit_success;
+    }
     const SweepOutcome outcome = run_trials(file);
     json_ ? print_json(outcome) : print_report(file, outcome);
     const auto failed = static_cast<std::size_t>(
@@ -174,6 +184,20 @@ class SweepCommand final : public Command {
   }
 
  private:
+  void detach() const {
+    const UpOptions where = target_.launch().options();
+    const auto* slurm = std::get_if<Slurm>(&where.on);
+    if (slurm == nullptr || !detach_) {
+      throw BadOption("--detach goes with --slurm, and --driver-time with both");
+    }
+    const std::string job = driver::submit_this_command(*slurm, driver_time_);
+    say("the sweep runs as a job; `scancel " + job + "` stops it and its workers");
+    print_line(
+        fmt::format("job {0} writes its results to callsign-{0}.out, and its progress to "
+                    "callsign-{0}.err",
+                    job));
+  }
+
   SweepOutcome run_trials(const SweepFile& file) const {
     const Dict inputs = driver::load_inputs(file);
     const Cluster cluster = target_.open();
@@ -200,6 +224,8 @@ class SweepCommand final : public Command {
   std::string function_;
   int trials_ = 0;
   bool dry_run_ = false;
+  bool detach_ = false;
+  std::string driver_time_;
   bool json_ = false;
   Target target_;
   CallFlags call_flags_;

@@ -1,6 +1,7 @@
 #include "commands/target.hpp"
 
 #include "bounds.hpp"
+#include "os/host.hpp"
 #include "resources.hpp"
 #include "scheduler/request.hpp"
 #include "terminal/table.hpp"
@@ -30,7 +31,7 @@ void CompilerFlags::declare(Flags& flags) {
   flags.seconds("--compile-timeout", timeout_, "For each run of the compiler (default: 300)");
 }
 
-void CompilerFlags::apply_to(LocalOptions& options) const {
+void CompilerFlags::apply_to(WorkerOptions& options) const {
   options.compiler = command_;
   options.compile_timeout = std::optional<Seconds>(timeout_);
 }
@@ -43,7 +44,7 @@ worker::CompilerSettings CompilerFlags::settings() const {
 }
 
 void WorkerFlags::declare(Flags& flags, bool makes_calls) {
-  LocalOptions& options = options_;
+  WorkerOptions& options = options_;
   const bool greedy_modules = !makes_calls;
   flags.list("--module", "FILE", options.modules, greedy_modules,
              greedy_modules ? "Python files or names, C++ source files or shared libraries"
@@ -68,8 +69,8 @@ void WorkerFlags::declare(Flags& flags, bool makes_calls) {
              "A folder for Python to search first; may be repeated");
 }
 
-LocalOptions WorkerFlags::options() const {
-  LocalOptions options = options_;
+WorkerOptions WorkerFlags::options() const {
+  WorkerOptions options = options_;
   compiler_.apply_to(options);
   options.gpus = gpus_ >= 0 ? std::optional(gpus_) : std::nullopt;
   options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
@@ -100,16 +101,17 @@ void Target::declare(Flags& flags) {
 }
 
 Cluster Target::open() const {
-  LocalOptions local = local_.options();
+  WorkerOptions local = local_.options();
   const bool is_private = !local.modules.empty();
   DriverOptions driver = is_private ? local.driver : DriverOptions();
   driver.wait_for_worker = wait_ ? Seconds(*wait_) : driver.wait_for_worker;
   driver.allow_mixed_builds = allow_mixed_builds_;
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   if (!is_private) {
-    if (workers_ != 1 || local_.any_setting()) {
+    if (workers_ != 1 || local_.any_setting() || launch_.is_given()) {
       throw BadOption(
-          "--workers, --cpus, --gpus, --compiler and the like set up private workers, so they need "
+          "--workers, --slurm, --cpus, --gpus, --compiler and the like set up private workers, so "
+          "they need "
           "--module; for what a call needs, give --task-cpus or --task-gpus");
     }
     return Cluster::connect(name_.empty() ? "default" : name_, {addresses_, key_file_, driver});
@@ -120,7 +122,25 @@ Cluster Target::open() const {
   }
   local.workers = workers_;
   local.driver = driver;
-  return Cluster::local(local);
+  UpOptions where = launch_.options();
+  if (!launch_.is_given() && where.setup.empty() && where.environment.empty()) {
+    return Cluster::local(local);
+  }
+  local.workers = launch_.is_given() ? launch_.count() : workers_;
+  auto* slurm = std::get_if<Slurm>(&where.on);
+  const bool is_in_job = os::environment("SLURM_JOB_ID") && slurm != nullptr &&
+                         (slurm->partition + slurm->time + slurm->account).empty();
+  if (slurm != nullptr && !slurm->min && !is_in_job) {
+    // The work may outlast a job, and need not keep them all to its end.
+    slurm->min = 0;
+  }
+  const GracefulInterrupt interrupt;
+  return Cluster::up(local, where);
+}
+
+std::optional<ClusterDirectory> Target::directory() const {
+  return addresses_.empty() ? std::optional(ClusterDirectory(name_.empty() ? "default" : name_))
+                            : std::nullopt;
 }
 
 void CallFlags::declare(Flags& flags) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "commands/launch_flags.hpp"
+#include "directory/cluster_directory.hpp"
 #include "jit/toolchain.hpp"
 #include "terminal/command_line.hpp"
 
@@ -12,7 +14,7 @@ void declare_cluster_name(Flags& flags, std::string& name);
 class CompilerFlags {
  public:
   void declare(Flags& flags);
-  void apply_to(LocalOptions& options) const;
+  void apply_to(WorkerOptions& options) const;
   worker::CompilerSettings settings() const;
   bool any() const { return !command_.empty() || timeout_; }
 
@@ -26,13 +28,13 @@ class WorkerFlags {
  public:
   /// A command that also makes calls takes one module at a time, and --memory-mib is for its calls.
   void declare(Flags& flags, bool makes_calls);
-  LocalOptions options() const;
+  WorkerOptions options() const;
   const CompilerFlags& compiler() const { return compiler_; }
   /// Whether any is given but --module.
   bool any_setting() const;
 
  private:
-  LocalOptions options_;
+  WorkerOptions options_;
   CompilerFlags compiler_;
   int gpus_ = -1;
   int memory_mebibytes_ = 0;
@@ -47,13 +49,20 @@ class Target {
   /// Also offers a private cluster.
   void declare(Flags& flags);
 
+  /// Also offers to start that by SSH or on Slurm.
+  void declare_launchers(Flags& flags) { launch_.declare(flags, true); }
+
   Cluster open() const;
+  const LaunchFlags& launch() const { return launch_; }
+  /// Empty unless the workers are found by a cluster's records.
+  std::optional<ClusterDirectory> directory() const;
 
  private:
   std::string name_;
   std::string key_file_;
   std::vector<std::string> addresses_;
   WorkerFlags local_;
+  LaunchFlags launch_;
   int workers_ = 1;
   std::optional<double> wait_;
   bool allow_mixed_builds_ = false;

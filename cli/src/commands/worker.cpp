@@ -17,19 +17,13 @@ class WorkerCommand final : public Command {
     worker_flags_.declare(flags, false);
     flags.text("--gpu-ids", "LIST", gpu_ids_, "Its GPUs, as CUDA_VISIBLE_DEVICES would name them");
     declare_cluster_name(flags, options_.cluster);
-    flags.text("--listen", "HOST[:PORT]", options_.listen,
-               "Where to listen (default: every IPv4 address, a free port)");
-    flags.text("--advertise", "HOST[:PORT]", options_.advertise,
-               "The address for drivers (default: the one listened on, or the host's name)");
-    flags.text("--build-id", "ID", options_.sources.build_id,
-               "Stands for every module's build fingerprint");
-    flags.seconds("--drain-time", drain_time_,
-                  "How long running tasks get after SIGTERM (default: 25)");
+    serving_flags_.declare(flags);
+    flags.seconds("--driverless-timeout", driverless_timeout_, "");
     flags.text("--launch", "", launch_, "");
   }
 
   int run() override {
-    const LocalOptions shared = worker_flags_.options();
+    const WorkerOptions shared = worker_flags_.options();
     if (shared.modules.empty()) {
       throw BadOption("a worker needs at least one --module");
     }
@@ -47,11 +41,24 @@ class WorkerCommand final : public Command {
     options_.store_bytes = shared.store_bytes;
     options_.spill_directory = shared.spill_directory;
     options_.max_calls = static_cast<std::uint64_t>(shared.max_calls);
-    options_.drain_time =
-        drain_time_ ? driver::to_duration(Seconds(*drain_time_)) : options_.drain_time;
-    if (!launch_.empty()) {
-      options_.launch = launch_ == "owned" ? worker::Launch::owned : worker::Launch::detached;
+    const UpOptions serving = serving_flags_.options();
+    const auto duration = [](const std::optional<Seconds>& time) {
+      return time ? std::optional(driver::to_duration(*time)) : std::nullopt;
+    };
+    options_.listen = serving.listen;
+    options_.advertise = serving.advertise;
+    options_.sources.build_id = serving.build_id;
+    options_.drain_time = duration(serving.drain_time).value_or(options_.drain_time);
+    options_.idle_time = duration(serving.idle_timeout);
+    options_.driverless_time = duration(std::optional<Seconds>(driverless_timeout_));
+    using worker::Launch;
+    const std::map<std::string, Launch> launches{
+        {"", Launch::by_hand},      {"owned", Launch::owned}, {"detached", Launch::detached},
+        {"remote", Launch::remote}, {"job", Launch::job},     {"pod", Launch::pod}};
+    if (!launches.contains(launch_)) {
+      throw BadOption("this worker is of another release than its launcher; install the same one");
     }
+    options_.launch = launches.at(launch_);
     return worker::run_worker(options_) ? exit_success : exit_failed;
   }
 
@@ -75,8 +82,9 @@ class WorkerCommand final : public Command {
 
   WorkerFlags worker_flags_;
   std::string gpu_ids_;
-  worker::WorkerOptions options_;
-  std::optional<double> drain_time_;
+  worker::WorkerSettings options_;
+  ServingFlags serving_flags_;
+  std::optional<double> driverless_timeout_;
   std::string launch_;
 };
 

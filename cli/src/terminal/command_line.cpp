@@ -1,5 +1,6 @@
 #include "terminal/command_line.hpp"
 
+#include "release.hpp"
 #include "text/wording.hpp"
 #include "wire/messages.hpp"
 
@@ -56,7 +57,9 @@ void Flags::seconds(const std::string& name, std::optional<double>& target,
   const auto set = [name, &target](const std::string& text) {
     target = parse_number(name, text, 0.0, "a number of seconds");
   };
-  app_.add_option_function<std::string>(name, set, help)->type_name("SECONDS");
+  app_.add_option_function<std::string>(name, set, help)
+      ->type_name("SECONDS")
+      ->group(help.empty() ? "" : "Options");
 }
 
 void Flags::list(const std::string& name, const std::string& placeholder,
@@ -85,8 +88,8 @@ void Flags::rest(std::vector<std::string>& target) {
 int run_command_line(int argc, char** argv, const Commands& commands) {
   CLI::App app("Callsign calls functions on other machines by name. Only data crosses the wire.",
                "callsign");
-  app.set_version_flag("--version", fmt::format("callsign {} (protocol {})", CALLSIGN_VERSION,
-                                                wire::newest_protocol));
+  app.set_version_flag("--version",
+                       fmt::format("callsign {} (protocol {})", release(), wire::newest_protocol));
   app.require_subcommand(0, 1);
   std::vector<std::string> names;
   for (const auto& [name, command] : commands) {

@@ -164,7 +164,12 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
 class Cluster {
  public:
   /// Starts private workers on this host, which stop when the cluster closes or the program dies.
-  static Cluster local(const LocalOptions& options);
+  static Cluster local(const WorkerOptions& options);
+  /// Starts workers here, by SSH, on Slurm or on Kubernetes, and connects once they all answer.
+  /// Otherwise throws with each one's reason, and leaves none running.
+  static Cluster up(const WorkerOptions& workers, const UpOptions& where);
+  /// Stops a cluster's workers and jobs. Throws Unreachable if any can't be shown to have stopped.
+  static void down(const std::string& name = "default");
   /// Connects to a running cluster, by name or, with a slash, by directory. Throws Unreachable or
   /// Unauthorized unless a worker answers. Workers that join later are used too.
   static Cluster connect(const std::string& name = "default", const ConnectOptions& options = {});

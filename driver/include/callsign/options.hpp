@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace callsign {
@@ -45,9 +46,10 @@ struct DriverOptions {
   std::function<void(const std::string&)> notice{};
 };
 
-struct LocalOptions {
+struct WorkerOptions {
   /// C++ source files, shared libraries, Python files or importable names.
   std::vector<std::string> modules{};
+  /// By SSH it is one for each host.
   int workers = 1;
   /// For each worker. 0 shares out those that this process may use.
   int cpus = 0;
@@ -71,6 +73,58 @@ struct LocalOptions {
   /// Folders that Python searches before its usual ones.
   std::vector<std::string> import_path{};
   DriverOptions driver{.wait_for_worker = Seconds(3)};
+};
+
+struct ThisHost {};
+
+struct Ssh {
+  /// "a,b", "node[01-16]", or a file with a host on each line.
+  std::string hosts{};
+  /// Drivers reach the workers through SSH too.
+  bool tunnel = false;
+  /// A folder to copy to each host. Modules in it are loaded from the copy.
+  std::string sync{};
+  /// Keep the workers that start, though others fail.
+  bool keep_partial = false;
+  /// The client, with any options.
+  std::string command = "ssh";
+};
+
+struct Slurm {
+  std::string partition{};
+  std::string time{};
+  std::string account{};
+  /// Further flags for sbatch or srun, one word each.
+  std::vector<std::string> flags{};
+  /// With either, the pool follows the backlog, and expired jobs are replaced. The other is then
+  /// the number of workers.
+  std::optional<int> min{};
+  std::optional<int> max{};
+};
+
+struct Kubernetes {
+  /// It holds the callsign command and the modules.
+  std::string image{};
+  /// By default, that of kubectl's context.
+  std::string name_space{};
+};
+
+struct UpOptions {
+  std::variant<ThisHost, Ssh, Slurm, Kubernetes> on{};
+  /// The cluster to start or add to, which then lasts until `Cluster::down`. Without one, the
+  /// workers are private, and stop when the cluster closes or the program dies.
+  std::string cluster{};
+  /// Shell commands that run before each worker, and its further environment variables.
+  std::vector<std::string> setup{};
+  std::map<std::string, std::string> environment{};
+  /// As the flags of `callsign worker`.
+  std::string listen{};
+  std::string advertise{};
+  std::string build_id{};
+  std::optional<Seconds> drain_time{};
+  std::optional<Seconds> idle_timeout{};
+  /// For all the workers to answer. By default 10 minutes, but no limit in Slurm's queue.
+  std::optional<Seconds> timeout{};
 };
 
 struct ConnectOptions {

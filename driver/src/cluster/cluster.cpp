@@ -1,24 +1,50 @@
 #include <callsign/cluster.hpp>
 
 #include "cluster/core.hpp"
+#include "launch/launch.hpp"
+#include "launch/local_workers.hpp"
+#include "launch/stop_cluster.hpp"
 #include "signature/native_check.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
 namespace callsign {
 
-Cluster Cluster::local(const LocalOptions& options) {
+Cluster Cluster::local(const WorkerOptions& options) {
   const transport::ClusterKey key = transport::ClusterKey::generate();
-  std::vector<driver::LocalWorker> workers = driver::start_owned_workers(options, key);
+  const auto workers = std::make_shared<driver::LocalWorkers>(options, key);
   driver::WorkerSource source;
-  for (const driver::LocalWorker& worker : workers) {
-    source.addresses.push_back(worker.record.address);
+  for (const WorkerRecord& record : workers->records()) {
+    source.addresses.push_back(record.address);
   }
-  const auto core =
-      std::make_shared<detail::Core>(key, std::move(source), options.driver, std::move(workers));
+  const auto core = std::make_shared<detail::Core>(key, std::move(source), options.driver, workers);
   core->meet_workers(driver::to_duration(options.driver.worker_timeout));
   core->require_worker({});
   return Cluster(core);
+}
+
+Cluster Cluster::up(const WorkerOptions& workers, const UpOptions& where) {
+  const auto guard = where.cluster.empty() ? std::make_shared<driver::PrivateCluster>() : nullptr;
+  const driver::Plan plan{workers, where, ClusterDirectory(guard ? guard->path() : where.cluster),
+                          guard != nullptr};
+  driver::launch(plan, [&](const std::string& text) { driver::tell(workers.driver, text); });
+  const auto core = std::make_shared<detail::Core>(
+      plan.directory.key(), driver::WorkerSource{{}, plan.directory}, workers.driver, guard);
+  core->meet_workers(driver::to_duration(workers.driver.worker_timeout));
+  if (!core->expects_workers()) {
+    // A name server may take a while to hear of new pods.
+    core->require_worker(
+        std::chrono::seconds(std::holds_alternative<Kubernetes>(where.on) ? 60 : 0));
+  }
+  return Cluster(core);
+}
+
+void Cluster::down(const std::string& name) {
+  const driver::StopOutcome outcome = driver::stop_cluster(ClusterDirectory(name));
+  if (!outcome.problems.empty()) {
+    throw Unreachable(join(outcome.problems, "\n"));
+  }
 }
 
 Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
@@ -40,7 +66,9 @@ Cluster Cluster::connect(const std::string& name, const ConnectOptions& options)
                               options.addresses.empty() ? std::optional(directory) : std::nullopt};
   const auto core = std::make_shared<detail::Core>(key, std::move(source), options.driver);
   core->meet_workers();
-  core->require_worker({});
+  if (!core->expects_workers()) {
+    core->require_worker({});
+  }
   return Cluster(core);
 }
 

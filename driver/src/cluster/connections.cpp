@@ -36,7 +36,11 @@ Connections::Connections(transport::EventLoop& loop, const transport::ClusterKey
       source_(std::move(source)),
       worker_timeout_(worker_timeout),
       segments_(segments),
-      listener_(listener) {}
+      listener_(listener) {
+  if (const auto name = source_.directory ? source_.directory->service() : std::nullopt) {
+    service_.emplace(*name);
+  }
+}
 
 Connections::~Connections() {
   for (auto& [worker, peer] : joined_) {
@@ -49,46 +53,62 @@ Connections::~Connections() {
 
 void Connections::discover() {
   since_discovery_ = {};
-  unreadable_records_.clear();
-  struct Listing {
-    WorkerInfo info;
-    bool key_differs;  ///< In every record of this address.
-  };
-  std::map<std::string, Listing> found;
+  source_problems_.clear();
+  std::map<std::string, std::vector<WorkerRecord>> found;
   for (const std::string& address : source_.addresses) {
-    found[address] = {{address}, false};
+    found[address];
   }
-  for (const WorkerRecord& record : source_.directory
-                                        ? source_.directory->records(&unreadable_records_)
-                                        : std::vector<WorkerRecord>()) {
-    bool& differs = found
-                        .try_emplace(record.address,
-                                     Listing{{record.address, "", record.id, "", record.pid}, true})
-                        .first->second.key_differs;
-    differs = differs && record.key_fingerprint != key_fingerprint_;
+  if (service_) {
+    for (const transport::Address& address : service_->addresses()) {
+      found[address.text()];
+    }
+    if (found.empty()) {
+      source_problems_.push_back(fmt::format(
+          "the name {} has no address: no pod is ready, or this driver is outside their network",
+          service_->name().host));
+    }
   }
-  for (auto& [address, peer] : peers_) {
-    peer.listed = found.contains(address);
+  census_.more_can_come = source_.directory && PoolFiles(*source_.directory).is_kept();
+  for (const WorkerRecord& record :
+       source_.directory ? source_.directory->records(&source_problems_) : source_.records) {
+    // Hosts may have one name, and one port.
+    found[record.address + join(record.alternatives) + join(record.ssh)].push_back(record);
+  }
+  for (auto& [place, peer] : peers_) {
+    peer.listed = found.contains(place);
   }
   std::erase_if(peers_, [](const auto& entry) {
     return !entry.second.listed && !entry.second.undecided && !entry.second.client &&
            !entry.second.touched;
   });
-  for (const auto& [address, listing] : found) {
-    const auto [entry, is_new] = peers_.try_emplace(address, Peer{listing.info});
-    entry->second.key_differs = listing.key_differs;
-    if (is_new) {
-      entry->second.info.problem = "it has not answered yet";
+  for (auto& [place, records] : found) {
+    if (const auto known = peers_.find(place); known != peers_.end()) {
+      known->second.records = std::move(records);
+      continue;
+    }
+    const WorkerRecord first = records.empty() ? WorkerRecord{"", place} : records.front();
+    const WorkerInfo info{first.address, "it has not answered yet", first.id, "", first.pid};
+    try {
+      Peer& peer = peers_.emplace(place, Peer{info, Routes(first), records}).first->second;
       ++census_.undecided;
-      dial(entry->second);
+      dial(peer);
+    } catch (const BadOption& error) {
+      source_problems_.push_back(fmt::format("worker {}: {}", first.id, error.what()));
     }
   }
 }
 
 void Connections::dial(Peer& peer) {
   try {
-    if (peer.key_differs) {
+    if (!peer.records.empty() &&
+        std::none_of(peer.records.begin(), peer.records.end(), [&](const WorkerRecord& record) {
+          return record.key_fingerprint == key_fingerprint_;
+        })) {
       throw Unauthorized("it was started with another key than this driver has");
+    }
+    const std::string* route = peer.routes.current();
+    if (route == nullptr) {
+      return;  // The next tick looks again.
     }
     peer.client = std::make_unique<transport::Client>(
         network_, peer.info.address,
@@ -97,7 +117,8 @@ void Connections::dial(Peer& peer) {
             [this, &peer](wire::Message&& message) { handle(peer, std::move(message)); },
             [this, &peer](transport::Dialer::End how) { on_hang_up(peer, how); },
             [this, &peer](ErrorKind kind, const std::string& reason) { end(peer, kind, reason); },
-            [this, &peer] { touch(peer); }});
+            [this, &peer] { touch(peer); }},
+        *route);
     peer.client->send(wire::Hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name())});
     touch(peer);
   } catch (const Error& error) {
@@ -166,6 +187,11 @@ void Connections::welcome(Peer& peer, const wire::Message& message) {
                     "upgrade the older one",
                     welcome->version, wire::newest_protocol));
   }
+  if (peer.routes.is_one_of_several() &&
+      std::none_of(peer.records.begin(), peer.records.end(),
+                   [&](const WorkerRecord& record) { return record.id == welcome->worker; })) {
+    throw Unreachable(fmt::format("another worker, {}, answers", welcome->worker));
+  }
   if (joined_ids_.contains(welcome->worker)) {
     throw Unreachable(fmt::format("it is worker {} again, under another address", welcome->worker));
   }
@@ -174,6 +200,9 @@ void Connections::welcome(Peer& peer, const wire::Message& message) {
   peer.worker = worker;
   peer.id = std::make_shared<const std::string>(welcome->worker);
   peer.backoff = {};
+  peer.routes.worked();
+  peer.health = welcome->health;
+  refresh_record(peer);
   peer.info = {peer.info.address,
                "",
                welcome->worker,
@@ -195,9 +224,12 @@ void Connections::on_hang_up(Peer& peer, transport::Dialer::End how) {
     end(peer, ErrorKind::unreachable, "the connection closed");
   } else if (how == transport::Dialer::End::refused) {
     end(peer, ErrorKind::unreachable, "nothing accepts connections there");
-  } else if (source_.directory) {
+  } else if (!peer.records.empty()) {
     // Its record names our key, so the key is not what is wrong.
-    end(peer, ErrorKind::unreachable, "something other than the recorded worker listens there");
+    end(peer, ErrorKind::unreachable,
+        peer.records.front().tunnel
+            ? "the worker is not at the end of its tunnel, or the host allows no forwarding"
+            : "something other than the recorded worker listens there");
   } else {
     end(peer, ErrorKind::unauthorized,
         "it broke off the key exchange: it has another key, or is not a Callsign worker");
@@ -217,16 +249,50 @@ void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason, boo
   census_.local -= std::exchange(peer.info.is_local, false) ? 1 : 0;
   census_.joined -= peer.info.problem.empty() ? 1 : 0;
   peer.problem = kind;
-  peer.info.problem = reason.empty() ? "it said goodbye" : reason;
-  peer.backoff = std::clamp<Duration>(2 * peer.backoff, first_backoff, longest_backoff);
-  peer.until_retry = peer.backoff;
   touch(peer);
-  decide(peer);
-  if (const std::optional<WorkerId> worker = std::exchange(peer.worker, std::nullopt)) {
-    joined_.erase(*worker);
-    joined_ids_.erase(*peer.id);
-    listener_.lost(*worker, reason, drained);
+  const std::optional<WorkerId> worker = std::exchange(peer.worker, std::nullopt);
+  if (!worker) {
+    return fail_to_join(peer, reason.empty() ? "it said goodbye" : reason);
   }
+  peer.info.problem = reason.empty() ? "it said goodbye" : reason;
+  peer.until_retry = peer.backoff = first_backoff;
+  joined_.erase(*worker);
+  joined_ids_.erase(*peer.id);
+  listener_.lost(*worker, reason, drained);
+}
+
+void Connections::fail_to_join(Peer& peer, const std::string& reason) {
+  const std::optional<std::string> reasons = peer.routes.failed(reason);
+  if (!reasons) {
+    peer.until_retry = {};
+    return;
+  }
+  peer.info.problem = *reasons;
+  // Each try of a tunnel is a login.
+  const bool logs_in = !peer.records.empty() && peer.records.front().tunnel;
+  peer.backoff = std::clamp<Duration>(2 * peer.backoff, first_backoff * (logs_in ? 20 : 1),
+                                      longest_backoff * (logs_in ? 30 : 1));
+  peer.until_retry = peer.backoff;
+  for (const WorkerRecord& record : peer.records) {
+    if (source_.directory) {
+      source_.directory->expire(record);
+    }
+  }
+  decide(peer);
+}
+
+/// For a worker that can't do so itself.
+void Connections::refresh_record(const Peer& peer) const {
+  for (const WorkerRecord& record : peer.records) {
+    if (source_.directory && !record.ssh.empty() && record.id == *peer.id) {
+      freshen(source_.directory->record_path(record.id));
+    }
+  }
+}
+
+const std::string& Connections::address_of(WorkerId worker) const {
+  const Peer& peer = *joined_.at(worker);
+  return peer.info.is_local ? peer.info.address : peer.routes.for_workers();
 }
 
 void Connections::decide(Peer& peer) {
@@ -279,9 +345,17 @@ void Connections::tick() {
   if (source_.directory && since_discovery_ >= discovery_interval) {
     discover();
   }
-  for (auto& [address, peer] : peers_) {
-    if (peer.client && peer.client->tick() > worker_timeout_) {
-      end(peer, ErrorKind::unreachable, "it was silent for " + describe_duration(worker_timeout_));
+  if ((since_refresh_ += bounds::tick) >= bounds::record_life / 6) {
+    since_refresh_ = {};
+    for (const auto& [worker, peer] : joined_) {
+      refresh_record(*peer);
+    }
+  }
+  for (auto& [place, peer] : peers_) {
+    const Duration patience =
+        peer.worker ? worker_timeout_ : std::min(worker_timeout_, peer.routes.patience());
+    if (peer.client && peer.client->tick() > patience) {
+      end(peer, ErrorKind::unreachable, "it was silent for " + describe_duration(patience));
     } else if (!peer.client && (peer.listed || peer.undecided) &&
                (peer.until_retry -= bounds::tick) <= Duration(0)) {
       dial(peer);
@@ -301,13 +375,25 @@ std::vector<WorkerInfo> Connections::workers() const {
   return workers;
 }
 
+std::map<std::string, wire::Health> Connections::health() const {
+  std::map<std::string, wire::Health> by_id;
+  for (const auto& [worker, peer] : joined_) {
+    by_id[*peer->id] = peer->health;
+  }
+  return by_id;
+}
+
 std::string Connections::describe_absent() const {
   std::string lines;
   for (const WorkerInfo& worker : workers()) {
     lines +=
         worker.problem.empty() ? "" : fmt::format("\n  {}: {}", worker.address, worker.problem);
   }
-  for (const std::string& problem : unreadable_records_) {
+  for (const std::string& problem : source_problems_) {
+    lines += "\n  " + problem;
+  }
+  if (const std::string problem = source_.directory ? PoolFiles(*source_.directory).problem() : "";
+      !problem.empty()) {
     lines += "\n  " + problem;
   }
   return abridge(lines, 4 * kibibyte);

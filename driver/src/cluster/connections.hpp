@@ -1,6 +1,8 @@
 #pragma once
 
-#include "directory/cluster_directory.hpp"
+#include "cluster/routes.hpp"
+#include "cluster/service_name.hpp"
+#include "directory/pool_files.hpp"
 #include "scheduler/scheduler.hpp"
 #include "transport/client.hpp"
 #include "wire/segment_pool.hpp"
@@ -11,6 +13,8 @@ namespace callsign::driver {
 struct WorkerSource {
   std::vector<std::string> addresses;
   std::optional<ClusterDirectory> directory;
+  /// Those that are in no directory yet.
+  std::vector<WorkerRecord> records{};
 };
 
 /// Keeps a driver connected to every worker of its source: finds them, greets them, notices when
@@ -32,6 +36,8 @@ class Connections {
     /// Workers that have neither answered nor failed to, since they were found.
     std::size_t undecided = 0;
     std::size_t local = 0;
+    /// An elastic pool will start workers for those who wait.
+    bool more_can_come = false;
 
     friend bool operator==(const Census&, const Census&) = default;
   };
@@ -58,8 +64,12 @@ class Connections {
   const std::shared_ptr<const std::string>& id_of(WorkerId worker) const {
     return joined_.at(worker)->id;
   }
-  const std::string& address_of(WorkerId worker) const { return joined_.at(worker)->info.address; }
+  /// For other workers to dial.
+  const std::string& address_of(WorkerId worker) const;
+  const WorkerSource& source() const { return source_; }
   std::vector<WorkerInfo> workers() const;
+  /// Of those that are connected, by id.
+  std::map<std::string, wire::Health> health() const;
   /// A line, after a line break, for each worker that can't be used.
   std::string describe_absent() const;
   /// Throws Unauthorized or Unreachable, with each worker's reason.
@@ -68,8 +78,11 @@ class Connections {
  private:
   struct Peer {
     WorkerInfo info;
+    Routes routes;
+    /// Several, if a worker has been restarted on a fixed port. None for a fixed address.
+    std::vector<WorkerRecord> records{};
+    wire::Health health{};
     bool listed = true;
-    bool key_differs = false;
     bool undecided = true;
     ErrorKind problem = ErrorKind::unreachable;
     Duration backoff{0};
@@ -91,24 +104,28 @@ class Connections {
   void welcome(Peer& peer, const wire::Message& message);
   void on_hang_up(Peer& peer, transport::Dialer::End how);
   void end(Peer& peer, ErrorKind kind, const std::string& reason, bool drained = false);
+  void fail_to_join(Peer& peer, const std::string& reason);
+  void refresh_record(const Peer& peer) const;
   void decide(Peer& peer);
   void touch(Peer& peer);
 
   transport::Network network_;
   std::string key_fingerprint_;
   WorkerSource source_;
+  std::optional<ServiceName> service_;
   Duration worker_timeout_;
   wire::SegmentPool& segments_;
   Listener& listener_;
 
-  std::map<std::string, Peer> peers_;  ///< By address.
+  std::map<std::string, Peer> peers_;  ///< By all that says where they are.
   std::unordered_map<WorkerId, Peer*> joined_;
   std::set<std::string> joined_ids_;
   std::vector<Peer*> touched_;
-  std::vector<std::string> unreadable_records_;
+  std::vector<std::string> source_problems_;
   Census census_;
   std::uint64_t workers_joined_ = 0;
   Duration since_discovery_{0};
+  Duration since_refresh_{0};
 };
 
 }  // namespace callsign::driver

@@ -32,9 +32,9 @@ AnyFuture::State& future_of(const driver::Receipt& receipt) {
 }  // namespace
 
 Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
-           const DriverOptions& options, std::vector<driver::LocalWorker> owned)
+           const DriverOptions& options, std::shared_ptr<void> workers)
     : options_(checked(options)),
-      owned_(std::move(owned)),
+      owned_(std::move(workers)),
       identity_(random_identity()),
       scheduler_(options, identity_, *this) {
   connections_.emplace(loop_, key, std::move(source), driver::to_duration(options.worker_timeout),
@@ -53,8 +53,13 @@ void Core::run() {
   ::pthread_setname_np(::pthread_self(), "callsign-driver");
   const auto ticks = loop_.every(bounds::tick, [this] {
     connections_->tick();
+    scheduler_.expect_workers(connections_->census().more_can_come);
     scheduler().tick();
     segments_->trim(Clock::now());
+  });
+  const auto seconds = loop_.every(std::chrono::seconds(1), [this] {
+    tell_pool(
+        std::max<std::uint64_t>(scheduler_.wanted_cpus(), threads_wanting_worker_ > 0 ? 1 : 0));
   });
   while (!stopped_) {
     loop_.run_one();
@@ -65,7 +70,14 @@ void Core::run() {
     settle_futures();
     publish_census();
   }
+  tell_pool(0);
   connections_.reset();
+}
+
+void Core::tell_pool(std::uint64_t cpus) {
+  if (connections_->census().more_can_come) {
+    PoolFiles(*connections_->source().directory).want(fmt::format("{:x}", identity_), cpus);
+  }
 }
 
 /// A thread that is woken may take this one's CPU. So that comes last: after the workers have their
@@ -150,12 +162,20 @@ std::size_t Core::meet_workers(Duration patience) {
 
 void Core::require_worker(Duration limit) {
   {
+    ++threads_wanting_worker_;
+    const std::shared_ptr<void> counted(nullptr, [this](void*) { --threads_wanting_worker_; });
     std::unique_lock lock(mutex_);
+    await(lock, Time::max(), [this] { return census_.joined > 0 || !census_.more_can_come; });
     if (await(lock, Clock::now() + limit, [this] { return census_.joined > 0; })) {
       return;
     }
   }
   on_loop([this]() -> bool { connections_->explain_absence(); });
+}
+
+bool Core::expects_workers() {
+  const std::lock_guard lock(mutex_);
+  return census_.more_can_come;
 }
 
 const PinnedFunction* Core::pinned(std::string_view name) {
@@ -175,8 +195,10 @@ const PinnedFunction& Core::pin(std::string_view name) {
   }
   // A worker that joined a moment ago may be the one that has it, or that disagrees.
   if (meet_workers(std::chrono::milliseconds(500)) == 0) {
-    notice(fmt::format("{} waits up to {:g} s for a worker: no worker is connected", name,
-                       options_.wait_for_worker.count()));
+    notice(expects_workers()
+               ? fmt::format("{} waits for the pool's first worker", name)
+               : fmt::format("{} waits up to {:g} s for a worker: no worker is connected", name,
+                             options_.wait_for_worker.count()));
     require_worker(driver::to_duration(options_.wait_for_worker));
   }
   return *on_loop([&] {
@@ -288,6 +310,10 @@ std::vector<WorkerInfo> Core::workers() {
   return on_loop([this] { return connections_->workers(); });
 }
 
+std::map<std::string, wire::Health> Core::health() {
+  return on_loop([this] { return connections_->health(); });
+}
+
 std::vector<FunctionInfo> Core::functions() {
   return on_loop([this] { return scheduler_.roster().functions(); });
 }
@@ -314,7 +340,7 @@ void Core::close() {
       });
     }
     thread_.join();
-    driver::stop_owned_workers(owned_);
+    owned_.reset();
   });
   services_->callbacks->stop();
 }
@@ -358,13 +384,7 @@ void Core::fail(const driver::Receipt& receipt, ErrorKind kind, const std::strin
 }
 
 void Core::notice(const std::string& text) {
-  services_->callbacks->post([text, tell = options_.notice] {
-    if (tell) {
-      tell(text);
-    } else {
-      std::fprintf(stderr, "callsign: %s\n", text.c_str());
-    }
-  });
+  services_->callbacks->post([text, options = options_] { driver::tell(options, text); });
 }
 
 void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {

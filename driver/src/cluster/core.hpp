@@ -3,7 +3,6 @@
 #include "cluster/allocations.hpp"
 #include "cluster/connections.hpp"
 #include "cluster/future_state.hpp"
-#include "launch/local_workers.hpp"
 #include "scheduler/scheduler.hpp"
 
 #include <shared_mutex>
@@ -32,9 +31,9 @@ struct Call {
 /// connections, and the doors by which other threads reach them.
 class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
  public:
-  /// `owned` workers are stopped on closing.
+  /// `workers` is dropped on closing, which stops those that belong to this driver.
   Core(const transport::ClusterKey& key, driver::WorkerSource source, const DriverOptions& options,
-       std::vector<driver::LocalWorker> owned = {});
+       std::shared_ptr<void> workers = nullptr);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core() override { close(); }
@@ -60,12 +59,15 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::size_t meet_workers(Duration patience = std::chrono::seconds(2));
   /// Throws Unreachable or Unauthorized if no worker is connected within `limit`.
   void require_worker(Duration limit);
+  /// Whether an elastic pool will start workers once there is work.
+  bool expects_workers();
 
   /// May wait for a worker, unless `pinned` has the function.
   const PinnedFunction& pin(std::string_view name);
   const PinnedFunction* pinned(std::string_view name);
 
   std::vector<WorkerInfo> workers();
+  std::map<std::string, wire::Health> health();
   std::vector<FunctionInfo> functions();
   void reload();
   void shut_down_workers();
@@ -92,6 +94,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void take_inbox();
   void settle_futures();
   void publish_census();
+  void tell_pool(std::uint64_t cpus);
   driver::Scheduler& scheduler();
 
   void send(driver::WorkerId worker, wire::Message&& message) override;
@@ -109,13 +112,14 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void lost(driver::WorkerId worker, const std::string& reason, bool drained) override;
 
   DriverOptions options_;
-  std::vector<driver::LocalWorker> owned_;
+  std::shared_ptr<void> owned_;
   std::shared_ptr<FutureServices> services_ = std::make_shared<FutureServices>();
   std::uint64_t identity_;
   std::atomic<std::uint64_t> tasks_made_ = 0;
   std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
   driver::Allocations allocations_;
   std::atomic<bool> has_local_workers_ = false;
+  std::atomic<int> threads_wanting_worker_ = 0;
 
   // The loop's thread alone uses these.
   transport::EventLoop loop_;

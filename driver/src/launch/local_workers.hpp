@@ -1,29 +1,35 @@
-// Starts workers on this host. Either all of them start, or none is left and the error is thrown.
 #pragma once
 
-#include "directory/cluster_directory.hpp"
+#include "launch/worker_command.hpp"
 #include "os/process.hpp"
-
-#include <callsign/options.hpp>
 
 namespace callsign::driver {
 
-using Command = std::vector<std::string>;
+std::vector<Words> local_commands(const Plan& plan);
 
-struct LocalWorker {
-  os::Process process;
-  WorkerRecord record;
+/// Workers on this host, which the destructor stops. Either all of them start, or none is left and
+/// the error is thrown.
+class LocalWorkers {
+ public:
+  /// These write no files, and also stop when this process dies.
+  LocalWorkers(const WorkerOptions& options, const transport::ClusterKey& key);
+  /// These join the plan's directory.
+  LocalWorkers(const Plan& plan, Time deadline);
+  LocalWorkers(const LocalWorkers&) = delete;
+  LocalWorkers& operator=(const LocalWorkers&) = delete;
+  ~LocalWorkers();
+
+  const std::vector<WorkerRecord>& records() const { return records_; }
+  /// Lets them outlive this.
+  void release();
+
+ private:
+  /// The others delegate to this, so that the destructor runs if they throw.
+  LocalWorkers() = default;
+  void start(const std::vector<Words>& commands, const std::string& key_text, Time deadline);
+
+  std::vector<os::Process> processes_;
+  std::vector<WorkerRecord> records_;
 };
-
-/// Workers that write no files, and stop when this process does.
-std::vector<LocalWorker> start_owned_workers(const LocalOptions& options,
-                                             const transport::ClusterKey& key);
-void stop_owned_workers(std::vector<LocalWorker>& workers);
-
-/// The commands of workers that join `directory` and outlive this process.
-std::vector<Command> detached_worker_commands(const LocalOptions& options,
-                                              const ClusterDirectory& directory,
-                                              const std::string& build_id);
-std::vector<WorkerRecord> start_detached_workers(const std::vector<Command>& commands);
 
 }  // namespace callsign::driver

@@ -1,6 +1,9 @@
 #include "launch/stop_cluster.hpp"
 
 #include "cluster/core.hpp"
+#include "launch/kubernetes.hpp"
+#include "launch/slurm_queue.hpp"
+#include "launch/ssh.hpp"
 #include "os/process_table.hpp"
 
 #include <fmt/core.h>
@@ -26,21 +29,21 @@ bool answers(const std::vector<WorkerInfo>& workers, const WorkerRecord& record)
   });
 }
 
-}  // namespace
-
-StopOutcome stop_cluster(const ClusterDirectory& directory) {
+/// Asks the workers to stop, and kills those of this host that don't. Returns the rest, whose
+/// records stay.
+std::vector<WorkerRecord> ask_to_stop(const ClusterDirectory& directory, StopOutcome& outcome) {
   const std::vector<WorkerRecord> records = directory.records();
   if (records.empty()) {
     return {};
   }
   DriverOptions options{.worker_timeout = Seconds(3),
                         .notice = [](const std::string& /*expected*/) {}};
-  detail::Core core(directory.key(), {{}, directory}, options);
-  core.meet_workers();
+  detail::Core core(directory.key(), {{}, std::nullopt, records}, options);
+  core.meet_workers(stop_time);
   const std::vector<WorkerInfo> before = core.workers();
   core.shut_down_workers();
 
-  StopOutcome outcome;
+  std::vector<WorkerRecord> unconfirmed;
   const Time deadline = Clock::now() + stop_time;
   for (const WorkerRecord& record : records) {
     const bool was_running = answers(before, record) || record.runs_here();
@@ -52,16 +55,102 @@ StopOutcome stop_cluster(const ClusterDirectory& directory) {
       os::kill_tree(record.pid);
       wait_until(Clock::now() + stop_time, gone);
     }
-    if (!gone() || (!was_running && !record.ran_here())) {
+    // A container may share this host's boot, and not its processes.
+    if (!gone() || (!was_running && (!record.ran_here() || !record.ssh.empty()))) {
+      unconfirmed.push_back(record);
+    } else {
+      ++(was_running ? outcome.stopped : outcome.stale);
+      directory.withdraw(record.id);
+    }
+  }
+  return unconfirmed;
+}
+
+/// Returns the ids of the jobs that there were.
+Words cancel_jobs(const SlurmQueue& queue, bool only_pending) {
+  Words ids;
+  for (const auto& [id, job] : queue.jobs()) {
+    if (job.is_pending || !only_pending) {
+      ids.push_back(id);
+    }
+  }
+  SlurmQueue::cancel(ids);
+  return ids;
+}
+
+void kill_by_ssh(const ClusterDirectory& directory, const std::vector<WorkerRecord>& by_ssh,
+                 StopOutcome& outcome) {
+  const Words answers = confirm_gone(by_ssh, true);
+  for (std::size_t at = 0; at < by_ssh.size(); ++at) {
+    if (answers[at].empty()) {
+      ++outcome.stale;
+      directory.withdraw(by_ssh[at].id);
+    } else {
+      outcome.problems.push_back(fmt::format("worker {} may still run, so its record stays; {}",
+                                             by_ssh[at].id, answers[at]));
+    }
+  }
+}
+
+}  // namespace
+
+StopOutcome stop_cluster(const ClusterDirectory& directory) {
+  StopOutcome outcome;
+  const SlurmQueue queue(directory);
+  bool has_jobs = std::filesystem::exists(queue.folder());
+  const auto cancel = [&](bool only_pending) {
+    try {
+      return has_jobs ? cancel_jobs(queue, only_pending).size() : 0;
+    } catch (const Unreachable& error) {
+      has_jobs = false;
+      outcome.problems.push_back(
+          fmt::format("cannot cancel the jobs named {}: {}", queue.job_name(), error.what()));
+      return std::size_t{0};
+    }
+  };
+  PoolFiles(directory).close();
+  // First, or they would start in the places of those that stop.
+  outcome.cancelled = cancel(true);
+  std::vector<WorkerRecord> by_ssh;
+  const std::vector<WorkerRecord> unconfirmed = ask_to_stop(directory, outcome);
+  cancel(false);
+  for (const WorkerRecord& record : unconfirmed) {
+    if (!record.ssh.empty()) {
+      by_ssh.push_back(record);
+      continue;
+    }
+    if (has_jobs && std::filesystem::exists(queue.folder() / (record.job + ".log"))) {
+      ++outcome.stopped;
+    } else {
       outcome.problems.push_back(
           fmt::format("worker {} at {} did not confirm; if it still runs, stop it on its host",
                       record.id, record.address));
-    } else {
-      ++(was_running ? outcome.stopped : outcome.stale);
     }
     directory.withdraw(record.id);
   }
+  kill_by_ssh(directory, by_ssh, outcome);
+  try {
+    outcome.stopped += delete_from_kubernetes(directory);
+  } catch (const Unreachable& error) {
+    outcome.problems.push_back(fmt::format("cannot delete the pods: {}", error.what()));
+  }
   return outcome;
+}
+
+std::set<std::string> forget_dead(const ClusterDirectory& directory,
+                                  const std::set<std::string>& answering) {
+  std::vector<WorkerRecord> records = directory.records();
+  std::erase_if(records, [&](const WorkerRecord& record) {
+    return record.ssh.empty() || answering.contains(record.id);
+  });
+  const Words answers = confirm_gone(records, false);
+  std::set<std::string> dead;
+  for (std::size_t at = 0; at < records.size(); ++at) {
+    if (answers[at].empty()) {
+      directory.withdraw(*dead.insert(records[at].id).first);
+    }
+  }
+  return dead;
 }
 
 }  // namespace callsign::driver

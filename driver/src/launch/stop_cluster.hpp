@@ -2,6 +2,7 @@
 
 #include "directory/cluster_directory.hpp"
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,11 +12,18 @@ struct StopOutcome {
   std::size_t stopped = 0;
   /// Records of workers that had died before.
   std::size_t stale = 0;
-  /// A line for each worker on another host that did not confirm.
+  /// Slurm jobs that had no worker yet.
+  std::size_t cancelled = 0;
+  /// A line for each worker on another host that can't be shown to have stopped.
   std::vector<std::string> problems;
 };
 
-/// Stops the workers that have a record in `directory`, and no others.
+/// Stops the workers that have a record in `directory`, its pool and its jobs, and no others.
 StopOutcome stop_cluster(const ClusterDirectory& directory);
+
+/// Withdraws the records of SSH workers that are not `answering`, if their hosts say they are gone.
+/// Returns their ids.
+std::set<std::string> forget_dead(const ClusterDirectory& directory,
+                                  const std::set<std::string>& answering);
 
 }  // namespace callsign::driver

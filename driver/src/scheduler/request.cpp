@@ -27,6 +27,14 @@ TaskOptions TaskOptions::from(const CallOptions& given, const PinnedFunction& fu
   return options;
 }
 
+void tell(const DriverOptions& options, const std::string& text) {
+  if (options.notice) {
+    options.notice(text);
+  } else {
+    std::fprintf(stderr, "callsign: %s\n", text.c_str());
+  }
+}
+
 Duration to_duration(Seconds seconds) {
   constexpr Seconds longest = std::chrono::years(50);
   return seconds > Seconds(0) ? std::chrono::ceil<Duration>(std::min(seconds, longest))

@@ -65,6 +65,9 @@ struct TaskRequest {
   wire::VariantName variant{};
 };
 
+/// Gives the user a notice.
+void tell(const DriverOptions& options, const std::string& text);
+
 /// Rounds up, and stays clear of overflow.
 Duration to_duration(Seconds seconds);
 

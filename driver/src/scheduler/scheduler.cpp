@@ -154,8 +154,7 @@ Scheduler::Lane& Scheduler::lane_for(const TaskRequest& request) {
   const Resources& resources = request.options.resources;
   wire::VariantName variant = request.variant;
   auto found = lanes_.find(std::tie(request.function, cpus, resources, variant));
-  // Each placing looks at every waiting lane. So many variants are of a dimension that keeps
-  // changing, and those share their code.
+  // Each placing looks at every waiting lane. So variants past these share one.
   constexpr std::size_t most_waiting_lanes = 32;
   if (found == lanes_.end() &&
       (waiting_lanes_.size() >= most_waiting_lanes || lanes_.size() > 2 * lanes_kept)) {
@@ -214,7 +213,23 @@ void Scheduler::tick() {
   }
 }
 
+std::uint64_t Scheduler::wanted_cpus() const {
+  std::uint64_t cpus = 0;
+  for (const Lane* lane : waiting_lanes_) {
+    cpus += lane->queue.size() * lane->cpus;
+  }
+  for (const auto& [id, worker] : workers_) {
+    cpus += static_cast<std::uint64_t>(worker.cpus + worker.staging_cpus);
+  }
+  // A parked task may wait for a lost input, which it takes a worker to make again.
+  return std::max<std::uint64_t>(cpus, tasks_.empty() ? 0 : 1);
+}
+
 void Scheduler::expire_unserved(Lane& lane) {
+  if (expects_workers_ && roster_.empty()) {
+    lane.unserved_since = now_;
+    return;
+  }
   const Roster::Obstacle obstacle = roster_.obstacle(*lane.function, lane.cpus, lane.resources);
   const std::string& name = lane.function->signature.name;
   const std::string wait = describe_duration(wait_for_worker_);

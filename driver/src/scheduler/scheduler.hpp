@@ -54,6 +54,11 @@ class Scheduler {
   void tick();
   void dispatch();
 
+  /// Of the tasks that run, or could.
+  std::uint64_t wanted_cpus() const;
+  /// While that is so, tasks wait without limit for the first worker.
+  void expect_workers(bool expected) { expects_workers_ = expected; }
+
   const Roster& roster() const { return roster_; }
   Objects& objects() { return objects_; }
   /// Includes settled tasks that a worker has yet to answer.
@@ -308,6 +313,7 @@ class Scheduler {
   Objects objects_;
   Time now_{};
   std::string last_loss_;
+  bool expects_workers_ = false;
 
   std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;

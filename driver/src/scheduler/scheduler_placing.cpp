@@ -179,8 +179,12 @@ void Scheduler::place_next(Lane& lane) {
   const auto task = lane.queue.begin();
   bool awaits_variant = false;
   Worker* best = best_worker(*task, &awaits_variant);
+  // It can't use the room where its variant is being compiled, so it keeps nothing from others.
+  const auto wait = [&](bool with_pools) {
+    awaits_variant ? static_cast<void>(lane.blocked_in_pass = pass_) : block(lane, with_pools);
+  };
   if (best == nullptr) {
-    return block(lane, false);
+    return wait(false);
   }
   best = &worker_with_variant(*task, *best);
   const std::uint64_t largest = std::max({task->request.arguments.size(), task->checkpoint.size(),
@@ -195,7 +199,7 @@ void Scheduler::place_next(Lane& lane) {
   const bool may_go_ahead = estimate < horizon / 2 &&
                             best->expected + estimate * lane.cpus <= horizon * best->capacity.cpus;
   if ((best->rank->room != Rank::Room::open && !may_go_ahead) || !best->admits(*task)) {
-    return block(lane, !awaits_variant);
+    return wait(true);
   }
   // An actor never gives its place back, so it must not pass a task that waits for its inputs.
   if (task->role() == Role::constructor && !best->staging.empty() &&

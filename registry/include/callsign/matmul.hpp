@@ -170,7 +170,10 @@ template <class T>
 [[gnu::noinline]] void multiply(T* c, Index rows, Index columns, const Factor<T>& a,
                                 const Factor<T>& b, T alpha, T beta) {
   if (a.rows != rows || b.columns != columns || a.columns != b.rows) {
-    refuse("matmul(c, a, b) needs the shapes c[m,n], a[m,k] and b[k,n]");
+    refuse(
+        "matmul(c, a, b) needs the shapes c[m,n], a[m,k] and b[k,n], and got c[%ld,%ld], "
+        "a[%ld,%ld] and b[%ld,%ld]",
+        rows, columns, a.rows, a.columns, b.rows, b.columns);
   }
   const auto overlaps = [&](const Factor<T>& factor) {
     return factor.data < c + rows * columns && c < factor.data + factor.rows * factor.columns;

@@ -43,10 +43,24 @@ template <class T, auto... Extents>
 struct Convert<Shaped<T, Extents...>> : ConvertByBridge<Shaped<T, Extents...>> {};
 
 template <class T, auto... Extents>
-struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Extents...>> {};
+struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Extents...>> {
+  /// For `restore`.
+  static ShapedArray<T, Extents...> from(const Value& value) {
+    using Form = Shaped<const T, Extents...>;
+    const auto tensor = value.as<Tensor>();
+    const auto elements = tensor.view<T, Form::rank>();
+    for (int axis = 0; axis < Form::rank; ++axis) {
+      if (Form::declared[axis] >= 0 && Form::declared[axis] != elements.extent(axis)) {
+        throw SignatureMismatch(tensor.describe() + " differs from an array's constant extents");
+      }
+    }
+    return copy_of(Form(elements.data(), elements.shape()));
+  }
+};
 
 template <class T>
-struct Restore {
+requires std::is_object_v<T>
+struct Restore<T> {
   static std::optional<T> from(const abi::Value* saved) {
     return saved != nullptr ? std::optional<T>(from_abi(*saved).as<T>()) : std::nullopt;
   }

@@ -24,9 +24,13 @@ template <class First, class... Others>
 Index common_size(const First& first, const Others&... others) {
   static_assert((std::is_same_v<ElementOf<First>, ElementOf<Others>> && ...),
                 "the views must have one dtype");
-  if (((others.size() != first.size()) || ...)) {
-    refuse("the views of one transform, sum or dot differ in size");
-  }
+  [[maybe_unused]] const auto require_same = [&](Index size) {
+    if (size != first.size()) {
+      refuse("the views of one transform, sum or dot differ in size: %ld and %ld", first.size(),
+             size);
+    }
+  };
+  (require_same(others.size()), ...);
   return first.size();
 }
 
@@ -89,8 +93,16 @@ ElementOf<In> extreme(const In& in) {
 /// takes and returns Lanes. `out` may be one of the inputs, but must not overlap one otherwise.
 template <detail::AnyView Out, class Function, detail::AnyView... In>
 [[gnu::flatten]] void transform(const Out& out, Function function, const In&... in) {
-  constexpr Index width = lane_count<typename Out::Element>;
+  using T = typename Out::Element;
+  constexpr Index width = lane_count<T>;
   const Index size = detail::common_size(out, in...);
+  static_assert(std::is_same_v<decltype(function(detail::load(in.data())...)), Lanes<T>>,
+                "the function must return Lanes; use a comparison as in x > 0 ? y : T(0)");
+  if (((in.data() != out.data() && in.data() < out.data() + size &&
+        out.data() < in.data() + size) ||
+       ...)) {
+    detail::refuse("the output of a transform overlaps an input, and is not that very input");
+  }
   const Index whole = size - size % width;
   // The pointers are copied, or each store could be taken to change them.
   [&](auto* to, const auto*... from) {
@@ -117,6 +129,8 @@ template <class Function, detail::AnyView First, detail::AnyView... Others>
   const auto term = [&](Index at) {
     return function(detail::load(first.data() + at), detail::load(others.data() + at)...);
   };
+  static_assert(std::is_same_v<decltype(term(0)), Lanes<T>>,
+                "the function must return Lanes; use a comparison as in x > 0 ? y : T(0)");
   double total = 0;
   Index at = 0;
   do {

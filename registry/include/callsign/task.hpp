@@ -110,6 +110,17 @@ ShapedArray<std::remove_const_t<T>, Extents...> uninitialized_like(
   return ShapedArray<Element, Extents...>(Shaped<Element, Extents...>(nullptr, model.shape()));
 }
 
+/// Arrays can only be moved, so that none is copied by accident.
+template <class T, auto... Extents>
+auto copy_of(const Shaped<T, Extents...>& elements) {
+  auto copy = uninitialized_like(elements);
+  if (copy.size() > 0) {
+    __builtin_memcpy(copy.data(), elements.data(),
+                     static_cast<std::size_t>(copy.size()) * sizeof(T));
+  }
+  return copy;
+}
+
 namespace detail {
 
 template <class T, auto... Extents>
@@ -125,7 +136,9 @@ struct Bridge<ShapedArray<T, Extents...>> {
 };
 
 template <class T>
-struct Restore;
+struct Restore {
+  static_assert(sizeof(T) == 0, "restore gives a std::optional, so include <callsign/module.hpp>");
+};
 
 }  // namespace detail
 
@@ -188,7 +201,7 @@ class Context {
     const abi::Host* host = detail::host;
     if (const char* problem =
             host != nullptr ? host->report(host->self, step, metrics, Count) : nullptr) {
-      detail::refuse(problem);
+      detail::refuse("%s", problem);
     }
   }
 
@@ -216,7 +229,7 @@ class Context {
     const abi::Value lent = detail::Bridge<T>::to(value, scratch);
     const abi::Host* host = detail::host;
     if (const char* problem = host != nullptr ? (host->*entry)(host->self, &lent) : nullptr) {
-      detail::refuse(problem);
+      detail::refuse("%s", problem);
     }
   }
 

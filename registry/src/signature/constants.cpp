@@ -82,10 +82,16 @@ KernelConstants KernelConstants::used_by(const Signature& signature, std::string
   };
   std::vector<std::string> words;
   const auto* const end = instance.end();
-  for (const auto* at = std::find(instance.begin(), end, '<');
-       (at = std::find_if(at, end, is_letter)) != end;) {
+  for (const auto* at = instance.begin(); (at = std::find_if(at, end, is_letter)) != end;) {
     const auto* const word_end = std::find_if_not(at, end, is_letter);
-    if (!std::string_view(instance.begin(), at).ends_with("::")) {
+    const std::string_view rest(word_end, end);
+    const Parameter* parameter = signature.find_parameter({at, word_end});
+    // A function may be named as one of its ordinary parameters is.
+    const bool is_function = parameter != nullptr && !parameter->is_static &&
+                             signature.find_variable(parameter->name) == no_variable &&
+                             (rest.empty() || rest.starts_with('<'));
+    if (!std::string_view(instance.begin(), at).ends_with("::") && !rest.starts_with("::") &&
+        !is_function) {
       words.emplace_back(at, word_end);
     }
     at = word_end;

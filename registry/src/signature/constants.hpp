@@ -30,7 +30,7 @@ class KernelConstants {
   /// Takes those `names` that the signature has. Throws SignatureMismatch for a parameter that
   /// isn't static.
   KernelConstants(const Signature& signature, const std::vector<std::string>& names);
-  /// The same, for the names among the template arguments of an instance such as "matmul<T, m>".
+  /// The same, for the names in an expression such as "matmul<T, m>".
   static KernelConstants used_by(const Signature& signature, std::string_view instance);
 
   const std::vector<KernelConstant>& all() const { return all_; }

@@ -24,15 +24,20 @@ constexpr Index extent_number(Index extent) { return extent; }
 /// An exception that needs no standard header but <exception>.
 class Refusal : public std::exception {
  public:
-  explicit Refusal(const char* reason) : reason_(reason) {}
-  const char* what() const noexcept override { return reason_; }
+  const char* what() const noexcept override { return reason; }
 
- private:
-  const char* reason_;
+  char reason[512] = {};
 };
 
-[[noreturn, gnu::noinline, gnu::cold]] inline void refuse(const char* reason) {
-  throw Refusal(reason);
+/// Formats as printf does.
+[[noreturn, gnu::noinline, gnu::cold, gnu::format(printf, 1, 2)]] inline void refuse(
+    const char* format, ...) {
+  Refusal refusal;
+  __builtin_va_list values;
+  __builtin_va_start(values, format);
+  __builtin_vsnprintf(refusal.reason, sizeof refusal.reason, format, values);
+  __builtin_va_end(values);
+  throw Refusal(refusal);
 }
 
 }  // namespace detail

@@ -4,9 +4,16 @@
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
+#include "text/encoding.hpp"
 #include "text/json.hpp"
+#include "text/wording.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 
@@ -31,6 +38,13 @@ fs::path locate(const std::string& name) {
          name;
 }
 
+/// Kubernetes mounts a Secret so, for one pod alone, with modes that its user can't choose.
+bool is_mounted_secret(const fs::path& path) {
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC &&
+         (system.f_flags & ST_RDONLY) != 0 && os::environment("KUBERNETES_SERVICE_HOST");
+}
+
 WorkerRecord read_record(const fs::path& path) {
   std::string problem;
   const std::optional<Value> value = parse_json(os::read_file(path, max_file_bytes), &problem);
@@ -47,8 +61,20 @@ WorkerRecord read_record(const fs::path& path) {
 }  // namespace
 
 Value WorkerRecord::to_value() const {
-  return Dict{{"format", record_format}, {"id", id},   {"address", address},
+  Dict fields{{"format", record_format}, {"id", id},   {"address", address},
               {"key", key_fingerprint},  {"pid", pid}, {"process", process_identity}};
+  if (!alternatives.empty()) {
+    fields.set("alternatives", callsign::to_value(alternatives));
+  }
+  if (!job.empty()) {
+    fields.set("job", job);
+  }
+  if (!ssh.empty()) {
+    fields.set("ssh", callsign::to_value(ssh));
+    fields.set("tunnel", tunnel);
+    fields.set("synced", synced);
+  }
+  return fields;
 }
 
 WorkerRecord WorkerRecord::from_value(const Value& value) {
@@ -57,7 +83,21 @@ WorkerRecord WorkerRecord::from_value(const Value& value) {
         fmt::format("it has format {}, and this Callsign reads format {}", format, record_format));
   }
   const auto text = [&](const char* key) { return value.at(key).as<std::string>(); };
-  return {text("id"), text("address"), text("key"), value.at("pid").as<pid_t>(), text("process")};
+  WorkerRecord record{text("id"), text("address"), text("key"), value.at("pid").as<pid_t>(),
+                      text("process")};
+  const auto read_if_given = [&]<class T>(const char* key, T& field) {
+    if (const Value* given = value.get_if<Dict>()->find(key)) {
+      field = given->as<T>();
+    }
+  };
+  read_if_given("alternatives", record.alternatives);
+  read_if_given("job", record.job);
+  read_if_given("ssh", record.ssh);
+  if (!record.ssh.empty()) {
+    read_if_given("tunnel", record.tunnel);
+    read_if_given("synced", record.synced);
+  }
+  return record;
 }
 
 bool WorkerRecord::runs_here() const {
@@ -77,8 +117,9 @@ fs::path ClusterDirectory::record_path(const std::string& worker) const {
 }
 
 std::string ClusterDirectory::how_to_start() const {
-  return fmt::format("start workers with `callsign up{} --module FILE --local N`",
-                     name_ == "default" ? "" : " --cluster " + name_);
+  return fmt::format(
+      "start workers with `callsign up{} --module FILE --local N`, or with --ssh or --slurm",
+      name_ == "default" ? "" : " --cluster " + name_);
 }
 
 void ClusterDirectory::create() const {
@@ -100,8 +141,22 @@ transport::ClusterKey ClusterDirectory::key() const {
     throw Unreachable(
         fmt::format("there is no cluster '{}' in {}; {}", name_, path_.string(), how_to_start()));
   }
-  os::require_private(path_);
+  if (!is_mounted_secret(path_)) {
+    os::require_private(path_);
+  }
   return read_key_file(path_ / "key");
+}
+
+std::optional<transport::Address> ClusterDirectory::service() const {
+  if (std::error_code ignored; !fs::exists(path_ / "service", ignored)) {
+    return std::nullopt;
+  }
+  const transport::Address address =
+      transport::Address::parse(trim(read_text_file(path_ / "service", kibibyte)));
+  if (address.port == 0) {
+    throw BadFile(fmt::format("{} must hold NAME:PORT", (path_ / "service").string()));
+  }
+  return address;
 }
 
 std::vector<WorkerRecord> ClusterDirectory::records(std::vector<std::string>* problems) const {
@@ -134,6 +189,23 @@ void ClusterDirectory::withdraw(const std::string& worker) const {
   fs::remove(record_path(worker), ignored);
 }
 
+void ClusterDirectory::refresh(const WorkerRecord& record) const {
+  try {
+    if (!freshen(record_path(record.id))) {
+      publish(record);
+    }
+  } catch (const std::system_error&) {
+    return;  // The directory is gone or full. Drivers that are connected need no record.
+  }
+}
+
+void ClusterDirectory::expire(const WorkerRecord& record) const {
+  if (!is_fresh(record_path(record.id),
+                record.ssh.empty() ? bounds::record_life : bounds::unrefreshed_record_life)) {
+    withdraw(record.id);
+  }
+}
+
 void ClusterDirectory::prune_logs() const {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, fs::path>> old;
@@ -149,11 +221,20 @@ void ClusterDirectory::prune_logs() const {
   }
 }
 
+bool is_fresh(const fs::path& path, std::chrono::seconds life) {
+  std::error_code error;
+  const fs::file_time_type changed = fs::last_write_time(path, error);
+  return !error && fs::file_time_type::clock::now() - changed < life;
+}
+
+bool freshen(const fs::path& path) { return ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) == 0; }
+
 transport::ClusterKey read_key_file(const fs::path& path) {
   try {
     const std::string text = os::read_file(path, max_file_bytes);
     if ((fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
-        fs::perms::none) {
+            fs::perms::none &&
+        !is_mounted_secret(path)) {
       throw BadFile(
           fmt::format("other users have access to {}; close it with chmod 600", path.string()));
     }

@@ -10,6 +10,10 @@ namespace callsign {
 /// The launcher's socket, as the worker's descriptor.
 inline constexpr int launcher_descriptor = 3;
 
+/// By SSH, the report is a line of standard output that starts so. The launcher then sends a line
+/// to keep the worker, or hangs up to stop it.
+inline constexpr std::string_view report_mark = "callsign-report ";
+
 std::string report_started(const WorkerRecord& record);
 std::string report_failed(ErrorKind kind, const std::string& message);
 

@@ -98,6 +98,13 @@ std::string describe_bytes(std::uint64_t bytes) {
   return fmt::format("{:.4g} {}", amount, units.at(unit));
 }
 
+std::string describe_time(std::time_t time) {
+  std::tm local{};
+  std::array<char, 64> text{};
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%F %T", ::localtime_r(&time, &local))};
+}
+
 std::string describe_duration(Duration duration) {
   return fmt::format("{:g} s", std::chrono::duration<double>(duration).count());
 }

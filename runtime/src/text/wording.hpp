@@ -5,6 +5,7 @@
 
 #include <callsign/error.hpp>
 
+#include <ctime>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,5 +32,7 @@ std::string describe(const Error& error);
 std::string_view trim(std::string_view text);
 std::string describe_bytes(std::uint64_t bytes);
 std::string describe_duration(Duration duration);
+/// "2026-12-25 13:05:09", in this host's zone.
+std::string describe_time(std::time_t time);
 
 }  // namespace callsign

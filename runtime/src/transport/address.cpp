@@ -1,4 +1,4 @@
-#include "transport/sockets.hpp"
+#include "transport/address.hpp"
 
 #include <callsign/error.hpp>
 
@@ -36,24 +36,56 @@ Address Address::parse(std::string_view text) {
   return address;
 }
 
+Address Address::parse_own(std::string_view text) {
+  const std::size_t colon = text.ends_with(']') ? std::string_view::npos : text.rfind(':');
+  const std::size_t dash = colon != std::string_view::npos ? text.find('-', colon) : colon;
+  const bool has_host = !text.empty() && colon != 0;
+  try {
+    Address address = parse((has_host ? "" : "any") + std::string(text.substr(0, dash)));
+    address.host = has_host ? address.host : "";
+    address.last_port = dash != std::string_view::npos
+                            ? parse("any:" + std::string(text.substr(dash + 1))).port
+                            : address.port;
+    if (address.last_port >= address.port && (address.port > 0 || address.last_port == 0)) {
+      return address;
+    }
+  } catch (const BadOption&) {
+    // Its message would quote only a part.
+  }
+  throw BadOption(
+      fmt::format("'{}' is not an address; write a host, an interface or [IPv6], then :PORT or "
+                  ":FIRST-LAST if you like, with ports up to 65535",
+                  text));
+}
+
 bool Address::is_numeric() const {
   return host.find(':') != std::string::npos ||
          host.find_first_not_of("0123456789.") == std::string::npos;
 }
 
 std::optional<Address> Address::resolved() const {
+  const std::vector<Address> all = all_resolved();
+  return all.empty() ? std::nullopt : std::optional(all.front());
+}
+
+std::vector<Address> Address::all_resolved() const {
   addrinfo wanted{};
-  wanted.ai_family = host.find(':') == std::string::npos ? AF_INET : AF_INET6;
+  wanted.ai_socktype = SOCK_STREAM;
   wanted.ai_flags = is_numeric() ? AI_NUMERICHOST : 0;
   addrinfo* found = nullptr;
   if (::getaddrinfo(host.c_str(), nullptr, &wanted, &found) != 0) {
-    return std::nullopt;
+    return {};
   }
-  std::array<char, NI_MAXHOST> number{};
-  ::getnameinfo(found->ai_addr, found->ai_addrlen, number.data(), number.size(), nullptr, 0,
-                NI_NUMERICHOST);
+  std::vector<Address> ipv4;
+  std::vector<Address> ipv6;
+  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+    std::array<char, NI_MAXHOST> number{};
+    ::getnameinfo(one->ai_addr, one->ai_addrlen, number.data(), number.size(), nullptr, 0,
+                  NI_NUMERICHOST);
+    (one->ai_family == AF_INET ? ipv4 : ipv6).push_back({number.data(), port});
+  }
   ::freeaddrinfo(found);
-  return Address{number.data(), port};
+  return ipv4.empty() ? ipv6 : ipv4;
 }
 
 std::string Address::text() const {

@@ -20,11 +20,11 @@ std::future<std::optional<Address>> look_up(const Address& address) {
 }  // namespace
 
 Client::Client(Network& network, const std::string& address, wire::Channel channel,
-               Callbacks callbacks)
+               Callbacks callbacks, const std::string& route)
     : network_(network), channel_(std::move(channel)), callbacks_(std::move(callbacks)) {
   os::Descriptor socket = LocalSocket::connect(network.local_name(address));
   if (!socket) {
-    lookup_ = look_up(Address::parse(address));
+    lookup_ = look_up(Address::parse(route.empty() ? address : route));
     dial_once_resolved();
     return;
   }

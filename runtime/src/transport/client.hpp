@@ -21,8 +21,10 @@ class Client {
     std::function<void()> stirred;
   };
 
-  /// Throws Unreachable or BadOption if it can't even try.
-  Client(Network& network, const std::string& address, wire::Channel channel, Callbacks callbacks);
+  /// `address` is the one that the worker advertises. TCP goes to `route`, if that is given. Throws
+  /// Unreachable or BadOption if it can't even try.
+  Client(Network& network, const std::string& address, wire::Channel channel, Callbacks callbacks,
+         const std::string& route = "");
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
 

@@ -188,17 +188,25 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
     : state_(std::make_unique<State>(*network.state_, std::move(receive))) {
   state_->gate.raw.bind("inproc://zeromq.zap.01");
   zmq::socket_t& router = state_->router.raw;
-  state_->router.set_up_for_tcp(address);
+  Address bound = address.resolved().value_or(address);
+  state_->router.set_up_for_tcp(bound);
   router.set(zmq::sockopt::router_mandatory, true);
   router.set(zmq::sockopt::curve_server, true);
   router.set(zmq::sockopt::curve_secretkey, network.state_->server.secret_key);
   router.set(zmq::sockopt::zap_domain, "callsign");
   router.set(zmq::sockopt::integral_option<zap_enforce_domain, int>(), 1);
-  try {
-    // ZeroMQ binds only to numbers and interface names.
-    uninterrupted([&] { router.bind("tcp://" + address.resolved().value_or(address).text()); });
-  } catch (const zmq::error_t& error) {
-    throw BadOption(fmt::format("cannot listen on {}: {}", address.text(), error.what()));
+  for (;; ++bound.port) {
+    try {
+      uninterrupted([&] { router.bind("tcp://" + bound.text()); });
+      break;
+    } catch (const zmq::error_t& error) {
+      if (error.num() != EADDRINUSE || bound.port >= address.last_port) {
+        throw BadOption(fmt::format(
+            "cannot listen on {}{}: {}", address.text(),
+            address.last_port > address.port ? fmt::format("-{}", address.last_port) : "",
+            error.what()));
+      }
+    }
   }
   state_->gate.read_later_if_waiting();
   state_->router.read_later_if_waiting();

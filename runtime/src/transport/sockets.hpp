@@ -3,6 +3,7 @@
 #pragma once
 
 #include "os/memory.hpp"
+#include "transport/address.hpp"
 #include "transport/cluster_key.hpp"
 #include "transport/event_loop.hpp"
 
@@ -15,19 +16,6 @@
 namespace callsign::transport {
 
 using ByteSpan = std::span<const std::byte>;
-
-struct Address {
-  std::string host;
-  std::uint16_t port = 0;
-
-  /// Reads "host:port", "[v6]:port" or, with port 0, "host". Throws BadOption.
-  static Address parse(std::string_view text);
-  std::string text() const;
-
-  bool is_numeric() const;
-  /// With its host as a number. Empty if the name is unknown. It may wait for a name server.
-  std::optional<Address> resolved() const;
-};
 
 /// ZeroMQ's I/O thread and the keys, for the sockets of one loop. It must outlive them.
 class Network {

@@ -86,6 +86,9 @@ void write(const Welcome& welcome, Out out) {
   write_load(welcome.load, fields.initLoad());
   const Resources& resources = welcome.capacity.resources;
   write_resources(resources, fields.initResources(static_cast<unsigned>(resources.size())));
+  fields.setRelease(welcome.health.release);
+  fields.setCompiler(mend_utf8(abridge(welcome.health.compiler, max_name_bytes)));
+  fields.setAilments(mend_utf8(abridge(welcome.health.ailments, 4 * kibibyte)));
   auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
   for (unsigned at = 0; at < variants.size(); ++at) {
     variants.set(at, static_cast<std::uint64_t>(welcome.variants[at]));
@@ -349,15 +352,18 @@ class FrameReader {
     for (unsigned at = 0; at < names.size() && at < bounds::max_named_variants; ++at) {
       variants.push_back(VariantName{names[at]});
     }
-    return {in.getVersion(),
-            read_text(in.getWorker(), max_name_bytes),
-            read_text(in.getHost(), max_name_bytes),
-            in.getPid(),
-            {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
-             read_resources(in.getResources())},
-            read_payload(in.getCatalog()),
-            read_load(in.getLoad()),
-            std::move(variants)};
+    return {
+        in.getVersion(),
+        read_text(in.getWorker(), max_name_bytes),
+        read_text(in.getHost(), max_name_bytes),
+        in.getPid(),
+        {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
+         read_resources(in.getResources())},
+        read_payload(in.getCatalog()),
+        read_load(in.getLoad()),
+        std::move(variants),
+        {read_text(in.getRelease(), max_name_bytes), read_text(in.getCompiler(), max_name_bytes),
+         read_text(in.getAilments(), 4 * kibibyte)}};
   }
 
   Call read_call(schema::Call::Reader in) {

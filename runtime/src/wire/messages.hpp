@@ -83,6 +83,12 @@ struct Capacity {
   }
 };
 
+struct Health {
+  std::string release{};
+  std::string compiler{};
+  std::string ailments{};
+};
+
 struct Welcome {
   std::uint32_t version = newest_protocol;
   std::string worker;
@@ -92,6 +98,7 @@ struct Welcome {
   Payload catalog;
   Load load;
   std::vector<VariantName> variants{};
+  Health health{};
 };
 
 struct Call {

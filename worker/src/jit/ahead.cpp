@@ -197,15 +197,26 @@ class Inspection {
   std::vector<os::Descriptor> libraries_;
 };
 
-[[noreturn]] void refuse(const std::string& subject, const CompileError& error) {
+[[noreturn]] void refuse(const std::string& subject, const CompileError& error,
+                         const std::vector<KernelVariant>& variants) {
   const std::string_view message = error.what();
-  throw BadFile(fmt::format(
-      "{} does not compile: {}{}", subject, message,
-      message.find("callsign::Dynamic") != std::string_view::npos ||
-              message.find("callsign_add") != std::string_view::npos ||
-              message.find("callsign_registry") != std::string_view::npos
-          ? "\nif a kernel needs a dimension as a constant, give its values, as in d=64,128"
-          : ""));
+  std::set<std::string> hints;
+  for (const KernelVariant& variant : variants) {
+    for (std::size_t at = 0; at < variant.constants.size(); ++at) {
+      const KernelConstant& constant = variant.kernel->constants.all()[at];
+      if (constant.sort == Sort::dimension && variant.constants[at] == detail::any_extent) {
+        hints.insert(fmt::format("if a kernel needs {0} as a constant, give its values: {0}=64,128",
+                                 constant.name));
+      } else if (all_values(constant, variant.kernel->signature).size() == dtype_count) {
+        hints.insert(
+            fmt::format("if a kernel isn't for every dtype, name some: {}=f32,f64", constant.name));
+      }
+    }
+  }
+  const bool got_to_linker = message.find("undefined reference") != std::string_view::npos;
+  throw BadFile(fmt::format("{} does not compile: {}\n{}", subject, message,
+                            got_to_linker ? "name its library in a comment: // callsign: -lNAME"
+                                          : join({hints.begin(), hints.end()}, "\n")));
 }
 
 }  // namespace
@@ -222,7 +233,7 @@ void warm_cache(const Words& modules, const Words& wanted, const CompilerSetting
       warmed({kernel.signature.name, kernel.constants.describe(variant.constants), library.made_now,
               Clock::now() - start});
     } catch (const CompileError& error) {
-      refuse(variant.describe(), error);
+      refuse(variant.describe(), error, {variant});
     }
     if (!inspection.compiler_of(kernel.module).has(variant)) {
       throw BadFile("the cache is read-only, full or too small, so it has not kept " +
@@ -247,7 +258,7 @@ std::string build_library(const std::string& module, const Words& wanted,
     inspection.check(library, variants);
     return library;
   } catch (const CompileError& error) {
-    refuse(module, error);
+    refuse(module, error, variants);
   }
 }
 

@@ -9,8 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <optional>
 #include <sstream>
 
 namespace callsign::worker {
@@ -43,8 +41,7 @@ std::string absolute_from(const fs::path& base, const std::string& path) {
 }
 
 bool is_link_flag(std::string_view word) {
-  return word.starts_with("-Wl,") || word.starts_with("-static-lib") ||
-         word.starts_with("-fuse-ld=");
+  return word.starts_with("-static-lib") || word.starts_with("-fuse-ld=");
 }
 
 /// A cache key couldn't follow what a second source file includes, nor a file of flags.
@@ -60,31 +57,32 @@ std::string library_file(const std::string& word, const fs::path& base) {
   return absolute_from(base, word);
 }
 
-}  // namespace
-
-Words split_words(std::string_view text) {
-  Words words;
-  std::optional<std::string> word;
-  char quote = 0;
-  for (const char letter : std::string(text) + ' ') {
-    if (quote == 0 && std::isspace(static_cast<unsigned char>(letter)) != 0) {
-      if (word) {
-        words.push_back(*std::exchange(word, std::nullopt));
+/// Takes libraries out of -Wl and -Xlinker, where the cache key would miss them.
+Words with_libraries_bare(const Words& words, const fs::path& base) {
+  Words bare;
+  const auto add = [&](const std::string& word) {
+    std::error_code ignored;
+    const bool is_library =
+        (word.size() > 2 && (word.starts_with("-l") || word.starts_with("-L"))) ||
+        ((word.ends_with(".a") || word.ends_with(".o")) && fs::exists(base / word, ignored));
+    bare = bare + (is_library ? Words{word} : Words{"-Xlinker", word});
+  };
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (word->starts_with("-Wl,")) {
+      std::istringstream parts(word->substr(4));
+      for (std::string part; std::getline(parts, part, ',');) {
+        add(part);
       }
-      continue;
-    }
-    std::string& letters = word ? *word : word.emplace();
-    if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
-      quote = quote == 0 ? letter : '\0';
+    } else if (*word == "-Xlinker" && word + 1 != words.end()) {
+      add(*++word);
     } else {
-      letters += letter;
+      bare.push_back(*word);
     }
   }
-  if (quote != 0) {
-    throw BadOption(fmt::format("a quote is left open in: {}", text));
-  }
-  return words;
+  return bare;
 }
+
+}  // namespace
 
 Words flags_named_in(std::string_view source) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -105,7 +103,8 @@ Words flags_named_in(std::string_view source) {
 }
 
 void CompileFlags::add(const Words& words, const fs::path& base, bool preprocessor_runs_there) {
-  for (auto word = words.begin(); word != words.end(); ++word) {
+  const Words bare = with_libraries_bare(words, base);
+  for (auto word = bare.begin(); word != bare.end(); ++word) {
     const auto* known =
         std::find_if(valued_flags.begin(), valued_flags.end(),
                      [&](const auto& flag) { return word->starts_with(flag.first); });
@@ -119,7 +118,7 @@ void CompileFlags::add(const Words& words, const fs::path& base, bool preprocess
       continue;
     }
     const std::string flag(known->first);
-    if (*word == flag && word + 1 == words.end()) {
+    if (*word == flag && word + 1 == bare.end()) {
       throw BadOption(fmt::format("the compiler flag {} needs a value", flag));
     }
     const std::string value = *word == flag ? *++word : word->substr(flag.size());

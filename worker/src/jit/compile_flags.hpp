@@ -1,18 +1,11 @@
 // The flags that a worker's command line and a module's source add to the compiler's.
 #pragma once
 
+#include "text/words.hpp"
+
 #include <filesystem>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace callsign::worker {
-
-using Words = std::vector<std::string>;
-
-/// Splits at white space. Single or double quotes keep it in a word; nothing is expanded. Throws
-/// BadOption if a quote is left open.
-Words split_words(std::string_view text);
 
 /// The words of each line that starts with `// callsign:`. Throws BadOption.
 Words flags_named_in(std::string_view source);

@@ -129,7 +129,7 @@ DiskCache::Found DiskCache::get_or_make(const std::string& key, const std::strin
 
 void DiskCache::update(const std::string& key,
                        const std::function<std::string(const std::string&)>& change) const {
-  const EntryLock lock(entries_ / (key + ".lock"), std::chrono::seconds(1));
+  const EntryLock lock(entries_ / (key + ".lock"), std::chrono::seconds(10));
   write(key, {"", change(read(key).value_or(Stored()).contents)});
 }
 

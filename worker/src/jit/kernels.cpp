@@ -97,27 +97,34 @@ const Kernels::Loaded& Kernels::specialise(Kernel& kernel, const Variant& exact,
     kernel.specialiser.note(exact);
     return load(kernel, compiler, exact, facts);
   }
-  const Variant wanted = kernel.specialiser.choose(
+  Variant wanted = kernel.specialiser.choose(
       exact, compiler.cache(), compiler.key_of("the variants of " + entry.signature.name));
+  for (const std::size_t at : kernel.needed) {
+    wanted[at] = exact[at];
+  }
   if (const Loaded& loaded = load(kernel, compiler, wanted, facts); loaded.problem.empty()) {
     return loaded;
   }
-  // The template needs some of those dimensions as constants. It gets as few as will do.
+  // The template may need some of those dimensions as constants. It gets as few as will do.
   Variant variant = exact;
-  std::vector<std::string> needed;
+  std::vector<std::size_t> needed;
   for (std::size_t at = 0; at < exact.size(); ++at) {
     variant[at] = wanted[at];
     if (variant[at] != exact[at] && !load(kernel, compiler, variant, facts).problem.empty()) {
       variant[at] = exact[at];
-      needed.push_back(entry.constants.all()[at].name);
+      needed.push_back(at);
     }
   }
   const Loaded& loaded = load(kernel, compiler, variant, facts);
-  if (loaded.problem.empty() && !std::exchange(kernel.warned, true)) {
+  if (!loaded.problem.empty()) {
+    return loaded;
+  }
+  for (const std::size_t at : needed) {
+    kernel.needed.insert(at);
     fmt::print(stderr,
                "callsign: {} is compiled anew for each {}, since it doesn't compile with that as "
                "callsign::dynamic; declare the template's parameter as auto, and use extent()\n",
-               entry.signature.name, join(needed, " and "));
+               entry.signature.name, entry.constants.all()[at].name);
   }
   return loaded;
 }
@@ -132,11 +139,22 @@ const Kernels::Loaded& Kernels::load(Kernel& kernel, const ModuleCompiler& compi
     ++failures_;
     return kernel.variants[variant] = {{}, std::move(problem)};
   };
+  std::erase_if(kernel.timed_out,
+                [](const auto& entry) { return entry.second.first < Clock::now(); });
+  if (const auto late = kernel.timed_out.find(variant); late != kernel.timed_out.end()) {
+    throw BadFile(late->second.second);
+  }
   DiskCache::Found library;
   try {
     library = compiler.variant(wanted);
   } catch (const CompilerLost& error) {
     throw TaskCrashed(fmt::format("cannot compile {}: {}", wanted.describe(), error.what()));
+  } catch (const CompileTimeout& error) {
+    const std::string problem =
+        fmt::format("cannot compile {}: {}", wanted.describe(), error.what());
+    kernel.timed_out[variant] = {
+        Clock::now() + setup_.modules[kernel.entry.module].toolchain.time_limit, problem};
+    throw BadFile(problem);
   } catch (const CompileError& error) {
     facts.kernel = wire::KernelOrigin::compiled;
     return failed(fmt::format("{} does not compile: {}", wanted.describe(), error.what()));

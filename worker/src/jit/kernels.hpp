@@ -42,7 +42,10 @@ class Kernels {
     std::map<Variant, Loaded> variants{};
     /// What has lately served each call's exact constants.
     std::map<Variant, const Loaded*> served_by{};
-    bool warned = false;
+    /// The positions of the dimensions that its template needs as constants.
+    std::set<std::size_t> needed{};
+    /// For a while, calls get the same error at once. The host may only have been busy.
+    std::map<Variant, std::pair<Time, std::string>> timed_out{};
   };
 
   static const Loaded& select(const Kernel& kernel, const Variant& exact);

@@ -4,6 +4,8 @@
 #include "os/memory.hpp"
 #include "text/digest.hpp"
 
+#include <callsign/error.hpp>
+
 #include <algorithm>
 
 namespace callsign::worker {
@@ -13,6 +15,14 @@ namespace fs = std::filesystem;
 
 bool is_copied(const fs::path& file) {
   return file.extension() == ".a" || file.extension() == ".o";
+}
+
+void refuse_thin_archive(const std::string& file) {
+  if (os::as_text(os::map_file(os::open_for_reading(file).get()).bytes()).starts_with("!<thin>")) {
+    throw BadFile(file +
+                  " is a thin archive, whose members could change unnoticed; make it "
+                  "without ar's T");
+  }
 }
 
 /// The names that the linker tries for -lNAME, in its order.
@@ -64,6 +74,7 @@ Libraries Libraries::resolve(const Words& flags,
       file = find_in_system(*name);
     }
     if (is_copied(file)) {
+      refuse_thin_archive(file);
       libraries.identity.push_back(libraries.copied[file] = digest_of_file(file));
       if (is_own) {
         libraries.own.push_back(libraries.identity.back());

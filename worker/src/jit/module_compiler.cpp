@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace callsign::worker {
 
 DiskCache::Found ModuleCompiler::module(const std::vector<KernelVariant>& variants,
@@ -31,14 +33,19 @@ DiskCache::Found ModuleCompiler::library(const std::string& trailer, const std::
                                          const std::function<void()>& compiling) const {
   const std::filesystem::path path = module_.absolute_path;
   const Toolchain& toolchain = module_.toolchain;
-  return cache_.get_or_make(key_of(trailer), fmt::format("{}: {}", path.filename().string(), what),
-                            toolchain.time_limit, [&] {
-                              compiling();
-                              const os::Buffer source = os::map_file(source_);
-                              return toolchain.compile(
-                                  std::string(os::as_text(source.bytes())) + trailer,
-                                  path.parent_path());
-                            });
+  const bool is_native =
+      std::any_of(toolchain.command.begin(), toolchain.command.end(),
+                  [](const std::string& flag) { return flag.ends_with("=native"); });
+  const std::string label =
+      fmt::format("{}: {} ({}{})", path.filename().string(), what,
+                  std::filesystem::path(toolchain.command.front()).filename().string(),
+                  is_native ? "" : ", portable");
+  return cache_.get_or_make(key_of(trailer), label, toolchain.time_limit, [&] {
+    compiling();
+    const os::Buffer source = os::map_file(source_);
+    return toolchain.compile(std::string(os::as_text(source.bytes())) + trailer,
+                             path.parent_path());
+  });
 }
 
 }  // namespace callsign::worker

@@ -68,10 +68,13 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
     }
   }
   const Words& libraries = result.toolchain.libraries.own;
+  // A line of a raw string may look like a marker, so the files count for themselves too.
+  std::vector<std::string_view> texts{code};
   std::vector<std::string_view> parts(libraries.begin(), libraries.end());
   for (auto& [name, contents] : files) {
     const fs::path file = path.parent_path() / name;
     contents = file == path ? source : os::read_file(file, bounds::max_compiled_bytes);
+    texts.push_back(contents);
     // An absolute path, from an -I flag, may differ between hosts.
     parts.insert(
         parts.end(),
@@ -80,7 +83,7 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
     result.unsettled =
         result.unsettled || ::stat(file.c_str(), &status) != 0 || status.st_ctime >= recently;
   }
-  result.content_digest = digest({code});
+  result.content_digest = digest(texts);
   result.build = digest(parts);
   return result;
 }
@@ -106,14 +109,11 @@ class Snapshotter {
       : settings_(compiler), say_(say) {}
 
   void add(const std::string& path) {
-    constexpr std::array<std::string_view, 5> source_extensions{".cpp", ".cc", ".cxx", ".c++",
-                                                                ".C"};
     const os::Descriptor file = os::open_for_reading(path);
     const os::Buffer contents = os::map_file(file.get());
     if (os::as_text(contents.bytes()).starts_with("\177ELF")) {
       add_library(path, os::as_text(contents.bytes()));
-    } else if (std::count(source_extensions.begin(), source_extensions.end(),
-                          fs::path(path).extension().string()) > 0) {
+    } else if (is_cpp_source(path)) {
       try {
         add_source(path);
       } catch (const CompileError& error) {
@@ -167,6 +167,11 @@ class Snapshotter {
 };
 
 }  // namespace
+
+bool is_cpp_source(const fs::path& path) {
+  constexpr std::array<std::string_view, 5> extensions{".cpp", ".cc", ".cxx", ".c++", ".C"};
+  return std::count(extensions.begin(), extensions.end(), path.extension().string()) > 0;
+}
 
 Snapshot take_snapshot(const std::vector<std::string>& paths, const CompilerSettings& compiler,
                        const std::function<void(const std::string&)>& say) {

@@ -26,6 +26,8 @@ struct Snapshot {
   std::vector<std::string> interpreter;
 };
 
+bool is_cpp_source(const std::filesystem::path& path);
+
 /// Of C++ modules. Compiles source modules, or finds them in the cache. Throws BadFile.
 Snapshot take_snapshot(const std::vector<std::string>& paths, const CompilerSettings& compiler,
                        const std::function<void(const std::string&)>& say);

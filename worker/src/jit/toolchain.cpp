@@ -78,11 +78,6 @@ class Workspace {
   os::Descriptor lock_{::open(path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 };
 
-Words operator+(Words first, const Words& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 std::string run(os::Command command, Duration time_limit) {
   const std::string compiler = command.arguments.front();
   // Its messages are read below, and end up in errors that must be the same everywhere.
@@ -95,8 +90,8 @@ std::string run(os::Command command, Duration time_limit) {
                                    error.what()));
   }
   if (!output.status) {
-    throw CompileError(fmt::format("{} took longer than {}; --compile-timeout sets that limit",
-                                   compiler, describe_duration(time_limit)));
+    throw CompileTimeout(fmt::format("{} took longer than {}; --compile-timeout sets that limit",
+                                     compiler, describe_duration(time_limit)));
   }
   const auto says = [&](const char* words) { return output.err.find(words) != std::string::npos; };
   // The driver programs of g++ and clang++ report so that the compiler proper was killed.
@@ -106,9 +101,14 @@ std::string run(os::Command command, Duration time_limit) {
         fmt::format("{} was killed, perhaps because the host ran out of memory", compiler));
   }
   if (!output.status->succeeded()) {
-    // The first errors are the ones that matter.
-    const std::string message = fmt::format("{} {}:\n{}", compiler, output.status->describe(),
-                                            trim(output.err).substr(0, 8 * kibibyte));
+    // The first errors are the ones that matter, and the very first is often under a long preamble.
+    const std::string_view all = trim(output.err);
+    const std::size_t first = std::min(all.find("error: "), all.size());
+    const std::string_view gist = all.substr(first, all.find('\n', first) - first);
+    const std::string message =
+        fmt::format("{} {}: {}\n{}", compiler, output.status->describe(),
+                    all.find('\n') < first && !says("returned 1 exit status") ? gist : "",
+                    all.substr(0, 8 * kibibyte));
     if (says("No space left on device")) {
       throw CompilerLost(message);
     }
@@ -117,34 +117,36 @@ std::string run(os::Command command, Duration time_limit) {
   return std::move(output.out);
 }
 
-/// The file that a word of the compiler's command stands for, if there is one.
-std::optional<fs::path> locate(const std::string& word, bool is_first) {
+/// Words after the first are such as `g++` in `ccache g++`, or a script for `sh`.
+bool is_path(const std::string& word, bool is_first) {
   std::error_code ignored;
-  if (word.find('/') != std::string::npos || (!is_first && fs::is_regular_file(word, ignored))) {
-    return fs::absolute(word);
-  }
+  return word.find('/') != std::string::npos || (!is_first && fs::is_regular_file(word, ignored));
+}
+
+fs::path find_on_path(const std::string& word) {
   std::istringstream folders(os::environment("PATH").value_or(""));
   for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code ignored;
     const fs::path file = fs::path(folder) / word;
     if (fs::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0) {
       return fs::absolute(file);
     }
   }
-  return std::nullopt;
+  return {};
 }
 
 /// What decides a compiler's output beside its input and flags. A wrapper script has no version of
-/// its own, so the programs' contents count too.
-std::string describe_compiler(const Words& program, const std::string& version) {
+/// its own, so the programs' contents count too; their digests go to `files`.
+std::string describe_compiler(const Words& program, const std::string& version,
+                              std::map<std::string, std::string>& files) {
   Words facts{version, ::gnu_get_libc_version()};
   for (const std::string& word : program) {
     std::error_code error;
-    const std::optional<fs::path> file = locate(word, &word == &program.front());
-    const std::uintmax_t size = fs::file_size(file.value_or(""), error);
-    facts.push_back(error ? word
-                          : (size < 16 * mebibyte && ::access(file->c_str(), R_OK) == 0
-                                 ? digest_of_file(*file)
-                                 : std::to_string(size)));
+    const fs::path file = word.starts_with('/') ? fs::path(word) : find_on_path(word);
+    const std::uintmax_t size = fs::file_size(file, error);
+    const bool is_quick_to_read = size < 16 * mebibyte && ::access(file.c_str(), R_OK) == 0;
+    facts.push_back(is_quick_to_read ? files[file] = digest_of_file(file)
+                                     : (error ? word : std::to_string(size)));
   }
   for (const char* name : {"GCC_EXEC_PREFIX", "COMPILER_PATH", "CCC_OVERRIDE_OPTIONS",
                            "LIBRARY_PATH", "LD_RUN_PATH"}) {
@@ -166,18 +168,19 @@ Compiler::Compiler(const CompilerSettings& settings) : time_limit_(settings.time
   }
   for (std::string& word : program_) {
     // It runs in other folders than this one.
-    std::error_code ignored;
-    const bool is_path = word.find('/') != std::string::npos ||
-                         (&word != &program_.front() && fs::is_regular_file(word, ignored));
-    word = is_path ? fs::absolute(word).string() : word;
+    word = is_path(word, &word == &program_.front()) ? fs::absolute(word).string() : word;
   }
   const std::string version = run({.arguments = program_ + Words{"--version"}}, time_limit_);
+  version_ = version.substr(0, version.find('\n'));
   flags_.compile = {"-std=c++20",    "-O3",   "-ffp-contract=fast",  "-fno-math-errno",
                     "-fopenmp-simd", "-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden",
                     "-pipe"};
   if (version.find("clang") == std::string::npos) {
     // Unique symbols would make two variants of one template share their statics.
     flags_.compile.emplace_back("-fno-gnu-unique");
+  } else {
+    // It would take the mask that a comparison gives for floats.
+    flags_.compile.emplace_back("-flax-vector-conversions=integer");
   }
   if (!settings.portable) {
     flags_.compile.emplace_back(native_flag);
@@ -190,7 +193,7 @@ Compiler::Compiler(const CompilerSettings& settings) : time_limit_(settings.time
   }
   // The user's come last, so that they can overrule ours.
   flags_.add({first_flag, words.end()}, fs::current_path(), false);
-  identity_ = digest({describe_compiler(program_, version), cpu_description()});
+  identity_ = digest({describe_compiler(program_, version, program_files_), cpu_description()});
 }
 
 Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
@@ -206,12 +209,13 @@ Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
   if (has_gold_ && links_plainly) {
     flags.link = {"-fuse-ld=gold"};
   }
-  Toolchain toolchain{program_ + flags.compile, {}, "", time_limit_};
+  Toolchain toolchain{program_ + flags.compile, {}, program_files_, "", time_limit_, version_};
   toolchain.libraries = Libraries::resolve(flags.link, [&](const std::string& name) {
     const std::string found(
         trim(run({.arguments = program_ + Words{"-print-file-name=" + name}}, time_limit_)));
     return found.starts_with('/') ? found : "";
   });
+  toolchain.relies_on.insert(toolchain.libraries.copied.begin(), toolchain.libraries.copied.end());
   const Words facts = Words{identity_} + flags.compile + toolchain.libraries.identity;
   toolchain.identity = digest({facts.begin(), facts.end()});
 
@@ -232,7 +236,7 @@ Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
 
 std::string Toolchain::compile(std::string_view preprocessed, const fs::path& directory) const {
   const auto require_unchanged = [this] {
-    for (const auto& [path, contents] : libraries.copied) {
+    for (const auto& [path, contents] : relies_on) {
       std::error_code ignored;
       if (!fs::exists(path, ignored) || digest_of_file(path) != contents) {
         throw BadFile(fmt::format(

@@ -19,6 +19,11 @@ class CompilerLost : public CompileError {
   using CompileError::CompileError;
 };
 
+class CompileTimeout : public CompileError {
+ public:
+  using CompileError::CompileError;
+};
+
 struct CompilerSettings {
   /// A program, perhaps with flags. If empty, $CXX or c++.
   std::string command{};
@@ -32,9 +37,14 @@ struct Toolchain {
   /// The program and the flags that `compile` uses.
   Words command;
   Libraries libraries;
+  /// The digests of the files that must stay as they are, by path: the compiler and the libraries.
+  std::map<std::string, std::string> relies_on;
   /// Changes with the compiler, the flags, the static libraries, the C library and the CPU.
   std::string identity;
   Duration time_limit{};
+  /// For people, and only in the node.
+  std::string version{};
+  std::time_t checked_at = std::time(nullptr);
 
   /// Returns the bytes of a shared library. Messages quote the files in `directory`.
   std::string compile(std::string_view preprocessed, const std::filesystem::path& directory) const;
@@ -56,6 +66,8 @@ class Compiler {
 
  private:
   Words program_;
+  std::string version_;
+  std::map<std::string, std::string> program_files_;
   CompileFlags flags_;
   std::string identity_;
   Duration time_limit_;

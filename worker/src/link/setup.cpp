@@ -28,13 +28,13 @@ Words unpack_words(const Value& packed) {
 
 /// Only what compiling needs.
 Value pack_toolchain(const Toolchain& toolchain) {
-  List copied;
-  for (const auto& [path, contents] : toolchain.libraries.copied) {
-    copied.push_back(pack_words({path, contents}));
+  List files;
+  for (const auto& [path, contents] : toolchain.relies_on) {
+    files.push_back(pack_words({path, contents}));
   }
   return Dict{{"command", pack_words(toolchain.command)},
               {"link", pack_words(toolchain.libraries.flags)},
-              {"copied", copied},
+              {"files", files},
               {"identity", toolchain.identity},
               {"time_limit", toolchain.time_limit.count()}};
 }
@@ -42,11 +42,12 @@ Value pack_toolchain(const Toolchain& toolchain) {
 Toolchain unpack_toolchain(const Value& fields) {
   Toolchain toolchain{unpack_words(fields.at("command")),
                       {unpack_words(fields.at("link"))},
+                      {},
                       fields.at("identity").as<std::string>(),
                       Duration(fields.at("time_limit").as<Duration::rep>())};
-  for (const Value& file : *fields.at("copied").items()) {
+  for (const Value& file : *fields.at("files").items()) {
     const Words words = unpack_words(file);
-    toolchain.libraries.copied[words.at(0)] = words.at(1);
+    toolchain.relies_on[words.at(0)] = words.at(1);
   }
   return toolchain;
 }

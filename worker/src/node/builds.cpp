@@ -1,5 +1,6 @@
 #include "node/builds.hpp"
 
+#include "node/health.hpp"
 #include "os/signals.hpp"
 #include "text/wording.hpp"
 
@@ -74,10 +75,22 @@ void Builds::finish() {
   } catch (const BadFile& error) {
     return fail(error.what());
   }
-  pending_.clear();
+  served_.clear();
+  for (const auto& [image, catalog] : std::exchange(pending_, {})) {
+    served_.push_back(image);
+  }
   catalog_ = encode_catalog(whole);
   dispatcher_.serve(build);
   ended_("");
+}
+
+wire::Health Builds::health() const {
+  std::vector<const ExecutorSetup*> setups;
+  setups.reserve(served_.size());
+  for (const ImageId image : served_) {
+    setups.push_back(&snapshots_.at(image).setup);
+  }
+  return check_health(setups);
 }
 
 void Builds::fail(const std::string& problem) {

@@ -40,6 +40,7 @@ class Builds {
   void forget(ImageId image) { snapshots_.erase(image); }
   /// Of the build that is being served.
   const wire::Payload& catalog() const { return catalog_; }
+  wire::Health health() const;
 
  private:
   void finish();
@@ -53,6 +54,7 @@ class Builds {
   std::map<ImageId, Snapshot> snapshots_;
   std::uint64_t images_made_ = 0;
   wire::Payload catalog_;
+  std::vector<ImageId> served_;
 
   std::future<std::vector<Snapshot>> reading_;
   /// The images of the build that is loading, with their catalogs as they come.

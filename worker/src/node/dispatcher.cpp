@@ -406,6 +406,7 @@ void Dispatcher::forget(Jobs::iterator job) {
   driver.wanted_cpus -= job->call.cpus;
   wanted_cpus_ -= job->call.cpus;
   --calls_;
+  last_busy_ = now_;
   --job->image->jobs;
   driver.jobs.erase(job->call.attempt.task);
   queue_of(*job).erase(job);

@@ -91,6 +91,8 @@ class Dispatcher {
 
   wire::Load load_for(DriverId id) const;
   const RecentVariants& variants() const { return variants_; }
+  /// When it last had a call, be that an actor's.
+  Time last_busy() const { return calls_ > 0 ? now_ : last_busy_; }
   bool draining() const { return drain_deadline_.has_value(); }
   Time drain_deadline() const { return drain_deadline_.value_or(Time::max()); }
   /// Until a drain's time is up, drivers get the chance to fetch their objects.
@@ -247,6 +249,7 @@ class Dispatcher {
   RecentVariants variants_;
 
   Time now_{};
+  Time last_busy_{};
   std::optional<Time> drain_deadline_;
   std::vector<Executor*> hosts_;  ///< Those with an actor.
   bool actors_changed_ = false;

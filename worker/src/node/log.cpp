@@ -3,9 +3,10 @@
 #include "bounds.hpp"
 #include "os/descriptor.hpp"
 #include "os/signals.hpp"
+#include "text/wording.hpp"
 
 #include <fcntl.h>
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -109,7 +110,7 @@ void Log::redirect(const std::filesystem::path& path) { writer_->redirect(path);
 
 void Log::note(const std::string& line) {
   if (!quiet_) {
-    pass_on(fmt::format("{:%F %T} {}\n", fmt::localtime(std::time(nullptr)), line));
+    pass_on(fmt::format("{} {}\n", describe_time(std::time(nullptr)), line));
   }
 }
 

@@ -127,6 +127,17 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       if (dispatcher_.cannot_load() && failure_.empty()) {
         give_up("cannot start any executor; the worker's log says why");
       }
+      if (!dispatcher_.draining()) {
+        heed_lifetime();
+      }
+    }
+  }
+
+  void heed_lifetime() {
+    if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), !sessions_->empty()});
+        !reason.empty()) {
+      log_.note("stopping, since " + reason);
+      drain(settings_.drain_time);
     }
   }
 
@@ -192,12 +203,12 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
       start_reload();
     } else if (problem.empty()) {
-      sessions_.emplace(network_, settings_.listen, capacity_,
+      sessions_.emplace(network_, settings_.endpoint.listen, capacity_,
                         static_cast<Sessions::Listener&>(*this), log_);
-      transport::Address address = settings_.advertised;
+      transport::Address address = settings_.endpoint.advertised;
       address.port = address.port != 0 ? address.port : sessions_->port();
       sessions_->listen_locally(address.text());
-      hooks_.serving(address.text());
+      hooks_.serving(address);
     } else {
       give_up(problem);
     }
@@ -265,7 +276,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             capacity_,
             builds_.catalog(),
             dispatcher_.load_for(driver),
-            dispatcher_.variants().names()};
+            dispatcher_.variants().names(),
+            builds_.health()};
   }
 
   void received(DriverId driver, wire::Message&& message) override {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "directory/cluster_directory.hpp"
+#include "node/lifetime.hpp"
 #include "node/log.hpp"
 #include "node/sources.hpp"
 #include "resources.hpp"
-#include "transport/sockets.hpp"
+#include "transport/interfaces.hpp"
 
 #include <functional>
 
@@ -13,9 +14,7 @@ namespace callsign::worker {
 struct NodeSettings {
   std::string id;
   Sources sources;
-  transport::Address listen;
-  /// What drivers are told to dial. Its port, if 0, is the one listened on.
-  transport::Address advertised;
+  transport::Endpoint endpoint;
   std::uint32_t cpus = 1;
   /// Counts `gpus` too.
   Resources resources{};
@@ -30,9 +29,11 @@ struct NodeSettings {
 
 struct NodeHooks {
   /// The modules are loaded, and drivers can connect to this address.
-  std::function<void(const std::string& address)> serving;
+  std::function<void(const transport::Address& address)> serving;
   /// No new driver should be sent here.
   std::function<void()> draining;
+  /// Called every tick while it serves. Returns why it should drain, or nothing.
+  std::function<std::string(const Lifetime::Activity&)> tick;
 };
 
 /// Serves drivers until SIGTERM, SIGINT or a Shutdown has drained it. Throws BadFile if the modules

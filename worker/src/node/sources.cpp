@@ -3,7 +3,6 @@
 #include "os/host.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 namespace callsign::worker {
@@ -44,7 +43,6 @@ Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>&
 }  // namespace
 
 bool is_python(const std::string& module) {
-  constexpr std::array<std::string_view, 6> native{".so", ".cpp", ".cc", ".cxx", ".c++", ".C"};
   const fs::path path(module);
   std::error_code ignored;
   if (path.extension() == ".py" || fs::exists(path / "__init__.py", ignored)) {
@@ -54,8 +52,8 @@ bool is_python(const std::string& module) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '.' || letter >= 0x80;
   };
   return !module.empty() && module.front() != '.' && !fs::is_regular_file(path, ignored) &&
-         std::all_of(module.begin(), module.end(), fits_name) &&
-         std::count(native.begin(), native.end(), path.extension().string()) == 0;
+         std::all_of(module.begin(), module.end(), fits_name) && path.extension() != ".so" &&
+         !is_cpp_source(path);
 }
 
 std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,

@@ -1,0 +1,41 @@
+#include "cluster/tunnel.hpp"
+
+#include "transport/interfaces.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+constexpr const char* open_mark = "callsign-tunnel-is-open";
+
+Words command_for(const WorkerRecord& record, const std::string& near) {
+  transport::Address far = transport::Address::parse(record.address);
+  // Only a worker that listens everywhere has alternatives.
+  far.host = record.alternatives.empty() ? far.host : "127.0.0.1";
+  return Words(record.ssh.begin(), record.ssh.end() - 1) +
+         Words{"-o",
+               "ExitOnForwardFailure=yes",
+               "-L",
+               near + ":" + far.text(),
+               record.ssh.back(),
+               fmt::format("echo {} && cat", open_mark)};
+}
+
+}  // namespace
+
+Tunnel::Tunnel(const WorkerRecord& record) try
+    : address_(transport::Address{"127.0.0.1", transport::free_loopback_port()}.text()),
+      ssh_(command_for(record, address_)) {
+} catch (const std::system_error& error) {
+  throw Unreachable(fmt::format("its tunnel can't be opened: {}", error.what()));
+}
+
+bool Tunnel::is_open() {
+  if (ssh_.listen()) {
+    throw Unreachable("its tunnel has ended:" + indented_tail(ssh_.errors()));
+  }
+  return ssh_.line_after(open_mark).has_value();
+}
+
+}  // namespace callsign::driver

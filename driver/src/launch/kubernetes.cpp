@@ -1,0 +1,265 @@
+#include "launch/kubernetes.hpp"
+
+#include "launch/conversation.hpp"
+#include "launch/manifests.hpp"
+#include "os/file.hpp"
+#include "os/host.hpp"
+#include "text/digest.hpp"
+#include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+
+namespace callsign::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What lies at the end of these keys, or none.
+Value dig(const Value& value, std::initializer_list<const char*> keys) {
+  const Value* at = &value;
+  for (const char* key : keys) {
+    const auto* dict = at->get_if<Dict>();
+    if ((at = dict != nullptr ? dict->find(key) : nullptr) == nullptr) {
+      return {};
+    }
+  }
+  return *at;
+}
+
+std::string text_at(const Value& value, std::initializer_list<const char*> keys) {
+  const Value found = dig(value, keys);
+  return found.get_if<std::string>() != nullptr ? found.as<std::string>() : "";
+}
+
+List list_at(const Value& value, std::initializer_list<const char*> keys) {
+  const Value found = dig(value, keys);
+  return found.items() != nullptr ? *found.items() : List();
+}
+
+/// Where a cluster's objects are. It is kept in the cluster's directory, so that `down` finds them
+/// whatever kubectl's context is by then.
+struct Place {
+  std::string context;
+  std::string name_space;
+  std::string name;
+  int deployments = 0;
+
+  static fs::path file_of(const ClusterDirectory& directory) {
+    return directory.path() / "kubernetes.json";
+  }
+
+  static std::optional<Place> read(const ClusterDirectory& directory) {
+    if (std::error_code ignored; !fs::exists(file_of(directory), ignored)) {
+      return std::nullopt;
+    }
+    const Value fields = parse_json(os::read_file(file_of(directory), mebibyte)).value_or(Value());
+    if (dig(fields, {"format"}) != Value(1)) {
+      throw BadFile(file_of(directory).string() + " is not of format 1");
+    }
+    return {{text_at(fields, {"context"}), text_at(fields, {"namespace"}),
+             text_at(fields, {"name"}), fields.at("deployments").as<int>()}};
+  }
+
+  void write(const ClusterDirectory& directory) const {
+    os::replace_file(file_of(directory), to_json(Dict{{"format", 1},
+                                                      {"context", context},
+                                                      {"namespace", name_space},
+                                                      {"name", name},
+                                                      {"deployments", deployments}}));
+  }
+
+  Words kubectl() const {
+    return Words{"kubectl"} + (context.empty() ? Words() : Words{"--context=" + context}) +
+           Words{"--namespace=" + name_space};
+  }
+
+  /// On the server, so that the key is not copied into an annotation.
+  Words apply() const { return kubectl() + Words{"apply", "--server-side", "--filename=-"}; }
+
+  List get(const char* kind, const std::string& selector) const {
+    const std::string answer =
+        ask("kubectl", kubectl() + Words{"get", kind, "--selector=" + selector, "--output=json"});
+    return list_at(parse_json(answer).value_or(Value()), {"items"});
+  }
+
+  Manifests next() const { return {name, name_space, fmt::format("{}-{}", name, deployments + 1)}; }
+};
+
+/// Two users' clusters may have one name and one namespace, but not one directory on one host.
+std::string name_for(const ClusterDirectory& directory) {
+  std::string name = (directory.path() / "").parent_path().filename().string().substr(0, 24);
+  for (char& letter : name) {
+    letter = std::isalnum(static_cast<unsigned char>(letter)) != 0
+                 ? static_cast<char>(std::tolower(letter))
+                 : '-';
+  }
+  return fmt::format("callsign-{}-{}", name,
+                     digest({os::host_name(), directory.path().native()}).substr(0, 6));
+}
+
+Place place_for(const Plan& plan, const Kubernetes& kubernetes) {
+  if (const std::optional<Place> known = Place::read(plan.directory)) {
+    if (!kubernetes.name_space.empty() && kubernetes.name_space != known->name_space) {
+      throw BadOption("this cluster's workers are in the namespace " + known->name_space);
+    }
+    return *known;
+  }
+  Value settings;
+  try {
+    settings =
+        parse_json(ask("kubectl", {"kubectl", "config", "view", "--minify", "--output=json"}))
+            .value_or(Value());
+  } catch (const Unreachable&) {
+    // There is no context: in a pod, or for a dry run.
+  }
+  std::string name_space = kubernetes.name_space;
+  for (const Value& context : list_at(settings, {"contexts"})) {
+    name_space = name_space.empty() ? text_at(context, {"context", "namespace"}) : name_space;
+  }
+  if (name_space.empty() && settings.is_none()) {
+    std::ifstream("/var/run/secrets/kubernetes.io/serviceaccount/namespace") >> name_space;
+  }
+  return {text_at(settings, {"current-context"}), name_space.empty() ? "default" : name_space,
+          name_for(plan.directory)};
+}
+
+struct PodState {
+  bool is_ready = false;
+  /// It won't get better by itself.
+  bool has_failed = false;
+  std::string reason{};
+};
+
+PodState state_of(const Value& pod) {
+  PodState state;
+  for (const Value& condition : list_at(pod, {"status", "conditions"})) {
+    const bool holds = text_at(condition, {"status"}) == "True";
+    state.is_ready = state.is_ready || (text_at(condition, {"type"}) == "Ready" && holds);
+    if (text_at(condition, {"type"}) == "PodScheduled" && !holds) {
+      state.reason = text_at(condition, {"message"});
+    }
+  }
+  for (const Value& container : list_at(pod, {"status", "containerStatuses"})) {
+    const std::string waits_for = text_at(container, {"state", "waiting", "reason"});
+    if (waits_for.ends_with("BackOff") || waits_for.ends_with("Error") ||
+        waits_for == "InvalidImageName" || waits_for == "ErrImageNeverPull") {
+      state.has_failed = true;
+      state.reason = waits_for +
+                     indented_tail(text_at(container, {"state", "waiting", "message"})) +
+                     indented_tail(text_at(container, {"lastState", "terminated", "message"}));
+    }
+  }
+  return state;
+}
+
+/// Such as a quota that forbids the pods.
+std::string why_no_pods(const Place& place, const Manifests& manifests) {
+  std::string lines;
+  for (const Value& deployment : place.get("deployments", cluster_label + ("=" + place.name))) {
+    for (const Value& condition : list_at(deployment, {"status", "conditions"})) {
+      if (text_at(deployment, {"metadata", "name"}) == manifests.deployment &&
+          text_at(condition, {"type"}) == "ReplicaFailure") {
+        lines += "\n  " + text_at(condition, {"message"});
+      }
+    }
+  }
+  return lines;
+}
+
+std::vector<WorkerRecord> await_pods(const Place& place, const Manifests& manifests, int count,
+                                     Time deadline, const Say& say) {
+  for (std::string said;; pause_briefly(std::chrono::seconds(1))) {
+    std::vector<WorkerRecord> ready;
+    std::string lines;
+    bool any_has_failed = false;
+    const List pods = place.get("pods", group_label + ("=" + manifests.deployment));
+    for (const Value& pod : pods) {
+      const PodState state = state_of(pod);
+      const std::string name = text_at(pod, {"metadata", "name"});
+      if (!text_at(pod, {"metadata", "deletionTimestamp"}).empty()) {
+        continue;
+      }
+      if (state.is_ready) {
+        ready.push_back(
+            {name, transport::Address{text_at(pod, {"status", "podIP"}), pod_port}.text()});
+      } else if (!state.reason.empty()) {
+        lines += fmt::format("\n  pod {}: {}", name, state.reason);
+      }
+      any_has_failed = any_has_failed || state.has_failed;
+    }
+    if (std::ssize(ready) >= count) {
+      return ready;
+    }
+    lines += std::ssize(pods) < count ? why_no_pods(place, manifests) : "";
+    if (any_has_failed || Clock::now() > deadline) {
+      throw Unreachable(fmt::format("only {} of {} are ready, so all are deleted{}", ready.size(),
+                                    counted(static_cast<std::uint64_t>(count), "pod"),
+                                    abridge(lines, bounds::max_error_bytes)));
+    }
+    if (std::exchange(said, lines) != lines && !lines.empty()) {
+      say("pods are pending:" + abridge(lines, kibibyte));
+    }
+  }
+}
+
+}  // namespace
+
+Words describe_kubernetes_launch(const Plan& plan, const Kubernetes& kubernetes) {
+  const Place place = place_for(plan, kubernetes);
+  return {
+      with_input(place.apply(),
+                 to_json(place.next().list(plan, kubernetes.image, "(the cluster's key)")) + "\n")};
+}
+
+std::vector<WorkerRecord> launch_on_kubernetes(const Plan& plan, const Kubernetes& kubernetes,
+                                               Time deadline, const Say& say) {
+  Place place = place_for(plan, kubernetes);
+  const Manifests manifests = place.next();
+  // Where kubectl or its server is missing, nothing is left for `down` to stumble on.
+  const bool is_first = place.get("deployments", cluster_label + ("=" + place.name)).empty();
+  ++place.deployments;
+  place.write(plan.directory);
+  try {
+    ask("kubectl", place.apply(),
+        to_json(manifests.list(plan, kubernetes.image, plan.directory.key().text())));
+    std::vector<WorkerRecord> pods =
+        await_pods(place, manifests, plan.workers.workers, deadline, say);
+    os::replace_file(plan.directory.path() / "service", manifests.service_address() + "\n");
+    say(fmt::format("a driver's pod can mount the Secret {} as its cluster's directory",
+                    place.name));
+    return pods;
+  } catch (...) {
+    try {
+      is_first ? static_cast<void>(delete_from_kubernetes(plan.directory))
+               : static_cast<void>(ask("kubectl", place.kubectl() + Words{"delete", "deployment",
+                                                                          manifests.deployment,
+                                                                          "--ignore-not-found"}));
+    } catch (const Unreachable& error) {
+      say(fmt::format("cannot delete {}; `callsign down` tries again: {}", manifests.deployment,
+                      error.what()));
+    }
+    throw;
+  }
+}
+
+std::size_t delete_from_kubernetes(const ClusterDirectory& directory) {
+  const std::optional<Place> place = Place::read(directory);
+  if (!place) {
+    return 0;
+  }
+  const std::string selector = cluster_label + ("=" + place->name);
+  std::size_t workers = 0;
+  for (const Value& deployment : place->get("deployments", selector)) {
+    workers += dig(deployment, {"spec", "replicas"}).as<std::size_t>();
+  }
+  ask("kubectl",
+      place->kubectl() + Words{"delete", "deployments,services,secrets", "--selector=" + selector});
+  fs::remove(directory.path() / "service");
+  fs::remove(Place::file_of(directory));
+  return workers;
+}
+
+}  // namespace callsign::driver

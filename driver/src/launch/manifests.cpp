@@ -1,0 +1,114 @@
+#include "launch/manifests.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace callsign::driver {
+namespace {
+
+constexpr const char* mount_point = "/etc/callsign";
+
+/// Kubernetes would replace $(NAME) in a command, and reads $$ as $.
+std::string literal(const std::string& word) {
+  std::string text;
+  for (const char letter : word) {
+    text += std::string(letter == '$' ? 2 : 1, letter);
+  }
+  return text;
+}
+
+Dict resources_of(const WorkerOptions& workers) {
+  Dict requests{{"cpu", std::to_string(std::max(workers.cpus, 1))}};
+  Dict limits;
+  if (workers.memory_bytes > 0) {
+    requests.set("memory", in_mebibytes(workers.memory_bytes) + "Mi");
+    limits.set("memory", requests.at("memory"));
+  }
+  if (workers.gpus.value_or(0) > 0) {
+    limits.set("nvidia.com/gpu", std::to_string(*workers.gpus));
+  }
+  return {{"requests", requests}, {"limits", limits}};
+}
+
+Dict container_for(const Plan& plan, const std::string& image) {
+  // A pod sees all of its node's CPUs, whatever it has asked for.
+  const Words arguments =
+      worker_arguments(plan, "pod") +
+      Words{fmt::format("--cpus={}", std::max(plan.workers.cpus, 1)),
+            fmt::format("--listen=:{}", pod_port), fmt::format("--cluster={}", mount_point)};
+  const std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
+  // It listens only once its modules have loaded.
+  const auto probe = [](int period, int failures) {
+    return Dict{{"tcpSocket", Dict{{"port", pod_port}}},
+                {"periodSeconds", period},
+                {"failureThreshold", failures}};
+  };
+  const auto start_time = static_cast<int>((bounds::compile_time + bounds::load_time).count());
+  return {{"name", "worker"},
+          {"image", image},
+          {"command", List{"bash", "-c", literal(script)}},
+          {"ports", List(1, Dict{{"containerPort", pod_port}})},
+          {"resources", resources_of(plan.workers)},
+          {"startupProbe", probe(1, start_time)},
+          {"readinessProbe", probe(5, 2)},
+          {"livenessProbe", probe(10, 6)},
+          {"terminationMessagePolicy", "FallbackToLogsOnError"},
+          {"securityContext", Dict{{"allowPrivilegeEscalation", false}}},
+          {"volumeMounts",
+           List(1, Dict{{"name", "cluster"}, {"mountPath", mount_point}, {"readOnly", true}})}};
+}
+
+}  // namespace
+
+std::string Manifests::service_address() const {
+  return fmt::format("{}.{}.svc:{}", name, name_space, pod_port);
+}
+
+Value Manifests::list(const Plan& plan, const std::string& image,
+                      const std::string& key_text) const {
+  const UpOptions& where = plan.where;
+  if (image.empty()) {
+    throw BadOption("Kubernetes needs an --image that holds callsign and your modules");
+  }
+  if (where.idle_timeout || !where.listen.empty() || !where.advertise.empty()) {
+    throw BadOption(
+        "--idle-timeout, --listen and --advertise don't go with Kubernetes: it restarts a worker "
+        "that stops, and gives each its address");
+  }
+  const Dict of_cluster{{cluster_label, name}};
+  const Dict of_group{{cluster_label, name}, {group_label, deployment}};
+  const auto object = [&](const char* version, const char* kind, const std::string& own_name,
+                          const char* part, const Dict& contents) {
+    return Dict{
+        {"apiVersion", version},
+        {"kind", kind},
+        {"metadata", Dict{{"name", own_name}, {"namespace", name_space}, {"labels", of_cluster}}},
+        {part, contents}};
+  };
+  constexpr double seconds_to_exit = 10;
+  const double grace = where.drain_time.value_or(bounds::drain_time).count() + seconds_to_exit;
+  const Dict pod{
+      {"terminationGracePeriodSeconds", static_cast<std::int64_t>(std::ceil(std::min(grace, 1e9)))},
+      {"automountServiceAccountToken", false},
+      // Their variables, such as CALLSIGN_CACHE_PORT, have no business in a worker.
+      {"enableServiceLinks", false},
+      {"containers", List(1, container_for(plan, image))},
+      {"volumes", List(1, Dict{{"name", "cluster"}, {"secret", Dict{{"secretName", name}}}})}};
+  return Dict{
+      {"apiVersion", "v1"},
+      {"kind", "List"},
+      {"items", List{object("v1", "Secret", name, "stringData",
+                            {{"key", key_text}, {"service", service_address()}}),
+                     object("v1", "Service", name, "spec",
+                            {{"clusterIP", "None"},
+                             {"selector", of_cluster},
+                             {"ports", List(1, Dict{{"name", "callsign"}, {"port", pod_port}})}}),
+                     object("apps/v1", "Deployment", deployment, "spec",
+                            {{"replicas", plan.workers.workers},
+                             {"selector", Dict{{"matchLabels", of_group}}},
+                             {"template",
+                              Dict{{"metadata", Dict{{"labels", of_group}}}, {"spec", pod}}}})}}};
+}
+
+}  // namespace callsign::driver

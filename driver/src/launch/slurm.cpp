@@ -1,0 +1,304 @@
+#include "launch/slurm.hpp"
+
+#include "directory/pool_files.hpp"
+#include "launch/conversation.hpp"
+#include "launch/keeper.hpp"
+#include "launch/roll_call.hpp"
+#include "os/file.hpp"
+#include "os/host.hpp"
+#include "text/wording.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <csignal>
+#include <set>
+
+namespace callsign::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Seconds usual_idle_time{60};
+
+bool is_elastic(const Slurm& slurm) { return slurm.min || slurm.max; }
+
+/// What only a new job can have asks for one.
+bool is_step(const Slurm& slurm) {
+  return os::environment("SLURM_JOB_ID") && !is_elastic(slurm) && slurm.partition.empty() &&
+         slurm.time.empty() && slurm.account.empty();
+}
+
+Words request_flags(const WorkerOptions& workers) {
+  Words flags;
+  if (workers.cpus > 0) {
+    flags.push_back(fmt::format("--cpus-per-task={}", workers.cpus));
+  }
+  if (workers.gpus.value_or(0) > 0) {
+    flags.push_back(fmt::format("--gres=gpu:{}", *workers.gpus));
+  }
+  if (workers.memory_bytes > 0) {
+    flags.push_back("--mem=" + in_mebibytes(workers.memory_bytes) + "M");
+  }
+  return flags;
+}
+
+/// The worker takes its CPUs, GPUs and memory from what Slurm has given it.
+std::string script_for(const Plan& plan) {
+  return worker_script(plan.where, worker_arguments(plan, "job") +
+                                       Words{"--cluster=" + plan.directory.path().string()});
+}
+
+Submission job_for(const Plan& plan, const Slurm& slurm) {
+  const SlurmQueue queue(plan.directory);
+  // The name comes last, since the jobs are found by it.
+  return job_of(
+      request_flags(plan.workers) + site_flags(slurm) + Words{"--job-name=" + queue.job_name()},
+      script_for(plan), queue.folder() / "", ".log");
+}
+
+Words step_for(const Plan& plan, const Slurm& slurm) {
+  const int count = plan.workers.workers;
+  const int nodes = std::atoi(os::environment("SLURM_JOB_NUM_NODES").value_or("1").c_str());
+  WorkerOptions asked = plan.workers;
+  // srun doesn't take this from its job.
+  asked.cpus = asked.cpus > 0
+                   ? asked.cpus
+                   : std::atoi(os::environment("SLURM_CPUS_PER_TASK").value_or("0").c_str());
+  // Workers that share a node must not each count all its CPUs.
+  asked.cpus = asked.cpus == 0 && count > nodes ? 1 : asked.cpus;
+  Words flags = request_flags(asked);
+  for (std::string& flag : flags) {
+    flag = flag.starts_with("--gres=gpu:") ? "--gpus-per-task=" + flag.substr(11) : flag;
+  }
+  return Words{"srun",
+               fmt::format("--ntasks={}", count),
+               fmt::format("--nodes={}", std::min(count, nodes)),
+               "--distribution=cyclic",
+               "--kill-on-bad-exit=0",
+               "--wait=0",
+               "--job-name=callsign"} +
+         flags + slurm.flags + Words{"bash", "-c", script_for(plan)};
+}
+
+Keeper::Orders orders_for(Plan plan, const Slurm& slurm) {
+  const int first = plan.workers.workers;
+  Keeper::Orders orders{slurm.min.value_or(std::min(first, slurm.max.value_or(first))), first,
+                        slurm.max.value_or(std::max(first, slurm.min.value_or(first))),
+                        std::max(plan.workers.cpus, 1)};
+  if (orders.least < 0 || orders.least > first || first > orders.most ||
+      orders.most > static_cast<int>(bounds::max_launched_workers)) {
+    throw BadOption(
+        fmt::format("the number of workers, {}, must be from --min to --max, and those "
+                    "from 0 to {}",
+                    first, bounds::max_launched_workers));
+  }
+  plan.where.idle_timeout = plan.where.idle_timeout.value_or(usual_idle_time);
+  orders.spare = job_for(plan, slurm);
+  plan.where.idle_timeout.reset();
+  orders.steady = job_for(plan, slurm);
+  return orders;
+}
+
+/// Waits for a launch's workers.
+class Watch {
+ public:
+  Watch(const Plan& plan, Time deadline, const Say& say)
+      : plan_(plan), queue_(plan.directory), deadline_(deadline), say_(say) {
+    for (const WorkerRecord& record : plan.directory.records()) {
+      earlier_.insert(record.id);
+    }
+  }
+
+  /// `belongs` picks the new records that count. `check` throws if they won't come.
+  std::vector<WorkerRecord> await(std::size_t count,
+                                  const std::function<bool(const WorkerRecord&)>& belongs,
+                                  const std::function<void()>& check) {
+    // A controller serves many users, so it is asked less and less often.
+    Duration interval = std::chrono::milliseconds(250);
+    for (Time next_check = Clock::now();; pause_briefly(bounds::tick)) {
+      std::erase_if(found_ = plan_.directory.records(), [&](const WorkerRecord& record) {
+        return earlier_.contains(record.id) || !belongs(record);
+      });
+      if (found_.size() >= count) {
+        require_answers();
+        return found_;
+      }
+      if (Clock::now() > deadline_) {
+        throw Unreachable(fmt::format("only {} of {} were ready in time{}", found_.size(),
+                                      counted(count, "worker"), said_.empty() ? "" : "; " + said_));
+      }
+      if (Clock::now() >= next_check) {
+        check();
+        interval = std::min<Duration>(interval * 5 / 4, std::chrono::seconds(15));
+        next_check = Clock::now() + interval;
+      }
+    }
+  }
+
+  /// Says why jobs are pending, when that changes. Returns the jobs.
+  std::map<std::string, SlurmQueue::Job> look_at_queue() {
+    std::map<std::string, SlurmQueue::Job> jobs = queue_.jobs();
+    if (const std::string pending = describe_pending(jobs);
+        std::exchange(said_, pending) != pending && !pending.empty()) {
+      say_(pending);
+    }
+    return jobs;
+  }
+
+ private:
+  void require_answers() const {
+    std::string lines;
+    for (const auto& [id, reason] : find_silent(plan_.directory.key(), found_)) {
+      lines += fmt::format("\n  worker {}: {}", id, reason);
+    }
+    if (!lines.empty()) {
+      throw Unreachable(
+          "workers have started, but can't be reached from this host; choose their network or "
+          "ports with --listen, or run the driver in a job:" +
+          lines);
+    }
+  }
+
+  const Plan& plan_;
+  SlurmQueue queue_;
+  Time deadline_;
+  const Say& say_;
+  std::set<std::string> earlier_;
+  std::vector<WorkerRecord> found_;
+  std::string said_;
+};
+
+std::vector<WorkerRecord> launch_jobs(const Plan& plan, const Slurm& slurm, Watch& watch) {
+  const SlurmQueue queue(plan.directory);
+  const Submission job = job_for(plan, slurm);
+  Words ids;
+  try {
+    while (std::ssize(ids) < plan.workers.workers) {
+      ids.push_back(SlurmQueue::submit(job));
+      pause_briefly(std::chrono::microseconds(1));
+    }
+    const auto is_ours = [&](const WorkerRecord& record) {
+      return std::count(ids.begin(), ids.end(), record.job) > 0;
+    };
+    return watch.await(ids.size(), is_ours, [&] {
+      const auto jobs = watch.look_at_queue();
+      std::string lines;
+      for (const std::string& id : ids) {
+        lines +=
+            jobs.contains(id) ? "" : fmt::format("\n  job {} has ended{}", id, queue.log_of(id));
+      }
+      if (!lines.empty()) {
+        throw Unreachable("not every worker has started, so all their jobs are cancelled:" +
+                          abridge(lines, bounds::max_error_bytes));
+      }
+    });
+  } catch (...) {
+    SlurmQueue::cancel(ids);
+    throw;
+  }
+}
+
+std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watch& watch) {
+  const SlurmQueue queue(plan.directory);
+  const std::string job = os::environment("SLURM_JOB_ID").value_or("");
+  const std::string name = fmt::format("{}-step-{}", job, ::getpid());
+  const fs::path path = queue.folder() / (name + ".log");
+  const os::Descriptor log(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  os::Process srun({.arguments = step_for(plan, slurm),
+                    .descriptors = {-1, log.get(), log.get()},
+                    .group = os::Command::Group::own_session});
+  try {
+    std::vector<WorkerRecord> records = watch.await(
+        static_cast<std::size_t>(plan.workers.workers),
+        [&](const WorkerRecord& record) { return record.job == job; },
+        [&] {
+          // srun goes on while any of its tasks does.
+          if (srun.poll() ||
+              os::read_file(path, SIZE_MAX - 1).find("srun: error:") != std::string::npos) {
+            throw Unreachable("not every worker has started" + queue.log_of(name));
+          }
+        });
+    srun.release();
+    return records;
+  } catch (...) {
+    srun.signal(SIGTERM);
+    srun.wait_until(Clock::now() + std::chrono::seconds(30));
+    throw;
+  }
+}
+
+std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watch& watch) {
+  const PoolFiles pool(plan.directory);
+  const Keeper::Orders orders = orders_for(plan, slurm);
+  if (pool.is_kept()) {
+    throw BadOption("this cluster has an elastic pool already; run `callsign down` to replace it");
+  }
+  pool.open();
+  std::optional<os::Process> keeper;
+  try {
+    keeper.emplace(Keeper::start(plan.directory, orders));
+    std::vector<WorkerRecord> records = watch.await(
+        1, [](const WorkerRecord& record) { return !record.job.empty(); },
+        [&] {
+          watch.look_at_queue();
+          if (keeper->poll()) {
+            throw Unreachable(pool.problem().empty() ? "the pool was stopped" : pool.problem());
+          }
+        });
+    keeper->release();
+    return records;
+  } catch (...) {
+    pool.close();
+    if (keeper) {
+      keeper->wait_until(Clock::now() + std::chrono::minutes(2));
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+Words site_flags(const Slurm& slurm) {
+  Words flags;
+  for (const auto& [flag, value] : {std::pair("--partition=", slurm.partition),
+                                    {"--time=", slurm.time},
+                                    {"--account=", slurm.account}}) {
+    if (!value.empty()) {
+      flags.push_back(flag + value);
+    }
+  }
+  return flags + slurm.flags;
+}
+
+Words describe_slurm_launch(const Plan& plan, const Slurm& slurm) {
+  if (is_step(slurm)) {
+    return {shell_line(step_for(plan, slurm))};
+  }
+  const Keeper::Orders orders = is_elastic(slurm) ? orders_for(plan, slurm) : Keeper::Orders();
+  Words lines;
+  while (std::ssize(lines) < plan.workers.workers) {
+    const Submission job = !is_elastic(slurm)                 ? job_for(plan, slurm)
+                           : std::ssize(lines) < orders.least ? orders.steady
+                                                              : orders.spare;
+    lines.push_back(with_input(job.command, job.script));
+  }
+  return lines;
+}
+
+std::vector<WorkerRecord> launch_on_slurm(const Plan& plan, const Slurm& slurm, Time deadline,
+                                          const Say& say) {
+  const SlurmQueue queue(plan.directory);
+  if (!is_step(slurm)) {
+    queue.jobs();  // Where Slurm is missing, nothing is left for `down` to stumble on.
+  }
+  os::make_private_directory(queue.folder());
+  queue.prune_logs();
+  Watch watch(plan, deadline, say);
+  if (is_step(slurm)) {
+    return launch_step(plan, slurm, watch);
+  }
+  return is_elastic(slurm) ? launch_pool(plan, slurm, watch) : launch_jobs(plan, slurm, watch);
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,174 @@
+#include "launch/worker_command.hpp"
+
+#include "os/host.hpp"
+#include "resources.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace callsign::driver {
+
+namespace fs = std::filesystem;
+
+std::string find_command() {
+  if (const auto named = os::environment("CALLSIGN_COMMAND")) {
+    return *named;
+  }
+  Dl_info library{};
+  ::dladdr(reinterpret_cast<void*>(&find_command), &library);
+  std::error_code ignored;
+  // If this code is part of a program, the loader knows it only by the name that it was run under.
+  for (const char* file : {library.dli_fname, "/proc/self/exe"}) {
+    const fs::path directory = fs::canonical(file != nullptr ? file : "", ignored).parent_path();
+    for (const char* relative :
+         {"bin/callsign", "../bin/callsign", "../../bin/callsign", "callsign"}) {
+      const fs::path candidate = (directory / relative).lexically_normal();
+      if (!directory.empty() && fs::is_regular_file(candidate, ignored) &&
+          ::access(candidate.c_str(), X_OK) == 0) {
+        return candidate;
+      }
+    }
+  }
+  return "callsign";
+}
+
+std::string in_mebibytes(std::uint64_t bytes) {
+  return std::to_string(
+      std::min<std::uint64_t>(bytes / mebibyte + (bytes % mebibyte != 0 ? 1 : 0), INT32_MAX));
+}
+
+Words worker_arguments(const WorkerOptions& options, const char* launch) {
+  if (options.modules.empty()) {
+    throw BadOption("workers need at least one module");
+  }
+  if (options.workers < 1 || options.workers > static_cast<int>(bounds::max_launched_workers) ||
+      options.cpus < 0 || options.cpus > static_cast<int>(bounds::max_cpus) ||
+      options.max_calls < 0) {
+    throw BadOption(fmt::format("workers must be 1 to {}, cpus 0 to {}, and max_calls at least 0",
+                                bounds::max_launched_workers, bounds::max_cpus));
+  }
+  if (options.gpus.value_or(0) < 0 ||
+      options.gpus.value_or(0) > static_cast<int>(bounds::max_gpus)) {
+    throw BadOption(fmt::format("gpus must be 0 to {}", bounds::max_gpus));
+  }
+  Words command{"worker", fmt::format("--launch={}", launch)};
+  for (const std::string& module : options.modules) {
+    command.push_back("--module=" + module);
+  }
+  if (options.max_calls > 0) {
+    command.push_back(fmt::format("--max-calls={}", options.max_calls));
+  }
+  if (!options.compiler.empty()) {
+    command.push_back("--compiler=" + options.compiler);
+  }
+  if (options.compile_timeout) {
+    command.push_back(fmt::format("--compile-timeout={}", options.compile_timeout->count()));
+  }
+  if (!options.python.empty()) {
+    command.push_back("--python=" + options.python);
+  }
+  for (const std::string& folder : options.import_path) {
+    command.push_back("--import-path=" + folder);
+  }
+  for (const auto& [name, amount] : options.resources) {
+    custom_amount(name, amount);
+    command.push_back(fmt::format("--resource={}={}", name, amount));
+  }
+  if (options.store_bytes > 0) {
+    command.push_back("--store-mib=" + in_mebibytes(options.store_bytes));
+  }
+  if (!options.spill_directory.empty()) {
+    command.push_back("--spill-dir=" + options.spill_directory);
+  }
+  return command;
+}
+
+Words worker_arguments(const Plan& plan, const char* launch) {
+  const UpOptions& where = plan.where;
+  Words words = worker_arguments(plan.workers, launch);
+  for (const auto& [flag, text] : {std::pair("--listen=", where.listen),
+                                   {"--advertise=", where.advertise},
+                                   {"--build-id=", where.build_id}}) {
+    if (!text.empty()) {
+      words.push_back(flag + text);
+    }
+  }
+  // Should the program's host die, nothing is left there to stop the workers.
+  const auto driverless = plan.is_private && !std::holds_alternative<Kubernetes>(where.on)
+                              ? std::optional<Seconds>(bounds::driverless_time)
+                              : std::nullopt;
+  for (const auto& [flag, time] : {std::pair("--drain-time", where.drain_time),
+                                   {"--idle-timeout", where.idle_timeout},
+                                   {"--driverless-timeout", driverless}}) {
+    if (time) {
+      words.push_back(fmt::format("{}={}", flag, time->count()));
+    }
+  }
+  return words;
+}
+
+Words resource_flags(const WorkerOptions& options) {
+  Words flags;
+  if (options.cpus > 0) {
+    flags.push_back(fmt::format("--cpus={}", options.cpus));
+  }
+  if (options.gpus) {
+    flags.push_back(fmt::format("--gpus={}", *options.gpus));
+  }
+  if (options.memory_bytes > 0) {
+    flags.push_back("--memory-mib=" + in_mebibytes(options.memory_bytes));
+  }
+  return flags;
+}
+
+std::string preparation(const UpOptions& where) {
+  std::string script;
+  for (const auto& [name, value] : where.environment) {
+    const auto fits = [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '_';
+    };
+    if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
+        !std::all_of(name.begin(), name.end(), fits)) {
+      throw BadOption(fmt::format("'{}' can't be the name of an environment variable", name));
+    }
+    script += fmt::format("export {}={}\n", name, shell_quoted(value));
+  }
+  for (const std::string& command : where.setup) {
+    script +=
+        fmt::format("eval {} </dev/null >&2 || {{ echo {} >&2; exit 1; }}\n", shell_quoted(command),
+                    shell_quoted("this setup command failed: " + command));
+  }
+  return script;
+}
+
+std::string worker_script(const UpOptions& where, const Words& arguments) {
+  const std::string script = preparation(where);
+  if (where.setup.empty() && !std::holds_alternative<Ssh>(where.on)) {
+    return script + "exec " + shell_line(Words{find_command()} + arguments) + "\n";
+  }
+  // The Python package's script knows its interpreter.
+  const fs::path script_of_package =
+      fs::path(os::environment("CALLSIGN_PYTHON").value_or("")).parent_path() / "callsign";
+  std::error_code ignored;
+  const bool has_script = script_of_package.is_absolute() && fs::exists(script_of_package, ignored);
+  return script +
+         fmt::format(
+             "callsign=$(command -v callsign || command -v {}) || {{ echo 'callsign is not "
+             "on the PATH; install it, or put it there with --setup' >&2; exit 127; }}\n"
+             "exec \"$callsign\" {}\n",
+             shell_quoted(has_script ? script_of_package.string() : find_command()),
+             shell_line(arguments));
+}
+
+std::string with_input(const Words& command, const std::string& input) {
+  std::string end = "EOF";
+  while (input.find(end) != std::string::npos) {
+    end += "_";
+  }
+  return fmt::format("{} <<'{}'\n{}{}", shell_line(command), end, input, end);
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,43 @@
+// The command line of a worker, and the script that starts one in a shell.
+#pragma once
+
+#include "bounds.hpp"
+#include "directory/cluster_directory.hpp"
+#include "text/words.hpp"
+
+#include <callsign/options.hpp>
+
+namespace callsign::driver {
+
+/// What `up` is to do.
+struct Plan {
+  WorkerOptions workers;
+  UpOptions where;
+  ClusterDirectory directory;
+  /// The workers belong to one program.
+  bool is_private = false;
+};
+
+using Say = std::function<void(const std::string&)>;
+
+/// CALLSIGN_COMMAND, or the command that was installed with this code, or whatever is on the PATH.
+std::string find_command();
+
+/// What follows `callsign`. `launch` says how the worker reports. These throw BadOption.
+Words worker_arguments(const WorkerOptions& options, const char* launch);
+/// The same, with the plan's further flags, but not its cluster.
+Words worker_arguments(const Plan& plan, const char* launch);
+/// For the CPUs, GPUs and memory that are given.
+Words resource_flags(const WorkerOptions& options);
+std::string in_mebibytes(std::uint64_t bytes);
+
+/// Lines of bash for the environment and the setup.
+std::string preparation(const UpOptions& where);
+/// Those, and lines that become the worker. They leave standard input and
+/// output to it. By SSH or after a setup, the command is the PATH's, or else the one at this one's
+/// path.
+std::string worker_script(const UpOptions& where, const Words& arguments);
+/// A command and its input, as a shell would be given them.
+std::string with_input(const Words& command, const std::string& input);
+
+}  // namespace callsign::driver

@@ -1,0 +1,46 @@
+# Builds and tests Callsign with no root, from conda-forge alone:
+#
+#   conda env create --file environment.yml && conda activate callsign
+#   scripts/test --preset conda
+name: callsign
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # To build. A worker also needs the compiler, for source modules.
+  - gxx
+  - cmake
+  - ninja
+  - pkg-config
+  - capnproto
+  - cli11
+  - cppzmq
+  - fmt
+  - libboost-devel
+  - libsodium
+  - libzip
+  - nlohmann_json
+  - tbb-devel
+  - xxhash
+  - yaml-cpp
+  - zeromq
+  # For the Python package.
+  - python
+  - nanobind <3
+  - numpy
+  - scikit-build-core
+  # To test.
+  - clangxx
+  - doctest
+  - rapidcheck
+  - libopenblas
+  - pytest
+  - flax
+  - ipython
+  - jax
+  - joblib
+  - ml_dtypes
+  - numba
+  - optax
+  - safetensors
+  - threadpoolctl

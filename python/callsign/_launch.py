@@ -1,0 +1,126 @@
+"""What workers to start, and where."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from . import _core, _registry
+from ._calls import NO_FILE
+from ._errors import BadOption
+from ._files import Path
+from ._options import checked_bytes, checked_count, checked_resources, checked_seconds
+
+
+@dataclasses.dataclass(frozen=True)
+class Ssh:
+    """A worker on each host: "a,b", "node[01-16]", a list of those, or a host file."""
+
+    hosts: Path | Sequence[str]
+    _: dataclasses.KW_ONLY
+    tunnel: bool = False
+    sync: Path = ""
+    keep_partial: bool = False
+    command: str = "ssh"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Slurm:
+    """A job for each worker. With `min` or `max`, the pool follows the backlog."""
+
+    partition: str = ""
+    time: str | int = ""
+    account: str = ""
+    flags: Sequence[str] = ()
+    min: int | None = None
+    max: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Kubernetes:
+    """A pod for each worker. The image holds the callsign command and the modules."""
+
+    image: str
+    _: dataclasses.KW_ONLY
+    namespace: str = ""
+
+
+def as_list(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def checked_launcher(on: object) -> Ssh | Slurm | Kubernetes | None:
+    """With each field as the core reads it."""
+    if isinstance(on, Ssh):
+        hosts = [os.fsdecode(on.hosts)] if isinstance(on.hosts, os.PathLike) else as_list(on.hosts)
+        return Ssh(
+            ",".join(hosts),
+            tunnel=bool(on.tunnel),
+            sync=os.fsdecode(on.sync),
+            keep_partial=bool(on.keep_partial),
+            command=on.command,
+        )
+    if isinstance(on, Slurm):
+        least, most = checked_count("min", on.min, 0), checked_count("max", on.max, 1)
+        return dataclasses.replace(on, flags=as_list(on.flags), min=least, max=most)
+    if on is not None and not isinstance(on, Kubernetes):
+        raise BadOption(f"on must be a callsign.Ssh, Slurm or Kubernetes, not {on!r}")
+    return on
+
+
+def cluster_name(name: Path) -> str:
+    return name if isinstance(name, str) else os.path.abspath(name)
+
+
+def worker_options(
+    modules: Path | Iterable[Path] | None,
+    has_this_interpreter: bool,
+    /,
+    *,
+    workers: int = 1,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    memory_bytes: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    store_bytes: int | None = None,
+    spill_directory: Path | None = None,
+    max_calls: int | None = None,
+    compiler: str | None = None,
+    compile_timeout: float | None = None,
+    python: Path | None = None,
+    wait_for_worker: float | None = None,
+    worker_timeout: float | None = None,
+) -> _core.WorkerOptions:
+    if isinstance(modules, (str, os.PathLike)):
+        modules = [modules]
+    uses_this_one = has_this_interpreter and not python
+    return _core.worker_options(
+        _registered_files() if modules is None else [os.fsdecode(each) for each in modules],
+        checked_count("workers", workers, 1) or 1,
+        checked_count("cpus", cpus, 1) or 0,
+        checked_count("gpus", gpus, 0),
+        checked_bytes("memory_bytes", memory_bytes) or 0,
+        checked_resources(resources),
+        checked_bytes("store_bytes", store_bytes) or 0,
+        os.fsdecode(spill_directory or ""),
+        checked_count("max_calls", max_calls, 0) or 0,
+        compiler or "",
+        checked_seconds("compile_timeout", compile_timeout),
+        sys.executable if uses_this_one else os.fsdecode(python or ""),
+        [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
+        checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
+        checked_seconds("worker_timeout", worker_timeout),
+    )
+
+
+def _registered_files() -> list[str]:
+    places = [each.place for each in _registry.by_name.values()]
+    files = [place.module or place.file for place in places if place.file]
+    if not files:
+        first = next(iter(_registry.by_name), None)
+        raise BadOption(
+            f"{first} {NO_FILE}"
+            if first
+            else "no function is registered here yet; name the workers' files with modules=[...]"
+        )
+    return list(dict.fromkeys(files))

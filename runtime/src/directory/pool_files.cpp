@@ -1,0 +1,81 @@
+#include "directory/pool_files.hpp"
+
+#include "bounds.hpp"
+#include "os/file.hpp"
+#include "text/json.hpp"
+
+namespace callsign {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int format = 1;
+
+void write_field(const fs::path& path, const char* key, const Value& value) {
+  os::replace_file(path, to_json(Dict{{"format", format}, {key, value}}) + "\n");
+}
+
+/// Empty if the file has gone, or is not one of ours.
+template <class T>
+std::optional<T> read_field(const fs::path& path, const char* key) {
+  try {
+    const Value fields = parse_json(os::read_file(path, mebibyte)).value_or(Dict());
+    return fields.at("format") == Value(format) ? std::optional(fields.at(key).as<T>())
+                                                : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool PoolFiles::is_kept() const {
+  // Long enough for a Slurm command that times out, and a network file system's caches.
+  return is_fresh(folder_ / "pool", 3 * bounds::record_life) &&
+         read_field<std::string>(folder_ / "pool", "problem") == "";
+}
+
+std::string PoolFiles::problem() const {
+  return read_field<std::string>(folder_ / "pool", "problem").value_or("");
+}
+
+void PoolFiles::open() const {
+  os::make_private_directory(folder_ / "drivers");
+  write_field(folder_ / "pool", "problem", "");
+}
+
+bool PoolFiles::keep() const { return freshen(folder_ / "pool") || errno != ENOENT; }
+
+void PoolFiles::give_up(const std::string& problem) const {
+  write_field(folder_ / "pool", "problem", problem);
+}
+
+void PoolFiles::close() const {
+  std::error_code ignored;
+  fs::remove(folder_ / "pool", ignored);
+}
+
+void PoolFiles::want(const std::string& driver, std::uint64_t cpus) const {
+  const fs::path path = folder_ / "drivers" / driver;
+  try {
+    cpus > 0 ? write_field(path, "cpus", cpus) : static_cast<void>(fs::remove(path));
+  } catch (const std::system_error&) {
+    return;  // The next time may work.
+  }
+}
+
+std::uint64_t PoolFiles::wanted_cpus() const {
+  std::uint64_t cpus = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_ / "drivers", error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (std::error_code ignored; is_fresh(entry->path(), bounds::record_life)) {
+      cpus += read_field<std::uint64_t>(entry->path(), "cpus").value_or(0);
+    } else {
+      fs::remove(entry->path(), ignored);
+    }
+  }
+  return cpus;
+}
+
+}  // namespace callsign

@@ -1,0 +1,64 @@
+#include "text/words.hpp"
+
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <optional>
+#include <utility>
+
+namespace callsign {
+
+Words operator+(Words first, const Words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Words split_words(std::string_view text) {
+  Words words;
+  std::optional<std::string> word;
+  char quote = 0;
+  for (const char letter : std::string(text) + ' ') {
+    if (quote == 0 && std::isspace(static_cast<unsigned char>(letter)) != 0) {
+      if (word) {
+        words.push_back(*std::exchange(word, std::nullopt));
+      }
+      continue;
+    }
+    std::string& letters = word ? *word : word.emplace();
+    if (quote == 0 ? letter == '"' || letter == '\'' : letter == quote) {
+      quote = quote == 0 ? letter : '\0';
+    } else {
+      letters += letter;
+    }
+  }
+  if (quote != 0) {
+    throw BadOption(fmt::format("a quote is left open in: {}", text));
+  }
+  return words;
+}
+
+std::string shell_quoted(const std::string& word) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./=:,+@").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) {
+    return word;
+  }
+  std::string quoted = "'";
+  for (const char letter : word) {
+    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  }
+  return quoted + "'";
+}
+
+std::string shell_line(const Words& words) {
+  Words quoted(words.size());
+  std::transform(words.begin(), words.end(), quoted.begin(), shell_quoted);
+  return join(quoted, " ");
+}
+
+}  // namespace callsign

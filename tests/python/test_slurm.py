@@ -1,0 +1,177 @@
+"""Against a real slurmctld and slurmd."""
+
+import json
+import re
+import sys
+
+import pytest
+from site_of_hosts import CALLSIGN, Site
+from support import eventually, write
+
+SETTINGS = """
+    ClusterName=test
+    SlurmctldHost=localhost
+    SlurmUser=root
+    AuthType=auth/none
+    CredType=cred/none
+    ProctrackType=proctrack/pgid
+    TaskPlugin=task/none
+    MpiDefault=none
+    SelectType=select/cons_tres
+    SelectTypeParameters=CR_CPU
+    SchedulerParameters=batch_sched_delay=0,sched_interval=1
+    SlurmdParameters=config_overrides
+    ReturnToService=2
+    StateSaveLocation={0}/state
+    SlurmdSpoolDir={0}/spool
+    SlurmctldLogFile={0}/slurmctld.log
+    SlurmdLogFile={0}/slurmd.log
+    NodeName=localhost CPUs=4 RealMemory=4000
+    PartitionName=main Nodes=localhost Default=YES State=UP
+    PartitionName=closed Nodes=localhost State=DOWN
+"""
+TASKS = ["--module", "my tasks.py"]
+LAB = ["--cluster", "./lab's 100%j \\x"]
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("slurm"), ["slurmctld", "slurmd", "sbatch", "ip"])
+    try:
+        settings = write(site.folder / "slurm.conf", SETTINGS.format(site.folder))
+        write(site.folder / "cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+        site.environment["SLURM_CONF"] = str(settings)
+        # Its resolver wants a second address.
+        site.shell(f"cd {site.folder}; mkdir state spool; ip address add 127.0.0.2/8 dev lo")
+        site.shell("cd /; slurmctld; slurmd")
+        eventually(lambda: "idle" in site.run("sinfo", check=False).stdout)
+        yield site
+    finally:
+        site.close()
+
+
+def jobs(site):
+    return site.run("squeue", "--noheader", "--format=%T").stdout.split()
+
+
+def serving(site):
+    status = site.callsign("status", "--json", *LAB, check=False).stdout
+    return [worker for worker in json.loads(status or "[]") if worker["state"] == "serving"]
+
+
+@pytest.fixture
+def site(slurm):
+    yield slurm
+    slurm.callsign("down", *LAB)
+    eventually(lambda: not jobs(slurm))
+    slurm.await_no_worker()
+
+
+def test_each_worker_is_a_job_and_down_cancels_only_its_own(site):
+    other = site.run("sbatch", "--parsable", "--hold", "--wrap=true").stdout.strip()
+    flags = ["--time", "5", "--account", "ml", "--slurm-flags=--comment='a b' --nice=1"]
+    site.callsign("up", *TASKS, *LAB, "--slurm", "1", "--cpus", "2", *flags, "--env", "A=b c")
+    site.callsign("up", *TASKS, *LAB, "--slurm", "2", "--partition", "main", "--env", "A=b c")
+    assert sorted(worker["cpus"] for worker in serving(site)) == [1, 1, 2]
+    assert "5:00 ml a b" in site.run("squeue", "--format=%l %a %k").stdout
+    place = site.json("call", "where", *LAB)
+    assert (place["cwd"], place["env"]["A"]) == (str(site.project), "b c")
+    assert "stopped 3 workers" in site.callsign("down", *LAB).stdout
+    eventually(lambda: jobs(site) == ["PENDING"])
+    site.run("scancel", other)
+
+
+def test_a_pending_job_is_explained_and_cancelled_when_up_gives_up(site):
+    with site.start(CALLSIGN, "up", *TASKS, *LAB, "--slurm", "2", "--partition", "closed") as up:
+        assert re.search("pending.*PartitionDown", up.stderr.readline())
+        assert "PartitionDown" in site.callsign("status", *LAB, check=False).stderr
+        site.run("kill", "-INT", up.id)
+        assert up.wait() == 1
+    assert jobs(site) == []
+    late = site.callsign("up", *TASKS, *LAB, "--slurm", "5", "--timeout", "4", check=False)
+    assert re.search("of 5 workers were ready in time", late.stderr)
+    eventually(lambda: not jobs(site))
+
+
+def test_a_job_that_fails_or_is_refused_says_why(site):
+    broken = site.callsign("up", "--module", "nowhere.py", *LAB, "--slurm", "2", check=False)
+    assert re.search(r"job \d+ has ended.*\n.*nowhere.py", broken.stderr)
+    refused = site.callsign("up", *TASKS, *LAB, "--slurm", "1", "--partition", "no", check=False)
+    assert "invalid partition" in refused.stderr
+
+
+def test_a_pool_stops_resubmitting_after_three_failures(site):
+    setup = ["--setup", "echo tried >>tries; exit 3"]
+    failed = site.callsign("up", *TASKS, *LAB, "--slurm", "1", "--min", "1", *setup, check=False)
+    assert "3 in a row have failed" in failed.stderr
+    assert (site.project / "tries").read_text() == "tried\n" * 3
+
+
+def test_a_pool_grows_with_the_backlog_shrinks_after_it_and_replaces_a_lost_job(site):
+    sizes = ["--slurm", "1", "--min", "1", "--max", "3", "--idle-timeout", "2"]
+    site.callsign("up", *TASKS, *LAB, *sizes)
+    assert jobs(site) == ["RUNNING"]
+    # The backlog stays until three workers have each done some of it.
+    site.python(f"""
+        import callsign
+        with callsign.Cluster.connect({LAB[1]!r}) as cluster:
+            seen = set()
+            for place in cluster.map("where", [0.1] * 1000):
+                seen.add(place["env"]["SLURM_JOB_ID"])
+                if len(seen) == 3:
+                    break
+            assert len(seen) == 3""")
+    assert len(jobs(site)) <= 3
+    eventually(lambda: jobs(site) == ["RUNNING"])
+    (first,) = serving(site)
+    site.run("scancel", "--full", site.run("squeue", "--noheader", "--format=%i").stdout.strip())
+    eventually(lambda: [worker["id"] != first["id"] for worker in serving(site)] == [True])
+
+
+def test_a_call_wakes_a_pool_that_has_shrunk_to_nothing(site):
+    site.callsign("up", *TASKS, *LAB, "--slurm", "1", "--min", "0", "--idle-timeout", "2")
+    eventually(lambda: not jobs(site))
+    assert site.json("call", "where", "--wait", "0", *LAB)["host"] == "localhost"
+
+
+def test_inside_an_allocation_workers_are_a_step_of_it(site):
+    script = """
+        "$1" up --module 'my tasks.py' --slurm 2 "${@:2}" >&2
+        squeue --noheader --format=%i >&2
+        "$1" up --module nowhere.py --slurm 1 --slurm-flags=--overlap "${@:2}" 2>refusal || true
+        srun --ntasks=1 --overlap "$1" worker --module 'my tasks.py' "${@:2}" &
+        until [ "$("$1" status "${@:2}" | grep -c serving)" = 3 ]; do sleep 0.1; done
+        "$1" call where "${@:2}"
+        "$1" down "${@:2}" >&2
+        wait"""
+    result = site.run("salloc", "--ntasks=2", "bash", "-ec", script, "bash", CALLSIGN, *LAB)
+    assert "SLURM_STEP_ID" in json.loads(result.stdout)["env"]
+    assert len(re.findall(r"^\d+$", result.stderr, re.MULTILINE)) == 1
+    assert "nowhere.py" in (site.project / "refusal").read_text()
+
+
+def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):
+    program = """if True:
+        import callsign, time
+        cluster = callsign.Cluster.up("my tasks.py", on=callsign.Slurm(time=5), workers=2)
+        print(len(cluster.workers()), flush=True)
+        time.sleep(99)"""
+    with site.start(sys.executable, "-c", program) as driver:
+        assert driver.stdout.readline() == "2\n"
+    eventually(lambda: not jobs(site) and not list(site.home.glob(".callsign/private-*")))
+
+
+def test_a_detached_sweep_finishes_across_the_end_of_its_first_allocation(site):
+    write(
+        site.project / "long.yaml",
+        "function: count\nmethod: grid\nparameters: {steps: {value: 330}}",
+    )
+    # Slurm's shortest limit is a minute, of which the drain gets half.
+    flags = ["--slurm", "1", "--time", "1", "--json", "--detach"]
+    job = re.search(r"job (\d+)", site.callsign("sweep", "long.yaml", *TASKS, *flags).stdout)[1]
+    eventually(lambda: not jobs(site))
+    progress = (site.project / f"callsign-{job}.err").read_text()
+    (trial,) = json.loads((site.project / f"callsign-{job}.out").read_text() or "0")["trials"]
+    assert trial["result"]["jobs"] == 2, progress
+    assert 0 < trial["result"]["resumed_at"] < 330
+    assert "lost worker" not in progress

@@ -1,0 +1,83 @@
+#include "launcher.hpp"
+
+#include "directory/launch_report.hpp"
+#include "os/process.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+namespace callsign::worker {
+namespace {
+
+os::Descriptor copy_of(int descriptor) {
+  return os::Descriptor(
+      os::checked(::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "find the launcher"));
+}
+
+/// Returns in the child only.
+os::Descriptor leave_session() {
+  os::Pipe kept = os::make_pipe();
+  const pid_t child = os::checked(::fork(), "start the worker");
+  if (child == 0) {
+    ::setsid();
+    return std::move(kept.writer);
+  }
+  kept.writer = {};
+  std::string word;
+  int status = 0;
+  if (!os::read_some(kept.reader.get(), word)) {
+    ::waitpid(child, &status, 0);
+  }
+  std::_Exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+}  // namespace
+
+Launcher::Launcher(Launch launch) : launch_(launch) {
+  if (launch == Launch::remote) {
+    parent_ = leave_session();
+    input_ = copy_of(STDIN_FILENO);
+    output_ = copy_of(STDOUT_FILENO);
+    ::dup2(os::Descriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC)).get(), STDIN_FILENO);
+  } else if (launch == Launch::owned || launch == Launch::detached) {
+    output_ = copy_of(launcher_descriptor);
+    ::close(launcher_descriptor);
+  }
+}
+
+transport::ClusterKey Launcher::read_key() const {
+  std::string text;
+  while (os::read_some(input_ ? input_.get() : output_.get(), text) && !text.ends_with('\n') &&
+         text.size() < kibibyte) {
+  }
+  return transport::ClusterKey::parse(text, "what the launcher sent");
+}
+
+bool Launcher::tell(const std::string& report) {
+  const os::Descriptor output = std::move(output_);
+  if (output) {
+    os::write_all(output.get(), launch_ == Launch::remote
+                                    ? "\n" + std::string(report_mark) + report + "\n"
+                                    : report);
+  }
+  return static_cast<bool>(output);
+}
+
+bool Launcher::has_given_up() {
+  if (!input_ || !os::wait_readable(input_.get(), {})) {
+    return false;
+  }
+  const os::Descriptor input = std::move(input_);
+  std::string word;
+  if (!os::read_some(input.get(), word)) {
+    return true;
+  }
+  // If the parent has gone, so has the session, and there is nobody to tell.
+  [[maybe_unused]] const ssize_t written = ::write(std::exchange(parent_, {}).get(), "k", 1);
+  return false;
+}
+
+}  // namespace callsign::worker
