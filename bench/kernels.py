@@ -65,6 +65,7 @@ COMPILED, DISK, MEMORY = 1, 2, 3
 
 # Makes a number of calls, and returns their median time.
 Side = Callable[[int], float]
+ready: Callable[[Any], Any] = jax.block_until_ready
 
 
 class Trial:
@@ -125,10 +126,10 @@ class Trial:
     def run(self, portable: Path, turns: int) -> dict[str, float]:
         name = self.workload.function
         jitted, compiled = jax.jit(kernel_peers.JAX[name]), kernel_peers.numba_functions()[name]
-        on_device = jax.block_until_ready(jax.device_put(self.arguments))
+        on_device = ready(jax.device_put(self.arguments))
         with contextlib.ExitStack() as stack:
             sides = {
-                "JAX": self.in_python("JAX", lambda: jax.block_until_ready(jitted(*on_device))),
+                "JAX": self.in_python("JAX", lambda: ready(jitted(*on_device))),
                 "steady": stack.enter_context(self.native(self.source, COMPILED)),
             }
             stack.enter_context(self.native(self.source, DISK))

@@ -16,6 +16,7 @@ macro(callsign_need found package)
 endmacro()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(Boost 1.74 QUIET)
 callsign_need(Boost_FOUND libboost-dev)
 find_package(CLI11 QUIET)

@@ -1,6 +1,6 @@
 callsign_add_part(runtime
   ON schemas
-  USES Boost::boost nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::zip PkgConfig::zmq
+  USES Iconv::Iconv Boost::boost nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::zip PkgConfig::zmq
        PkgConfig::xxhash Threads::Threads
   SOURCES
     src/directory/cluster_directory.cpp

@@ -21,7 +21,8 @@ def softmax(x: Array) -> Array:
 
 def layer_norm(x: Array, scale: Array, shift: Array) -> Array:
     y: Array = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-    y = y * scale + shift
+    y *= scale
+    y += shift
     return y
 
 

@@ -62,7 +62,9 @@ def checked_launcher(on: object) -> Ssh | Slurm | Kubernetes | None:
         )
     if isinstance(on, Slurm):
         least, most = checked_count("min", on.min, 0), checked_count("max", on.max, 1)
-        return dataclasses.replace(on, flags=as_list(on.flags), min=least, max=most)
+        return dataclasses.replace(
+            on, time=str(on.time), flags=as_list(on.flags), min=least, max=most
+        )
     if on is not None and not isinstance(on, Kubernetes):
         raise BadOption(f"on must be a callsign.Ssh, Slurm or Kubernetes, not {on!r}")
     return on

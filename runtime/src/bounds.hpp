@@ -96,6 +96,7 @@ inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};
 inline constexpr std::chrono::days unrefreshed_record_life{7};
+inline constexpr std::chrono::minutes launch_time{10};
 inline constexpr std::chrono::minutes driverless_time{10};
 inline constexpr std::chrono::seconds compile_time{300};
 inline constexpr std::chrono::hours variant_history{1};

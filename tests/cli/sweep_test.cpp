@@ -68,8 +68,9 @@ TEST_CASE("the example reaches 97% with vector code, and a second run compiles n
   for (const auto& entry : std::filesystem::directory_iterator(folder / "cache/code")) {
     const std::string contents = os::read_file(entry, 16 * mebibyte);
     const std::string code =
-        run_program(
-            {"objdump", "-d", folder.write("kernel.so", contents.substr(contents.find('\n') + 1))})
+        run_program({"objdump", "-d",
+                     folder.write("kernel.so", contents.substr(std::min(contents.find("\177ELF"),
+                                                                        contents.size())))})
             .out;
     vectorised += code == has(__builtin_cpu_supports("fma") ? "vfmadd231ps" : "mulps") ? 1 : 0;
   }

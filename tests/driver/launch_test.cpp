@@ -128,6 +128,7 @@ TEST_CASE("flags of another launcher are refused before anything is made") {
                              {"--local", "1", "--slurm", "1"},
                              {"--kubernetes", "1"},
                              {"--slurm", "3", "--max", "2"},
+                             {"--slurm", "1", "--slurm-flags=-Mother"},
                              {"--ssh", "a", "--env", "A B=c"}}) {
     CHECK(run(Words{"up", "--cluster", lab.path, "--module", "m.py"} + flags).status == 2);
   }

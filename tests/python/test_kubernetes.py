@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from site_of_hosts import CALLSIGN, Site
-from support import BUILD, eventually, write
+from support import BUILD, eventually
 
 SERVERS = """
     ip link add lan type bridge

@@ -93,6 +93,12 @@ def test_a_pending_job_is_explained_and_cancelled_when_up_gives_up(site):
     eventually(lambda: not jobs(site))
 
 
+def test_a_worker_may_come_and_go_while_up_waits_for_another(site):
+    # Each job takes the whole node, so the second starts only once the first has left.
+    flags = ["--slurm", "2", "--cpus", "4", "--idle-timeout", "2"]
+    assert "started 1 worker" in site.callsign("up", *TASKS, *LAB, *flags).stdout
+
+
 def test_a_job_that_fails_or_is_refused_says_why(site):
     broken = site.callsign("up", "--module", "nowhere.py", *LAB, "--slurm", "2", check=False)
     assert re.search(r"job \d+ has ended.*\n.*nowhere.py", broken.stderr)
@@ -134,6 +140,17 @@ def test_a_call_wakes_a_pool_that_has_shrunk_to_nothing(site):
     assert site.json("call", "where", "--wait", "0", *LAB)["host"] == "localhost"
 
 
+def test_a_new_pool_is_not_kept_by_the_old_ones_keeper_too(site):
+    pool = ["up", *TASKS, *LAB, "--slurm", "1", "--min", "0", "--idle-timeout", "2"]
+    site.callsign(*pool)
+    (old,) = site.processes("--keeper")
+    site.run("kill", "-STOP", old)
+    site.callsign("down", *LAB)
+    site.callsign(*pool)
+    site.run("kill", "-CONT", old)
+    eventually(lambda: old not in site.processes("--keeper"))
+
+
 def test_inside_an_allocation_workers_are_a_step_of_it(site):
     script = """
         "$1" up --module 'my tasks.py' --slurm 2 "${@:2}" >&2
@@ -157,7 +174,7 @@ def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):
         print(len(cluster.workers()), flush=True)
         time.sleep(99)"""
     with site.start(sys.executable, "-c", program) as driver:
-        assert driver.stdout.readline() == "2\n"
+        assert driver.stdout.readline() == "2\n", driver.stderr.read()
     eventually(lambda: not jobs(site) and not list(site.home.glob(".callsign/private-*")))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import time
 
@@ -122,10 +123,17 @@ def test_workers_start_with_no_file_in_common_and_a_second_up_adds_more(site):
 def test_reload_copies_the_code_again(site):
     code = 'import callsign\n@callsign.function("answer")\ndef answer(): return {}\n'
     module = write(site.project / "src/answer.py", code.format(1))
-    site.callsign("up", "--module", module, "--ssh", "node[1-2]", "--sync", "src")
+    lab, sync = ["--cluster", "src/lab[1]"], ["--sync", "src"]
+    site.callsign("up", "--module", module, "--ssh", "node[1-2]", *sync, *lab)
+    (copy,) = site.folder.glob("node1/.callsign-code/*/answer.py")
+    output = write(copy.parent / "model.ckpt", "what a task has written")
     write(module, code.format(2))
-    assert "reloaded 2 workers" in site.callsign("reload", "--sync", "src").stdout
-    assert site.json("call", "answer") == 2
+    assert "reloaded 2 workers" in site.callsign("reload", *sync, *lab).stdout
+    assert site.json("call", "answer", *lab) == 2
+    assert output.exists()
+    assert not list(copy.parent.rglob("key"))
+    site.callsign("down", *lab)
+    shutil.rmtree(site.project / "src")
 
 
 def test_down_stops_its_own_workers_even_one_that_is_frozen_and_no_others(site):

@@ -97,7 +97,8 @@ class Worker {
       const ClusterDirectory home(options_.cluster);
       os::make_private_directory(home.path());
       os::make_private_directory(home.log_path(id_).parent_path());
-      home.prune_logs();
+      // The records of SSH workers are elsewhere, so only age says which logs are of dead ones.
+      home.prune_logs(std::chrono::days(options_.launch == Launch::remote ? 30 : 0));
       log_.redirect(home.log_path(id_));
     }
     if (directory_) {

@@ -20,7 +20,11 @@ class ReloadCommand final : public Command {
     const Cluster cluster = target_.open();
     if (!sync_.empty()) {
       const std::optional<ClusterDirectory> directory = target_.directory();
-      driver::sync_again(directory ? directory->records() : std::vector<WorkerRecord>(), sync_);
+      if (!directory) {
+        throw BadOption(
+            "--sync finds the hosts by the cluster's records, so it can't go with --address");
+      }
+      driver::sync_again(*directory, sync_);
     }
     cluster.reload();
     std::uint64_t reloaded = 0;

@@ -27,6 +27,8 @@ void catch_interrupt() {
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   action.sa_handler = [](int /*number*/) { interrupted = true; };
   ::sigaction(SIGINT, &action, nullptr);
+  // Slurm kills what is left of a job, so the sweep must stop its own workers.
+  ::sigaction(SIGTERM, &action, nullptr);
 }
 
 const char* origin_name(KernelOrigin origin) {

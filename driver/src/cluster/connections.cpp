@@ -36,11 +36,7 @@ Connections::Connections(transport::EventLoop& loop, const transport::ClusterKey
       source_(std::move(source)),
       worker_timeout_(worker_timeout),
       segments_(segments),
-      listener_(listener) {
-  if (const auto name = source_.directory ? source_.directory->service() : std::nullopt) {
-    service_.emplace(*name);
-  }
-}
+      listener_(listener) {}
 
 Connections::~Connections() {
   for (auto& [worker, peer] : joined_) {
@@ -58,15 +54,8 @@ void Connections::discover() {
   for (const std::string& address : source_.addresses) {
     found[address];
   }
-  if (service_) {
-    for (const transport::Address& address : service_->addresses()) {
-      found[address.text()];
-    }
-    if (found.empty()) {
-      source_problems_.push_back(fmt::format(
-          "the name {} has no address: no pod is ready, or this driver is outside their network",
-          service_->name().host));
-    }
+  for (const std::string& address : addresses_of_service()) {
+    found[address];
   }
   census_.more_can_come = source_.directory && PoolFiles(*source_.directory).is_kept();
   for (const WorkerRecord& record :
@@ -96,6 +85,29 @@ void Connections::discover() {
       source_problems_.push_back(fmt::format("worker {}: {}", first.id, error.what()));
     }
   }
+}
+
+Words Connections::addresses_of_service() {
+  try {
+    if (const auto name =
+            source_.directory && !service_ ? source_.directory->service() : std::nullopt) {
+      service_.emplace(*name);
+    }
+  } catch (const Error& error) {
+    source_problems_.emplace_back(error.what());
+  }
+  Words addresses;
+  if (service_) {
+    for (const transport::Address& address : service_->addresses()) {
+      addresses.push_back(address.text());
+    }
+    if (addresses.empty()) {
+      source_problems_.push_back(fmt::format(
+          "the name {} has no address: no pod is ready, or this driver is outside their network",
+          service_->name().host));
+    }
+  }
+  return addresses;
 }
 
 void Connections::dial(Peer& peer) {

@@ -97,6 +97,7 @@ class Connections {
     bool touched = false;
   };
 
+  Words addresses_of_service();
   void dial(Peer& peer);
   void lend_arguments(Peer& peer, wire::Call& call);
   static void take_back_arguments(Peer& peer, const wire::Message& answer);

@@ -59,7 +59,7 @@ void Core::run() {
   });
   const auto seconds = loop_.every(std::chrono::seconds(1), [this] {
     tell_pool(
-        std::max<std::uint64_t>(scheduler_.wanted_cpus(), threads_wanting_worker_ > 0 ? 1 : 0));
+        std::max<std::uint64_t>(scheduler_.wanted_workers(), threads_wanting_worker_ > 0 ? 1 : 0));
   });
   while (!stopped_) {
     loop_.run_one();
@@ -74,9 +74,9 @@ void Core::run() {
   connections_.reset();
 }
 
-void Core::tell_pool(std::uint64_t cpus) {
+void Core::tell_pool(std::uint64_t workers) {
   if (connections_->census().more_can_come) {
-    PoolFiles(*connections_->source().directory).want(fmt::format("{:x}", identity_), cpus);
+    PoolFiles(*connections_->source().directory).want(fmt::format("{:x}", identity_), workers);
   }
 }
 

@@ -94,7 +94,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void take_inbox();
   void settle_futures();
   void publish_census();
-  void tell_pool(std::uint64_t cpus);
+  void tell_pool(std::uint64_t workers);
   driver::Scheduler& scheduler();
 
   void send(driver::WorkerId worker, wire::Message&& message) override;

@@ -137,10 +137,7 @@ void AnyFuture::State::set_known(std::optional<Value> value) {
 
 void AnyFuture::State::add_item(wire::Payload item) {
   const std::lock_guard lock(mutex_);
-  if (!items_) {
-    items_ = std::make_unique<std::deque<wire::Payload>>();
-  }
-  items_->push_back(std::move(item));
+  arrivals().items.push_back(std::move(item));
   settled_.notify_all();
 }
 
@@ -157,8 +154,8 @@ std::optional<Value> AnyFuture::State::take_item() {
     outcome();
     return std::nullopt;
   }
-  const wire::Payload item = std::move(items_->front());
-  items_->pop_front();
+  const wire::Payload item = std::move(arrivals_->items.front());
+  arrivals_->items.pop_front();
   lock.unlock();
   services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.item_taken(task); });
   return wire::decode_value(item);
@@ -166,23 +163,21 @@ std::optional<Value> AnyFuture::State::take_item() {
 
 void AnyFuture::State::add_report(wire::Payload metrics) {
   const std::lock_guard lock(mutex_);
-  if (!reported_) {
-    reported_ = std::make_unique<Reported>();
-  }
-  reported_->bytes += metrics.size();
-  reported_->payloads.push_back(std::move(metrics));
-  while (reported_->bytes > bounds::max_kept_report_bytes) {
-    reported_->bytes -= reported_->payloads.front().size();
-    reported_->payloads.pop_front();
+  Arrivals& kept = arrivals();
+  kept.report_bytes += metrics.size();
+  kept.reports.push_back(std::move(metrics));
+  for (; kept.report_bytes > bounds::max_kept_report_bytes; kept.reports.pop_front()) {
+    kept.report_bytes -= kept.reports.front().size();
   }
 }
 
 Reports AnyFuture::State::reports() {
   std::unique_lock lock(mutex_);
-  const Reported reported = reported_ ? *reported_ : Reported();
+  const std::deque<wire::Payload> payloads =
+      arrivals_ ? arrivals_->reports : std::deque<wire::Payload>();
   lock.unlock();
   Reports steps;
-  for (const wire::Payload& payload : reported.payloads) {
+  for (const wire::Payload& payload : payloads) {
     auto [step, metrics] = wire::decode_value(payload).as<std::pair<Index, Reports::mapped_type>>();
     metrics.merge(steps[step]);
     steps[step] = std::move(metrics);
@@ -213,6 +208,13 @@ TaskRecord AnyFuture::State::record() {
   const wire::RunFacts& run = success->run;
   return {*success->worker, static_cast<int>(success->attempt) + 1, run.time,
           static_cast<KernelOrigin>(run.kernel), run.kernel_time};
+}
+
+AnyFuture::State::Arrivals& AnyFuture::State::arrivals() {
+  if (!arrivals_) {
+    arrivals_ = std::make_unique<Arrivals>();
+  }
+  return *arrivals_;
 }
 
 AnyFuture::State::Listeners& AnyFuture::State::listeners() {

@@ -103,14 +103,17 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
     std::vector<std::pair<std::weak_ptr<CompletionQueue::Shared>, std::size_t>> watchers;
   };
 
-  /// The latest, undecoded.
-  struct Reported {
-    std::deque<wire::Payload> payloads;
-    std::size_t bytes = 0;
+  /// What a task sends before its answer. Most send nothing.
+  struct Arrivals {
+    std::deque<wire::Payload> items;
+    /// The latest, undecoded.
+    std::deque<wire::Payload> reports;
+    std::size_t report_bytes = 0;
   };
 
+  Arrivals& arrivals();
   Listeners& listeners();
-  bool has_item() const { return items_ && !items_->empty(); }
+  bool has_item() const { return arrivals_ && !arrivals_->items.empty(); }
 
   std::shared_ptr<FutureServices> services_;
   wire::TaskId task_{};
@@ -124,9 +127,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::unique_ptr<Value> decoded_;
   std::unique_ptr<Listeners> listeners_;
   std::shared_ptr<State> fetch_;
-  /// Of a stream, from its first item on.
-  std::unique_ptr<std::deque<wire::Payload>> items_;
-  std::unique_ptr<Reported> reported_;
+  std::unique_ptr<Arrivals> arrivals_;
 };
 
 }  // namespace callsign::detail

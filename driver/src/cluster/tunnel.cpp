@@ -35,7 +35,11 @@ bool Tunnel::is_open() {
   if (ssh_.listen()) {
     throw Unreachable("its tunnel has ended:" + indented_tail(ssh_.errors()));
   }
-  return ssh_.line_after(open_mark).has_value();
+  const bool has_opened = ssh_.line_after(open_mark).has_value();
+  if (!has_opened && Clock::now() > deadline_) {
+    throw Unreachable("the login for its tunnel hangs" + indented_tail(ssh_.errors()));
+  }
+  return has_opened;
 }
 
 }  // namespace callsign::driver

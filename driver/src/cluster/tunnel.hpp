@@ -17,6 +17,7 @@ class Tunnel {
   bool is_open();
 
  private:
+  Time deadline_ = Clock::now() + std::chrono::seconds(30);
   std::string address_;
   /// The far end reads its input until that is closed, which even SIGKILL does.
   Conversation ssh_;

@@ -14,6 +14,7 @@ namespace callsign::driver {
 namespace {
 
 constexpr std::chrono::milliseconds look_interval{250};
+constexpr std::chrono::seconds after_refusal{60};
 constexpr std::chrono::seconds lull{10};
 /// A worker that dies this soon after it starts has failed to start.
 constexpr std::chrono::seconds infancy{60};
@@ -39,7 +40,7 @@ Submission unpack(const Value& packed) {
 
 os::Process Keeper::start(const ClusterDirectory& directory, const Orders& orders) {
   const wire::Payload packed =
-      wire::encode_value(List{orders.least, orders.at_first, orders.most, orders.cpus_each,
+      wire::encode_value(List{orders.least, orders.at_first, orders.most, orders.token,
                               pack(orders.steady), pack(orders.spare)})
           .in_segment();
   return os::Process({.arguments = {find_command(), keeper_argument, directory.path()},
@@ -50,7 +51,7 @@ os::Process Keeper::start(const ClusterDirectory& directory, const Orders& order
 void Keeper::run(const ClusterDirectory& directory) {
   const List fields = wire::decode_value(wire::Payload(os::map_file(STDIN_FILENO))).as<List>();
   Keeper(directory, {fields.at(0).as<int>(), fields.at(1).as<int>(), fields.at(2).as<int>(),
-                     fields.at(3).as<int>(), unpack(fields.at(4)), unpack(fields.at(5))})
+                     fields.at(3).as<std::string>(), unpack(fields.at(4)), unpack(fields.at(5))})
       .keep();
 }
 
@@ -60,7 +61,7 @@ Keeper::Keeper(const ClusterDirectory& directory, Orders orders)
 void Keeper::keep() {
   Time queue_read_at{};
   Time changed_at = Clock::now();
-  for (; files_.keep(); std::this_thread::sleep_for(look_interval)) {
+  for (; files_.keep(orders_.token); std::this_thread::sleep_for(look_interval)) {
     read_records();
     const std::size_t before = jobs_.size();
     try {
@@ -139,9 +140,8 @@ void Keeper::read_queue() {
 }
 
 void Keeper::resize() {
-  const auto each = static_cast<std::uint64_t>(orders_.cpus_each);
-  const auto for_backlog = static_cast<int>(std::min<std::uint64_t>(
-      (files_.wanted_cpus() + each - 1) / each, static_cast<std::uint64_t>(orders_.most)));
+  const auto for_backlog =
+      static_cast<int>(std::min(files_.wanted_workers(), static_cast<std::uint64_t>(orders_.most)));
   const int wanted = std::max({for_backlog, orders_.least, any_has_served_ ? 0 : orders_.at_first});
   int staying = 0;
   int steady = 0;
@@ -160,14 +160,19 @@ void Keeper::resize() {
     }
   }
   for (; (staying < wanted || (steady < orders_.least && staying < orders_.most)) &&
-         Clock::now() >= submit_from_ && files_.keep();
+         Clock::now() >= submit_from_ && files_.keep(orders_.token);
        ++staying) {
     const bool is_steady = steady++ < orders_.least;
     try {
       jobs_.emplace(SlurmQueue::submit(is_steady ? orders_.steady : orders_.spare), Job{is_steady});
+      any_was_accepted_ = true;
       queue_.prune_logs();
     } catch (const Unreachable& error) {
-      count_failure(error.what());
+      // Beside jobs that are in the queue, this is a limit on their number, or a passing fault.
+      if (jobs_.empty()) {
+        count_failure(error.what());
+      }
+      submit_from_ = any_was_accepted_ ? Clock::now() + after_refusal : submit_from_;
     }
   }
 }

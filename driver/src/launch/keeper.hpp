@@ -17,7 +17,7 @@ class Keeper {
     int least = 0;
     int at_first = 0;
     int most = 0;
-    int cpus_each = 1;
+    std::string token{};
     /// For the first `least` workers, and for the others.
     Submission steady{};
     Submission spare{};
@@ -52,6 +52,7 @@ class Keeper {
   SlurmQueue queue_{directory_};
   std::map<std::string, Job> jobs_;
   std::map<std::string, std::string> worker_of_job_;
+  bool any_was_accepted_ = false;
   bool any_has_served_ = false;
   int failures_ = 0;
   std::string last_failure_;

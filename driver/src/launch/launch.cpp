@@ -20,8 +20,6 @@
 namespace callsign::driver {
 namespace {
 
-constexpr std::chrono::minutes usual_timeout{10};
-
 void remove_cluster(const ClusterDirectory& directory) noexcept {
   // The user's Ctrl-C is what may have led here.
   const Interruptible uninterrupted(nullptr);
@@ -68,15 +66,15 @@ std::vector<WorkerRecord> launch(const Plan& plan, const Say& say) {
   };
   try {
     if (const auto* ssh = std::get_if<Ssh>(&plan.where.on)) {
-      return launch_by_ssh(plan, *ssh, deadline(usual_timeout), say);
+      return launch_by_ssh(plan, *ssh, deadline(bounds::launch_time), say);
     }
     if (const auto* slurm = std::get_if<Slurm>(&plan.where.on)) {
       return launch_on_slurm(plan, *slurm, deadline(Seconds::max()), say);
     }
     if (const auto* kubernetes = std::get_if<Kubernetes>(&plan.where.on)) {
-      return launch_on_kubernetes(plan, *kubernetes, deadline(usual_timeout), say);
+      return launch_on_kubernetes(plan, *kubernetes, deadline(bounds::launch_time), say);
     }
-    LocalWorkers workers(plan, deadline(usual_timeout));
+    LocalWorkers workers(plan, deadline(bounds::launch_time));
     workers.release();
     return workers.records();
   } catch (const std::system_error& error) {

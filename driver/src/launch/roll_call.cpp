@@ -23,4 +23,10 @@ std::map<std::string, std::string> find_silent(const transport::ClusterKey& key,
   return silent;
 }
 
+std::shared_ptr<void> keep_company(const ClusterDirectory& directory) {
+  return std::make_shared<detail::Core>(
+      directory.key(), WorkerSource{{}, directory},
+      DriverOptions{.notice = [](const std::string& /*expected*/) {}});
+}
+
 }  // namespace callsign::driver

@@ -3,6 +3,7 @@
 #include "directory/cluster_directory.hpp"
 
 #include <map>
+#include <memory>
 
 namespace callsign::driver {
 
@@ -10,5 +11,8 @@ namespace callsign::driver {
 /// its id.
 std::map<std::string, std::string> find_silent(const transport::ClusterKey& key,
                                                const std::vector<WorkerRecord>& workers);
+
+/// Stays connected to a cluster's workers, so that none stops for want of a driver.
+std::shared_ptr<void> keep_company(const ClusterDirectory& directory);
 
 }  // namespace callsign::driver

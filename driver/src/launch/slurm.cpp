@@ -57,7 +57,18 @@ Submission job_for(const Plan& plan, const Slurm& slurm) {
       script_for(plan), queue.folder() / "", ".log");
 }
 
-Words step_for(const Plan& plan, const Slurm& slurm) {
+/// Other users can see srun's arguments, so the variables go by its environment.
+Words environment_of_step(const Plan& plan) {
+  Words entries;
+  for (const auto& [name, value] : plan.where.environment) {
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
+  return entries;
+}
+
+Words step_for(Plan plan, const Slurm& slurm) {
+  preparation(plan.where);
+  plan.where.environment.clear();
   const int count = plan.workers.workers;
   const int nodes = std::atoi(os::environment("SLURM_JOB_NUM_NODES").value_or("1").c_str());
   WorkerOptions asked = plan.workers;
@@ -78,14 +89,13 @@ Words step_for(const Plan& plan, const Slurm& slurm) {
                "--kill-on-bad-exit=0",
                "--wait=0",
                "--job-name=callsign"} +
-         flags + slurm.flags + Words{"bash", "-c", script_for(plan)};
+         flags + site_flags(slurm) + Words{"bash", "-c", script_for(plan)};
 }
 
 Keeper::Orders orders_for(Plan plan, const Slurm& slurm) {
   const int first = plan.workers.workers;
   Keeper::Orders orders{slurm.min.value_or(std::min(first, slurm.max.value_or(first))), first,
-                        slurm.max.value_or(std::max(first, slurm.min.value_or(first))),
-                        std::max(plan.workers.cpus, 1)};
+                        slurm.max.value_or(std::max(first, slurm.min.value_or(first)))};
   if (orders.least < 0 || orders.least > first || first > orders.most ||
       orders.most > static_cast<int>(bounds::max_launched_workers)) {
     throw BadOption(
@@ -108,24 +118,32 @@ class Watch {
     for (const WorkerRecord& record : plan.directory.records()) {
       earlier_.insert(record.id);
     }
+    if (plan.is_private) {
+      company_ = keep_company(plan.directory);
+    }
   }
 
-  /// `belongs` picks the new records that count. `check` throws if they won't come.
+  /// `belongs` picks the new records that count. `check` throws if they won't come. A worker may
+  /// have come and gone by the time that the last one comes; it is not returned.
   std::vector<WorkerRecord> await(std::size_t count,
                                   const std::function<bool(const WorkerRecord&)>& belongs,
                                   const std::function<void()>& check) {
     // A controller serves many users, so it is asked less and less often.
     Duration interval = std::chrono::milliseconds(250);
     for (Time next_check = Clock::now();; pause_briefly(bounds::tick)) {
-      std::erase_if(found_ = plan_.directory.records(), [&](const WorkerRecord& record) {
+      std::vector<WorkerRecord> found = plan_.directory.records();
+      std::erase_if(found, [&](const WorkerRecord& record) {
         return earlier_.contains(record.id) || !belongs(record);
       });
-      if (found_.size() >= count) {
-        require_answers();
-        return found_;
+      for (const WorkerRecord& record : found) {
+        job_of_worker_[record.id] = record.job;
+      }
+      if (job_of_worker_.size() >= count) {
+        require_answers(found);
+        return found;
       }
       if (Clock::now() > deadline_) {
-        throw Unreachable(fmt::format("only {} of {} were ready in time{}", found_.size(),
+        throw Unreachable(fmt::format("only {} of {} were ready in time{}", job_of_worker_.size(),
                                       counted(count, "worker"), said_.empty() ? "" : "; " + said_));
       }
       if (Clock::now() >= next_check) {
@@ -136,21 +154,37 @@ class Watch {
     }
   }
 
-  /// Says why jobs are pending, when that changes. Returns the jobs.
-  std::map<std::string, SlurmQueue::Job> look_at_queue() {
-    std::map<std::string, SlurmQueue::Job> jobs = queue_.jobs();
-    if (const std::string pending = describe_pending(jobs);
-        std::exchange(said_, pending) != pending && !pending.empty()) {
-      say_(pending);
+  bool has_served(const std::string& job) const {
+    return std::any_of(job_of_worker_.begin(), job_of_worker_.end(),
+                       [&](const auto& entry) { return entry.second == job; });
+  }
+
+  /// Says why there is a wait, when that changes.
+  void explain(const std::string& reason) {
+    if (std::exchange(said_, reason) != reason && !reason.empty()) {
+      say_(reason);
     }
-    return jobs;
+  }
+
+  /// Empty if the controller doesn't answer just now. Hours in the queue are not given up for that.
+  std::optional<std::map<std::string, SlurmQueue::Job>> look_at_queue() {
+    try {
+      std::map<std::string, SlurmQueue::Job> jobs = queue_.jobs();
+      explain(describe_pending(jobs));
+      return jobs;
+    } catch (const Unreachable& error) {
+      explain(error.what());
+      return std::nullopt;
+    }
   }
 
  private:
-  void require_answers() const {
+  void require_answers(const std::vector<WorkerRecord>& workers) const {
     std::string lines;
-    for (const auto& [id, reason] : find_silent(plan_.directory.key(), found_)) {
-      lines += fmt::format("\n  worker {}: {}", id, reason);
+    for (const auto& [id, reason] : find_silent(plan_.directory.key(), workers)) {
+      if (fs::exists(plan_.directory.record_path(id))) {
+        lines += fmt::format("\n  worker {}: {}", id, reason);
+      }
     }
     if (!lines.empty()) {
       throw Unreachable(
@@ -165,8 +199,9 @@ class Watch {
   Time deadline_;
   const Say& say_;
   std::set<std::string> earlier_;
-  std::vector<WorkerRecord> found_;
+  std::map<std::string, std::string> job_of_worker_;
   std::string said_;
+  std::shared_ptr<void> company_;
 };
 
 std::vector<WorkerRecord> launch_jobs(const Plan& plan, const Slurm& slurm, Watch& watch) {
@@ -185,8 +220,9 @@ std::vector<WorkerRecord> launch_jobs(const Plan& plan, const Slurm& slurm, Watc
       const auto jobs = watch.look_at_queue();
       std::string lines;
       for (const std::string& id : ids) {
-        lines +=
-            jobs.contains(id) ? "" : fmt::format("\n  job {} has ended{}", id, queue.log_of(id));
+        if (jobs && !jobs->contains(id) && !watch.has_served(id)) {
+          lines += fmt::format("\n  job {} has ended{}", id, queue.log_of(id));
+        }
       }
       if (!lines.empty()) {
         throw Unreachable("not every worker has started, so all their jobs are cancelled:" +
@@ -194,7 +230,12 @@ std::vector<WorkerRecord> launch_jobs(const Plan& plan, const Slurm& slurm, Watc
       }
     });
   } catch (...) {
-    SlurmQueue::cancel(ids);
+    try {
+      SlurmQueue::cancel(ids);
+    } catch (const Unreachable& error) {
+      watch.explain(fmt::format("cannot cancel the jobs {}; `callsign down` tries again: {}",
+                                join(ids), error.what()));
+    }
     throw;
   }
 }
@@ -207,15 +248,19 @@ std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watc
   const os::Descriptor log(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   os::Process srun({.arguments = step_for(plan, slurm),
                     .descriptors = {-1, log.get(), log.get()},
+                    .environment = environment_of_step(plan),
                     .group = os::Command::Group::own_session});
   try {
     std::vector<WorkerRecord> records = watch.await(
         static_cast<std::size_t>(plan.workers.workers),
         [&](const WorkerRecord& record) { return record.job == job; },
         [&] {
-          // srun goes on while any of its tasks does.
-          if (srun.poll() ||
-              os::read_file(path, SIZE_MAX - 1).find("srun: error:") != std::string::npos) {
+          const std::string said = os::read_file(path, SIZE_MAX - 1);
+          if (said.find("step creation") != std::string::npos) {
+            watch.explain("srun waits, since other steps hold the allocation; see its --overlap");
+          }
+          // It goes on while any of its tasks does.
+          if (srun.poll() || said.find("srun: error:") != std::string::npos) {
             throw Unreachable("not every worker has started" + queue.log_of(name));
           }
         });
@@ -230,11 +275,11 @@ std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watc
 
 std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watch& watch) {
   const PoolFiles pool(plan.directory);
-  const Keeper::Orders orders = orders_for(plan, slurm);
+  Keeper::Orders orders = orders_for(plan, slurm);
   if (pool.is_kept()) {
     throw BadOption("this cluster has an elastic pool already; run `callsign down` to replace it");
   }
-  pool.open();
+  orders.token = pool.open();
   std::optional<os::Process> keeper;
   try {
     keeper.emplace(Keeper::start(plan.directory, orders));
@@ -260,6 +305,14 @@ std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watc
 }  // namespace
 
 Words site_flags(const Slurm& slurm) {
+  for (const std::string& flag : slurm.flags) {
+    if (flag.starts_with("-M") || flag.starts_with("--clusters") ||
+        flag.starts_with("--cluster=")) {
+      throw BadOption(
+          "squeue and scancel would not follow that flag to another Slurm cluster; set "
+          "SLURM_CLUSTERS instead");
+    }
+  }
   Words flags;
   for (const auto& [flag, value] : {std::pair("--partition=", slurm.partition),
                                     {"--time=", slurm.time},
@@ -273,7 +326,9 @@ Words site_flags(const Slurm& slurm) {
 
 Words describe_slurm_launch(const Plan& plan, const Slurm& slurm) {
   if (is_step(slurm)) {
-    return {shell_line(step_for(plan, slurm))};
+    const Words variables = environment_of_step(plan);
+    return {shell_line((variables.empty() ? variables : Words{"env"} + variables) +
+                       step_for(plan, slurm))};
   }
   const Keeper::Orders orders = is_elastic(slurm) ? orders_for(plan, slurm) : Keeper::Orders();
   Words lines;
@@ -294,7 +349,9 @@ std::vector<WorkerRecord> launch_on_slurm(const Plan& plan, const Slurm& slurm, 
   }
   os::make_private_directory(queue.folder());
   queue.prune_logs();
-  Watch watch(plan, deadline, say);
+  // A step is in no queue, so a long wait is a fault.
+  const bool is_limited = is_step(slurm) && !plan.where.timeout;
+  Watch watch(plan, is_limited ? Clock::now() + bounds::launch_time : deadline, say);
   if (is_step(slurm)) {
     return launch_step(plan, slurm, watch);
   }

@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t most_at_once = 32;
+constexpr int most_tries = 6;
 constexpr std::chrono::seconds farewell_time{30};
 
 /// The remote shell, whichever it is, gets nothing to parse: the script comes on standard input.
@@ -34,6 +35,12 @@ void in_parallel(Items& items, const Step& step) {
     }
     active.remove_if([&](auto* item) { return step(*item); });
   }
+}
+
+/// A server, such as a jump host, drops some logins when more than 10 come at once.
+bool was_turned_away(const std::string& words) {
+  return words.find("kex_exchange_identification") != std::string::npos &&
+         words.find("open failed") == std::string::npos;
 }
 
 /// The commands for one host.
@@ -69,24 +76,42 @@ struct Copy {
   Words rsync;
 };
 
-Copy copy_for(const Words& ssh, const std::string& source) {
-  const std::string& host = ssh.back();
+/// rsync's flags for leaving out the clusters' directories, which hold keys.
+Words exclude_keys(const fs::path& folder, const ClusterDirectory& directory) {
+  Words flags;
+  for (const fs::path& keys : {directory.path(), ClusterDirectory("any").path().parent_path()}) {
+    const fs::path inside = fs::weakly_canonical(keys).lexically_relative(folder);
+    if (*inside.begin() != "..") {
+      // Of the same folder only the key is left out. A ? stands for any letter that rsync reads.
+      std::string pattern = inside == "." ? "key" : inside.string();
+      std::replace_if(
+          pattern.begin(), pattern.end(),
+          [](char letter) { return letter == '*' || letter == '[' || letter == '\\'; }, '?');
+      flags.push_back("--exclude=/" + pattern);
+    }
+  }
+  return flags;
+}
+
+Copy copy_for(const Words& ssh, const std::string& source, const ClusterDirectory& directory) {
   if (std::error_code ignored; !fs::is_directory(source, ignored)) {
     throw BadFile(fmt::format("cannot sync {}: it is not a folder", source));
   }
+  const std::string& host = ssh.back();
   const fs::path folder = fs::canonical(source);
-  // One for each host, since hosts may share a home, and for each folder, since it is made equal.
-  const std::string copy = ".callsign-code/" + digest({host, folder.native()}).substr(0, 12);
+  // One for each host, since hosts may share a home.
+  const std::string path = ".callsign-code/" + digest({host, folder.native()}).substr(0, 12);
   const std::size_t user_end = host.find('@') + 1;
   const std::string target = host.find(':') == std::string::npos
                                  ? host
                                  : host.substr(0, user_end) + "[" + host.substr(user_end) + "]";
-  return {
-      copy,
-      {"rsync", "--recursive", "--copy-links", "--executability", "--checksum", "--delete",
-       "--exclude=.git", "--exclude=__pycache__",
-       "--rsh=" + for_rsync({ssh.begin(), ssh.end() - 1}),
-       "--rsync-path=mkdir -p -m 700 .callsign-code && rsync", folder / "", target + ":" + copy}};
+  // Nothing is deleted there: it is the tasks' working folder too.
+  return {path, Words{"rsync", "--recursive", "--copy-links", "--executability", "--checksum",
+                      "--exclude=.git", "--exclude=__pycache__", "--exclude=.callsign-code"} +
+                    exclude_keys(folder, directory) +
+                    Words{"--rsh=" + for_rsync({ssh.begin(), ssh.end() - 1}),
+                          "--rsync-path=mkdir -p -m 700 .callsign-code && rsync", folder / "",
+                          target + ":" + path}};
 }
 
 Recipe recipe_for(Plan plan, const Ssh& ssh, const std::string& host) {
@@ -97,7 +122,7 @@ Recipe recipe_for(Plan plan, const Ssh& ssh, const std::string& host) {
   Recipe recipe{client + Words{host}, {}, ""};
   std::string enter = fmt::format("cd {} 2>/dev/null\n", shell_quoted(fs::current_path()));
   if (!ssh.sync.empty()) {
-    const Copy copy = copy_for(recipe.ssh, ssh.sync);
+    const Copy copy = copy_for(recipe.ssh, ssh.sync, plan.directory);
     recipe.rsync = copy.rsync;
     enter = fmt::format("cd ~/{} || exit\n", copy.path);
     for (std::string& module : plan.workers.modules) {
@@ -133,6 +158,8 @@ struct Start {
   std::optional<WorkerRecord> record{};
   ErrorKind kind = ErrorKind::unreachable;
   std::string problem{};
+  int tries = 0;
+  Time next_try{};
 
   const std::string& host() const { return recipe.ssh.back(); }
 
@@ -142,6 +169,9 @@ struct Start {
       if (Clock::now() > deadline) {
         throw Unreachable("it was not ready in time; --timeout sets that limit");
       }
+      if (Clock::now() < next_try) {
+        return false;
+      }
       if (!talk) {
         talk.emplace(recipe.rsync.empty() ? recipe.ssh + remote_bash : recipe.rsync);
         talk->send(recipe.rsync.empty() ? recipe.script + key.text() : "");
@@ -149,6 +179,9 @@ struct Start {
       const std::optional<os::ExitStatus> status = talk->listen();
       if (const std::optional<std::string> report = talk->line_after(report_mark)) {
         record = read_launch_report(*report);
+      } else if (status && was_turned_away(talk->errors()) && ++tries < most_tries) {
+        next_try = Clock::now() + std::chrono::milliseconds(500 * tries);
+        talk.reset();
       } else if (status && (recipe.rsync.empty() || !status->succeeded())) {
         throw Unreachable((recipe.rsync.empty() ? "ssh " : "rsync ") + status->describe());
       } else if (status) {
@@ -171,7 +204,7 @@ void call_roll(const Plan& plan, const Ssh& ssh, std::list<Start>& starts) {
       WorkerRecord& record = *start.record;
       record.ssh = start.recipe.ssh;
       record.tunnel = ssh.tunnel;
-      record.synced = ssh.sync.empty() ? "" : copy_for(record.ssh, ssh.sync).path;
+      record.synced = ssh.sync.empty() ? "" : copy_for(record.ssh, ssh.sync, plan.directory).path;
       // Behind NAT, a host doesn't know the name that it is reached by.
       const transport::Address named{start.host().substr(start.host().find('@') + 1),
                                      transport::Address::parse(record.address).port};
@@ -182,7 +215,16 @@ void call_roll(const Plan& plan, const Ssh& ssh, std::list<Start>& starts) {
       records.push_back(record);
     }
   }
-  const std::map<std::string, std::string> silent = find_silent(plan.directory.key(), records);
+  std::map<std::string, std::string> silent;
+  for (int tries = 0; tries < most_tries && !records.empty(); ++tries) {
+    for (const WorkerRecord& record : records) {
+      silent.erase(record.id);
+    }
+    silent.merge(find_silent(plan.directory.key(), records));
+    std::erase_if(records, [&](const WorkerRecord& record) {
+      return !silent.contains(record.id) || !was_turned_away(silent.at(record.id));
+    });
+  }
   for (Start& start : starts) {
     if (start.record && silent.contains(start.record->id)) {
       start.problem =
@@ -271,11 +313,11 @@ std::vector<WorkerRecord> launch_by_ssh(const Plan& plan, const Ssh& ssh, Time d
   return kept;
 }
 
-void sync_again(const std::vector<WorkerRecord>& workers, const std::string& folder) {
+void sync_again(const ClusterDirectory& directory, const std::string& folder) {
   std::map<Words, std::optional<Conversation>> copies;
-  for (const WorkerRecord& worker : workers) {
-    if (!worker.synced.empty() && copy_for(worker.ssh, folder).path == worker.synced) {
-      copies[copy_for(worker.ssh, folder).rsync];
+  for (const WorkerRecord& worker : directory.records()) {
+    if (!worker.synced.empty() && copy_for(worker.ssh, folder, directory).path == worker.synced) {
+      copies[copy_for(worker.ssh, folder, directory).rsync];
     }
   }
   if (copies.empty()) {

@@ -33,6 +33,7 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   Worker& worker =
       workers_.emplace(id, Worker{id, name, welcome.host, capacity, welcome.load}).first->second;
   join_pool(worker, pool);
+  last_capacity_ = capacity;
   for (const wire::VariantName variant : welcome.variants) {
     note_variant(worker, variant);
   }
@@ -213,16 +214,29 @@ void Scheduler::tick() {
   }
 }
 
-std::uint64_t Scheduler::wanted_cpus() const {
+std::uint64_t Scheduler::wanted_workers() const {
   std::uint64_t cpus = 0;
+  Resources resources;
   for (const Lane* lane : waiting_lanes_) {
     cpus += lane->queue.size() * lane->cpus;
+    for (const auto& [kind, amount] : lane->resources) {
+      resources[kind] += lane->queue.size() * amount;
+    }
   }
   for (const auto& [id, worker] : workers_) {
     cpus += static_cast<std::uint64_t>(worker.cpus + worker.staging_cpus);
+    add(resources, worker.resources);
   }
+  const auto workers_for = [](std::uint64_t amount, std::uint64_t each) {
+    return each > 0 ? (amount + each - 1) / each : 0;
+  };
   // A parked task may wait for a lost input, which it takes a worker to make again.
-  return std::max<std::uint64_t>(cpus, tasks_.empty() ? 0 : 1);
+  std::uint64_t workers =
+      std::max<std::uint64_t>(workers_for(cpus, last_capacity_.cpus), tasks_.empty() ? 0 : 1);
+  for (const auto& [kind, amount] : resources) {
+    workers = std::max(workers, workers_for(amount, amount_of(last_capacity_.resources, kind)));
+  }
+  return workers;
 }
 
 void Scheduler::expire_unserved(Lane& lane) {

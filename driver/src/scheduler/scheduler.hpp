@@ -54,8 +54,8 @@ class Scheduler {
   void tick();
   void dispatch();
 
-  /// Of the tasks that run, or could.
-  std::uint64_t wanted_cpus() const;
+  /// How many, like the last that joined, the tasks that run or could run would fill.
+  std::uint64_t wanted_workers() const;
   /// While that is so, tasks wait without limit for the first worker.
   void expect_workers(bool expected) { expects_workers_ = expected; }
 
@@ -313,6 +313,7 @@ class Scheduler {
   Objects objects_;
   Time now_{};
   std::string last_loss_;
+  wire::Capacity last_capacity_;
   bool expects_workers_ = false;
 
   std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;

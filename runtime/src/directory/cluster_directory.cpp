@@ -206,12 +206,13 @@ void ClusterDirectory::expire(const WorkerRecord& record) const {
   }
 }
 
-void ClusterDirectory::prune_logs() const {
+void ClusterDirectory::prune_logs(std::chrono::seconds age) const {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, fs::path>> old;
   for (const fs::directory_entry& log : fs::directory_iterator(path_ / "logs", ignored)) {
     const std::string name = log.path().filename();
-    if (!fs::exists(record_path(name.substr(0, name.find('.'))), ignored)) {
+    if (!fs::exists(record_path(name.substr(0, name.find('.'))), ignored) &&
+        !is_fresh(log.path(), age)) {
       old.emplace_back(log.last_write_time(ignored), log.path());
     }
   }

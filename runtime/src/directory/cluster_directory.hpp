@@ -74,8 +74,8 @@ class ClusterDirectory {
   /// For a driver that can't reach the worker: withdraws its record, if that is old enough. One
   /// that its worker can't restore lasts long, since the fault may be this host's.
   void expire(const WorkerRecord& record) const;
-  /// Removes all but the newest few logs of workers that have no record.
-  void prune_logs() const;
+  /// Removes all but the newest few logs of workers that have no record, if they are this old.
+  void prune_logs(std::chrono::seconds age) const;
 
  private:
   std::string name_;

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "os/file.hpp"
+#include "text/digest.hpp"
 #include "text/json.hpp"
 
 namespace callsign {
@@ -32,19 +33,30 @@ std::optional<T> read_field(const fs::path& path, const char* key) {
 bool PoolFiles::is_kept() const {
   // Long enough for a Slurm command that times out, and a network file system's caches.
   return is_fresh(folder_ / "pool", 3 * bounds::record_life) &&
-         read_field<std::string>(folder_ / "pool", "problem") == "";
+         read_field<std::string>(folder_ / "pool", "keeper");
 }
 
 std::string PoolFiles::problem() const {
   return read_field<std::string>(folder_ / "pool", "problem").value_or("");
 }
 
-void PoolFiles::open() const {
+std::string PoolFiles::open() const {
+  std::string token = to_hex(random_bytes(8));
   os::make_private_directory(folder_ / "drivers");
-  write_field(folder_ / "pool", "problem", "");
+  write_field(folder_ / "pool", "keeper", token);
+  return token;
 }
 
-bool PoolFiles::keep() const { return freshen(folder_ / "pool") || errno != ENOENT; }
+bool PoolFiles::keep(const std::string& token) const {
+  const std::optional<std::string> keeper = read_field<std::string>(folder_ / "pool", "keeper");
+  if (keeper == token) {
+    freshen(folder_ / "pool");
+  }
+  // A file system that fails for a moment is no reason to end the pool.
+  std::error_code error;
+  return keeper ? keeper == token
+                : (fs::exists(folder_ / "pool", error) || error) && problem().empty();
+}
 
 void PoolFiles::give_up(const std::string& problem) const {
   write_field(folder_ / "pool", "problem", problem);
@@ -55,27 +67,27 @@ void PoolFiles::close() const {
   fs::remove(folder_ / "pool", ignored);
 }
 
-void PoolFiles::want(const std::string& driver, std::uint64_t cpus) const {
+void PoolFiles::want(const std::string& driver, std::uint64_t workers) const {
   const fs::path path = folder_ / "drivers" / driver;
   try {
-    cpus > 0 ? write_field(path, "cpus", cpus) : static_cast<void>(fs::remove(path));
+    workers > 0 ? write_field(path, "workers", workers) : static_cast<void>(fs::remove(path));
   } catch (const std::system_error&) {
     return;  // The next time may work.
   }
 }
 
-std::uint64_t PoolFiles::wanted_cpus() const {
-  std::uint64_t cpus = 0;
+std::uint64_t PoolFiles::wanted_workers() const {
+  std::uint64_t workers = 0;
   std::error_code error;
   for (fs::directory_iterator entry(folder_ / "drivers", error), end; !error && entry != end;
        entry.increment(error)) {
     if (std::error_code ignored; is_fresh(entry->path(), bounds::record_life)) {
-      cpus += read_field<std::uint64_t>(entry->path(), "cpus").value_or(0);
+      workers += read_field<std::uint64_t>(entry->path(), "workers").value_or(0);
     } else {
       fs::remove(entry->path(), ignored);
     }
   }
-  return cpus;
+  return workers;
 }
 
 }  // namespace callsign

@@ -15,14 +15,16 @@ class PoolFiles {
   /// Why the keeper has given up, if it has.
   std::string problem() const;
 
-  /// Each of these must be repeated every few seconds. `keep` returns false after `close`.
-  void open() const;
-  bool keep() const;
-  void want(const std::string& driver, std::uint64_t cpus) const;
-
-  std::uint64_t wanted_cpus() const;
-  void give_up(const std::string& problem) const;
+  /// Returns the token of the new pool's keeper.
+  std::string open() const;
   void close() const;
+
+  /// These two must be repeated every few seconds. `keep` returns false once that pool is closed.
+  bool keep(const std::string& token) const;
+  void want(const std::string& driver, std::uint64_t workers) const;
+
+  std::uint64_t wanted_workers() const;
+  void give_up(const std::string& problem) const;
 
  private:
   std::filesystem::path folder_;

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <sstream>
 
@@ -169,8 +168,13 @@ class Snapshotter {
 }  // namespace
 
 bool is_cpp_source(const fs::path& path) {
-  constexpr std::array<std::string_view, 5> extensions{".cpp", ".cc", ".cxx", ".c++", ".C"};
-  return std::count(extensions.begin(), extensions.end(), path.extension().string()) > 0;
+  std::string ending = path.extension();
+  if (ending == ".C") {
+    return true;
+  }
+  std::transform(ending.begin(), ending.end(), ending.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  return ending == ".cpp" || ending == ".cc" || ending == ".cxx" || ending == ".c++";
 }
 
 Snapshot take_snapshot(const std::vector<std::string>& paths, const CompilerSettings& compiler,

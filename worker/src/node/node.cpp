@@ -148,7 +148,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   void drain(Duration grace) {
     stopped_ = stopped_ || !sessions_;
-    if (!dispatcher_.draining()) {
+    if (sessions_ && !dispatcher_.draining()) {
       hooks_.draining();
       log_.note("draining");
     }
