@@ -124,7 +124,7 @@ class Site:
     def processes(self, word):
         """The command lines that hold the word, by process id, on every host of the site."""
         lines = {}
-        for entry in Path(f"/proc/{self._init}/root/proc").glob("[0-9]*"):
+        for entry in Path("/proc", self._init, "root", "proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 lines[entry.name] = (entry / "cmdline").read_text().replace("\0", " ")
         return {pid: line for pid, line in lines.items() if word in line}

@@ -153,7 +153,7 @@ TEST_CASE("32 racing writers make an entry once, and without their lock still le
   for (const Duration wait : {Duration(patience), Duration(0)}) {
     const Folder folder;
     const DiskCache cache({folder / "cache"});
-    const std::string contents(mebibyte, 'a');
+    std::string contents(mebibyte, 'a');
     std::vector<pid_t> writers;
     while (writers.size() < 32) {
       writers.push_back(in_child([&] {

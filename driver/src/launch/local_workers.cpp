@@ -70,7 +70,10 @@ WorkerRecord await_report(os::Process& process, int socket, Time deadline) {
   }
   std::string report;
   // A worker that dies before it reads its key resets the socket, ahead of any report.
-  if (!os::read_some(socket, report) && !os::read_some(socket, report)) {
+  if (!os::read_some(socket, report)) {
+    os::read_some(socket, report);
+  }
+  if (report.empty()) {
     const std::optional<os::ExitStatus> status = process.wait_until(Clock::now() + exit_time);
     throw Unreachable(
         fmt::format("a worker {} before it was ready", status ? status->describe() : "hung up"));

@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <charconv>
 #include <csignal>
 #include <set>
 
@@ -57,6 +58,12 @@ Submission job_for(const Plan& plan, const Slurm& slurm) {
       script_for(plan), queue.folder() / "", ".log");
 }
 
+int number_in(const char* variable, int otherwise) {
+  const std::string text = os::environment(variable).value_or("");
+  std::from_chars(text.data(), text.data() + text.size(), otherwise);
+  return otherwise;
+}
+
 /// Other users can see srun's arguments, so the variables go by its environment.
 Words environment_of_step(const Plan& plan) {
   Words entries;
@@ -70,12 +77,10 @@ Words step_for(Plan plan, const Slurm& slurm) {
   preparation(plan.where);
   plan.where.environment.clear();
   const int count = plan.workers.workers;
-  const int nodes = std::atoi(os::environment("SLURM_JOB_NUM_NODES").value_or("1").c_str());
+  const int nodes = number_in("SLURM_JOB_NUM_NODES", 1);
   WorkerOptions asked = plan.workers;
   // srun doesn't take this from its job.
-  asked.cpus = asked.cpus > 0
-                   ? asked.cpus
-                   : std::atoi(os::environment("SLURM_CPUS_PER_TASK").value_or("0").c_str());
+  asked.cpus = asked.cpus > 0 ? asked.cpus : number_in("SLURM_CPUS_PER_TASK", 0);
   // Workers that share a node must not each count all its CPUs.
   asked.cpus = asked.cpus == 0 && count > nodes ? 1 : asked.cpus;
   Words flags = request_flags(asked);

@@ -65,7 +65,10 @@ std::string for_rsync(const Words& ssh) {
     for (const char letter : word) {
       text += std::string(letter == '"' ? 2 : 1, letter);
     }
-    text = word.find_first_of(" '\"") != std::string::npos ? text + '"' : word;
+    text += '"';
+    if (word.find_first_of(" '\"") == std::string::npos) {
+      text = word;
+    }
   }
   return join(quoted, " ");
 }
