@@ -94,8 +94,7 @@ void Driver::submit(std::uint64_t number) {
       request.actor = wire::TaskId{*task.actor + 1};
       request.actor_receipt = world_.tasks[*task.actor].future;
     }
-    request.variant = task.variant;
-    scheduler_.submit(std::move(request));
+    scheduler_.submit(std::move(request), task.variant);
   });
 }
 

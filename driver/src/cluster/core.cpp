@@ -264,10 +264,10 @@ void Core::reload_answered(driver::WorkerId worker, const std::string& problem) 
   }
 }
 
-void Core::submit(driver::TaskRequest&& request) {
+void Core::submit(driver::TaskRequest&& request, wire::VariantName variant) {
   std::unique_lock lock(mutex_);
   require_open();
-  inbox_.push_back(std::move(request));
+  inbox_.emplace_back(std::move(request), variant);
   const bool first = inbox_.size() == 1;
   lock.unlock();
   if (first) {
@@ -300,8 +300,8 @@ void Core::take_inbox() {
     taken_.swap(inbox_);
   }
   driver::Scheduler& target = scheduler();
-  for (driver::TaskRequest& request : taken_) {
-    target.submit(std::move(request));
+  for (auto& [request, variant] : taken_) {
+    target.submit(std::move(request), variant);
   }
   taken_.clear();
 }

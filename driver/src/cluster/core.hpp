@@ -77,7 +77,9 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// For each problem, the ids of the workers that have it.
   using ReloadProblems = std::map<std::string, std::vector<std::string>>;
 
-  void submit(driver::TaskRequest&& request);
+  using Submitted = std::vector<std::pair<driver::TaskRequest, wire::VariantName>>;
+
+  void submit(driver::TaskRequest&& request, wire::VariantName variant);
   std::vector<driver::Receipt> own_inputs(const wire::References& references) const;
   std::shared_ptr<AnyFuture::State> hold(wire::Payload payload, bool by_content,
                                          std::optional<Value> known);
@@ -125,14 +127,14 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   transport::EventLoop loop_;
   driver::Scheduler scheduler_;
   std::optional<driver::Connections> connections_;
-  std::vector<driver::TaskRequest> taken_;
+  Submitted taken_;
   std::vector<std::pair<driver::Receipt, AnyFuture::State::Settled>> outcomes_;
   driver::Connections::Census published_census_;
   bool stopped_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<driver::TaskRequest> inbox_;
+  Submitted inbox_;
   driver::Connections::Census census_;
   bool closed_ = false;
   /// The workers that have yet to answer a reload, with their ids.

@@ -123,14 +123,13 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
                               {},
                               made.state,
                               core.own_inputs(references)};
-  request.variant = variant;
   request.options.by_value = how.by_value;
   request.submitted_at = request.options.timeout ? Clock::now() : Time();
   if (how.actor != nullptr) {
     request.actor = how.actor->shared_->constructor->task();
     request.actor_receipt = how.actor->shared_->constructor;
   }
-  core.submit(std::move(request));
+  core.submit(std::move(request), variant);
   return made;
 }
 

@@ -62,7 +62,6 @@ struct TaskRequest {
   /// For a method: the task that builds its actor.
   wire::TaskId actor{};
   Receipt actor_receipt{};
-  wire::VariantName variant{};
 };
 
 /// Gives the user a notice.

@@ -150,10 +150,9 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
   std::visit(handle, message);
 }
 
-Scheduler::Lane& Scheduler::lane_for(const TaskRequest& request) {
+Scheduler::Lane& Scheduler::lane_for(const TaskRequest& request, wire::VariantName variant) {
   const auto cpus = static_cast<std::uint32_t>(request.options.cpus);
   const Resources& resources = request.options.resources;
-  wire::VariantName variant = request.variant;
   auto found = lanes_.find(std::tie(request.function, cpus, resources, variant));
   // Each placing looks at every waiting lane. So variants past these share one.
   constexpr std::size_t most_waiting_lanes = 32;

@@ -42,7 +42,8 @@ class Scheduler {
 
   const PinnedFunction& pin(std::string_view name) { return roster_.pin(name); }
   void unpin_all() { roster_.unpin_all(); }
-  void submit(TaskRequest&& request);
+  /// The variant is no part of the request, since only its lane need keep it.
+  void submit(TaskRequest&& request, wire::VariantName variant = {});
   void cancel(wire::TaskId task);
   void item_taken(wire::TaskId task);
   /// The actor ends once the calls that it has been given are done.
@@ -225,7 +226,7 @@ class Scheduler {
     bool released = false;
   };
 
-  Lane& lane_for(const TaskRequest& request);
+  Lane& lane_for(const TaskRequest& request, wire::VariantName variant);
   void route(Lane& lane);
   void join_pool(Worker& worker, PoolId id);
   void leave_pool(Worker& worker);
@@ -234,7 +235,7 @@ class Scheduler {
   void on_load(Worker& worker, wire::Load&& load);
 
   // scheduler_tasks.cpp
-  Tasks::iterator enroll(TaskRequest&& request);
+  Tasks::iterator enroll(TaskRequest&& request, wire::VariantName variant = {});
   std::optional<Tasks::iterator> find(const Worker& worker, const wire::Attempt& attempt);
   void on_answer(Tasks::iterator task, wire::Result&& result);
   void on_answer(Tasks::iterator task, wire::Failure&& failure);

@@ -33,11 +33,13 @@ wire::ObjectName Scheduler::output_of(const Task& task) const {
   return {identity_, static_cast<std::uint64_t>(task.request.id)};
 }
 
-void Scheduler::submit(TaskRequest&& request) { await_inputs(enroll(std::move(request))); }
+void Scheduler::submit(TaskRequest&& request, wire::VariantName variant) {
+  await_inputs(enroll(std::move(request), variant));
+}
 
 /// It starts out parked.
-Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request) {
-  Lane& lane = lane_for(request);
+Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request, wire::VariantName variant) {
+  Lane& lane = lane_for(request, variant);
   ++lane.tasks;
   const auto task = parked_.insert(parked_.end(), Task{std::move(request), &lane});
   task->phase = Task::Phase::parked;
