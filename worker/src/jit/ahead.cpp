@@ -183,8 +183,8 @@ class Inspection {
   /// The library declares these variants, in this order.
   void check(const std::string& library, const std::vector<KernelVariant>& variants) {
     libraries_.push_back(os::sealed_segment("callsign-kernel", library));
-    const std::vector<Declaration> declared =
-        host_.load_variants(os::path_of(libraries_.back().get()));
+    const std::vector<Declaration>& declared =
+        variants_.emplace_back(host_.load_variants(os::path_of(libraries_.back().get())));
     for (std::size_t at = 0; at < variants.size(); ++at) {
       check_variant(variants[at], declared.at(at).function);
     }
@@ -195,7 +195,14 @@ class Inspection {
   ModuleHost host_;
   FunctionTable table_;
   std::vector<os::Descriptor> libraries_;
+  std::vector<std::vector<Declaration>> variants_;
 };
+
+/// Modules are never unloaded, and they point to their host, so it lasts as long as the process.
+Inspection& inspect(const Words& modules, const CompilerSettings& compiler, const Say& say) {
+  static auto* const all = new std::deque<Inspection>();
+  return all->emplace_back(modules, compiler, say);
+}
 
 [[noreturn]] void refuse(const std::string& subject, const CompileError& error,
                          const std::vector<KernelVariant>& variants) {
@@ -223,7 +230,7 @@ class Inspection {
 
 void warm_cache(const Words& modules, const Words& wanted, const CompilerSettings& compiler,
                 const Say& say, const std::function<void(const Warmed&)>& warmed) {
-  Inspection inspection(modules, compiler, say);
+  Inspection& inspection = inspect(modules, compiler, say);
   for (const KernelVariant& variant : Selection(wanted).variants_in(inspection.table())) {
     const FunctionTable::Entry& kernel = *variant.kernel;
     const Time start = Clock::now();
@@ -248,7 +255,7 @@ std::string build_library(const std::string& module, const Words& wanted,
   if (selection.names_kernels()) {
     throw BadOption("a library is of one module and all its kernels; values are written d=64,128");
   }
-  Inspection inspection({module}, compiler, say);
+  Inspection& inspection = inspect({module}, compiler, say);
   const std::vector<KernelVariant> variants = selection.variants_in(inspection.table());
   for (const KernelVariant& variant : variants) {
     say("building " + variant.describe());
