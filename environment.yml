@@ -15,9 +15,11 @@ dependencies:
   - capnproto
   - cli11
   - cppzmq
+  - eigen
   - fmt
   - libboost-devel
   - libsodium
+  - libsqlite
   - libzip
   - nlohmann_json
   - tbb-devel
@@ -42,5 +44,7 @@ dependencies:
   - ml_dtypes
   - numba
   - optax
+  - optuna
+  - pandas
   - safetensors
   - threadpoolctl

@@ -1,6 +1,6 @@
 callsign_add_part(driver
   ON registry
-  USES yaml-cpp::yaml-cpp Threads::Threads ${CMAKE_DL_LIBS}
+  USES Boost::boost Eigen3::Eigen PkgConfig::sqlite yaml-cpp::yaml-cpp Threads::Threads ${CMAKE_DL_LIBS}
   SOURCES
     src/cluster/allocations.cpp
     src/cluster/callback_thread.cpp
@@ -40,7 +40,33 @@ callsign_add_part(driver
     src/scheduler/scheduler_placing.cpp
     src/scheduler/scheduler_tasks.cpp
     src/scheduler/scheduler_variants.cpp
-    src/sweep/grid.cpp
-    src/sweep/sweep.cpp
+    src/search/bayes.cpp
+    src/search/gaussian_process.cpp
+    src/search/importance.cpp
+    src/search/pruner.cpp
+    src/search/sampler.cpp
+    src/search/sobol.cpp
+    src/search/tpe.cpp
+    src/space/distribution.cpp
+    src/space/grid.cpp
+    src/space/space.cpp
+    src/space/special_functions.cpp
+    src/study/database.cpp
+    src/study/directory.cpp
+    src/study/drift.cpp
+    src/study/entry.cpp
+    src/study/ledger.cpp
+    src/study/ledger_trials.cpp
+    src/study/lock.cpp
+    src/study/sqlite.cpp
+    src/study/standings.cpp
+    src/study/store.cpp
+    src/study/study.cpp
+    src/study/table.cpp
+    src/sweep/binder.cpp
+    src/sweep/progress.cpp
+    src/sweep/read_space.cpp
+    src/sweep/runner.cpp
+    src/sweep/settings_reader.cpp
     src/sweep/sweep_file.cpp
     src/sweep/yaml_tree.cpp)

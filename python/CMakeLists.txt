@@ -12,7 +12,9 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
   src/executor.cpp
   src/files.cpp
   src/module.cpp
+  src/outside_sampler.cpp
   src/signatures.cpp
+  src/study.cpp
   src/tasks.cpp
   src/values.cpp)
 get_target_property(nanobind_library _core LINK_LIBRARIES)

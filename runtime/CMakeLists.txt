@@ -7,6 +7,7 @@ callsign_add_part(runtime
     src/directory/launch_report.cpp
     src/directory/pool_files.cpp
     src/files/depth.cpp
+    src/files/folder.cpp
     src/files/load.cpp
     src/files/npy.cpp
     src/files/npz.cpp
@@ -26,6 +27,7 @@ callsign_add_part(runtime
     src/os/process_table.cpp
     src/release.cpp
     src/resources.cpp
+    src/text/cell.cpp
     src/text/digest.cpp
     src/text/encoding.cpp
     src/text/json.cpp

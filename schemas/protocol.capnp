@@ -215,6 +215,11 @@ struct Call {
   variant @12 :UInt64;
   # If not 0, the driver's name for the variant of a kernel that this call needs. The worker sends
   # `prepared` once it has that, before the function starts. It selects nothing.
+
+  trial @13 :UInt32;
+  seed @14 :UInt32;
+  # In a sweep: the trial's number plus one, and its seed. Otherwise 0. A trial's `Failure` ends
+  # with what it printed last.
 }
 
 enum KernelOrigin {

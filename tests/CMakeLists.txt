@@ -126,6 +126,9 @@ if(CALLSIGN_BUILD_PYTHON)
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/kernels.py
                    ${PROJECT_BINARY_DIR}/bin --quick)
+  add_test(NAME bench_sweeps_runs
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/sweeps.py --quick)
 endif()
 
 add_test(NAME simulation COMMAND simulate 500)

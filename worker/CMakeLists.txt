@@ -47,6 +47,10 @@ callsign_add_part(worker
     src/node/node.cpp
     src/node/sessions.cpp
     src/node/sources.cpp
+    src/programs/checkpoint_directory.cpp
+    src/programs/metric_lines.cpp
+    src/programs/program.cpp
+    src/programs/program_functions.cpp
     src/store/peers.cpp
     src/store/spiller.cpp
     src/store/store.cpp

@@ -3,6 +3,7 @@
 #include "launch/keeper.hpp"
 #include "launch/launch.hpp"
 #include "os/host.hpp"
+#include "programs/program_functions.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
 
@@ -31,6 +32,9 @@ int run(int argc, char** argv) {
   if (argc == 2 && std::string_view(argv[1]) == worker::executor_argument) {
     worker::run_native_executor();
   }
+  if (argc == 2 && std::string_view(argv[1]) == worker::program_executor_argument) {
+    worker::run_program_executor();
+  }
   // A driver needs a few descriptors for each worker, and a worker for each executor.
   os::raise_descriptor_limit();
   if (argc == 3 && std::string_view(argv[1]) == driver::keeper_argument) {
@@ -52,6 +56,7 @@ int run(int argc, char** argv) {
   commands.emplace_back("call", call_command());
   commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());
+  commands.emplace_back("results", results_command());
   commands.emplace_back("inspect", inspect_command());
   commands.emplace_back("cache", cache_command());
   commands.emplace_back("build", build_command());

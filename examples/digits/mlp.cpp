@@ -152,6 +152,26 @@ class Network {
   Batch<classes> outputs_{};
 };
 
+struct Score {
+  double accuracy = 0;
+  double loss = 0;
+};
+
+template <Index Inputs, Index Hidden>
+Score evaluate(Network<Inputs, Hidden>& network,
+               callsign::Shaped<const float, callsign::dynamic, Inputs> x,
+               callsign::View<const Index, 1> y, const std::vector<Index>& rows) {
+  Score sum;
+  for (const Index row : rows) {
+    const Row<classes>& probabilities = network.predict(&x(row, 0));
+    const auto likeliest = std::max_element(probabilities.begin(), probabilities.end());
+    sum.accuracy += likeliest - probabilities.begin() == y[row] ? 1 : 0;
+    sum.loss -= std::log(probabilities[static_cast<std::size_t>(y[row])]);
+  }
+  const auto count = static_cast<double>(rows.size());
+  return {sum.accuracy / count, sum.loss / count};
+}
+
 template <Index Inputs, Index Hidden>
 callsign::Dict train(callsign::Shaped<const float, callsign::dynamic, Inputs> x,
                      callsign::View<const Index, 1> y, Index /*hidden*/, double rate, Index epochs,
@@ -169,7 +189,8 @@ callsign::Dict train(callsign::Shaped<const float, callsign::dynamic, Inputs> x,
 
   Random random(seed);
   const auto network = std::make_unique<Network<Inputs, Hidden>>(random);
-  for (Index epoch = 0; epoch < epochs && !callsign::context().cancelled(); ++epoch) {
+  Score score;
+  for (Index epoch = 1; epoch <= epochs && !callsign::context().cancelled(); ++epoch) {
     for (std::size_t left = training.size(); left > 1; --left) {
       std::swap(training[left - 1],
                 training[static_cast<std::size_t>(random.below(static_cast<Index>(left)))]);
@@ -179,21 +200,11 @@ callsign::Dict train(callsign::Shaped<const float, callsign::dynamic, Inputs> x,
                     std::min<std::size_t>(batch, training.size() - start),
                     static_cast<float>(rate));
     }
+    score = evaluate(*network, x, y, held_out);
+    callsign::context().report(epoch, {{"accuracy", score.accuracy}, {"loss", score.loss}});
   }
 
-  double correct = 0;
-  double loss = 0;
-  for (const Index row : held_out) {
-    const Row<classes>& probabilities = network->predict(&x(row, 0));
-    correct +=
-        std::max_element(probabilities.begin(), probabilities.end()) - probabilities.begin() ==
-                y[row]
-            ? 1
-            : 0;
-    loss -= std::log(probabilities[static_cast<std::size_t>(y[row])]);
-  }
-  const auto scored = static_cast<double>(held_out.size());
-  return {{"accuracy", correct / scored}, {"loss", loss / scored}};
+  return {{"accuracy", score.accuracy}, {"loss", score.loss}};
 }
 
 }  // namespace mlp

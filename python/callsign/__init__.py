@@ -31,6 +31,7 @@ from ._launch import Kubernetes, Slurm, Ssh
 from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
 from ._registry import actor, function
+from ._study import Study, Trial
 
 __version__: str = _core.version
 
@@ -55,9 +56,11 @@ __all__ = [
     "Ssh",
     "Stream",
     "StructureMismatch",
+    "Study",
     "TaskCrashed",
     "TaskFailed",
     "TaskTimeout",
+    "Trial",
     "Unauthorized",
     "UnknownFunction",
     "Unreachable",

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from . import _core, _dtypes, _registry
+from . import _core, _dtypes, _registry, _study
 from ._calls import Actor, Stream, explained, name_of, resolve, start
 from ._core import Ref
 from ._errors import BadOption
@@ -86,6 +86,8 @@ class Cluster:
         cls,
         modules: Path | Iterable[Path] | None = None,
         *,
+        programs: str | Iterable[str] = (),
+        metric_patterns: Mapping[str, str] | None = None,
         workers: int = 1,
         cpus: int | None = None,
         gpus: int | None = None,
@@ -103,14 +105,17 @@ class Cluster:
         """Starts private workers on this host, which stop when it closes or this program dies.
 
         `modules` are Python files or importable names, C++ source files and shared libraries; by
-        default, the files whose functions this program has registered. `cpus`, `gpus` and the
-        other resources are for each worker; by default they share out the host's. The workers use
-        this interpreter and its `sys.path`, unless `python` names another.
+        default, the files whose functions this program has registered. `programs` are as
+        "train(rate: float)=python train.py". `cpus`, `gpus` and the other resources are for each
+        worker; by default they share out the host's. The workers use this interpreter and its
+        `sys.path`, unless `python` names another.
         """
         _refuse_while_importing()
         options = worker_options(
             modules,
             True,
+            programs=programs,
+            metric_patterns=metric_patterns,
             workers=workers,
             cpus=cpus,
             gpus=gpus,
@@ -308,6 +313,30 @@ class Cluster:
             Progress(name_of(target), min(lengths, default=None)) if progress else None,
         )
 
+    def sweep(
+        self,
+        config: _study.Config,
+        study: Path | None = None,
+        *,
+        function: str | Callable[..., Any] | None = None,
+        trials: int | None = None,
+        seed: int | None = None,
+        sampler: object = None,
+        accept_changes: bool = False,
+        progress: bool | None = None,
+        wait: bool = True,
+    ) -> _study.Study:
+        """Runs a sweep, given as a file or a dict. With `study`, a directory, it is kept there, and
+        the same call resumes it.
+
+        `sampler` is one of Optuna's, to use instead of the `method`. Progress is shown on a
+        terminal unless `progress` says otherwise. With `wait=False` this returns once the settings
+        are checked; the study fills as trials end.
+        """
+        shown = os.isatty(2) and wait if progress is None else progress
+        settings = (config, study, function, trials, seed, sampler, accept_changes, bool(shown))
+        return _study.sweep(self._core, self._root or self, wait, *settings)
+
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
         """Within this, `joblib.Parallel` runs registered functions here. See `parallel_config`."""
         from . import _joblib
@@ -330,6 +359,7 @@ class Cluster:
     def close(self) -> None:
         """Cancels what is unfinished, stops private workers, and lets callbacks finish."""
         _open.pop(id(self._root or self), None)
+        _study.stop_sweeps_of(self._root or self)
         self._core.close()
         watcher.catch_up()
 

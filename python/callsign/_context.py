@@ -24,6 +24,16 @@ class Context:
         return _core.attempt()
 
     @property
+    def trial(self) -> int | None:
+        """The number of the sweep's trial that this is."""
+        return _core.trial()
+
+    @property
+    def seed(self) -> int:
+        """The trial's own, below 2**31, and the same in every attempt. 0 outside a sweep."""
+        return _core.seed()
+
+    @property
     def cpus(self) -> int:
         return _core.cpus()
 
@@ -39,8 +49,9 @@ class Context:
 
     def report(self, /, step: SupportsIndex, **metrics: SupportsFloat) -> None:
         """Tells the driver how far the task has come: `report(step=3, loss=0.2)`. A step that is
-        reported again replaces the values that it names."""
-        _core.report(_step(step), {name: _metric(name, value) for name, value in metrics.items()})
+        reported again replaces the values that it names. If that prunes the trial, `cancelled` is
+        true on return, and a further report raises Cancelled."""
+        _core.report(*checked_report(step, metrics))
 
     def checkpoint(self, state: object) -> None:
         """Returns once the driver holds `state`, which may be any value."""
@@ -61,6 +72,12 @@ class Context:
         if not self.draining:
             raise BadOption("a task can hand back only while its worker drains")
         raise HandedBack
+
+
+def checked_report(
+    step: SupportsIndex, metrics: dict[str, SupportsFloat]
+) -> tuple[int, dict[str, float]]:
+    return _step(step), {name: _metric(name, value) for name, value in metrics.items()}
 
 
 def _step(step: SupportsIndex) -> int:

@@ -79,6 +79,8 @@ def worker_options(
     has_this_interpreter: bool,
     /,
     *,
+    programs: str | Iterable[str] = (),
+    metric_patterns: Mapping[str, str] | None = None,
     workers: int = 1,
     cpus: int | None = None,
     gpus: int | None = None,
@@ -95,9 +97,12 @@ def worker_options(
 ) -> _core.WorkerOptions:
     if isinstance(modules, (str, os.PathLike)):
         modules = [modules]
+    programs = as_list(programs)
+    if modules is None:
+        modules = [] if programs else _registered_files()
     uses_this_one = has_this_interpreter and not python
     return _core.worker_options(
-        _registered_files() if modules is None else [os.fsdecode(each) for each in modules],
+        [os.fsdecode(each) for each in modules],
         checked_count("workers", workers, 1) or 1,
         checked_count("cpus", cpus, 1) or 0,
         checked_count("gpus", gpus, 0),
@@ -110,6 +115,8 @@ def worker_options(
         checked_seconds("compile_timeout", compile_timeout),
         sys.executable if uses_this_one else os.fsdecode(python or ""),
         [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
+        programs,
+        [f"{name}={pattern}" for name, pattern in (metric_patterns or {}).items()],
         checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
         checked_seconds("worker_timeout", worker_timeout),
     )

@@ -21,6 +21,10 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from . import _core
+
+from . import _core
+
 
 @dataclasses.dataclass
 class File:
@@ -76,9 +80,8 @@ def _extension_file(path: str, data: bytes) -> str:
     with contextlib.suppress(OSError):
         if Path(path).read_bytes() == data:
             return path
-    with open(os.memfd_create("callsign-module"), "wb", closefd=False) as copy:
-        copy.write(data)
-        return f"/proc/self/fd/{copy.fileno()}"
+    # Conda's Python has no os.memfd_create.
+    return _core.file_in_memory(data)
 
 
 class Sources(importlib.abc.MetaPathFinder):

@@ -12,6 +12,7 @@ void bind_cluster(nb::module_& core);
 void bind_executor(nb::module_& core);
 void bind_files(nb::module_& core);
 void bind_signatures(nb::module_& core);
+void bind_study(nb::module_& core);
 void bind_tasks(nb::module_& core);
 
 /// An attribute of a module, held for as long as the process lives.

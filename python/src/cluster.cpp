@@ -41,7 +41,8 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
                              const Amounts& resources, std::uint64_t store_bytes,
                              const nb::str& spill_directory, int max_calls, const nb::str& compiler,
                              std::optional<double> compile_timeout, const nb::str& interpreter,
-                             const nb::list& import_path, std::optional<double> wait_for_worker,
+                             const nb::list& import_path, const nb::list& programs,
+                             const nb::list& metric_patterns, std::optional<double> wait_for_worker,
                              std::optional<double> worker_timeout) {
   WorkerOptions options{texts(modules),
                         workers,
@@ -55,7 +56,9 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
                         text_from_python(compiler),
                         std::optional<Seconds>(compile_timeout),
                         text_from_python(interpreter),
-                        texts(import_path)};
+                        texts(import_path),
+                        texts(programs),
+                        texts(metric_patterns)};
   options.driver = driver_options(options.driver, wait_for_worker, worker_timeout, false);
   return options;
 }

@@ -184,8 +184,15 @@ void bind_executor(nb::module_& core) {
     os::make_private_directory(path);
     os::require_private(path);
   });
+  core.def("file_in_memory", [](const nb::bytes& contents) {
+    static std::vector<os::Descriptor> files;
+    files.push_back(os::sealed_segment("callsign-module", {contents.c_str(), contents.size()}));
+    return os::path_of(files.back().get());
+  });
   core.def("resources_for", resources_for);
   core.def("attempt", [] { return running != nullptr ? running->attempt() : 0; });
+  core.def("trial", [] { return running != nullptr ? running->trial() : std::nullopt; });
+  core.def("seed", [] { return running != nullptr ? running->seed() : 0; });
   core.def("cpus", [] { return running != nullptr ? running->cpus() : 1; });
   core.def("cancelled", [] { return running != nullptr && running->cancelled(); });
   core.def("draining", [] { return running != nullptr && running->draining(); });

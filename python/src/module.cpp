@@ -31,6 +31,7 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   bind_signatures(core);
   bind_tasks(core);
   bind_cluster(core);
+  bind_study(core);
   bind_executor(core);
   bind_files(core);
 }

@@ -87,6 +87,20 @@ inline constexpr std::size_t max_metrics = 64;
 inline constexpr std::size_t max_metric_name_bytes = 256;
 inline constexpr std::size_t max_kept_report_bytes = 16 * mebibyte;
 
+// Sweeps.
+inline constexpr std::uint64_t max_trials = 10'000'000;
+inline constexpr std::size_t max_swept_parameters = 1000;
+inline constexpr std::size_t max_reported_steps = 100'000;
+inline constexpr std::size_t max_result_columns = 256;
+inline constexpr std::size_t max_result_row_bytes = 64 * kibibyte;
+inline constexpr std::chrono::seconds study_lock_life{10};
+
+// Programs.
+inline constexpr std::size_t max_folder_files = 10'000;
+inline constexpr std::size_t max_folder_bytes = 4096 * mebibyte;
+inline constexpr std::size_t max_metric_line_bytes = mebibyte;
+inline constexpr std::size_t max_pattern_line_bytes = 4 * kibibyte;
+
 // Times.
 inline constexpr std::chrono::milliseconds tick{50};
 inline constexpr std::chrono::milliseconds heartbeat{500};

@@ -163,7 +163,9 @@ void parse_rows(std::string_view input) {
 void parse_sweep_file(std::string_view input) {
   as_file(input, [](const std::string& path) {
     const driver::SweepFile file = driver::read_sweep_file(path);
-    file.grid.point(file.trial_count() - 1);
+    const driver::History none;
+    const auto sampler = driver::make_sampler(file.method, file.space, 0, none, false);
+    file.space.position_of(sampler->propose(none).value_or(Dict()));
   });
 }
 
@@ -234,7 +236,11 @@ std::vector<Target> targets() {
        {"function: f\nmethod: grid\nmetric: {name: l, goal: maximize, target: 1}\ninputs: {x: "
         "'@x'}\nresources: {cpus: 2}\nparameters:\n"
         "  a: {values: [1, 1e-4, x]}\n  b: {min: 1, max: 3}\n  c:\n    parameters:\n      d: "
-        "{distribution: q_uniform, min: 0, max: 1, q: 0.5}\n"}},
+        "{distribution: q_uniform, min: 0, max: 1, q: 0.5}\n",
+        "method: tpe\nmetric: {name: l}\nearly_terminate: {type: hyperband, max_iter: 9, s: "
+        "2}\nparameters:\n  a: &a {values: [1, 2], probabilities: [0.5, 0.5]}\n  b: {distribution: "
+        "q_beta, a: 2, q: 0.1, when: {a: [1]}}\n  c: {<<: *a}\n  d: {distribution: log_normal, mu: "
+        "1}\n"}},
       {"record", parse_record, {report_started({"id", "a:1", "k", 1, "p"})}},
       {"key", parse_key, {"callsign-key-1:" + std::string(64, 'f')}},
       {"address", parse_address, {"host:1", "[::1]:65535"}},

@@ -16,6 +16,7 @@ std::unique_ptr<Command> map_command();
 std::unique_ptr<Command> reload_command();
 std::unique_ptr<Command> status_command();
 std::unique_ptr<Command> sweep_command();
+std::unique_ptr<Command> results_command();
 std::unique_ptr<Command> up_command();
 std::unique_ptr<Command> worker_command();
 

@@ -78,6 +78,12 @@ void LaunchFlags::declare(Flags& flags, bool makes_calls) {
   serving_.declare(flags);
 }
 
+bool LaunchFlags::any_setting() const {
+  const UpOptions given = options();
+  return !given.setup.empty() || !given.environment.empty() || given.drain_time ||
+         given.idle_timeout || !(given.listen + given.advertise + given.build_id).empty();
+}
+
 UpOptions LaunchFlags::options() const {
   const bool has_ssh = !ssh_.hosts.empty();
   if (launchers_given() > 1) {

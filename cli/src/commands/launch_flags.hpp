@@ -26,6 +26,8 @@ class LaunchFlags {
   void declare(Flags& flags, bool makes_calls);
 
   bool is_given() const { return launchers_given() > 0; }
+  /// Whether any is given that only a launcher passes on, even to workers on this host.
+  bool any_setting() const;
   int count() const { return std::max({local_, slurm_count_, pod_count_, 1}); }
   /// Throws BadOption for flags that don't go together.
   UpOptions options() const;

@@ -1,144 +1,88 @@
-#include "sweep/sweep.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "launch/detach.hpp"
+#include "report/report.hpp"
+#include "sweep/runner.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
+#include <random>
 
 namespace callsign::cli {
 namespace {
 
+using driver::Ledger;
 using driver::SweepFile;
-using driver::SweepOutcome;
-using driver::Trial;
 
-std::atomic<bool> interrupted = false;
-
-/// The first Ctrl-C ends the sweep with a report of what was done. A second one ends the program.
-void catch_interrupt() {
-  struct sigaction action {};
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  action.sa_handler = [](int /*number*/) { interrupted = true; };
-  ::sigaction(SIGINT, &action, nullptr);
-  // Slurm kills what is left of a job, so the sweep must stop its own workers.
-  ::sigaction(SIGTERM, &action, nullptr);
-}
-
-const char* origin_name(KernelOrigin origin) {
-  constexpr std::array names{"-", "compiled", "disk", "memory"};
-  return names.at(static_cast<std::size_t>(origin));
-}
-
-std::size_t count_origin(const SweepOutcome& outcome, KernelOrigin origin) {
-  return static_cast<std::size_t>(
-      std::count_if(outcome.trials.begin(), outcome.trials.end(),
-                    [&](const Trial& trial) { return trial.record.kernel == origin; }));
-}
-
-const Value& parameter_at(const Trial& trial, const driver::Axis& axis) {
-  const Value* value = &trial.parameters.at(axis.path.front());
-  for (std::size_t level = 1; level < axis.path.size(); ++level) {
-    value = &value->at(axis.path[level]);
+/// While one lives, the first Ctrl-C stops the sweep, and a second one ends the program.
+class StopOnSignal {
+ public:
+  explicit StopOnSignal(Ledger& ledger) {
+    stop = &ledger.is_stopped;
+    struct sigaction action {};
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    action.sa_handler = [](int number) {
+      caught = number;
+      *stop = true;
+    };
+    ::sigaction(SIGINT, &action, nullptr);
+    // Slurm kills what is left of a job, so the sweep must stop its own workers.
+    ::sigaction(SIGTERM, &action, nullptr);
   }
-  return *value;
-}
-
-std::string describe_parameters(const SweepFile& file, const Trial& trial) {
-  std::vector<std::string> settings;
-  for (const driver::Axis& axis : file.grid.axes()) {
-    settings.push_back(join(axis.path, ".") + "=" + cell(parameter_at(trial, axis)));
+  StopOnSignal(const StopOnSignal&) = delete;
+  StopOnSignal& operator=(const StopOnSignal&) = delete;
+  ~StopOnSignal() {
+    std::signal(SIGINT, SIG_DFL);
+    std::signal(SIGTERM, SIG_DFL);
   }
-  return join(settings, " ");
-}
 
-std::string describe_outcome(const SweepFile& file, const Trial& trial) {
-  if (!trial.error.empty()) {
-    return "failed: " + trial.error;
+  static inline std::atomic<int> caught = 0;
+
+ private:
+  static inline std::atomic<bool>* stop = nullptr;
+};
+
+/// With no results to learn from, a model spreads its points evenly.
+void print_dry_run(const SweepFile& file) {
+  constexpr std::uint64_t shown_of_endless = 10;
+  driver::History history;
+  const auto sampler =
+      driver::make_sampler(file.method, file.space, file.seed.value_or(std::random_device()()),
+                           history, file.run_cap.has_value());
+  std::uint64_t points = std::min(file.run_cap.value_or(UINT64_MAX) / file.repeats,
+                                  sampler->end().value_or(UINT64_MAX));
+  if (!file.run_cap && !sampler->end()) {
+    say(fmt::format("with no run_cap or --trials it runs until it is stopped; here are {} points",
+                    shown_of_endless));
+    points = shown_of_endless;
   }
-  return file.metric ? fmt::format("{} {}", file.metric->name, cell(trial.value.value_or(0)))
-                     : cell(trial.result);
-}
-
-Value as_json(const Trial& trial) {
-  const bool failed = !trial.error.empty();
-  return Dict{{"number", trial.number},
-              {"state", failed ? "failed" : "complete"},
-              {"params", trial.parameters},
-              {"value", to_value(trial.value)},
-              {"result", trial.result},
-              {"error", failed ? Value(trial.error) : Value()},
-              {"worker", trial.record.worker},
-              {"seconds", trial.record.run_time.count()},
-              {"kernel", trial.record.kernel == KernelOrigin::none
-                             ? Value()
-                             : Value(origin_name(trial.record.kernel))}};
-}
-
-void print_json(const SweepOutcome& outcome) {
-  List trials(outcome.trials.size());
-  std::transform(outcome.trials.begin(), outcome.trials.end(), trials.begin(), as_json);
-  Dict kernels;
-  for (const KernelOrigin origin :
-       {KernelOrigin::compiled, KernelOrigin::disk, KernelOrigin::memory}) {
-    kernels.set(origin_name(origin), count_origin(outcome, origin));
-  }
-  print_line(to_json(Dict{{"trials", std::move(trials)},
-                          {"best", outcome.best ? as_json(*outcome.best) : Value()},
-                          {"kernels", kernels}}));
-}
-
-void print_report(const SweepFile& file, const SweepOutcome& outcome) {
-  std::vector<Row> rows{{"trial"}};
-  for (const driver::Axis& axis : file.grid.axes()) {
-    rows[0].push_back(join(axis.path, "."));
-  }
-  rows[0].insert(rows[0].end(), {file.metric ? file.metric->name : "result", "state", "worker",
-                                 "seconds", "kernel"});
-  for (const Trial& trial : outcome.trials) {
-    Row& row = rows.emplace_back(Row{std::to_string(trial.number)});
-    for (const driver::Axis& axis : file.grid.axes()) {
-      row.push_back(cell(parameter_at(trial, axis)));
+  for (std::optional<Dict> params; points-- > 0 && (params = sampler->propose(history));) {
+    for (std::uint64_t repeat = 0; repeat < file.repeats; ++repeat) {
+      print_line(to_json(*params));
     }
-    if (trial.error.empty()) {
-      row.insert(
-          row.end(),
-          {cell(trial.value ? Value(*trial.value) : trial.result), "complete", trial.record.worker,
-           fmt::format("{:.2f}", trial.record.run_time.count()), origin_name(trial.record.kernel)});
-    } else {
-      row.insert(row.end(), {"-", "failed", "-", "-", "-"});
+    if (file.method != driver::Method::grid) {
+      history.push_back({nullptr, file.space.position_of(*params).value_or(driver::Position())});
     }
-  }
-  print_table(rows);
-  print_line("");
-  if (outcome.best) {
-    print_line(
-        harmless(fmt::format("best {}, in trial {}: {}", describe_outcome(file, *outcome.best),
-                             outcome.best->number, describe_parameters(file, *outcome.best))));
-  }
-  if (count_origin(outcome, KernelOrigin::none) < outcome.trials.size()) {
-    const std::size_t disk = count_origin(outcome, KernelOrigin::disk);
-    const std::size_t memory = count_origin(outcome, KernelOrigin::memory);
-    print_line(fmt::format("kernels: {} compiled, {} found in the cache ({} on disk, {} in memory)",
-                           count_origin(outcome, KernelOrigin::compiled), disk + memory, disk,
-                           memory));
   }
 }
 
 class SweepCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.describe("Run a grid of trials from a sweep file.",
-                   "callsign sweep sweep.yaml --module mlp.cpp --workers 2");
+    flags.describe("Run the trials of a sweep file. With --study, the same command resumes it.",
+                   "callsign sweep sweep.yaml --module mlp.cpp --study runs/lr");
     flags.text("FILE", "", path_, "The sweep file, in YAML or JSON");
-    flags.text("--function", "NAME", function_, "The function, instead of the file's");
-    flags.number("--trials", trials_, 1, "Stop after this many, instead of the file's run_cap");
+    flags.text("--function", "NAME", options_.function, "The function, instead of the file's");
+    flags.text("--study", "DIR", study_, "Keep the trials here, or resume from here");
+    flags.number("--trials", trials_, 1,
+                 "Stop once the study has this many, instead of the file's run_cap");
+    flags.text("--seed", "N", seed_, "Instead of the file's (default: the study's, or a new one)");
+    flags.flag("--accept-changes", options_.accept_changes,
+               "Add to a study though its parameters, inputs or function have changed");
     flags.flag("--dry-run", dry_run_, "Print each trial's parameters as JSON, and run nothing");
     flags.flag("--json", json_, "Print JSON");
     flags.flag("--detach", detach_, "With --slurm: run the sweep itself as a job too");
@@ -150,42 +94,62 @@ class SweepCommand final : public Command {
   }
 
   int run() override {
-    SweepFile file = driver::read_sweep_file(path_);
-    file.function = function_.empty() ? file.function : function_;
-    file.run_cap = trials_ > 0 ? std::optional<std::uint64_t>(trials_) : file.run_cap;
-    file.options = call_flags_.applied_to(file.options);
+    SweepFile file = read_file();
     if (!file.ignored_keys.empty()) {
-      say("ignoring keys that are meant for Weights & Biases: " + join(file.ignored_keys));
+      say(file.notice_of_ignored_keys());
     }
     if (dry_run_) {
-      for (std::uint64_t number = 0; number < file.trial_count(); ++number) {
-        print_line(to_json(file.grid.point(number)));
-      }
+      print_dry_run(file);
       return exit_success;
     }
     if (file.function.empty()) {
-      throw BadFile(path_ + " names no function; add `function: NAME` to it, or give --function");
+      throw BadFile(fmt::format(
+          "{} names no function; add `function: NAME` to it, or give --function{}", path_,
+          file.command.empty() ? ""
+                               : ". Its program is run only by workers that the sweep starts for "
+                                 "it: give no --cluster or --module"));
     }
+    Dict inputs = driver::load_inputs(file);
     if (detach_ || !driver_time_.empty()) {
-      driver::load_inputs(file);
       detach();
       return exit_success;
     }
-    const SweepOutcome outcome = run_trials(file);
-    json_ ? print_json(outcome) : print_report(file, outcome);
-    const auto failed = static_cast<std::size_t>(
-        std::count_if(outcome.trials.begin(), outcome.trials.end(),
-                      [](const Trial& trial) { return !trial.error.empty(); }));
-    if (failed > 0) {
-      say(fmt::format("{} of {} failed", failed, counted(outcome.trials.size(), "trial")));
+    if (study_.empty()) {
+      say("nothing is stored; with --study DIR the trials are kept, and can be resumed");
     }
-    if (interrupted) {
-      std::raise(SIGINT);
-    }
-    return failed == outcome.trials.size() ? exit_failed : exit_success;
+    return run_trials(std::make_shared<Ledger>(std::move(file), options_, say), std::move(inputs));
   }
 
  private:
+  SweepFile read_file() {
+    options_.study = study_;
+    options_.progress = true;
+    options_.trials = trials_ > 0 ? std::optional<std::uint64_t>(trials_) : std::nullopt;
+    if (!seed_.empty()) {
+      const auto parsed =
+          std::from_chars(seed_.data(), seed_.data() + seed_.size(), options_.seed.emplace());
+      if (parsed.ec != std::errc() || parsed.ptr != seed_.data() + seed_.size()) {
+        throw BadOption(fmt::format("--seed needs a whole number of 64 bits, not '{}'", seed_));
+      }
+    }
+    SweepFile file = driver::read_sweep_file(std::filesystem::path(path_), options_);
+    file.options = call_flags_.applied_to(file.options);
+    WorkerFlags& workers = target_.private_workers();
+    if (file.function.empty() && !file.command.empty() && !target_.is_chosen() && !dry_run_) {
+      workers.add_program(file.register_command(), file.path.parent_path());
+    }
+    const Words programs = workers.options().programs;
+    if (file.function.empty() && programs.size() == 1) {
+      file.function = trim(std::string_view(programs[0]).substr(0, programs[0].find('(')));
+    }
+    if (file.metric && !file.metric->pattern.empty() && !programs.empty()) {
+      workers.add_metric_pattern(file.metric->name + "=" + file.metric->pattern);
+    } else if (file.metric && !file.metric->pattern.empty() && !dry_run_) {
+      say("metric.pattern is never sent to a running worker; start that with --metric-pattern");
+    }
+    return file;
+  }
+
   void detach() const {
     const UpOptions where = target_.launch().options();
     const auto* slurm = std::get_if<Slurm>(&where.on);
@@ -200,30 +164,37 @@ class SweepCommand final : public Command {
                     job));
   }
 
-  SweepOutcome run_trials(const SweepFile& file) const {
-    const Dict inputs = driver::load_inputs(file);
-    const Cluster cluster = target_.open();
-    const std::vector<WorkerInfo> workers = cluster.workers();
-    const auto serving =
-        std::count_if(workers.begin(), workers.end(),
-                      [](const WorkerInfo& worker) { return worker.problem.empty(); });
-    say(fmt::format("sweeping {}: {} on {}", file.function, counted(file.trial_count(), "trial"),
-                    counted(static_cast<std::uint64_t>(serving), "worker")));
-    std::uint64_t ended = 0;
-    catch_interrupt();
-    return driver::run_sweep(
-        cluster, file, inputs, interrupted,
-        [&](const Trial& trial, const std::optional<Trial>& best) {
-          const std::string so_far = best && trial.error.empty()
-                                         ? fmt::format(" (best {})", cell(best->value.value_or(0)))
-                                         : "";
-          say(fmt::format("[{}/{}] trial {} {}: {}{}", ++ended, file.trial_count(), trial.number,
-                          describe_parameters(file, trial), describe_outcome(file, trial), so_far));
-        });
+  int run_trials(const std::shared_ptr<Ledger>& ledger, Dict inputs) const {
+    std::exception_ptr ending;
+    {
+      driver::Runner runner(target_.open(), ledger, std::move(inputs));
+      const StopOnSignal stop(*ledger);
+      try {
+        runner.run();
+      } catch (const Error&) {
+        ending = std::current_exception();
+      }
+    }
+    const Study study = Ledger::study_of(ledger);
+    json_ ? print_line(study_as_json(study)) : print_summary(study);
+    if (ending) {
+      std::rethrow_exception(ending);
+    }
+    const Ledger::Tally tally = ledger->tally();
+    if (tally.failed > 0) {
+      say(fmt::format("{} of {} failed", tally.failed, counted(tally.ended, "trial")));
+    }
+    if (StopOnSignal::caught != 0) {
+      say(study_.empty() ? "stopped" : "stopped; the same command resumes it");
+      std::raise(StopOnSignal::caught);
+    }
+    return tally.failed == tally.ended ? exit_failed : exit_success;
   }
 
   std::string path_;
-  std::string function_;
+  std::string study_;
+  std::string seed_;
+  SweepOptions options_;
   int trials_ = 0;
   bool dry_run_ = false;
   bool detach_ = false;

@@ -1,7 +1,7 @@
 #include "commands/target.hpp"
 
 #include "bounds.hpp"
-#include "os/host.hpp"
+#include "launch/slurm.hpp"
 #include "resources.hpp"
 #include "scheduler/request.hpp"
 #include "terminal/table.hpp"
@@ -49,6 +49,11 @@ void WorkerFlags::declare(Flags& flags, bool makes_calls) {
   flags.list("--module", "FILE", options.modules, greedy_modules,
              greedy_modules ? "Python files or names, C++ source files or shared libraries"
                             : "Use private workers that serve this module; may be repeated");
+  flags.list("--program", "'NAME(KEY: TYPE, ...)=COMMAND'", options.programs, false,
+             "Serve an existing program, which gets --KEY=VALUE; may be repeated");
+  flags.list("--metric-pattern", "NAME=REGEX", options.metric_patterns, false,
+             "Finds a metric in what programs print; may be repeated");
+  flags.text("--program-dir", "DIR", options.program_directory, "Where programs run");
   flags.number("--cpus", options.cpus, 1, "CPUs for each worker (default: all, shared out)");
   flags.number("--gpus", gpus_, 0,
                "GPUs for each worker (default: all that are visible, shared out)");
@@ -82,7 +87,15 @@ WorkerOptions WorkerFlags::options() const {
 bool WorkerFlags::any_setting() const {
   return options_.cpus != 0 || gpus_ >= 0 || store_mebibytes_ != 0 || !resources_.empty() ||
          !options_.spill_directory.empty() || options_.max_calls != 0 || compiler_.any() ||
-         !options_.python.empty() || !options_.import_path.empty();
+         !options_.python.empty() || !options_.import_path.empty() ||
+         !options_.metric_patterns.empty() || !options_.program_directory.empty();
+}
+
+void WorkerFlags::add_program(const std::string& program, const std::string& directory) {
+  options_.programs.push_back(program);
+  if (options_.program_directory.empty()) {
+    options_.program_directory = directory;
+  }
 }
 
 void Target::declare_running(Flags& flags) {
@@ -100,15 +113,19 @@ void Target::declare(Flags& flags) {
   flags.flag("--allow-mixed-builds", allow_mixed_builds_, "Use workers whatever their build");
 }
 
+bool Target::is_chosen() const {
+  return local_.serves_any() || !name_.empty() || !addresses_.empty() || !key_file_.empty();
+}
+
 Cluster Target::open() const {
   WorkerOptions local = local_.options();
-  const bool is_private = !local.modules.empty();
+  const bool is_private = local_.serves_any();
   DriverOptions driver = is_private ? local.driver : DriverOptions();
   driver.wait_for_worker = wait_ ? Seconds(*wait_) : driver.wait_for_worker;
   driver.allow_mixed_builds = allow_mixed_builds_;
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   if (!is_private) {
-    if (workers_ != 1 || local_.any_setting() || launch_.is_given()) {
+    if (workers_ != 1 || local_.any_setting() || launch_.is_given() || launch_.any_setting()) {
       throw BadOption(
           "--workers, --slurm, --cpus, --gpus, --compiler and the like set up private workers, so "
           "they need "
@@ -123,14 +140,12 @@ Cluster Target::open() const {
   local.workers = workers_;
   local.driver = driver;
   UpOptions where = launch_.options();
-  if (!launch_.is_given() && where.setup.empty() && where.environment.empty()) {
+  if (!launch_.is_given() && !launch_.any_setting()) {
     return Cluster::local(local);
   }
   local.workers = launch_.is_given() ? launch_.count() : workers_;
   auto* slurm = std::get_if<Slurm>(&where.on);
-  const bool is_in_job = os::environment("SLURM_JOB_ID") && slurm != nullptr &&
-                         (slurm->partition + slurm->time + slurm->account).empty();
-  if (slurm != nullptr && !slurm->min && !is_in_job) {
+  if (slurm != nullptr && !slurm->min && !driver::is_step(*slurm)) {
     // The work may outlast a job, and need not keep them all to its end.
     slurm->min = 0;
   }

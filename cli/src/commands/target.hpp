@@ -30,7 +30,13 @@ class WorkerFlags {
   void declare(Flags& flags, bool makes_calls);
   WorkerOptions options() const;
   const CompilerFlags& compiler() const { return compiler_; }
-  /// Whether any is given but --module.
+  bool serves_any() const { return !options_.modules.empty() || !options_.programs.empty(); }
+  /// These two add to what was typed.
+  void add_program(const std::string& program, const std::string& directory);
+  void add_metric_pattern(const std::string& pattern) {
+    options_.metric_patterns.push_back(pattern);
+  }
+  /// Whether any is given but --module and --program.
   bool any_setting() const;
 
  private:
@@ -51,6 +57,10 @@ class Target {
 
   /// Also offers to start that by SSH or on Slurm.
   void declare_launchers(Flags& flags) { launch_.declare(flags, true); }
+
+  /// Whether the flags name a cluster, or something for private workers to serve.
+  bool is_chosen() const;
+  WorkerFlags& private_workers() { return local_; }
 
   Cluster open() const;
   const LaunchFlags& launch() const { return launch_; }

@@ -22,7 +22,7 @@ class UpCommand final : public Command {
 
   int run() override {
     driver::Plan plan{worker_flags_.options(), launch_flags_.options(), ClusterDirectory(name_)};
-    if (!launch_flags_.is_given() || plan.workers.modules.empty()) {
+    if (!launch_flags_.is_given() || !worker_flags_.serves_any()) {
       throw BadOption(
           "say what to serve and where: --module FILE, and --local N, --ssh HOSTS, --slurm N or "
           "--kubernetes N");

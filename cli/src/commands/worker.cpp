@@ -24,13 +24,16 @@ class WorkerCommand final : public Command {
 
   int run() override {
     const WorkerOptions shared = worker_flags_.options();
-    if (shared.modules.empty()) {
-      throw BadOption("a worker needs at least one --module");
+    if (!worker_flags_.serves_any()) {
+      throw BadOption("a worker needs at least one --module or --program");
     }
     if (shared.cpus > static_cast<int>(bounds::max_cpus)) {
       throw BadOption(fmt::format("--cpus can be at most {}", bounds::max_cpus));
     }
     options_.sources.modules = shared.modules;
+    options_.sources.programs = shared.programs;
+    options_.sources.metric_patterns = shared.metric_patterns;
+    options_.sources.program_directory = shared.program_directory;
     options_.sources.compiler = worker_flags_.compiler().settings();
     options_.sources.python = shared.python;
     options_.sources.import_path = shared.import_path;

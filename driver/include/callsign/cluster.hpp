@@ -3,6 +3,7 @@
 
 #include <callsign/future.hpp>
 #include <callsign/options.hpp>
+#include <callsign/study.hpp>
 #include <callsign/value.hpp>
 
 #include <deque>
@@ -215,6 +216,9 @@ class Cluster {
   /// Zeros in shared memory. Filled and then passed, it reaches this host's workers with no copy.
   /// Changed after that, it is copied as any tensor is.
   Tensor allocate(DType dtype, Shape shape) const;
+
+  /// Runs a sweep to its end, or resumes it: `Study::create`, then `run`.
+  Study sweep(const SweepConfig& config, const SweepOptions& options = {}) const;
 
   /// A typed handle, such as `function<double(Tensor)>("stats.mean")`. The types are checked here.
   /// Parameters with defaults may be left off the end.

@@ -78,6 +78,7 @@ class CompletionQueue {
   CompletionQueue();
 
   void watch(const AnyFuture& future, std::size_t number);
+  void push(std::size_t number) const;
   /// Empty if the limit passes first.
   std::optional<std::size_t> next(std::optional<Seconds> limit = std::nullopt);
 

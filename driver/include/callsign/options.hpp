@@ -72,6 +72,12 @@ struct WorkerOptions {
   std::string python{};
   /// Folders that Python searches before its usual ones.
   std::vector<std::string> import_path{};
+  /// Existing programs to serve, each as "train(rate: float)=python train.py".
+  std::vector<std::string> programs{};
+  /// "NAME=REGEX" for each metric to find in their output.
+  std::vector<std::string> metric_patterns{};
+  /// Where they run; by default where the worker does.
+  std::string program_directory{};
   DriverOptions driver{.wait_for_worker = Seconds(3)};
 };
 

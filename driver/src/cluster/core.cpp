@@ -58,8 +58,9 @@ void Core::run() {
     segments_->trim(Clock::now());
   });
   const auto seconds = loop_.every(std::chrono::seconds(1), [this] {
-    tell_pool(
-        std::max<std::uint64_t>(scheduler_.wanted_workers(), threads_wanting_worker_ > 0 ? 1 : 0));
+    tell_pool(std::max<std::uint64_t>(
+        scheduler_.wanted_workers() + static_cast<std::uint64_t>(foreseen_workers_),
+        threads_wanting_worker_ > 0 ? 1 : 0));
   });
   while (!stopped_) {
     loop_.run_one();
@@ -176,6 +177,12 @@ void Core::require_worker(Duration limit) {
 bool Core::expects_workers() {
   const std::lock_guard lock(mutex_);
   return census_.more_can_come;
+}
+
+driver::Scheduler::Room Core::room_for(const Cluster& cluster, const PinnedFunction& function) {
+  Core& core = of(cluster);
+  const driver::TaskOptions options = driver::TaskOptions::from(cluster.options_, function);
+  return core.on_loop([&] { return core.scheduler_.room_for(function, options); });
 }
 
 const PinnedFunction* Core::pinned(std::string_view name) {

@@ -20,6 +20,8 @@ struct Calling {
   bool must_copy = false;
   /// For a method.
   const Actor* actor = nullptr;
+  /// For a trial of a sweep. It is moved from.
+  driver::TrialOrder* trial = nullptr;
 };
 
 struct Call {
@@ -43,6 +45,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// Checks and encodes the arguments, and submits the task. core_calls.cpp has these.
   static Call call(const Cluster& cluster, const PinnedFunction& function, Arguments arguments,
                    const Calling& how);
+  static const Value& value_of(const AnyFuture& future) { return future.value(); }
   static Stream stream_of(const Cluster& cluster, const Call& call);
   static Actor actor_of(const Cluster& cluster, const PinnedFunction& constructor,
                         const Call& call);
@@ -61,6 +64,12 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void require_worker(Duration limit);
   /// Whether an elastic pool will start workers once there is work.
   bool expects_workers();
+
+  /// For a sweep, which submits a trial only when there is a slot for it.
+  static driver::Scheduler::Room room_for(const Cluster& cluster, const PinnedFunction& function);
+  /// Changes by how many workers an elastic pool should grow beyond what the tasks call for.
+  void foresee_workers(std::int64_t change) { foreseen_workers_ += change; }
+  const std::shared_ptr<FutureServices>& services() const { return services_; }
 
   /// May wait for a worker, unless `pinned` has the function.
   const PinnedFunction& pin(std::string_view name);
@@ -122,6 +131,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   driver::Allocations allocations_;
   std::atomic<bool> has_local_workers_ = false;
   std::atomic<int> threads_wanting_worker_ = 0;
+  std::atomic<std::int64_t> foreseen_workers_ = 0;
 
   // The loop's thread alone uses these.
   transport::EventLoop loop_;

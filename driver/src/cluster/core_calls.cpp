@@ -129,7 +129,15 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
     request.actor = how.actor->shared_->constructor->task();
     request.actor_receipt = how.actor->shared_->constructor;
   }
-  core.submit(std::move(request), variant);
+  if (how.trial == nullptr) {
+    core.submit(std::move(request), variant);
+  } else if (!core.services_->post(
+                 [request = std::move(request), variant,
+                  order = std::move(*how.trial)](driver::Scheduler& scheduler) mutable {
+                   scheduler.submit_trial(std::move(request), variant, std::move(order));
+                 })) {
+    throw Cancelled("the cluster is closed");
+  }
   return made;
 }
 

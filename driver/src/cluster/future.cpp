@@ -33,6 +33,8 @@ void CompletionQueue::watch(const AnyFuture& future, std::size_t number) {
   future.state_->add_watcher(shared_, number);
 }
 
+void CompletionQueue::push(std::size_t number) const { shared_->push(number); }
+
 std::optional<std::size_t> CompletionQueue::next(std::optional<Seconds> limit) {
   std::unique_lock lock(shared_->mutex);
   if (!wait_on(shared_->changed, lock, limit, [this] { return !shared_->numbers.empty(); })) {

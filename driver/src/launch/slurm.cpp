@@ -24,12 +24,6 @@ constexpr Seconds usual_idle_time{60};
 
 bool is_elastic(const Slurm& slurm) { return slurm.min || slurm.max; }
 
-/// What only a new job can have asks for one.
-bool is_step(const Slurm& slurm) {
-  return os::environment("SLURM_JOB_ID") && !is_elastic(slurm) && slurm.partition.empty() &&
-         slurm.time.empty() && slurm.account.empty();
-}
-
 Words request_flags(const WorkerOptions& workers) {
   Words flags;
   if (workers.cpus > 0) {
@@ -308,6 +302,11 @@ std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watc
 }
 
 }  // namespace
+
+bool is_step(const Slurm& slurm) {
+  return os::environment("SLURM_JOB_ID") && !is_elastic(slurm) && slurm.partition.empty() &&
+         slurm.time.empty() && slurm.account.empty();
+}
 
 Words site_flags(const Slurm& slurm) {
   for (const std::string& flag : slurm.flags) {

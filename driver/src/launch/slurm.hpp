@@ -7,6 +7,9 @@
 
 namespace callsign::driver {
 
+/// Whether the workers go in this process's allocation. What only a new job can have asks for one.
+bool is_step(const Slurm& slurm);
+
 /// The flags that every job of a user's gets: the partition and so on.
 Words site_flags(const Slurm& slurm);
 

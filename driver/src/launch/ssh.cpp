@@ -131,6 +131,9 @@ Recipe recipe_for(Plan plan, const Ssh& ssh, const std::string& host) {
     for (std::string& module : plan.workers.modules) {
       module = within(fs::canonical(ssh.sync), module);
     }
+    if (std::string& folder = plan.workers.program_directory; !folder.empty()) {
+      folder = within(fs::canonical(ssh.sync), folder);
+    }
   }
   // Only its log goes there.
   const std::string home =

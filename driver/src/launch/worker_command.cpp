@@ -41,8 +41,8 @@ std::string in_mebibytes(std::uint64_t bytes) {
 }
 
 Words worker_arguments(const WorkerOptions& options, const char* launch) {
-  if (options.modules.empty()) {
-    throw BadOption("workers need at least one module");
+  if (options.modules.empty() && options.programs.empty()) {
+    throw BadOption("workers need at least one module or program");
   }
   if (options.workers < 1 || options.workers > static_cast<int>(bounds::max_launched_workers) ||
       options.cpus < 0 || options.cpus > static_cast<int>(bounds::max_cpus) ||
@@ -57,6 +57,15 @@ Words worker_arguments(const WorkerOptions& options, const char* launch) {
   Words command{"worker", fmt::format("--launch={}", launch)};
   for (const std::string& module : options.modules) {
     command.push_back("--module=" + module);
+  }
+  for (const std::string& program : options.programs) {
+    command.push_back("--program=" + program);
+  }
+  for (const std::string& pattern : options.metric_patterns) {
+    command.push_back("--metric-pattern=" + pattern);
+  }
+  if (!options.program_directory.empty()) {
+    command.push_back("--program-dir=" + options.program_directory);
   }
   if (options.max_calls > 0) {
     command.push_back(fmt::format("--max-calls={}", options.max_calls));

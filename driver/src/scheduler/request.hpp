@@ -64,6 +64,20 @@ struct TaskRequest {
   Receipt actor_receipt{};
 };
 
+/// What makes a task a trial of a sweep.
+struct TrialOrder {
+  /// A checkpoint or metrics. The task waits until `Scheduler::acknowledge` or a cancel.
+  using Heard = std::function<void(wire::Attempt attempt, wire::Payload value)>;
+
+  std::uint32_t number = 0;
+  std::uint32_t seed = 0;
+  /// What an earlier driver's attempts have left.
+  std::uint32_t attempts = 0;
+  wire::Payload checkpoint{};
+  Heard checkpointed{};
+  Heard reported{};
+};
+
 /// Gives the user a notice.
 void tell(const DriverOptions& options, const std::string& text);
 

@@ -238,6 +238,23 @@ std::uint64_t Scheduler::wanted_workers() const {
   return workers;
 }
 
+Scheduler::Room Scheduler::room_for(const PinnedFunction& function,
+                                    const TaskOptions& options) const {
+  const auto cpus = static_cast<std::uint32_t>(options.cpus);
+  Room room;
+  for (const Roster::Route& route : roster_.routes(function, cpus, options.resources)) {
+    const std::set<Rank>& ranks = pools_.at(route.pool).ranks;
+    const wire::Capacity& capacity = ranks.begin()->worker->capacity;
+    std::uint64_t each = capacity.cpus / std::max(cpus, 1U);
+    for (const auto& [kind, amount] : options.resources) {
+      each = std::min(each, amount_of(capacity.resources, kind) / amount);
+    }
+    room.workers += ranks.size();
+    room.slots += ranks.size() * each;
+  }
+  return room;
+}
+
 void Scheduler::expire_unserved(Lane& lane) {
   if (expects_workers_ && roster_.empty()) {
     lane.unserved_since = now_;

@@ -44,6 +44,8 @@ class Scheduler {
   void unpin_all() { roster_.unpin_all(); }
   /// The variant is no part of the request, since only its lane need keep it.
   void submit(TaskRequest&& request, wire::VariantName variant = {});
+  void submit_trial(TaskRequest&& request, wire::VariantName variant, TrialOrder&& order);
+  void acknowledge(const wire::Attempt& attempt);
   void cancel(wire::TaskId task);
   void item_taken(wire::TaskId task);
   /// The actor ends once the calls that it has been given are done.
@@ -57,6 +59,12 @@ class Scheduler {
 
   /// How many, like the last that joined, the tasks that run or could run would fill.
   std::uint64_t wanted_workers() const;
+  struct Room {
+    std::uint64_t workers = 0;
+    /// How many such tasks they could run at once, if they had nothing else.
+    std::uint64_t slots = 0;
+  };
+  Room room_for(const PinnedFunction& function, const TaskOptions& options) const;
   /// While that is so, tasks wait without limit for the first worker.
   void expect_workers(bool expected) { expects_workers_ = expected; }
 
@@ -79,6 +87,7 @@ class Scheduler {
     Worker* staging_at = nullptr;
     bool was_recalled = false;
     bool recomputes = false;
+    std::unique_ptr<TrialOrder> trial{};
 
     /// A method's checkpoint becomes its actor's when the call ends. Otherwise a call that is run
     /// again would find its own work done.
@@ -115,6 +124,7 @@ class Scheduler {
 
     Role role() const { return request.function->role; }
     const std::string& name() const { return request.function->signature.name; }
+    const TrialOrder* trial() const { return extras ? extras->trial.get() : nullptr; }
     std::span<const wire::ObjectName> stored() const;
     std::uint64_t payload_bytes() const;
   };

@@ -306,6 +306,10 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
     task->extras->of_attempt = task->extras->at_checkpoint;
     task->extras->uncommitted = {};
   }
+  if (const TrialOrder* trial = task->trial()) {
+    call.trial = trial->number + 1;
+    call.seed = trial->seed;
+  }
   if (task->role() == Role::constructor) {
     actors_.at(request.id).build = route.build;
   }

@@ -37,6 +37,23 @@ void Scheduler::submit(TaskRequest&& request, wire::VariantName variant) {
   await_inputs(enroll(std::move(request), variant));
 }
 
+void Scheduler::submit_trial(TaskRequest&& request, wire::VariantName variant, TrialOrder&& order) {
+  const auto task = enroll(std::move(request), variant);
+  task->attempt = order.attempts;
+  task->checkpoint = std::exchange(order.checkpoint, {});
+  task->extras = std::make_unique<Extras>();
+  task->extras->trial = std::make_unique<TrialOrder>(std::move(order));
+  await_inputs(task);
+}
+
+void Scheduler::acknowledge(const wire::Attempt& attempt) {
+  const auto entry = tasks_.find(attempt.task);
+  if (entry != tasks_.end() && entry->second->worker != nullptr &&
+      entry->second->attempt == attempt.number) {
+    effects_.send(entry->second->worker->id, wire::Held{attempt});
+  }
+}
+
 /// It starts out parked.
 Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request, wire::VariantName variant) {
   Lane& lane = lane_for(request, variant);
@@ -155,12 +172,18 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
       task->extras->at_checkpoint = task->extras->of_attempt;
     }
   }
+  if (const TrialOrder* trial = task->trial()) {
+    return trial->checkpointed(checkpoint.attempt, task->checkpoint);
+  }
   effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Metrics&& metrics) {
   if (metrics.value.is_large() || metrics.value.empty()) {
     throw BadMessage("a task's metrics are too large");
+  }
+  if (const TrialOrder* trial = task->trial()) {
+    return trial->reported(metrics.attempt, std::move(metrics.value));
   }
   if (!task->settled && !(task->extras && task->extras->recomputes)) {
     effects_.reported(task->request.receipt, std::move(metrics.value));

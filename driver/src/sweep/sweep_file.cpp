@@ -1,151 +1,162 @@
 #include "sweep/sweep_file.hpp"
 
+#include "files/reference.hpp"
 #include "resources.hpp"
-#include "sweep/yaml_tree.hpp"
+#include "sweep/read_space.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace callsign::driver {
 namespace {
 
-using Names = std::vector<std::string>;
-
-bool contains(const Names& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-/// Drops the last bits that repeated addition leaves, so that 3 * 0.1 is 0.3.
-double tidied(double number) {
-  return parse_json(fmt::format("{:.14e}", number)).value_or(number).as<double>();
-}
-
-class Reader {
+class Reader : SettingsReader {
  public:
-  explicit Reader(const std::filesystem::path& path) { file_.path = path; }
+  explicit Reader(const std::filesystem::path& path) : SettingsReader(path) { file_.path = path; }
 
-  SweepFile read() {
-    const YamlNode root = read_yaml(file_.path);
-    const Names service_keys{"program",     "command",    "project", "entity",    "name",
-                             "description", "controller", "job",     "scheduler", "apiVersion"};
-    Names keys{"function",   "inputs",  "method", "metric",
-               "parameters", "run_cap", "seed",   "resources"};
-    keys.insert(keys.end(), service_keys.begin(), service_keys.end());
+  SweepFile read(const YamlNode& root) {
+    const Words search_keys{"method", "metric", "parameters", "repeats", "early_terminate"};
+    const Words service_keys{"program",   "command",     "project",    "entity",
+                             "name",      "description", "controller", "job",
+                             "scheduler", "apiVersion",  "image_uri",  "settings"};
     if (root.kind != YamlNode::Kind::mapping) {
       refuse(root, "a sweep file is a mapping, with keys such as function, method and parameters");
     }
+    allow_only(root, Words{"function", "inputs", "run_cap", "seed", "resources"} + search_keys +
+                         service_keys);
     for (const YamlNode& entry : root.children) {
-      if (entry.key == "early_terminate" || entry.key == "repeats") {
-        refuse(entry, entry.key + " is not supported");
-      }
-      if (contains(service_keys, entry.key)) {
+      if (std::count(service_keys.begin(), service_keys.end(), entry.key) > 0) {
         file_.ignored_keys.push_back(entry.key);
+      } else if (std::count(search_keys.begin(), search_keys.end(), entry.key) > 0) {
+        file_.search.set(entry.key, entry.to_value());
       }
     }
-    allow_only(root, keys);
-    if (root.find("method") == nullptr) {
-      refuse(root, "the file has no method; add `method: grid`");
-    }
-    choice(*root.find("method"), {"grid"});
-    read_settings(root);
-    read_parameters(required(root, "parameters"), {});
+    read_call(root);
+    read_search(root);
+    file_.space = read_space(*this, required(root, "parameters"), file_.method == Method::grid);
+    read_command(root);
     return std::move(file_);
   }
 
  private:
-  [[noreturn]] void refuse(const YamlNode& node, const std::string& problem) const {
-    throw BadFile(file_.place(node.line) + problem);
-  }
-
-  const YamlNode& required(const YamlNode& node, const char* key) const {
+  /// An empty key is as good as none.
+  static const YamlNode* given(const YamlNode& node, const char* key) {
     const YamlNode* child = node.find(key);
-    if (child == nullptr) {
-      refuse(node, fmt::format("{} has no {}", node.key.empty() ? "the file" : node.key, key));
-    }
-    return *child;
+    return child != nullptr && (child->kind != YamlNode::Kind::scalar || !child->scalar.is_none())
+               ? child
+               : nullptr;
   }
 
-  const std::vector<YamlNode>& entries(const YamlNode& node) const {
-    if (node.kind != YamlNode::Kind::mapping) {
-      refuse(node, node.key + " must be a mapping of names to settings");
+  void read_call(const YamlNode& root) {
+    if (const YamlNode* function = given(root, "function")) {
+      file_.function = word(*function);
     }
-    return node.children;
-  }
-
-  void allow_only(const YamlNode& node, const Names& keys) const {
-    for (const YamlNode& entry : entries(node)) {
-      if (!contains(keys, entry.key)) {
-        const std::string near = suggestion(entry.key, keys);
-        refuse(entry, fmt::format("unknown key {}{}", entry.key,
-                                  near.empty() ? "; the keys here are " + join(keys) : near));
-      }
-    }
-  }
-
-  template <class T>
-  T scalar(const YamlNode& node, const char* what) const {
-    try {
-      return node.to_value().as<T>();
-    } catch (const SignatureMismatch&) {
-      refuse(node, fmt::format("{} must be {}, not {}", node.key, what,
-                               abridge(to_json(node.to_value()), 80)));
-    }
-  }
-
-  int positive(const YamlNode& node) const {
-    const int number = scalar<int>(node, "a whole number");
-    if (number < 1) {
-      refuse(node, node.key + " must be at least 1");
-    }
-    return number;
-  }
-
-  std::string choice(const YamlNode& node, const Names& choices) const {
-    auto word = scalar<std::string>(node, "a word");
-    if (!contains(choices, word)) {
-      refuse(node, fmt::format("{} must be {}, not {}", node.key, join(choices, " or "), word));
-    }
-    return word;
-  }
-
-  void read_settings(const YamlNode& root) {
-    if (const YamlNode* function = root.find("function")) {
-      file_.function = scalar<std::string>(*function, "a function's name");
-    }
-    if (const YamlNode* cap = root.find("run_cap")) {
-      file_.run_cap = positive(*cap);
-    }
-    if (const YamlNode* seed = root.find("seed")) {
-      scalar<std::int64_t>(*seed, "a whole number");
-    }
-    if (const YamlNode* inputs = root.find("inputs")) {
+    if (const YamlNode* inputs = given(root, "inputs")) {
       for (const YamlNode& input : entries(*inputs)) {
         file_.inputs.push_back({input.key, input.to_value(), input.line});
       }
     }
-    if (const YamlNode* resources = root.find("resources")) {
+    if (const YamlNode* resources = given(root, "resources")) {
       read_resources(*resources);
     }
-    if (const YamlNode* metric = root.find("metric")) {
-      allow_only(*metric, {"name", "goal", "target"});
-      const YamlNode* goal = metric->find("goal");
-      const YamlNode* target = metric->find("target");
-      file_.metric = Metric{
-          scalar<std::string>(required(*metric, "name"), "a word"),
-          goal != nullptr && choice(*goal, {"minimize", "maximize"}) == "maximize",
-          target != nullptr ? std::optional(scalar<double>(*target, "a number")) : std::nullopt,
-          metric->line};
+  }
+
+  void read_search(const YamlNode& root) {
+    const Words methods{"grid", "random", "sobol", "tpe", "bayes"};
+    const YamlNode* method = root.find("method");
+    if (method == nullptr) {
+      refuse(root, "the sweep has no method; add one of " + join(methods));
     }
+    file_.method = static_cast<Method>(
+        std::find(methods.begin(), methods.end(), choice(*method, methods)) - methods.begin());
+    if (const YamlNode* cap = given(root, "run_cap")) {
+      file_.run_cap = positive(*cap);
+    }
+    if (const YamlNode* seed = given(root, "seed")) {
+      file_.seed = integer(*seed);
+    }
+    if (const YamlNode* repeats = given(root, "repeats")) {
+      file_.repeats = static_cast<std::uint64_t>(positive(*repeats));
+    }
+    if (const YamlNode* metric = given(root, "metric")) {
+      file_.metric = read_metric(*metric);
+    }
+    const YamlNode* stopping = given(root, "early_terminate");
+    if (!file_.metric && (stopping != nullptr || file_.method >= Method::tpe)) {
+      refuse(stopping != nullptr ? *stopping : *method,
+             fmt::format("{} needs a metric: add `metric: {{name: loss, goal: minimize}}`",
+                         stopping != nullptr ? stopping->key : word(*method)));
+    }
+    if (stopping != nullptr) {
+      entries(*stopping);
+      file_.early_stopping =
+          choice(required(*stopping, "type"), {"hyperband", "median"}) == "median"
+              ? read_median(*stopping)
+              : read_hyperband(*stopping);
+    }
+  }
+
+  Metric read_metric(const YamlNode& node) {
+    allow_only(node, {"name", "goal", "target", "pattern", "impute", "impute_while_running"});
+    Metric metric{word(required(node, "name"))};
+    metric.line = node.line;
+    for (const YamlNode& entry : node.children) {
+      if (entry.key == "goal") {
+        metric.maximize = choice(entry, {"minimize", "maximize"}) == "maximize";
+      } else if (entry.key == "target") {
+        metric.target = real(entry);
+      } else if (entry.key == "pattern") {
+        metric.pattern = word(entry);
+      } else if (entry.key != "name") {
+        file_.ignored_keys.push_back("metric." + entry.key);
+      }
+    }
+    return metric;
+  }
+
+  EarlyStopping read_median(const YamlNode& node) const {
+    allow_only(node, {"type", "min_iter", "min_trials"});
+    const auto count = [&](const char* key, int usual) {
+      return static_cast<std::size_t>(node.find(key) != nullptr ? positive(*node.find(key))
+                                                                : usual);
+    };
+    return {.first_iteration = count("min_iter", 1), .least_trials = count("min_trials", 5)};
+  }
+
+  EarlyStopping read_hyperband(const YamlNode& node) const {
+    allow_only(node, {"type", "min_iter", "max_iter", "s", "eta", "strict"});
+    EarlyStopping rule{.eta = node.find("eta") != nullptr ? real(*node.find("eta")) : 3,
+                       .is_strict = node.find("strict") != nullptr && truth(*node.find("strict"))};
+    if (rule.eta < 1.01) {
+      refuse(*node.find("eta"), "eta must be more than 1");
+    }
+    const YamlNode* most = node.find("max_iter");
+    if (most != nullptr && node.find("s") != nullptr) {
+      double iteration = positive(*most) / rule.eta;
+      for (int left = positive(*node.find("s")); left > 0 && iteration >= 1;
+           --left, iteration /= rule.eta) {
+        rule.rungs.insert(rule.rungs.begin(), static_cast<std::size_t>(iteration));
+      }
+    } else if (node.find("min_iter") != nullptr) {
+      const double end = most != nullptr ? positive(*most) : 0x1p31;
+      for (double iteration = positive(*node.find("min_iter")); iteration < end;
+           iteration *= rule.eta) {
+        rule.rungs.push_back(static_cast<std::size_t>(iteration));
+      }
+    }
+    if (rule.rungs.empty()) {
+      refuse(node, "hyperband needs min_iter, or else s and a max_iter of at least eta");
+    }
+    return rule;
   }
 
   void read_resources(const YamlNode& node) {
     allow_only(node, {"cpus", "gpus", "memory_mib", "custom"});
     const auto amount = [&](const YamlNode& entry, const auto& check) {
-      const auto number = scalar<double>(entry, "a number");
+      const double number = real(entry);
       try {
         check(number);
       } catch (const BadOption& error) {
@@ -169,98 +180,31 @@ class Reader {
     }
   }
 
-  void read_parameters(const YamlNode& node, const Names& parent) {
-    if (entries(node).empty()) {
-      refuse(node, "parameters is empty");
-    }
-    for (const YamlNode& parameter : node.children) {
-      Names path = parent;
-      path.push_back(parameter.key);
-      if (parameter.kind != YamlNode::Kind::mapping) {
-        refuse(parameter,
-               fmt::format("write {0}: {{value: ...}} or {0}: {{values: [...]}}", parameter.key));
+  void read_command(const YamlNode& root) {
+    const YamlNode* program = given(root, "program");
+    const YamlNode* command = given(root, "command");
+    file_.program = program != nullptr ? word(*program) : "";
+    if (command == nullptr) {
+      if (file_.program.ends_with(".py")) {
+        file_.command = {"${interpreter}", file_.program};
+      } else if (program != nullptr) {
+        file_.command = {std::filesystem::path(".") / file_.program};
       }
-      if (const YamlNode* nested = parameter.find("parameters")) {
-        allow_only(parameter, {"parameters"});
-        read_parameters(*nested, path);
-      } else {
-        Axis axis{path, parameter.line};
-        read_axis(parameter, axis);
-        file_.grid.add(std::move(axis));
-      }
-    }
-  }
-
-  void read_axis(const YamlNode& node, Axis& axis) const {
-    allow_only(node, {"value", "values", "distribution", "min", "max", "q", "probabilities", "mu",
-                      "sigma", "a", "b"});
-    std::string distribution =
-        node.find("value") != nullptr
-            ? "constant"
-            : (node.find("values") != nullptr ? "categorical" : "int_uniform");
-    if (const YamlNode* named = node.find("distribution")) {
-      distribution = choice(*named, {"constant", "categorical", "int_uniform", "q_uniform"});
-    }
-    if (distribution == "constant" || distribution == "categorical") {
-      const bool single = distribution == "constant";
-      allow_only(node, {"distribution", single ? "value" : "values"});
-      const YamlNode& given = required(node, single ? "value" : "values");
-      if (!single && (given.kind != YamlNode::Kind::sequence || given.children.empty())) {
-        refuse(given, fmt::format("the values of {} must be a list of at least one", node.key));
-      }
-      const List values = single ? List{given.to_value()} : given.to_value().as<List>();
-      axis.size = values.size();
-      axis.value_at = [values](std::uint64_t position) { return values[position]; };
       return;
     }
-    axis.is_range = true;
-    if (distribution == "int_uniform") {
-      read_integers(node, axis);
-    } else {
-      read_steps(node, axis);
+    if (command->kind != YamlNode::Kind::sequence) {
+      refuse(*command, "command must be a list of words");
     }
-  }
-
-  void read_integers(const YamlNode& node, Axis& axis) const {
-    allow_only(node, {"distribution", "min", "max"});
-    const auto* low = required(node, "min").scalar.get_if<std::int64_t>();
-    const auto* high = required(node, "max").scalar.get_if<std::int64_t>();
-    if (low == nullptr || high == nullptr) {
-      refuse(node, fmt::format("a grid can't cover the continuous range of {}; list its values, or "
-                               "use q_uniform with a step q",
-                               node.key));
+    for (const YamlNode& item : command->children) {
+      const auto* text = item.scalar.get_if<std::string>();
+      std::string piece = text != nullptr ? *text : to_json(item.to_value());
+      if (const std::size_t at = piece.find("${program}"); at != std::string::npos) {
+        piece.replace(at, piece.find('}', at) + 1 - at, word(required(root, "program")));
+      }
+      if (piece != "${env}") {
+        file_.command.push_back(piece);
+      }
     }
-    axis.size = static_cast<std::uint64_t>(*high) - static_cast<std::uint64_t>(*low) + 1;
-    if (*high < *low || axis.size == 0) {
-      refuse(node, fmt::format("the range of {} is empty or endless: min is {} and max is {}",
-                               node.key, *low, *high));
-    }
-    axis.value_at = [first = static_cast<std::uint64_t>(*low)](std::uint64_t position) {
-      return static_cast<std::int64_t>(first + position);
-    };
-  }
-
-  /// From min, in steps of q, up to but not including max.
-  void read_steps(const YamlNode& node, Axis& axis) const {
-    allow_only(node, {"distribution", "min", "max", "q"});
-    const YamlNode* q = node.find("q");
-    const auto low = scalar<double>(required(node, "min"), "a number");
-    const auto high = scalar<double>(required(node, "max"), "a number");
-    const double step = q != nullptr ? scalar<double>(*q, "a number") : 1;
-    const double count = std::ceil((high - low) / step - 1e-9);
-    if (!(step > 0 && count >= 1 && std::max({count, -low, high, step}) < 0x1p53)) {
-      refuse(node,
-             fmt::format("the range of {} is empty or endless: min is {}, max is {} and q is {}",
-                         node.key, low, high, step));
-    }
-    const bool integers =
-        (q == nullptr || q->scalar.kind() == Value::Kind::integer) && std::trunc(low) == low;
-    axis.size = static_cast<std::uint64_t>(count);
-    axis.value_at = [=](std::uint64_t position) {
-      const double offset = static_cast<double>(position) * step;
-      const double value = std::abs(low + offset) < step * 1e-9 ? 0 : low + offset;
-      return integers ? Value(static_cast<std::int64_t>(value)) : Value(tidied(value));
-    };
   }
 
   SweepFile file_;
@@ -268,8 +212,64 @@ class Reader {
 
 }  // namespace
 
-std::string SweepFile::place(int line) const { return fmt::format("{}:{}: ", path.string(), line); }
+std::string SweepFile::place(int line) const { return place_in(path, line); }
 
-SweepFile read_sweep_file(const std::filesystem::path& path) { return Reader(path).read(); }
+std::string SweepFile::notice_of_ignored_keys() const {
+  return "ignoring keys that are meant for Weights & Biases: " + join(ignored_keys);
+}
+
+std::string SweepFile::register_command() {
+  Words parameters;
+  const auto permit = [&](const std::string& name, int line) {
+    if (name.empty() || name.find_first_of(":=,() \t\n") != std::string::npos) {
+      throw BadFile(fmt::format("{}'{}' can't be the name of a program's flag", place(line), name));
+    }
+    if (const std::string entry = name + ": any = none";
+        std::find(parameters.begin(), parameters.end(), entry) == parameters.end()) {
+      parameters.push_back(entry);
+    }
+  };
+  for (const SweepInput& input : inputs) {
+    permit(input.name, input.line);
+  }
+  for (const Dimension& dimension : space.dimensions) {
+    permit(dimension.path.front(), dimension.line);
+  }
+  function =
+      program.empty() ? "program" : as_identifier(std::filesystem::path(program).stem().string());
+  std::erase(ignored_keys, "program");
+  std::erase(ignored_keys, "command");
+  return fmt::format("{}({})={}", function, join(parameters), shell_line(command));
+}
+
+SweepFile read_sweep_file(const SweepConfig& config, const SweepOptions& overrides) {
+  const auto* path = std::get_if<std::filesystem::path>(&config);
+  SweepFile file = path != nullptr ? Reader(*path).read(read_yaml(*path))
+                                   : Reader("").read(YamlNode::of(std::get<Dict>(config)));
+  file.function = overrides.function.empty() ? file.function : overrides.function;
+  file.run_cap = overrides.trials ? overrides.trials : file.run_cap;
+  file.seed = overrides.seed ? overrides.seed : file.seed;
+  if (file.run_cap.value_or(bounds::max_trials) < file.repeats) {
+    throw BadOption(fmt::format("each repeat is a trial, so {} need at least as many trials",
+                                counted(file.repeats, "repeat")));
+  }
+  return file;
+}
+
+Dict load_inputs(const SweepFile& file) {
+  Dict inputs;
+  for (const SweepInput& input : file.inputs) {
+    const auto* text = input.value.get_if<std::string>();
+    try {
+      const bool names_file = text != nullptr && text->starts_with('@');
+      inputs.set(input.name, names_file
+                                 ? files::load_reference(text->substr(1), file.path.parent_path())
+                                 : input.value);
+    } catch (const BadFile& error) {
+      throw BadFile(file.place(input.line) + error.what());
+    }
+  }
+  return inputs;
+}
 
 }  // namespace callsign::driver

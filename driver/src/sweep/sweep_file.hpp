@@ -1,24 +1,24 @@
 // Sweep files, as docs/sweeps.md describes them.
 #pragma once
 
-#include "sweep/grid.hpp"
+#include "search/pruner.hpp"
+#include "search/sampler.hpp"
+#include "text/words.hpp"
 
 #include <callsign/options.hpp>
-
-#include <filesystem>
-#include <optional>
 
 namespace callsign::driver {
 
 struct Metric {
   std::string name;
   bool maximize = false;
-  std::optional<double> target;
+  std::optional<double> target{};
+  /// Finds it in what a program prints.
+  std::string pattern{};
   int line = 0;
 
-  bool is_better(double value, double other) const {
-    return maximize ? value > other : value < other;
-  }
+  /// Less is better. This is its own inverse.
+  double loss_of(double value) const { return maximize ? -value : value; }
 };
 
 struct SweepInput {
@@ -28,22 +28,37 @@ struct SweepInput {
 };
 
 struct SweepFile {
-  std::filesystem::path path;
+  std::filesystem::path path;  ///< Empty if a program gave the settings.
   std::string function;
   std::vector<SweepInput> inputs;
+  Method method = Method::grid;
   std::optional<Metric> metric;
+  std::optional<EarlyStopping> early_stopping;
   std::optional<std::uint64_t> run_cap;
+  std::optional<std::int64_t> seed;
+  std::uint64_t repeats = 1;
   CallOptions options;
-  Grid grid;
+  Space space;
+  /// What `program` and `command` say to run. Empty with neither.
+  Words command;
+  std::string program;
   /// Keys that only mean something to the Weights & Biases service.
-  std::vector<std::string> ignored_keys;
+  Words ignored_keys;
+  /// What a study keeps of this: enough to read its trials, and to see what has changed.
+  Dict search;
 
-  std::uint64_t trial_count() const { return std::min(grid.size(), run_cap.value_or(UINT64_MAX)); }
   /// "FILE:LINE: ".
   std::string place(int line) const;
+  std::string notice_of_ignored_keys() const;
+  /// The command as a worker's --program, which takes the inputs and parameters and no others.
+  /// Sets `function`.
+  std::string register_command();
 };
 
-/// Throws BadFile, with the file and the line.
-SweepFile read_sweep_file(const std::filesystem::path& path);
+/// Throws BadFile, with the file and the line, or for a dict, BadOption.
+SweepFile read_sweep_file(const SweepConfig& config, const SweepOptions& overrides = {});
+
+/// Reads the files that a sweep's inputs name. Throws BadFile.
+Dict load_inputs(const SweepFile& file);
 
 }  // namespace callsign::driver

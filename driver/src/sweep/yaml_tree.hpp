@@ -18,9 +18,15 @@ struct YamlNode {
   Value scalar{};
   std::vector<YamlNode> children{};
 
+  /// For settings that a program gives. They have no lines, and `to_value` returns them unchanged.
+  static YamlNode of(const Value& value, int depth = 0);
+
   const YamlNode* find(std::string_view name) const;
   Value to_value() const;
 };
+
+/// Empty unless the text is a number.
+std::optional<Value> read_number(std::string text);
 
 /// Unquoted numbers, true, false and null get their types; everything else is a str. Throws
 /// BadFile, with the line.

@@ -86,7 +86,7 @@ struct Product {
   double beta;
 };
 
-enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining };
+enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining, trial, seed };
 
 /// The executor's side. Each function takes `self` first.
 struct Host {

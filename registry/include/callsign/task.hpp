@@ -183,6 +183,10 @@ class Context {
   /// How many times the task may have started before.
   int attempt() const { return static_cast<int>(fact(abi::Fact::attempt, 0)); }
   int cpus() const { return static_cast<int>(fact(abi::Fact::cpus, 1)); }
+  /// The number of the sweep's trial that this is, or -1.
+  Index trial() const { return fact(abi::Fact::trial, -1); }
+  /// The trial's own, below 2^31, and the same in every attempt. 0 outside a sweep.
+  Index seed() const { return fact(abi::Fact::seed, 0); }
   /// The result is no longer wanted. Return soon, or the process is killed.
   bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
   /// The worker is about to stop. Finish soon, or checkpoint and hand back.
@@ -195,7 +199,8 @@ class Context {
   }
 
   /// Tells the driver how far the task has come: `report(epoch, {{"loss", 0.2}})`. A step that is
-  /// reported again replaces the values that it names.
+  /// reported again replaces the values that it names. If that prunes the trial, `cancelled()` is
+  /// true on return, and a further report throws.
   template <std::size_t Count>
   void report(Index step, const Metric (&metrics)[Count]) const {
     const abi::Host* host = detail::host;

@@ -168,6 +168,12 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
       return task != nullptr && task->cancelled() ? 1 : 0;
     case abi::Fact::draining:
       return task != nullptr && task->draining() ? 1 : 0;
+    case abi::Fact::trial: {
+      const std::optional<std::uint32_t> trial = task != nullptr ? task->trial() : std::nullopt;
+      return trial ? std::int64_t{*trial} : -1;
+    }
+    case abi::Fact::seed:
+      return task != nullptr ? task->seed() : 0;
   }
   return 0;
 }

@@ -17,13 +17,16 @@ class TaskContext {
 
   virtual std::uint32_t attempt() const = 0;
   virtual std::uint32_t cpus() const = 0;
+  virtual std::optional<std::uint32_t> trial() const { return std::nullopt; }
+  virtual std::uint32_t seed() const { return 0; }
   virtual bool cancelled() const = 0;
   virtual bool draining() const = 0;
 
   /// Returns once the driver holds `state`, or the task is cancelled.
   virtual void checkpoint(const Value& state) = 0;
   virtual std::optional<Value> restore() const = 0;
-  /// Returns as `checkpoint` does. Throws LimitExceeded or NotData.
+  /// Returns as `checkpoint` does. Throws LimitExceeded or NotData, and Cancelled if the task was
+  /// cancelled already when it last reported.
   virtual void report(Index step, const Metrics& metrics) = 0;
 
   /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.

@@ -40,6 +40,15 @@ Words split_words(std::string_view text) {
   return words;
 }
 
+std::string as_identifier(std::string_view name) {
+  std::string identifier(name);
+  std::replace_if(
+      identifier.begin(), identifier.end(),
+      [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  return name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "_" + identifier
+                                                                                : identifier;
+}
+
 std::string shell_quoted(const std::string& word) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
@@ -50,7 +59,7 @@ std::string shell_quoted(const std::string& word) {
   }
   std::string quoted = "'";
   for (const char letter : word) {
-    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    quoted += letter == '\'' ? R"('"'"')" : std::string(1, letter);
   }
   return quoted + "'";
 }

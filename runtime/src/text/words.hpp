@@ -15,7 +15,10 @@ Words operator+(Words first, const Words& second);
 /// BadOption if a quote is left open.
 Words split_words(std::string_view text);
 
-/// What a POSIX shell reads as exactly this word, or these words.
+/// A name that a signature can hold: "model.drop-rate" gives model_drop_rate.
+std::string as_identifier(std::string_view name);
+
+/// What a POSIX shell, or split_words, reads as exactly this word, or these words.
 std::string shell_quoted(const std::string& word);
 std::string shell_line(const Words& words);
 

@@ -121,6 +121,8 @@ void write(const Call& call, Out out) {
   }
   fields.setActor(static_cast<std::uint64_t>(call.actor));
   fields.setVariant(static_cast<std::uint64_t>(call.variant));
+  fields.setTrial(call.trial);
+  fields.setSeed(call.seed);
 }
 
 void write(const Result& result, Out out) {
@@ -386,7 +388,9 @@ class FrameReader {
             std::move(stored),
             read_name(in.getOutput()),
             TaskId{in.getActor()},
-            VariantName{in.getVariant()}};
+            VariantName{in.getVariant()},
+            in.getTrial(),
+            in.getSeed()};
   }
 
   Result read_result(schema::Result::Reader in) {

@@ -114,6 +114,8 @@ struct Call {
   ObjectName output{};
   TaskId actor{};
   VariantName variant{};
+  std::uint32_t trial = 0;
+  std::uint32_t seed = 0;
 
   std::uint64_t payload_bytes() const {
     return arguments.size() + checkpoint.size() + inputs.size();
@@ -133,6 +135,9 @@ struct Result {
   RunFacts run;
   std::uint64_t stored_bytes = 0;
 };
+
+/// In a failure's message, what the task printed comes after this.
+inline constexpr std::string_view output_heading = "\nits last output:\n";
 
 struct Failure {
   Attempt attempt;

@@ -91,6 +91,10 @@ class RunningTask final : public TaskContext {
 
   std::uint32_t attempt() const override { return claim_.order.attempt; }
   std::uint32_t cpus() const override { return claim_.order.cpus; }
+  std::optional<std::uint32_t> trial() const override {
+    return claim_.order.trial != 0 ? std::optional(claim_.order.trial - 1) : std::nullopt;
+  }
+  std::uint32_t seed() const override { return claim_.order.seed; }
   bool cancelled() const override { return claim_.order.cancelled; }
   bool draining() const override { return link_.area().draining; }
 
@@ -105,7 +109,11 @@ class RunningTask final : public TaskContext {
       throw LimitExceeded(fmt::format("a report holds at most {} metrics, named in {} bytes each",
                                       bounds::max_metrics, bounds::max_metric_name_bytes));
     }
+    if (has_seen_cancellation_) {
+      throw Cancelled("the task was cancelled, or its trial was pruned");
+    }
     deliver(Report::Kind::metrics, Tuple{{step, to_value(metrics)}});
+    has_seen_cancellation_ = cancelled();
   }
 
   std::optional<Value> restore() const override {
@@ -163,6 +171,7 @@ class RunningTask final : public TaskContext {
   const Bindings& bindings_;
   std::deque<std::size_t> untaken_sizes_;
   std::uint64_t items_taken_ = 0;
+  bool has_seen_cancellation_ = false;
   NodeLink& link_;
   Functions& functions_;
 };
@@ -246,6 +255,10 @@ class Executor {
       payload = fail(error.kind(), fmt::format("{}: {}", subject(), error.what()));
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
+    }
+    report.ends_trial = claim.order.trial != 0;
+    if (report.ends_trial) {
+      std::fflush(stdout);
     }
     last_call_ended_ = Clock::now();
     report.run.time = last_call_ended_ - start;

@@ -52,6 +52,9 @@ struct Order {
   std::atomic<std::uint64_t> memory_at_start;
   /// The driver waits to hear that the kernel's variant is there.
   bool awaits_variant;
+  /// As in wire::Call.
+  std::uint32_t trial;
+  std::uint32_t seed;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.
@@ -70,6 +73,7 @@ struct Report {
 
   Kind kind = Kind::ready;
   ErrorKind error = ErrorKind::task_failed;
+  bool ends_trial = false;
   wire::RunFacts run{};
   /// The payload is LoadedModules, a message or a value.
   std::uint64_t payload_bytes = 0;

@@ -63,13 +63,17 @@ wire::Payload ExecutorSetup::encode() const {
                                      {"digest", module.content_digest},
                                      {"toolchain", pack_toolchain(module.toolchain)}});
   }
-  return wire::encode_value(Dict{{"modules", packed_modules},
-                                 {"cache", pack(cache.directory.string())},
-                                 {"cache_bytes", cache.max_bytes},
-                                 {"cpus", cpus},
-                                 {"catalog", catalog_digest},
-                                 {"kept", pack(kept)},
-                                 {"build_id", pack(build_id)}});
+  return wire::encode_value(
+      Dict{{"modules", packed_modules},
+           {"programs", pack_words(programs ? Words{programs->directory, programs->python} +
+                                                  programs->metric_patterns
+                                            : Words())},
+           {"cache", pack(cache.directory.string())},
+           {"cache_bytes", cache.max_bytes},
+           {"cpus", cpus},
+           {"catalog", catalog_digest},
+           {"kept", pack(kept)},
+           {"build_id", pack(build_id)}});
 }
 
 ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
@@ -80,6 +84,9 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
                              unpack(module.at("absolute_path")),
                              module.at("digest").as<std::string>(),
                              unpack_toolchain(module.at("toolchain"))});
+  }
+  if (const Words words = unpack_words(fields.at("programs")); !words.empty()) {
+    setup.programs = {words.at(0), words.at(1), {words.begin() + 2, words.end()}};
   }
   setup.cache = {unpack(fields.at("cache")), fields.at("cache_bytes").as<std::uint64_t>()};
   setup.cpus = fields.at("cpus").as<std::uint32_t>();

@@ -24,7 +24,16 @@ struct ExecutorSetup {
     bool has_source() const { return !toolchain.command.empty(); }
   };
 
+  /// With these, each module is a program: its path is as --program has it, and its
+  /// `content_digest` is of its scripts.
+  struct Programs {
+    std::string directory;
+    std::string python;
+    Words metric_patterns;
+  };
+
   std::vector<Module> modules;
+  std::optional<Programs> programs;
   CacheSettings cache;
   std::uint32_t cpus = 1;
   /// Of the catalog that the worker advertises. Empty for the executor that is to supply it.

@@ -254,7 +254,9 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
   while (!executor.jobs.empty()) {
     const auto job = executor.jobs.begin();
     if (job->stop) {
-      finish(job, failure(*job, job->stop->kind, job->stop->reason));
+      const std::size_t output = job->call.trial != 0 ? how.find(wire::output_heading) : how.size();
+      finish(job, failure(*job, job->stop->kind,
+                          job->stop->reason + how.substr(std::min(output, how.size()))));
     } else if (killed_by_us) {
       finish(job, wire::Returned{job->call.attempt, true});
     } else {

@@ -2,6 +2,8 @@
 
 #include "executor/native_functions.hpp"
 #include "os/process_table.hpp"
+#include "programs/program_functions.hpp"
+#include "text/utf8.hpp"
 #include "text/wording.hpp"
 
 #include <unistd.h>
@@ -21,7 +23,8 @@ struct ExecutorProcess::Wiring {
     // Not the program's path: the file there may have been replaced since the node started.
     // In the node's session, the node's death would orphan its group. The kernel hangs up on such a
     // group if a member is stopped, as they are while the executor kills its tree.
-    os::Command result{.arguments = {"callsign", executor_argument},
+    os::Command result{.arguments = {"callsign", snapshot.setup.programs ? program_executor_argument
+                                                                         : executor_argument},
                        .program = "/proc/self/exe",
                        .environment = plan.environment,
                        .group = os::Command::Group::own_session};
@@ -119,7 +122,9 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      0,
                      call.resources.contains(memory_resource),
                      0,
-                     call.variant != wire::VariantName::none};
+                     call.variant != wire::VariantName::none,
+                     call.trial,
+                     call.seed};
   unannounced_orders_ = true;
   return orders_.commit();
 }
@@ -201,13 +206,26 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
     throw BadMessage("a report is damaged");
   }
   if (report.payload_bytes <= bounds::max_inline_bytes) {
-    receive_(report, wire::Payload(
-                         os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes))));
+    const std::span<const std::byte> bytes = record.subspan(sizeof report, report.payload_bytes);
+    const std::string output = report.ends_trial ? take_last_output() : "";
+    const std::string_view text = os::as_text(bytes);
+    if (report.kind == Report::Kind::failure && !output.empty()) {
+      const std::string message(text.substr(0, text.find(wire::output_heading)));
+      receive_(report,
+               wire::Payload(os::Buffer::copy_of(os::as_bytes(
+                   abridge(message, bounds::max_error_bytes - 4 * bounds::stderr_tail_bytes) +
+                   output))));
+    } else {
+      receive_(report, wire::Payload(os::Buffer::copy_of(bytes)));
+    }
     return;
   }
   std::deque<os::Descriptor> segments = os::receive_descriptors(socket_.get());
   if (segments.empty()) {
     throw BadMessage("a report came without its segment");
+  }
+  if (report.ends_trial) {
+    take_last_output();
   }
   receive_(report, wire::Payload::of_segment(std::move(segments.front())));
 }
@@ -224,11 +242,14 @@ bool ExecutorProcess::read_output() {
   return true;
 }
 
-void ExecutorProcess::read_last_output() {
+/// With its heading, or empty.
+std::string ExecutorProcess::take_last_output() {
   // A pipe holds little, but an escaped child could keep filling it.
   constexpr int max_reads = 16;
   for (int reads = 0; reads < max_reads && read_output(); ++reads) {
   }
+  const std::string tail = mend_utf8(trim(std::exchange(output_tail_, {})));
+  return tail.empty() ? tail : std::string(wire::output_heading) + tail;
 }
 
 std::optional<std::string> ExecutorProcess::poll_exit() {
@@ -237,14 +258,12 @@ std::optional<std::string> ExecutorProcess::poll_exit() {
     return std::nullopt;
   }
   read_reports();
-  read_last_output();
   std::string how =
       damaged_ ? "overwrote memory that it shares with the worker" : status->describe();
   if (!damaged_ && status->signal == SIGKILL) {
     how += ", perhaps because the host ran out of memory";
   }
-  const std::string_view tail = trim(output_tail_);
-  return tail.empty() ? how : how + "\nits last output:\n" + std::string(tail);
+  return how + take_last_output();
 }
 
 }  // namespace callsign::worker

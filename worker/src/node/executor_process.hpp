@@ -26,7 +26,7 @@ class ExecutorProcess {
   ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log, Receive receive);
   ExecutorProcess(const ExecutorProcess&) = delete;
   ExecutorProcess& operator=(const ExecutorProcess&) = delete;
-  ~ExecutorProcess() { read_last_output(); }
+  ~ExecutorProcess() { take_last_output(); }
 
   /// These carry out the Dispatcher's effects of the same names.
   std::optional<std::uint64_t> assign(const wire::Call& call, std::span<const wire::Payload> stored,
@@ -56,7 +56,7 @@ class ExecutorProcess {
 
   void read_report(std::span<const std::byte> record);
   bool read_output();
-  void read_last_output();
+  std::string take_last_output();
 
   bool send_segments(std::span<const int> segments);
 

@@ -1,6 +1,7 @@
 #include "node/sources.hpp"
 
 #include "os/host.hpp"
+#include "programs/program.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -20,6 +21,26 @@ except ImportError as error:
              "interpreter with --python" % (sys.executable, error))
 main())";
 
+std::string python_of(const Sources& sources) {
+  return !sources.python.empty() ? sources.python
+                                 : os::environment("CALLSIGN_PYTHON").value_or("python3");
+}
+
+Snapshot program_snapshot(const Sources& sources) {
+  Snapshot snapshot;
+  const ExecutorSetup::Programs settings{
+      fs::absolute(sources.program_directory.empty() ? "." : sources.program_directory)
+          .lexically_normal(),
+      python_of(sources), sources.metric_patterns};
+  for (const std::string& text : sources.programs) {
+    const Program program(text, settings);
+    const std::string scripts = program.digest_scripts();
+    snapshot.setup.modules.push_back({{text, program.build(scripts)}, "", scripts});
+  }
+  snapshot.setup.programs = settings;
+  return snapshot;
+}
+
 /// Only Python can say which files a module imports, so the first executor completes this.
 Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>& modules) {
   Snapshot snapshot;
@@ -27,13 +48,7 @@ Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>&
     snapshot.setup.modules.push_back({{module}});
   }
   snapshot.setup.cache = CacheSettings::from_environment();
-  snapshot.interpreter = {!sources.python.empty()
-                              ? sources.python
-                              : os::environment("CALLSIGN_PYTHON").value_or("python3"),
-                          "-u",
-                          "-Xfaulthandler",
-                          "-c",
-                          start_python,
+  snapshot.interpreter = {python_of(sources),          "-u", "-Xfaulthandler", "-c", start_python,
                           std::to_string(link_version)};
   snapshot.interpreter.insert(snapshot.interpreter.end(), sources.import_path.begin(),
                               sources.import_path.end());
@@ -69,6 +84,9 @@ std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,
   }
   if (!python.empty()) {
     snapshots.push_back(python_snapshot(sources, python));
+  }
+  if (!sources.programs.empty()) {
+    snapshots.push_back(program_snapshot(sources));
   }
   for (Snapshot& snapshot : snapshots) {
     snapshot.setup.cpus = cpus;

@@ -7,6 +7,9 @@ namespace callsign::worker {
 /// Where a worker's code comes from: all of it is on the worker's own command line.
 struct Sources {
   std::vector<std::string> modules;
+  std::vector<std::string> programs;
+  std::vector<std::string> metric_patterns;
+  std::string program_directory;
   CompilerSettings compiler;
   std::string python;
   /// Folders that Python searches before its usual ones.
@@ -18,7 +21,7 @@ struct Sources {
 /// A .py file, a package's folder, or a dotted name that is not a file's.
 bool is_python(const std::string& module);
 
-/// One for each language that the modules are in. Throws BadFile.
+/// One for each language that the modules are in, and one for the programs. Throws BadFile.
 std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,
                                      const std::function<void(const std::string&)>& say);
 

@@ -1,0 +1,86 @@
+#include "commands/commands.hpp"
+#include "files/folder.hpp"
+#include "os/draft_file.hpp"
+#include "report/report.hpp"
+#include "terminal/table.hpp"
+
+#include <callsign/files.hpp>
+
+#include <unistd.h>
+
+namespace callsign::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+class ResultsCommand final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.describe("Show a study, also while its sweep runs.",
+                   "callsign results runs/lr --html lr.html");
+    flags.text("STUDY", "", directory_, "The study's directory");
+    flags.flag("--json", json_, "Print JSON, with every trial's result, reports, error and log");
+    flags.flag("--csv", csv_, "Print CSV, with a row for each trial");
+    flags.text("--html", "FILE", page_, "Write one page with plots and a sortable table");
+    flags.text("--checkpoint", "PATH", checkpoint_,
+               "Write the best trial's checkpoint there: a file, or for a program, a folder");
+  }
+
+  int run() override {
+    if (json_ && csv_) {
+      throw BadOption("give --json or --csv, not both");
+    }
+    const Study study = Study::open(directory_);
+    if (!page_.empty()) {
+      write_page(study);
+    }
+    if (!checkpoint_.empty()) {
+      write_checkpoint(study);
+    }
+    if (json_ || csv_) {
+      os::write_all(STDOUT_FILENO, json_ ? study_as_json(study) + "\n" : study_as_csv(study));
+    } else if (page_.empty() && checkpoint_.empty()) {
+      print_summary(study);
+    }
+    return exit_success;
+  }
+
+ private:
+  void write_page(const Study& study) const {
+    try {
+      os::DraftFile file(page_, os::DraftFile::Access::customary);
+      file.write(study_as_html(study, fs::canonical(directory_).filename()));
+      file.replace(false);
+    } catch (const std::system_error& error) {
+      throw BadFile(error.what());
+    }
+    say("wrote " + page_);
+  }
+
+  void write_checkpoint(const Study& study) const {
+    const std::optional<Value> state = study.best_checkpoint();
+    if (!state) {
+      throw BadFile(study.best() ? "the best trial made no checkpoint"
+                                 : "the study has no best trial");
+    }
+    if (std::error_code missing;
+        files::is_packed_folder(*state) && !fs::is_empty(checkpoint_, missing) && !missing) {
+      throw BadFile(checkpoint_ + " is not empty; name a new folder");
+    }
+    files::is_packed_folder(*state) ? files::unpack_folder(*state, checkpoint_)
+                                    : save(checkpoint_, *state);
+    say("wrote " + checkpoint_);
+  }
+
+  std::string directory_;
+  bool json_ = false;
+  bool csv_ = false;
+  std::string page_;
+  std::string checkpoint_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> results_command() { return std::make_unique<ResultsCommand>(); }
+
+}  // namespace callsign::cli

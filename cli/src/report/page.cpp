@@ -1,0 +1,109 @@
+#include "report/report.hpp"
+
+#include "page_files.hpp"
+#include "search/importance.hpp"
+#include "study/table.hpp"
+#include "text/json.hpp"
+#include "text/utf8.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::cli {
+namespace {
+
+constexpr std::size_t most_curves = 300;
+constexpr std::size_t most_curve_points = 200;
+
+/// The best trial's, and an even share of the others'.
+List curves_of(const driver::StudyContents& contents, const std::string& name,
+               const std::optional<Trial>& best) {
+  List curves;
+  std::size_t trials_seen = 0;
+  for (const auto& [trial, reports] : contents.reports) {
+    if (trials_seen++ % (1 + contents.reports.size() / most_curves) != 0 &&
+        !(best && best->number == trial)) {
+      continue;
+    }
+    List points;
+    std::size_t steps_seen = 0;
+    for (const auto& [step, metrics] : reports) {
+      if (metrics.contains(name)) {
+        // The last point moves on until it is far enough from the one before.
+        if (points.size() > 1 && ++steps_seen % (1 + reports.size() / most_curve_points) != 0) {
+          points.pop_back();
+        }
+        points.emplace_back(List{step, metrics.at(name)});
+      }
+    }
+    curves.emplace_back(Dict{{"trial", trial}, {"points", std::move(points)}});
+  }
+  return curves;
+}
+
+Dict plots_of(const Study& study) {
+  driver::Ledger& ledger = driver::Ledger::of(study);
+  const driver::SweepFile& file = ledger.file();
+  driver::StudyTable table = driver::tabulate(ledger);
+  List columns;
+  for (const auto& [name, kind] : table.columns) {
+    constexpr std::array kinds{"fact", "parameter", "metric", "scalar", "statistic"};
+    columns.emplace_back(Dict{{"name", name}, {"kind", kinds.at(static_cast<std::size_t>(kind))}});
+  }
+  const std::optional<Trial> best = study.best();
+  Dict plots{{"function", file.function},
+             {"maximize", file.metric && file.metric->maximize},
+             {"repeats", file.repeats},
+             {"best", best ? Value(Dict{{"trial", best->number}, {"value", to_value(best->value)}})
+                           : Value()},
+             {"columns", std::move(columns)},
+             {"rows", List(table.rows.begin(), table.rows.end())}};
+  ledger.inspect([&](const driver::StudyContents& contents, const driver::Standings& standings) {
+    const std::vector<double> shares =
+        file.metric ? driver::importances(file.space, standings.history()) : std::vector<double>();
+    List importances;
+    for (const std::size_t index :
+         shares.empty() ? std::vector<std::size_t>() : file.space.searched()) {
+      importances.emplace_back(List{file.space.dimensions[index].name(), shares[index]});
+    }
+    std::string curve_name = file.metric ? file.metric->name : "";
+    if (!file.metric && !contents.reports.empty() && !contents.reports.begin()->second.empty()) {
+      const auto& first_report = contents.reports.begin()->second.begin()->second;
+      curve_name = first_report.empty() ? "" : first_report.begin()->first;
+    }
+    plots.set("importances", std::move(importances));
+    plots.set("curve_name", curve_name);
+    plots.set("curves", curves_of(contents, curve_name, best));
+  });
+  return plots;
+}
+
+}  // namespace
+
+std::string study_as_html(const Study& study, const std::string& title) {
+  Dict plots = plots_of(study);
+  plots.set("title", mend_utf8(title));
+  // Users' text is only in this, with no markup left in it. The script puts it in text nodes.
+  std::string data;
+  for (const char letter : to_json(plots)) {
+    data += letter == '<' ? "\\u003c" : std::string(1, letter);
+  }
+  return fmt::format(R"html(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<title>Callsign study</title>
+<style>{}</style>
+<main></main>
+<script type="application/json" id="study">{}</script>
+<script>{}
+drawStudy(document.querySelector("main"), JSON.parse(document.getElementById("study").textContent));
+</script>
+</html>
+)html",
+                     study_css, data, study_js);
+}
+
+}  // namespace callsign::cli

@@ -1,0 +1,16 @@
+// The forms in which the command shows a study.
+#pragma once
+
+#include <callsign/study.hpp>
+
+namespace callsign::cli {
+
+/// To standard output: a table, the best trial, and the first failures.
+void print_summary(const Study& study);
+std::string study_as_json(const Study& study);
+/// Text that a spreadsheet would take for a formula gets an apostrophe in front.
+std::string study_as_csv(const Study& study);
+/// One page that loads nothing else.
+std::string study_as_html(const Study& study, const std::string& title);
+
+}  // namespace callsign::cli

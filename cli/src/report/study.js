@@ -1,0 +1,243 @@
+"use strict";
+// Draws a study. Everything that a user wrote goes into text nodes, never into markup.
+
+const MOST_DOTS = 3000;
+const MOST_LINES = 500;
+const ROWS_AT_ONCE = 500;
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const child of children.flat()) node.append(child);
+  return node;
+}
+const html = (tag, attributes, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const isNumber = (value) => typeof value === "number";
+const greatest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
+const thinned = (items, most) => items.filter((_, at) => at % Math.ceil(items.length / most) === 0);
+const shortened = (text, most) => (text.length > most ? text.slice(0, most - 1) + "\u2026" : text);
+const note = (text) => html("p", { class: "note" }, text);
+
+function show(value, digits = 6) {
+  if (isNumber(value)) {
+    const size = Math.abs(value);
+    if (Number.isInteger(value) && size < 1e12) return String(value);
+    const rounded = Number(value.toPrecision(digits));
+    return size < 1e-3 || size >= 1e12 ? rounded.toExponential() : String(rounded);
+  }
+  return value === null ? "" : typeof value === "string" ? value : JSON.stringify(value);
+}
+
+// From numbers to pixels. It is logarithmic for positive numbers that crowd at their low end.
+function scale(numbers, from, to, mayBeLog = true) {
+  const sorted = Float64Array.from(numbers).sort();
+  let [low, high] = [sorted[0], sorted[sorted.length - 1]];
+  const isLog = mayBeLog && low > 0 && high > 30 * low && sorted[sorted.length >> 1] < high / 5;
+  if (low === high) [low, high] = [low - (Math.abs(low) || 1), high + (Math.abs(low) || 1)];
+  const bend = isLog ? Math.log10 : (number) => number;
+  const span = bend(high) - bend(low);
+  const place = (number) => from + ((to - from) * (bend(number) - bend(low))) / span;
+  const power = 10 ** Math.floor(Math.log10(span / 5));
+  const round = [1, 2, 5, 10].map((each) => each * power).find((each) => span / each <= 6);
+  const step = isLog || numbers.every(Number.isInteger) ? Math.max(1, round) : round;
+  const first = Math.ceil(bend(low) / step);
+  const count = Math.min(Math.floor(bend(high) / step + 1e-9) - first + 1, 12) || 0;
+  place.ticks = Array.from({ length: count }, (_, at) => (first + at) * step)
+    .map((tick) => (isLog ? 10 ** tick : tick));
+  return place;
+}
+
+function line(points, kind, label) {
+  return svg("polyline", { class: kind, points: points.join(" ") }, svg("title", {}, label));
+}
+
+// `draw` gets a function from a point to its pixels.
+function chart(points, xName, draw) {
+  const [width, height, left, bottom] = [560, 280, 62, 240];
+  const x = scale(points.map((point) => point[0]), left + 6, width - 16, false);
+  const y = scale(points.map((point) => point[1]), bottom - 6, 14);
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" },
+    y.ticks.flatMap((tick) => [
+      svg("line", { class: "rule", x1: left, x2: width - 10, y1: y(tick), y2: y(tick) }),
+      svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, show(tick))]),
+    x.ticks.map((tick) =>
+      svg("text", { x: x(tick), y: bottom + 16, "text-anchor": "middle" }, show(tick))),
+    svg("line", { class: "axis", x1: left, x2: width - 10, y1: bottom, y2: bottom }),
+    svg("text", { x: (left + width) / 2, y: height - 4, "text-anchor": "middle" }, xName),
+    draw(([a, b]) => [x(a).toFixed(1), y(b).toFixed(1)]));
+}
+
+function bestSoFar(study) {
+  const scored = study.rows.filter((row) => isNumber(row[study.metric]));
+  const steps = [];
+  for (const row of study.scored) {
+    const [last, value] = [steps.at(-1), row[study.score]];
+    if (!last || (study.maximize ? value > last[1] : value < last[1])) {
+      steps.push(...(last ? [[row[0], last[1]]] : []), [row[0], value]);
+    }
+  }
+  if (!steps.length) return [note("No trial has completed with a metric.")];
+  steps.push([study.rows.length - 1, steps.at(-1)[1]]);
+  const dots = thinned(scored, MOST_DOTS);
+  const pointOf = (row) => [row[0], row[study.metric]];
+  return [note(`${study.columns[study.metric].name} of each trial; pruned ones are grey.`),
+    chart([...dots.map(pointOf), ...steps], "trial", (pixels) => [
+      ...dots.map((row) => {
+        const [cx, cy] = pixels(pointOf(row));
+        return svg("circle", { class: row[study.state], cx, cy, r: 3 },
+          svg("title", {}, `trial ${row[0]}: ${show(row[study.metric])}`));
+      }),
+      line(steps.map(pixels), "best", "best so far")])];
+}
+
+function learningCurves(study) {
+  const curves = study.curves
+    .map(({ trial, points }) => ({ trial, points: points.filter((point) => isNumber(point[1])) }))
+    .filter(({ trial, points }) => points.length && study.rows[trial])
+    .sort((a, b) => (a.trial === study.best?.trial) - (b.trial === study.best?.trial));
+  if (!curves.length) return [note("No trial has reported the metric as it ran.")];
+  return [note(`${study.curve_name} as ${curves.length} trials reported it; the best is orange.`),
+    chart(curves.flatMap((curve) => curve.points), "step", (pixels) =>
+      curves.map(({ trial, points }) =>
+        line(points.map(pixels), study.kindOf(study.rows[trial]), `trial ${trial}`)))];
+}
+
+function axisFor(values, isScore, top, bottom) {
+  const given = values.filter((value) => value !== null);
+  const distinct = [...new Set(given.map((value) => show(value)))];
+  const absent = bottom + 22;
+  if (given.every(isNumber) && (isScore || distinct.length > 6)) {
+    const y = scale(given, bottom, top);
+    return { place: (value) => (value === null ? absent : y(value)),
+             ticks: y.ticks.map((tick) => [show(tick), y(tick)]) };
+  }
+  distinct.sort(given.every(isNumber) ? (a, b) => a - b : undefined);
+  const heights = new Map(distinct.map((text, at) =>
+    [text, bottom + (top - bottom) * (distinct.length > 1 ? at / (distinct.length - 1) : 0.5)]));
+  return { place: (value) => (value === null ? absent : heights.get(show(value))),
+           ticks: thinned([...heights], 12) };
+}
+
+function parallelCoordinates(study) {
+  const complete = study.rows.filter((row) => row[study.state] === "complete");
+  const rows = study.score < 0 ? complete : study.scored;
+  const varies = (at) => rows.some((row) => show(row[at]) !== show(rows[0][at]));
+  const shown = study.parameters.filter(varies).concat(study.score < 0 ? [] : [study.score]);
+  if (!rows.length || shown.length < 2) return [note("There is too little to compare.")];
+  const worstFirst = (a, b) => (a[study.score] - b[study.score]) * (study.maximize ? 1 : -1) || 0;
+  const lines = thinned([...rows].sort(worstFirst).reverse(), MOST_LINES).reverse();
+  const width = Math.max(1140, shown.length * 110);
+  const x = (at) => 70 + ((width - 170) * at) / (shown.length - 1);
+  const axes = shown.map((column) =>
+    axisFor(lines.map((row) => row[column]), column === study.score, 40, 270));
+  return [note("Complete trials; the better, the stronger. An absent parameter is below its axis."),
+    svg("svg", { viewBox: `0 0 ${width} 305`, role: "img" },
+      lines.map((row, rank) => {
+        const points = shown.map((column, at) => [x(at), axes[at].place(row[column]).toFixed(1)]);
+        const drawn = line(points, study.kindOf(row), `trial ${row[0]}`);
+        const isFull = study.score < 0 || row[0] === study.best?.trial;
+        const strength = isFull ? 1 : 0.35 + 0.65 * ((rank + 1) / lines.length) ** 2;
+        return fill(drawn, { opacity: strength }, []);
+      }),
+      shown.flatMap((column, at) => [
+        svg("line", { class: "axis", x1: x(at), x2: x(at), y1: 40, y2: 270 }),
+        svg("text", { class: "name", x: x(at), y: 20, "text-anchor": "middle" },
+          shortened(study.columns[column].name, 20)),
+        ...axes[at].ticks.map(([text, y]) =>
+          svg("text", { class: "halo", x: x(at) + 5, y: y + 4 }, shortened(text, 14)))]))];
+}
+
+function importance(study) {
+  const shares = [...study.importances].sort((a, b) => b[1] - a[1]).slice(0, 20);
+  if (!shares.length) return [note("It takes a metric, and four complete trials.")];
+  const longest = greatest(shares.map((each) => each[1])) || 1;
+  return [note("Each parameter's share of what a random forest explains of the trials' ranks."),
+    svg("svg", { viewBox: `0 0 1140 ${shares.length * 24 + 8}`, role: "img" },
+      shares.flatMap(([name, share], at) => {
+        const [y, width] = [at * 24 + 8, (880 * share) / longest];
+        return [
+          svg("text", { class: "name", x: 170, y: y + 12, "text-anchor": "end" },
+            shortened(name, 24)),
+          svg("rect", { x: 180, y, width, height: 16, rx: 2 }),
+          svg("text", { x: 186 + width, y: y + 12 }, `${Math.round(100 * share)}%`)];
+      }))];
+}
+
+// Numbers come before text, and what is missing comes last either way.
+function compare(a, b, direction) {
+  const group = (value) => (value === null ? 2 : isNumber(value) ? 0 : 1);
+  return group(a) - group(b) || direction * (isNumber(a) ? a - b : show(a).localeCompare(show(b)));
+}
+
+function trialTable(study) {
+  const shown = [...study.columns.keys()].filter((at) => study.rows.some((row) => row[at] !== null));
+  const rows = [...study.rows];
+  const body = html("tbody", {});
+  const more = html("button", {}, "Show more");
+  const append = () => {
+    for (const row of rows.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE)) {
+      body.append(html("tr", { class: study.kindOf(row) },
+        shown.map((at) => html("td", { title: show(row[at], 17) }, show(row[at])))));
+    }
+    more.hidden = body.rows.length === rows.length;
+  };
+  const heads = shown.map((at) => {
+    const head = html("th", {}, html("button", {}, study.columns[at].name));
+    head.addEventListener("click", () => {
+      const direction = head.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+      heads.forEach((each) => each.removeAttribute("aria-sort"));
+      head.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+      rows.sort((a, b) => compare(a[at], b[at], direction) || a[0] - b[0]);
+      body.replaceChildren();
+      append();
+    });
+    return head;
+  });
+  more.addEventListener("click", append);
+  append();
+  return [note("Click a heading to sort."),
+    html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body)),
+    more];
+}
+
+function heading(study) {
+  const counts = new Map();
+  for (const row of study.rows) counts.set(row[study.state], (counts.get(row[study.state]) ?? 0) + 1);
+  const states = [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
+  const row = study.rows[study.best?.trial];
+  const settings = row && study.parameters.filter((at) => row[at] !== null)
+    .map((at) => `${study.columns[at].name}=${show(row[at])}`).join(", ");
+  return html("header", {}, html("h1", {}, study.title),
+    note(`${study.function ? study.function + ": " : ""}${study.rows.length} trials. ${states}`),
+    row ? html("p", {}, html("b", {}, `Best ${study.columns[study.score].name} ${show(study.best.value)}`),
+      ` in trial ${row[0]}: ${settings}`) : []);
+}
+
+function drawStudy(root, data) {
+  const study = { ...data };
+  study.state = study.columns.findIndex((column) => column.name === "state");
+  study.metric = study.columns.findIndex((column) => column.kind === "metric");
+  // With repeats, a point is judged by its mean, and only if all its trials are complete.
+  const hasMean = study.metric >= 0 && study.columns[study.metric + 1].kind === "statistic";
+  study.score = study.metric + (hasMean ? 1 : 0);
+  const isWhole = (row) => {
+    const first = row[0] - (row[0] % study.repeats);
+    const repeats = study.rows.slice(first, first + study.repeats);
+    return repeats.filter((each) => each[study.state] === "complete").length === study.repeats;
+  };
+  study.scored = study.rows.filter((row) => isNumber(row[study.score]) && isWhole(row));
+  study.parameters = [...study.columns.keys()].filter((at) => study.columns[at].kind === "parameter");
+  study.kindOf = (row) => (row[0] === study.best?.trial ? "best" : row[study.state]);
+  const section = (title, width, draw) =>
+    html("section", { class: width }, html("h2", {}, title), draw(study));
+  document.title = study.title;
+  root.replaceChildren(heading(study),
+    section("Best so far", "half", bestSoFar),
+    section("Learning curves", "half", learningCurves),
+    section("Parallel coordinates", "wide", parallelCoordinates),
+    section("Parameter importance", "wide", importance),
+    section("Trials", "wide", trialTable));
+}

@@ -1,0 +1,142 @@
+#include "report/report.hpp"
+
+#include "study/table.hpp"
+#include "sweep/progress.hpp"
+#include "terminal/table.hpp"
+#include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::cli {
+namespace {
+
+using driver::Ledger;
+using driver::StudyTable;
+using Kind = StudyTable::Column::Kind;
+
+constexpr std::size_t failures_shown = 3;
+constexpr std::size_t scalars_shown = 6;
+
+std::map<std::string, std::size_t> count_kernels(const std::vector<Trial>& trials) {
+  std::map<std::string, std::size_t> counts{{"compiled", 0}, {"disk", 0}, {"memory", 0}};
+  for (const Trial& trial : trials) {
+    if (trial.record.kernel != KernelOrigin::none) {
+      ++counts[driver::name_of(trial.record.kernel)];
+    }
+  }
+  return counts;
+}
+
+/// With repeats, a row is a point.
+std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repeats) {
+  std::vector<std::size_t> shown;
+  std::size_t scalars = 0;
+  for (std::size_t at = 0; at < table.columns.size(); ++at) {
+    const auto& [name, kind] = table.columns[at];
+    const bool is_empty = std::all_of(table.rows.begin(), table.rows.end(),
+                                      [&](const List& row) { return row[at].is_none(); });
+    const bool is_wanted =
+        has_repeats ? at == 1 || kind == Kind::parameter || kind == Kind::statistic
+                    : kind != Kind::fact ||
+                          !(name.ends_with("seed") || name.ends_with("error") || is_empty);
+    if (is_wanted &&
+        ((kind != Kind::scalar && kind != Kind::statistic) || ++scalars <= scalars_shown)) {
+      shown.push_back(at);
+    }
+  }
+  return shown;
+}
+
+void print_trials(Ledger& ledger, const std::vector<Trial>& trials) {
+  const std::size_t repeats = ledger.file().repeats;
+  const StudyTable table = driver::tabulate(ledger);
+  std::vector<Row> rows(1 + (table.rows.size() + repeats - 1) / repeats);
+  for (const std::size_t column : columns_to_show(table, repeats > 1)) {
+    const auto& [name, kind] = table.columns[column];
+    rows[0].push_back(name);
+    for (std::size_t row = 1; row < rows.size(); ++row) {
+      const Value& value = table.rows[(row - 1) * repeats][column];
+      const bool is_time = kind == Kind::fact && value.kind() == Value::Kind::real;
+      rows[row].push_back(
+          value.is_none() ? "-"
+                          : (is_time ? fmt::format("{:.2f}", value.as<double>()) : cell(value)));
+    }
+  }
+  if (repeats > 1) {
+    std::vector<std::size_t> complete(rows.size());
+    for (const Trial& trial : trials) {
+      complete[1 + trial.number / repeats] += trial.state == TrialState::complete ? 1 : 0;
+    }
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      rows[row].push_back(row == 0 ? "complete" : fmt::format("{}/{}", complete[row], repeats));
+    }
+  }
+  if (!trials.empty()) {
+    print_table(rows);
+    print_line("");
+  }
+}
+
+}  // namespace
+
+void print_summary(const Study& study) {
+  Ledger& ledger = Ledger::of(study);
+  const driver::SweepFile& file = ledger.file();
+  const std::vector<Trial> trials = study.trials();
+  print_trials(ledger, trials);
+  std::map<TrialState, std::size_t> counts;
+  for (const Trial& trial : trials) {
+    if (++counts[trial.state] <= failures_shown && trial.state == TrialState::failed) {
+      print_line(harmless(fmt::format("trial {} failed: {}{}{}\n", trial.number, trial.error,
+                                      trial.log.empty() ? "" : "\nits last output:\n", trial.log)));
+    }
+  }
+  Words states;
+  for (const auto& [state, count] : counts) {
+    states.push_back(fmt::format("{} {}", count, driver::name_of(state)));
+  }
+  print_line(counted(trials.size(), "trial") + (states.empty() ? "" : ": " + join(states)));
+  if (const std::optional<Trial> best = study.best(); best && file.metric) {
+    const std::string where = best->standard_error
+                                  ? fmt::format(" ± {}, at point {}", cell(*best->standard_error),
+                                                best->number / file.repeats)
+                                  : fmt::format(", in trial {}", best->number);
+    print_line(
+        harmless(fmt::format("best {} {}{}: {}", file.metric->name, cell(to_value(best->value)),
+                             where, driver::describe_params(file.space, best->params))));
+  }
+  if (auto kernels = count_kernels(trials);
+      kernels["compiled"] + kernels["disk"] + kernels["memory"] > 0) {
+    print_line(fmt::format("kernels: {} compiled, {} found in the cache ({} on disk, {} in memory)",
+                           kernels["compiled"], kernels["disk"] + kernels["memory"],
+                           kernels["disk"], kernels["memory"]));
+  }
+}
+
+std::string study_as_json(const Study& study) {
+  Ledger& ledger = Ledger::of(study);
+  const std::vector<Trial> trials = study.trials();
+  const StudyTable table = ledger.file().repeats > 1 ? driver::tabulate(ledger) : StudyTable();
+  const auto describe = [&](const Trial& trial) {
+    Dict fields = driver::describe_trial(trial);
+    fields.set("result", study.result(trial.number));
+    for (std::size_t at = 0; at < table.columns.size(); ++at) {
+      if (table.columns[at].kind == Kind::statistic || at == 1) {
+        fields.set(table.columns[at].name, table.rows[trial.number][at]);
+      }
+    }
+    return to_json(fields);
+  };
+  std::string text = R"({"trials": [)";
+  for (const Trial& trial : trials) {
+    text += (trial.number > 0 ? ", " : "") + describe(trial);
+  }
+  const std::optional<Trial> best = study.best();
+  return text + fmt::format(R"(], "best": {}, "kernels": {}}})", best ? describe(*best) : "null",
+                            to_json(to_value(count_kernels(trials))));
+}
+
+}  // namespace callsign::cli

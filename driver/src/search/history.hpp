@@ -1,0 +1,30 @@
+// What a search knows of the trials so far.
+#pragma once
+
+#include "space/space.hpp"
+
+#include <callsign/study.hpp>
+
+#include <deque>
+
+namespace callsign::driver {
+
+/// One setting of the parameters: a trial, or with repeats, several.
+struct Point {
+  const Dict* params;
+  /// Empty if the space has changed, and no longer has it.
+  Position position;
+  /// Running until all its trials have ended, and then the worst of their states.
+  TrialState state = TrialState::running;
+  /// The mean metric, negated where more is better.
+  double loss = 0;
+  /// How many steps a pruned one had reported.
+  std::size_t progress = 0;
+
+  bool has_ended() const { return state > TrialState::running; }
+  bool has_loss() const { return state == TrialState::complete || state == TrialState::pruned; }
+};
+
+using History = std::deque<Point>;
+
+}  // namespace callsign::driver

@@ -1,0 +1,179 @@
+#include "search/sampler.hpp"
+
+#include "search/bayes.hpp"
+#include "search/sobol.hpp"
+#include "space/grid.hpp"
+
+#include <bit>
+#include <set>
+#include <unordered_set>
+
+namespace callsign::driver {
+namespace {
+
+Position random_position(const Space& space, Random& random) {
+  Position position(space.dimensions.size());
+  std::generate(position.begin(), position.end(), [&] { return random.uniform(); });
+  return position;
+}
+
+/// Skips the points that the study has, so a grid that has grown runs only its new ones.
+class GridSampler final : public Sampler {
+ public:
+  GridSampler(const Space& space, const History& history) : grid_(space) {
+    for (const Point& point : history) {
+      if (std::optional<Grid::Indexes> indexes = grid_.indexes_of(*point.params)) {
+        done_.insert(std::move(*indexes));
+      }
+    }
+    if (__builtin_add_overflow(grid_.size(), history.size() - done_.size(), &end_)) {
+      end_ = UINT64_MAX;
+    }
+  }
+
+  std::optional<Dict> propose(const History& /*history*/) override {
+    std::optional<Dict> params = grid_.next();
+    for (; params && !done_.empty(); params = grid_.next()) {
+      const auto found = done_.find(grid_.indexes_of(*params).value_or(Grid::Indexes()));
+      if (found == done_.end()) {
+        break;
+      }
+      done_.erase(found);
+    }
+    return params;
+  }
+
+  std::optional<std::uint64_t> end() const override { return end_; }
+  bool learns() const override { return false; }
+
+ private:
+  Grid grid_;
+  std::multiset<Grid::Indexes> done_;
+  std::uint64_t end_ = 0;
+};
+
+class BlindSampler final : public Sampler {
+ public:
+  BlindSampler(Method method, const Space& space, std::int64_t seed)
+      : method_(method), space_(space), seed_(seed) {}
+
+  std::optional<Dict> propose(const History& history) override {
+    Random random(seed_, history.size());
+    return space_.at(method_ == Method::sobol ? sobol_position(space_, seed_, history.size())
+                                              : random_position(space_, random));
+  }
+
+  bool learns() const override { return false; }
+
+ private:
+  Method method_;
+  const Space& space_;
+  std::int64_t seed_;
+};
+
+class ModelSampler final : public Sampler {
+ public:
+  ModelSampler(Method method, const Space& space, std::int64_t seed, const History& history,
+               bool has_cap)
+      : method_(method), space_(space), seed_(seed), bayes_(space) {
+    const auto is_countable = [](const Dimension& dimension) {
+      return dimension.distribution.family <= Distribution::Family::integers;
+    };
+    if (std::all_of(space.dimensions.begin(), space.dimensions.end(), is_countable)) {
+      size_ = Grid(space).size();
+    }
+    catch_up(history);
+    if (size_ && *size_ <= most_walked && !has_cap) {
+      end_ = history.size() + *size_ -
+             std::min<std::uint64_t>(
+                 *size_, std::count_if(history.begin(), history.end(),
+                                       [](const Point& point) { return !point.position.empty(); }));
+    }
+  }
+
+  std::optional<Dict> propose(const History& history) override {
+    catch_up(history);
+    Random random(seed_, history.size());
+    const IsNew is_new = [this](const Position& position) {
+      return !tried_.contains(hash(position));
+    };
+    const Position position = choose(history, is_new, random);
+    if (is_new(position)) {
+      return space_.at(position);
+    }
+    for (int draws = 0; draws < 64; ++draws) {
+      if (const Position other = space_.snap(random_position(space_, random)); is_new(other)) {
+        return space_.at(other);
+      }
+    }
+    if (size_ && *size_ <= most_walked && tried_.size() < *size_) {
+      for (Grid grid(space_); std::optional<Dict> params = grid.next();) {
+        if (is_new(space_.position_of(*params).value_or(position))) {
+          return params;
+        }
+      }
+    }
+    return space_.at(position);
+  }
+
+  std::optional<std::uint64_t> end() const override { return end_; }
+
+ private:
+  /// So many points spread evenly before a model is asked.
+  static constexpr std::size_t opening = 10;
+  static constexpr std::uint64_t most_walked = 100'000;
+
+  static std::uint64_t hash(const Position& position) {
+    std::uint64_t mixed = 0;
+    for (const double at : position) {
+      mixed = Random(static_cast<std::int64_t>(mixed),
+                     std::isnan(at) ? 1 : std::bit_cast<std::uint64_t>(at))
+                  .bits();
+    }
+    return mixed;
+  }
+
+  void catch_up(const History& history) {
+    for (; points_seen_ < history.size(); ++points_seen_) {
+      tried_.insert(hash(history[points_seen_].position));
+    }
+  }
+
+  Position choose(const History& history, const IsNew& is_new, Random& random) {
+    // With many slots, the opening is over before most of it has ended.
+    std::size_t scored = 0;
+    for (auto point = history.begin(); point != history.end() && scored < opening / 2; ++point) {
+      scored += point->has_loss() && !point->position.empty() ? 1 : 0;
+    }
+    if (history.size() < opening || scored < opening / 2 || space_.searched().empty()) {
+      return space_.snap(sobol_position(space_, seed_, history.size()));
+    }
+    return method_ == Method::bayes && bayes_.suits(history)
+               ? bayes_.propose(history, is_new, random)
+               : propose_by_tpe(space_, history, is_new, random);
+  }
+
+  Method method_;
+  const Space& space_;
+  std::int64_t seed_;
+  Bayes bayes_;
+  std::optional<std::uint64_t> size_;
+  std::optional<std::uint64_t> end_;
+  std::unordered_set<std::uint64_t> tried_;
+  std::size_t points_seen_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Sampler> make_sampler(Method method, const Space& space, std::int64_t seed,
+                                      const History& history, bool has_cap) {
+  if (method == Method::grid) {
+    return std::make_unique<GridSampler>(space, history);
+  }
+  if (method == Method::random || method == Method::sobol) {
+    return std::make_unique<BlindSampler>(method, space, seed);
+  }
+  return std::make_unique<ModelSampler>(method, space, seed, history, has_cap);
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,158 @@
+#include "study/database.hpp"
+
+#include "text/json.hpp"
+#include "wire/value_codec.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace callsign::driver {
+namespace {
+
+constexpr std::int64_t format_version = 1;
+/// "CSst".
+constexpr std::int64_t application_id = 0x43537374;
+
+Value pack(const Value& value) {
+  const wire::Payload payload = wire::encode_value(value);
+  Bytes bytes(payload.size());
+  payload.copy_to(bytes.data());
+  return bytes;
+}
+
+Value unpack(const Value& cell) {
+  return wire::decode_value(wire::Payload(os::Buffer::copy_of(cell.as<Bytes>())));
+}
+
+template <class Enum, class Names>
+Enum named(const Names& names, const Value& cell) {
+  const auto found = std::find(names.begin(), names.end(), cell.as<std::string>());
+  if (found == names.end()) {
+    throw BadMessage("it has the unknown word " + to_json(cell));
+  }
+  return static_cast<Enum>(found - names.begin());
+}
+
+/// Returns false for a database with nothing in it.
+bool check_format(Sqlite& database, const std::string& name) {
+  if (database.ask("SELECT count(*) FROM sqlite_master") == Value(0)) {
+    return false;
+  }
+  if (database.ask("PRAGMA application_id") != Value(application_id)) {
+    throw BadFile(name + " is not a Callsign study");
+  }
+  if (const auto version = database.ask("PRAGMA user_version").as<std::int64_t>();
+      version > format_version) {
+    throw BadFile(
+        fmt::format("{} has format {}, and this Callsign reads up to {}; upgrade Callsign", name,
+                    version, format_version));
+  }
+  return true;
+}
+
+Entry entry_of(List& row) {
+  auto [params, result] = unpack(row[13]).as<std::pair<Dict, Value>>();
+  const TaskRecord record{row[6].as<std::string>(), row[7].as<int>(), Seconds(row[8].as<double>()),
+                          named<KernelOrigin>(origin_names, row[9]), Seconds(row[10].as<double>())};
+  return {{row[0].as<std::uint64_t>(),
+           named<TrialState>(state_names, row[1]),
+           std::move(params),
+           row[2].as<std::uint32_t>(),
+           row[3].as<std::optional<double>>(),
+           std::nullopt,
+           row[4].as<std::string>(),
+           row[5].as<std::string>(),
+           {},
+           record},
+          std::move(result),
+          row[12] == Value(1),
+          row[11].as<std::string>()};
+}
+
+}  // namespace
+
+void prepare_for_writing(Sqlite& database, const std::string& name) {
+  const bool exists = check_format(database, name);
+  // The journal stays open, so a writer that has been replaced can't reach its successor's.
+  database.run("PRAGMA locking_mode = EXCLUSIVE");
+  database.run("PRAGMA journal_mode = TRUNCATE");
+  database.run("PRAGMA synchronous = FULL");
+  if (exists) {
+    return;
+  }
+  for (const char* sql : {"BEGIN", "PRAGMA application_id = 0x43537374", "PRAGMA user_version = 1",
+                          "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
+                          "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed "
+                          "INTEGER, value REAL, error TEXT, log TEXT, worker TEXT, attempts "
+                          "INTEGER, seconds REAL, kernel TEXT, kernel_seconds REAL, build TEXT, "
+                          "result_is_in_file INTEGER, exact BLOB, params TEXT, scalars TEXT)",
+                          "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value "
+                          "REAL, PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
+                          "COMMIT"}) {
+    database.run(sql);
+  }
+}
+
+StudyContents read_contents(Sqlite& database, const std::string& name) {
+  StudyContents contents;
+  if (!check_format(database, name)) {
+    return contents;
+  }
+  try {
+    database.run("SELECT key, exact FROM study", {}, [&](List& row) {
+      contents.definition.set(row[0].as<std::string>(), unpack(row[1]));
+    });
+    database.run(
+        "SELECT number, state, seed, value, error, log, worker, attempts, seconds, kernel, "
+        "kernel_seconds, build, result_is_in_file, exact FROM trials ORDER BY number",
+        {}, [&](List& row) {
+          if (contents.entries.emplace_back(entry_of(row)).trial.number !=
+              contents.entries.size() - 1) {
+            throw BadMessage(fmt::format("trial {} is missing", contents.entries.size() - 1));
+          }
+        });
+    database.run("SELECT trial, step, name, value FROM reports", {}, [&](List& row) {
+      contents.reports[row[0].as<std::uint64_t>()][row[1].as<Index>()][row[2].as<std::string>()] =
+          row[3].is_none() ? NAN : row[3].as<double>();
+    });
+  } catch (const BadFile&) {
+    throw;
+  } catch (const Error& error) {
+    throw BadFile(fmt::format("{} is damaged: {}", name, error.what()));
+  }
+  return contents;
+}
+
+void commit(Sqlite& database, const Changes& changes) {
+  database.run("BEGIN");
+  if (changes.starts_anew) {
+    for (const char* sql : {"DELETE FROM study", "DELETE FROM trials", "DELETE FROM reports"}) {
+      database.run(sql);
+    }
+  }
+  for (const auto& [key, value] : changes.definition.value_or(Dict())) {
+    database.run("REPLACE INTO study VALUES (?, ?, ?)",
+                 {detail::key_value(key), to_json(value), pack(value)});
+  }
+  for (const auto& [number, entry] : changes.entries) {
+    const Trial& trial = entry.trial;
+    const TaskRecord& record = trial.record;
+    database.run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 {number, name_of(trial.state), trial.seed, to_value(trial.value), trial.error,
+                  trial.log, record.worker, record.attempts, record.run_time.count(),
+                  name_of(record.kernel), record.kernel_time.count(), entry.build,
+                  entry.result_is_in_file ? 1 : 0, pack(Tuple{{trial.params, entry.result}}),
+                  to_json(trial.params), to_json(scalars_of(entry.result))});
+  }
+  for (const Changes::Report& report : changes.reports) {
+    for (const auto& [name, value] : report.metrics) {
+      database.run("REPLACE INTO reports VALUES (?, ?, ?, ?)",
+                   {report.trial, report.step, name, value});
+    }
+  }
+  database.run("COMMIT");
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,86 @@
+#include "study/drift.hpp"
+
+#include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+void compare_entries(const char* noun, const Dict& stored, const Dict& given, Words& phrases) {
+  for (const auto& [key, value] : given) {
+    const Value* before = stored.find(key);
+    if (before == nullptr || !is_same(*before, value)) {
+      phrases.push_back(fmt::format("the {} {} {}", noun, std::get<std::string>(key),
+                                    before == nullptr ? "is new" : "has changed"));
+    }
+  }
+  for (const auto& [key, value] : stored) {
+    if (given.find(key) == nullptr) {
+      phrases.push_back(fmt::format("the {} {} is gone", noun, std::get<std::string>(key)));
+    }
+  }
+}
+
+Dict settings_by_name(const Space& space) {
+  Dict settings;
+  for (const Dimension& dimension : space.dimensions) {
+    settings.set(dimension.name(), dimension.settings);
+  }
+  return settings;
+}
+
+std::string describe(const std::optional<Metric>& metric) {
+  return metric ? fmt::format("{} to {}", metric->name, metric->maximize ? "maximize" : "minimize")
+                : "none";
+}
+
+}  // namespace
+
+Drift search_drift(const SweepFile& stored, const SweepFile& given) {
+  Drift drift;
+  if (describe(stored.metric) != describe(given.metric)) {
+    drift.fatal.push_back(fmt::format("the metric was {}, and is {}", describe(stored.metric),
+                                      describe(given.metric)));
+  }
+  if (stored.repeats != given.repeats) {
+    drift.fatal.push_back(fmt::format("repeats was {}, and is {}", stored.repeats, given.repeats));
+  }
+  compare_entries("parameter", settings_by_name(stored.space), settings_by_name(given.space),
+                  drift.doubtful);
+  for (const char* key : {"method", "early_terminate"}) {
+    const auto setting = [&](const SweepFile& file) {
+      return file.search.find(key) != nullptr ? file.search.at(key) : Value();
+    };
+    if (setting(stored) != setting(given)) {
+      drift.harmless.push_back(fmt::format("{} was {}, and is {}", key, to_json(setting(stored)),
+                                           to_json(setting(given))));
+    }
+  }
+  if (given.seed && given.seed != stored.seed) {
+    drift.harmless.push_back(
+        fmt::format("the seed was {}, and is {}", stored.seed.value_or(0), *given.seed));
+  }
+  return drift;
+}
+
+Drift call_drift(const Dict& stored, const Dict& given) {
+  Drift drift;
+  if (stored.find("function") == nullptr) {
+    return drift;
+  }
+  for (const char* key : {"function", "signature", "build"}) {
+    if (stored.at(key) != given.at(key) && drift.doubtful.empty()) {
+      drift.doubtful.push_back(fmt::format(
+          "the {} was {}, and is {}",
+          key == std::string_view("build") ? "function's code has changed: its build" : key,
+          stored.at(key).as<std::string>(), given.at(key).as<std::string>()));
+    }
+  }
+  compare_entries("input", stored.at("inputs").as<Dict>(), given.at("inputs").as<Dict>(),
+                  drift.doubtful);
+  return drift;
+}
+
+}  // namespace callsign::driver

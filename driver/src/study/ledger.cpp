@@ -1,0 +1,278 @@
+// How a Ledger is opened, read and closed. ledger_trials.cpp has the life of a trial.
+#include "study/ledger.hpp"
+
+#include "scheduler/request.hpp"
+#include "text/cell.hpp"
+#include "text/digest.hpp"
+#include "text/wording.hpp"
+#include "wire/value_codec.hpp"
+
+#include <callsign/files.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace callsign::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+SweepFile stored_sweep(const Dict& definition, const StudyDirectory& directory) {
+  try {
+    return read_sweep_file(definition.at("search").as<Dict>(),
+                           {.seed = definition.at("seed").as<std::int64_t>()});
+  } catch (const Error& error) {
+    throw BadFile(fmt::format("{} is damaged: {}", directory.name(), error.what()));
+  }
+}
+
+}  // namespace
+
+Ledger::Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler make_sampler)
+    : file_(std::move(file)),
+      options_(options),
+      say_(std::move(say)),
+      make_sampler_(std::move(make_sampler)) {
+  if (!options.study.empty()) {
+    try {
+      // The program may change its working directory.
+      directory_.path = fs::absolute(options.study).lexically_normal();
+      directory_.create();
+      store_ = std::make_unique<Store>(directory_, say_);
+    } catch (const std::system_error& error) {
+      throw BadFile(fmt::format("cannot write {}: {}", directory_.name(), error.code().message()));
+    }
+    contents_ = store_->read();
+  }
+  if (!contents_.definition.empty()) {
+    const SweepFile stored = stored_sweep(contents_.definition, directory_);
+    settle_drift(search_drift(stored, file_));
+    file_.seed = file_.seed ? file_.seed : stored.seed;
+  }
+  if (!file_.seed) {
+    file_.seed = std::stoll(to_hex(random_bytes(3)), nullptr, 16);
+  }
+  for (Entry& entry : contents_.entries) {
+    if (entry.trial.state <= TrialState::running) {
+      entry.trial.state = TrialState::pending;
+      pending_.insert(entry.trial.number);
+    }
+  }
+  count_entries();
+}
+
+Ledger::Ledger(const fs::path& directory)
+    : directory_{fs::absolute(directory).lexically_normal()},
+      contents_(directory_.read()),
+      is_closed_(true) {
+  file_ = stored_sweep(contents_.definition, directory_);
+  if (const Value* function = contents_.definition.find("function")) {
+    file_.function = function->as<std::string>();
+  }
+  count_entries();
+}
+
+std::shared_ptr<Ledger> create_ledger(SweepFile file, const SweepOptions& options,
+                                      Ledger::MakeSampler make_sampler) {
+  const Ledger::Say say = [](const std::string& text) { tell({}, harmless(text)); };
+  if (!file.ignored_keys.empty()) {
+    say(file.notice_of_ignored_keys());
+  }
+  return std::make_shared<Ledger>(std::move(file), options, say, std::move(make_sampler));
+}
+
+void Ledger::count_entries() {
+  for (const Entry& entry : contents_.entries) {
+    standings_.added(entry.trial);
+    if (entry.trial.state > TrialState::running) {
+      standings_.ended(entry.trial);
+    }
+  }
+}
+
+void Ledger::settle_drift(const Drift& drift) {
+  const std::string changes = join(drift.fatal + drift.doubtful, "; ");
+  const auto has_no_work = [&](const Entry& entry) {
+    const TrialState state = entry.trial.state;
+    return state == TrialState::failed ||
+           (state <= TrialState::running && !fs::exists(directory_.checkpoint(entry.trial.number)));
+  };
+  if (!changes.empty() &&
+      std::all_of(contents_.entries.begin(), contents_.entries.end(), has_no_work)) {
+    // That is how a mistake is mended, and there is nothing to mix with.
+    if (!contents_.entries.empty()) {
+      say_(fmt::format("{} starts anew, since none of its trials had succeeded and {}",
+                       directory_.name(), changes));
+    }
+    standings_.clear();
+    pending_.clear();
+    contents_ = {};
+    starts_anew_ = true;
+    return;
+  }
+  if (!drift.fatal.empty() || (!changes.empty() && !options_.accept_changes)) {
+    throw BadFile(
+        fmt::format("{} holds trials of another sweep: {}\n  give another directory{}",
+                    directory_.name(), changes,
+                    drift.fatal.empty()
+                        ? ", or add to this one with --accept-changes (accept_changes in a program)"
+                        : ""));
+  }
+  if (const Words phrases = drift.doubtful + drift.harmless; !phrases.empty()) {
+    say_(fmt::format("{} goes on, though {}", directory_.name(), join(phrases, "; ")));
+  }
+}
+
+void Ledger::begin(const Dict& call) {
+  const std::lock_guard lock(mutex_);
+  if (is_closed_) {
+    throw BadOption("the study is closed, or only open to read; create it again to go on");
+  }
+  if (!call.empty()) {
+    settle_drift(call_drift(contents_.definition, call));
+  }
+  if (!sampler_ || !call.empty()) {
+    start(call);
+  }
+}
+
+void Ledger::start(const Dict& call) {
+  const std::int64_t seed = file_.seed.value_or(0);
+  contents_.definition.set("search", file_.search);
+  contents_.definition.set("seed", seed);
+  for (const auto& [key, value] : call) {
+    contents_.definition.set(key, value);
+  }
+  build_ = call.empty() ? "" : call.at("build").as<std::string>();
+  write([this](Store::Batch& batch) {
+    batch.changes.starts_anew = std::exchange(starts_anew_, false);
+    batch.changes.definition = contents_.definition;
+    for (const std::uint64_t number : pending_) {
+      batch.changes.entries[number] = contents_.entries[number];
+    }
+  });
+  if (store_) {
+    store_->flush();
+    directory_.remove_checkpoints_but([this](std::uint64_t trial) {
+      const bool is_wanted = standings_.wants_checkpoint(trial);
+      if (is_wanted) {
+        checkpoints_.try_emplace(trial);
+      }
+      return is_wanted;
+    });
+  }
+  if (file_.early_stopping && file_.metric) {
+    Pruner& pruner = pruner_.emplace(*file_.early_stopping);
+    for (const auto& [trial, reports] : contents_.reports) {
+      for (const auto& [step, metrics] : reports) {
+        if (const auto found = metrics.find(file_.metric->name); found != metrics.end()) {
+          pruner.observe(trial, step, file_.metric->loss_of(found->second));
+        }
+      }
+      if (!pending_.contains(trial)) {
+        pruner.forget(trial);
+      }
+    }
+  }
+  sampler_ = make_sampler_ ? make_sampler_(file_)
+                           : make_sampler(file_.method, file_.space, seed, standings_.history(),
+                                          file_.run_cap.has_value());
+}
+
+std::uint64_t Ledger::write(const std::function<void(Store::Batch&)>& fill) {
+  return store_ ? store_->add(fill) : 0;
+}
+
+std::optional<std::uint64_t> Ledger::total() const {
+  std::uint64_t points = std::min(file_.run_cap.value_or(UINT64_MAX) / file_.repeats,
+                                  sampler_ ? sampler_->end().value_or(UINT64_MAX) : UINT64_MAX);
+  if (is_exhausted_ || standings_.has_reached_target()) {
+    points = std::min<std::uint64_t>(points, standings_.history().size());
+  }
+  return points < UINT64_MAX / file_.repeats ? std::optional(points * file_.repeats) : std::nullopt;
+}
+
+Ledger::Tally Ledger::tally() {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t ended = standings_.ended_count();
+  return {ended,
+          standings_.count(TrialState::failed),
+          contents_.entries.size() - ended - pending_.size(),
+          total(),
+          standings_.best_value(),
+          sampler_ && !sampler_->learns() && !pruner_ && !(file_.metric && file_.metric->target)};
+}
+
+void Ledger::take_stored(const std::function<void(const Entry&)>& look) {
+  const std::lock_guard lock(mutex_);
+  if (store_) {
+    store_->check();
+  }
+  for (; !unannounced_.empty() && (!store_ || store_->has_stored(unannounced_.front().second));
+       unannounced_.pop_front()) {
+    look(contents_.entries[unannounced_.front().first]);
+  }
+}
+
+void Ledger::flush() {
+  const std::lock_guard lock(mutex_);
+  if (store_) {
+    store_->flush();
+  }
+}
+
+void Ledger::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  sampler_.reset();
+  make_sampler_ = nullptr;
+  const std::unique_ptr<Store> store = std::move(store_);
+  for (Entry& entry : contents_.entries) {
+    // A reader's may be running elsewhere.
+    if (entry.trial.state == TrialState::running && say_) {
+      entry.trial.state = TrialState::pending;
+      pending_.insert(entry.trial.number);
+    }
+  }
+  if (store) {
+    try {
+      store->close();
+    } catch (const BadFile&) {
+      unannounced_.clear();
+      throw;
+    }
+  }
+}
+
+void Ledger::inspect(const std::function<void(const StudyContents&, const Standings&)>& look) {
+  const std::lock_guard lock(mutex_);
+  look(contents_, standings_);
+}
+
+Value Ledger::result(std::uint64_t number) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (number >= contents_.entries.size()) {
+      throw BadOption(fmt::format("the study has no trial {}", number));
+    }
+    if (!contents_.entries[number].result_is_in_file) {
+      return contents_.entries[number].result;
+    }
+  }
+  flush();
+  return load(directory_.result(number));
+}
+
+std::optional<Value> Ledger::checkpoint(std::uint64_t number) {
+  if (!directory_.path.empty()) {
+    const fs::path file = directory_.checkpoint(number);
+    return fs::exists(file) ? std::optional(load(file)) : std::nullopt;
+  }
+  const std::lock_guard lock(mutex_);
+  const auto found = checkpoints_.find(number);
+  return found != checkpoints_.end() ? std::optional(wire::decode_value(found->second))
+                                     : std::nullopt;
+}
+
+}  // namespace callsign::driver

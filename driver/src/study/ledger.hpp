@@ -1,0 +1,110 @@
+#pragma once
+
+#include "study/drift.hpp"
+#include "study/standings.hpp"
+#include "study/store.hpp"
+
+#include <set>
+
+namespace callsign::driver {
+
+/// A study in memory: it hands out trials, takes their outcomes, and passes each change to the
+/// store. A sweep's runner and `Study::ask` both go through it. Any thread may use it.
+class Ledger {
+ public:
+  using Say = std::function<void(const std::string&)>;
+  using MakeSampler = std::function<std::unique_ptr<Sampler>(const SweepFile&)>;
+
+  /// To write. An empty directory stores nothing. Throws BadFile.
+  Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler make_sampler = nullptr);
+  /// To read.
+  explicit Ledger(const std::filesystem::path& directory);
+
+  static Study study_of(std::shared_ptr<Ledger> ledger) { return Study(std::move(ledger)); }
+  static Ledger& of(const Study& study) { return *study.ledger_; }
+
+  const SweepFile& file() const { return file_; }
+  const SweepOptions& options() const { return options_; }
+  void say(const std::string& text) const { say_(text); }
+
+  /// Before any trial: what will run them, as `call_drift` takes it, or nothing for ask and tell.
+  /// Throws BadFile if the study was of something else.
+  void begin(const Dict& call);
+  /// Interrupted trials come first.
+  std::optional<Trial> ask();
+  /// Returns whether the trial is pruned. `record` is then its record.
+  bool report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
+              const TaskRecord& record);
+  /// The trial fails if the result lacks a finite metric.
+  void finish(std::uint64_t number, Value result, const TaskRecord& record);
+  void fail(std::uint64_t number, const std::string& error, const TaskRecord& record);
+  void interrupt(std::uint64_t number);
+
+  void keep_checkpoint(std::uint64_t number, wire::Payload value, std::function<void()> stored);
+  std::optional<Value> checkpoint(std::uint64_t number);
+
+  struct Tally {
+    std::uint64_t ended;
+    std::uint64_t failed;
+    std::uint64_t running;
+    /// How many there will be, if that is known.
+    std::optional<std::uint64_t> total;
+    std::optional<double> best;
+    /// A new trial is no better for waiting until others have ended.
+    bool is_blind;
+  };
+  Tally tally();
+  /// Shows `look` each trial that has ended and been stored since the last call.
+  void take_stored(const std::function<void(const Entry&)>& look);
+  void flush();
+  void close();
+
+  /// Nothing changes while `look` runs.
+  void inspect(const std::function<void(const StudyContents&, const Standings&)>& look);
+  Value result(std::uint64_t number);
+
+  std::atomic<bool> is_stopped = false;
+  std::atomic<bool> is_being_run = false;
+
+ private:
+  void count_entries();
+  void settle_drift(const Drift& drift);
+  void start(const Dict& call);
+  std::optional<std::uint64_t> total() const;
+  std::optional<std::uint64_t> add_trial();
+  Entry& running_entry(std::uint64_t number);
+  double metric_of(std::uint64_t number, const Value& result, const Metric& metric);
+  void end(Entry& entry, TrialState state, const TaskRecord& record,
+           const std::function<void(Store::Batch&)>& also = nullptr);
+  std::uint64_t write(const std::function<void(Store::Batch&)>& fill);
+
+  SweepFile file_;
+  SweepOptions options_;
+  Say say_;
+  MakeSampler make_sampler_;
+  StudyDirectory directory_;
+
+  std::mutex mutex_;
+  StudyContents contents_;
+  Standings standings_{file_, contents_};
+  std::unique_ptr<Store> store_;
+  bool is_closed_ = false;
+  bool starts_anew_ = false;
+
+  /// Null until it has begun.
+  std::unique_ptr<Sampler> sampler_;
+  bool is_exhausted_ = false;
+  std::optional<Pruner> pruner_;
+  std::string build_;
+  std::set<std::uint64_t> pending_;
+  /// A stored study's are in files, and these are empty.
+  std::map<std::uint64_t, wire::Payload> checkpoints_;
+  /// Trials that have ended, each with its ticket.
+  std::deque<std::pair<std::uint64_t, std::uint64_t>> unannounced_;
+};
+
+/// Its notices go to standard error, and the first names the keys that are ignored.
+std::shared_ptr<Ledger> create_ledger(SweepFile file, const SweepOptions& options,
+                                      Ledger::MakeSampler make_sampler = nullptr);
+
+}  // namespace callsign::driver

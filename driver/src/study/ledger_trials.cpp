@@ -1,0 +1,225 @@
+// A trial's life in the Ledger.
+#include "study/ledger.hpp"
+
+#include "search/random.hpp"
+#include "signature/check.hpp"
+#include "text/utf8.hpp"
+#include "text/wording.hpp"
+#include "wire/messages.hpp"
+#include "wire/value_codec.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+/// Below 2^31, which every library takes, and different for each trial of a study.
+std::uint32_t seed_of(std::int64_t study_seed, std::uint64_t number) {
+  constexpr std::uint64_t odd_stride = 0x9e3779b1;
+  return static_cast<std::uint32_t>(
+      (Random(study_seed, UINT64_MAX - 1).bits() + number * odd_stride) & 0x7fffffffU);
+}
+
+/// "val.loss" may be a key, or a path of keys.
+const Value* find_nested(const Dict& dict, const std::string& name) {
+  const Value* found = dict.find(name);
+  for (std::size_t dot = 0;
+       found == nullptr && (dot = name.find('.', dot + 1)) != std::string::npos;) {
+    const Value* outer = dict.find(name.substr(0, dot));
+    found = outer != nullptr && outer->kind() == Value::Kind::dict
+                ? find_nested(*outer->get_if<Dict>(), name.substr(dot + 1))
+                : nullptr;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> Ledger::add_trial() {
+  std::deque<Entry>& entries = contents_.entries;
+  const std::uint64_t number = entries.size();
+  if (number >= total().value_or(UINT64_MAX)) {
+    return std::nullopt;
+  }
+  if (number >= bounds::max_trials) {
+    throw LimitExceeded(fmt::format("a study holds at most {} trials", bounds::max_trials));
+  }
+  std::optional<Dict> params = number % file_.repeats == 0 ? sampler_->propose(standings_.history())
+                                                           : entries.back().trial.params;
+  is_exhausted_ = !params;
+  if (!params) {
+    return std::nullopt;
+  }
+  entries.push_back(
+      {{number, TrialState::pending, std::move(*params), seed_of(file_.seed.value_or(0), number)}});
+  standings_.added(entries.back().trial);
+  return number;
+}
+
+std::optional<Trial> Ledger::ask() {
+  const std::lock_guard lock(mutex_);
+  if (!sampler_) {
+    throw BadOption("the study is closed");
+  }
+  const bool resumes = !pending_.empty() && *pending_.begin() < file_.run_cap.value_or(UINT64_MAX);
+  const std::optional<std::uint64_t> number =
+      resumes ? pending_.extract(pending_.begin()).value() : add_trial();
+  if (!number) {
+    return std::nullopt;
+  }
+  Entry& entry = contents_.entries[*number];
+  entry.trial.state = TrialState::running;
+  ++entry.trial.record.attempts;
+  entry.build = build_;
+  write([&](Store::Batch& batch) { batch.changes.entries[*number] = entry; });
+  return entry.trial;
+}
+
+Entry& Ledger::running_entry(std::uint64_t number) {
+  if (is_closed_) {
+    throw BadOption("the study is closed, or only open to read");
+  }
+  if (number >= contents_.entries.size()) {
+    throw BadOption(fmt::format("the study has no trial {}", number));
+  }
+  Entry& entry = contents_.entries[number];
+  if (entry.trial.state != TrialState::running) {
+    throw BadOption(fmt::format("trial {} is {}, not running", number, name_of(entry.trial.state)));
+  }
+  return entry;
+}
+
+bool Ledger::report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
+                    const TaskRecord& record) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  Reports& reports = contents_.reports[number];
+  if (reports.size() == bounds::max_reported_steps && !reports.contains(step)) {
+    step = reports.rbegin()->first;
+  }
+  for (const auto& [name, value] : metrics) {
+    reports[step][name] = value;
+  }
+  const auto add = [&](Store::Batch& batch) {
+    batch.changes.reports.push_back({number, step, metrics});
+  };
+  const auto found = file_.metric ? metrics.find(file_.metric->name) : metrics.end();
+  if (!pruner_ || !file_.metric || found == metrics.end() ||
+      !pruner_->observe(number, step, file_.metric->loss_of(found->second))) {
+    write(add);
+    return false;
+  }
+  entry.trial.value = std::isfinite(found->second) ? std::optional(found->second) : std::nullopt;
+  end(entry, TrialState::pruned, record, add);
+  return true;
+}
+
+/// The result's, or else the last that was reported.
+double Ledger::metric_of(std::uint64_t number, const Value& result, const Metric& metric) {
+  const auto* dict = result.get_if<Dict>();
+  const Value* given = dict != nullptr ? find_nested(*dict, metric.name) : &result;
+  std::optional<Value> found = given != nullptr ? fit_scalar(*given, DType::f64) : std::nullopt;
+  if (const auto reports = contents_.reports.find(number);
+      !found && reports != contents_.reports.end()) {
+    for (const auto& [step, metrics] : reports->second) {
+      found = metrics.contains(metric.name) ? metrics.at(metric.name) : found;
+    }
+  }
+  if (!found && given != nullptr) {
+    throw SignatureMismatch(
+        fmt::format("the metric {} must be a number, not {}", metric.name, given->describe()));
+  }
+  if (!found) {
+    Words keys;
+    for (const Dict::Entry& entry : *dict) {
+      keys.push_back(detail::quote_key(entry.first));
+    }
+    throw SignatureMismatch(fmt::format("the result has no metric \"{}\"; {}", metric.name,
+                                        keys.empty()
+                                            ? "it is empty. A program must print its metrics as "
+                                              "JSON lines, or have a pattern for them"
+                                            : "its keys are: " + abridge(join(keys), 400)));
+  }
+  if (!std::isfinite(found->as<double>())) {
+    throw TaskFailed(fmt::format("the metric {} is {}", metric.name, found->as<double>()));
+  }
+  return found->as<double>();
+}
+
+void Ledger::finish(std::uint64_t number, Value result, const TaskRecord& record) {
+  const std::size_t size = wire::encode_value(result).size();
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  try {
+    entry.trial.value =
+        file_.metric ? std::optional(metric_of(number, result, *file_.metric)) : std::nullopt;
+  } catch (const Error& error) {
+    entry.trial.error = mend_utf8(describe(error));
+  }
+  entry.result_is_in_file = store_ && size > bounds::max_result_row_bytes;
+  entry.result = entry.result_is_in_file ? scalars_of(result) : std::move(result);
+  end(entry, entry.trial.error.empty() ? TrialState::complete : TrialState::failed, record,
+      [&](Store::Batch& batch) {
+        if (entry.result_is_in_file) {
+          batch.results.emplace_back(number, std::move(result));
+        }
+      });
+}
+
+void Ledger::fail(std::uint64_t number, const std::string& error, const TaskRecord& record) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  const std::size_t output = error.find(wire::output_heading);
+  entry.trial.error = mend_utf8(error.substr(0, output));
+  entry.trial.log = output != std::string::npos
+                        ? mend_utf8(error.substr(output + wire::output_heading.size()))
+                        : "";
+  end(entry, TrialState::failed, record);
+}
+
+void Ledger::end(Entry& entry, TrialState state, const TaskRecord& record,
+                 const std::function<void(Store::Batch&)>& also) {
+  Trial& trial = entry.trial;
+  const int attempts = std::max(trial.record.attempts, record.attempts);
+  trial.state = state;
+  trial.record = record;
+  trial.record.attempts = attempts;
+  if (pruner_) {
+    pruner_->forget(trial.number);
+  }
+  std::vector<std::uint64_t> unwanted = standings_.ended(trial);
+  std::erase_if(unwanted, [this](std::uint64_t number) { return checkpoints_.erase(number) == 0; });
+  const std::uint64_t ticket = write([&](Store::Batch& batch) {
+    if (also) {
+      also(batch);
+    }
+    batch.changes.entries[trial.number] = entry;
+    batch.unwanted_checkpoints.insert(batch.unwanted_checkpoints.end(), unwanted.begin(),
+                                      unwanted.end());
+  });
+  if (is_being_run) {
+    unannounced_.emplace_back(trial.number, ticket);
+  }
+}
+
+void Ledger::interrupt(std::uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  entry.trial.state = TrialState::pending;
+  pending_.insert(number);
+  write([&](Store::Batch& batch) { batch.changes.entries[number] = entry; });
+}
+
+void Ledger::keep_checkpoint(std::uint64_t number, wire::Payload value,
+                             std::function<void()> stored) {
+  const std::lock_guard lock(mutex_);
+  checkpoints_[number] = store_ ? wire::Payload() : value;
+  if (!store_) {
+    return stored();
+  }
+  write([&](Store::Batch& batch) {
+    batch.checkpoints.push_back({number, std::move(value), std::move(stored)});
+  });
+}
+
+}  // namespace callsign::driver

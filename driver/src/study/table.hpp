@@ -1,0 +1,28 @@
+// A study as rows and as plain data, for every way of showing it.
+#pragma once
+
+#include "study/ledger.hpp"
+
+namespace callsign::driver {
+
+struct StudyTable {
+  struct Column {
+    enum class Kind { fact, parameter, metric, scalar, statistic };
+
+    std::string name;
+    Kind kind;
+  };
+
+  /// The names differ. With repeats, each numeric result is followed by its mean and standard error
+  /// over the point's complete trials.
+  std::vector<Column> columns;
+  /// One for each trial. A missing value is none.
+  std::vector<List> rows;
+};
+
+StudyTable tabulate(Ledger& ledger);
+
+/// A trial's public fields, but for its result.
+Dict describe_trial(const Trial& trial);
+
+}  // namespace callsign::driver

@@ -1,0 +1,315 @@
+#include "sweep/runner.hpp"
+
+#include "cluster/core.hpp"
+#include "cluster/interruptible.hpp"
+#include "text/digest.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+using detail::Core;
+
+/// An event is a trial's number when its task has settled, or else this.
+constexpr std::size_t letter_event = SIZE_MAX;
+/// With this many failures and no success, or twice the slots, a sweep gives up.
+constexpr std::uint64_t least_failures = 10;
+/// Trials shorter than this are sent ahead, where the search doesn't mind.
+constexpr Seconds short_time{0.002};
+constexpr std::uint64_t sent_ahead_per_slot = 64;
+
+std::string digest_of_input(const SweepFile& file, const SweepInput& input, const Value& value) {
+  try {
+    const wire::ObjectName name = wire::name_by_content(wire::encode_value(value));
+    return fmt::format("{:016x}{:016x}", name.high, name.low);
+  } catch (const NotData&) {
+    throw NotData(fmt::format(
+        "{}the input {} must be a value, not a reference; it goes to each worker once anyway",
+        file.place(input.line), input.name));
+  }
+}
+
+}  // namespace
+
+/// What running trials send. The cluster's thread fills it.
+struct Runner::Mailbox {
+  struct Letter {
+    std::uint64_t trial;
+    bool is_checkpoint;
+    wire::Attempt attempt;
+    wire::Payload value;
+  };
+
+  detail::CompletionQueue events;
+  std::mutex mutex;
+  std::deque<Letter> letters;
+};
+
+Runner::Runner(const Cluster& cluster, std::shared_ptr<Ledger> ledger, std::optional<Dict> inputs)
+    : ledger_(std::move(ledger)),
+      cluster_(cluster.options(ledger_->file().options)),
+      mailbox_(std::make_shared<Mailbox>()) {
+  if (ledger_->is_being_run.exchange(true)) {
+    throw BadOption("the study is being run already");
+  }
+  try {
+    prepare(inputs ? std::move(*inputs) : load_inputs(ledger_->file()));
+  } catch (...) {
+    wind_up();
+    throw;
+  }
+}
+
+Runner::~Runner() {
+  try {
+    wind_up();
+  } catch (const std::exception&) {
+    return;  // Another error is on its way.
+  }
+}
+
+void Runner::prepare(const Dict& inputs) {
+  const SweepFile& file = ledger_->file();
+  if (file.function.empty()) {
+    throw BadOption(file.place(0) + "the sweep names no function; add `function: NAME`");
+  }
+  Core& core = Core::of(cluster_);
+  function_ = &core.pin(file.function);
+  const Signature& signature = function_->signature;
+  if (function_->role != Role::function || signature.yields()) {
+    throw SignatureMismatch(signature.text() +
+                            "\n  a sweep needs a function, not an actor or a stream");
+  }
+  Dict digests;
+  for (const SweepInput& input : file.inputs) {
+    digests.set(input.name, digest_of_input(file, input, inputs.at(input.name)));
+  }
+  Binder(file, signature, inputs).check_all();
+  ledger_->begin({{"function", signature.name},
+                  {"signature", function_->fingerprint},
+                  {"build", function_->build},
+                  {"inputs", digests}});
+  Dict shared;
+  for (const auto& [name, value] : inputs) {
+    shared.set(name, core.share(value, false));
+  }
+  binder_.emplace(file, signature, std::move(shared));
+  failed_before_ = ledger_->tally().failed;
+}
+
+void Runner::count_slots() {
+  const Scheduler::Room room = Core::room_for(cluster_, *function_);
+  const Ledger::Tally tally = ledger_->tally();
+  workers_ = room.workers;
+  slots_ = room.slots;
+  // With no slot, one trial waits, so that the scheduler says why.
+  most_running_ =
+      std::max<std::uint64_t>(slots_, 1) *
+      (tally.is_blind && usual_time_ && *usual_time_ < short_time ? sent_ahead_per_slot : 1);
+  const std::uint64_t begun = tally.ended + tally.running;
+  const std::uint64_t unbegun =
+      std::max(std::min(tally.total.value_or(UINT64_MAX), bounds::max_trials), begun) - begun;
+  const auto wanted = static_cast<std::int64_t>(slots_ > 0 ? unbegun * workers_ / slots_
+                                                           : std::min<std::uint64_t>(unbegun, 1));
+  Core::of(cluster_).foresee_workers(wanted - std::exchange(foreseen_workers_, wanted));
+}
+
+bool Runner::is_hopeless() {
+  const Ledger::Tally tally = ledger_->tally();
+  return tally.failed == tally.ended &&
+         tally.failed - failed_before_ >= std::max(least_failures, 2 * slots_);
+}
+
+wire::Payload Runner::checkpoint_for(const Trial& trial) {
+  try {
+    const std::optional<Value> state =
+        trial.record.attempts > 1 ? ledger_->checkpoint(trial.number) : std::nullopt;
+    // A copy, since the file will be replaced.
+    return state ? wire::encode_value(*state).copy() : wire::Payload();
+  } catch (const BadFile& error) {
+    ledger_->say(fmt::format("trial {} starts over: {}", trial.number, error.what()));
+    return {};
+  }
+}
+
+bool Runner::start_next() {
+  const std::optional<Trial> trial = obstacle_ || is_hopeless() ? std::nullopt : ledger_->ask();
+  if (!trial) {
+    return false;
+  }
+  const auto post = [&](bool is_checkpoint) {
+    return [mailbox = mailbox_, number = trial->number, is_checkpoint](wire::Attempt attempt,
+                                                                       wire::Payload value) {
+      const std::lock_guard lock(mailbox->mutex);
+      mailbox->letters.push_back({number, is_checkpoint, attempt, std::move(value)});
+      mailbox->events.push(letter_event);
+    };
+  };
+  TrialOrder order{static_cast<std::uint32_t>(trial->number),
+                   trial->seed,
+                   static_cast<std::uint32_t>(trial->record.attempts - 1),
+                   checkpoint_for(*trial),
+                   post(true),
+                   post(false)};
+  try {
+    const detail::AnyFuture future(Core::call(cluster_, *function_,
+                                              {binder_->bind(trial->params, trial->seed)},
+                                              {.by_value = true, .trial = &order})
+                                       .state);
+    running_.emplace(trial->number, Running{future, Clock::now()});
+    mailbox_->events.watch(future, trial->number);
+  } catch (const SignatureMismatch& error) {
+    ledger_->fail(trial->number, describe(error), {});
+  }
+  return true;
+}
+
+void Runner::take_letter() {
+  std::unique_lock lock(mailbox_->mutex);
+  Mailbox::Letter letter = std::move(mailbox_->letters.front());
+  mailbox_->letters.pop_front();
+  lock.unlock();
+  const auto running = running_.find(letter.trial);
+  if (running == running_.end()) {
+    return;
+  }
+  const auto acknowledge = [services = Core::of(cluster_).services(), attempt = letter.attempt] {
+    services->post([attempt](Scheduler& scheduler) { scheduler.acknowledge(attempt); });
+  };
+  if (letter.is_checkpoint) {
+    return ledger_->keep_checkpoint(letter.trial, std::move(letter.value), acknowledge);
+  }
+  const auto [step, metrics] =
+      wire::decode_value(letter.value).as<std::pair<Index, Reports::mapped_type>>();
+  if (ledger_->report(letter.trial, step, metrics,
+                      {"", static_cast<int>(letter.attempt.number) + 1,
+                       Clock::now() - running->second.since})) {
+    running_.extract(running).mapped().future.cancel();
+  } else {
+    acknowledge();
+  }
+}
+
+void Runner::conclude(std::uint64_t number) {
+  const auto node = running_.extract(number);
+  if (!node) {
+    return;
+  }
+  const Running& running = node.mapped();
+  TaskRecord record{.run_time = Clock::now() - running.since};
+  Value result;
+  try {
+    result = Core::value_of(running.future);
+    record = running.future.record();
+  } catch (const Error& error) {
+    const ErrorKind kind = error.kind();
+    if (kind == ErrorKind::unreachable || kind == ErrorKind::cancelled ||
+        kind == ErrorKind::build_mismatch || kind == ErrorKind::unknown_function ||
+        (kind == ErrorKind::limit_exceeded && Core::room_for(cluster_, *function_).slots == 0)) {
+      obstacle_ = obstacle_ ? obstacle_ : std::current_exception();
+      return ledger_->interrupt(number);
+    }
+    return ledger_->fail(number, describe(error), record);
+  }
+  usual_time_ = usual_time_ ? 0.9 * *usual_time_ + 0.1 * std::min(record.run_time, 100 * short_time)
+                            : std::min(record.run_time, 100 * short_time);
+  ledger_->finish(number, std::move(result), record);
+}
+
+void Runner::take_event(std::size_t event) {
+  event == letter_event ? take_letter() : conclude(event);
+}
+
+void Runner::keep_filled() {
+  count_slots();
+  progress_.emplace(*ledger_).announce(workers_);
+  for (Time next_tick = Clock::now() + bounds::tick; !ledger_->is_stopped;) {
+    // What has come is taken first, so that a proposal knows of it.
+    std::optional<std::size_t> event = mailbox_->events.next(Seconds(0));
+    if (!event && !(running_.size() < most_running_ && start_next())) {
+      if (running_.empty()) {
+        break;
+      }
+      event = mailbox_->events.next(bounds::tick);
+    }
+    if (event) {
+      take_event(*event);
+    }
+    if (Clock::now() >= next_tick) {
+      Interruptible::check();
+      count_slots();
+      progress_->update();
+      next_tick = Clock::now() + bounds::tick;
+    }
+  }
+}
+
+void Runner::run() {
+  try {
+    keep_filled();
+  } catch (...) {
+    wind_up();
+    throw;
+  }
+  const Ledger::Tally tally = ledger_->tally();
+  const bool gives_up =
+      is_hopeless() && !ledger_->is_stopped && tally.ended < tally.total.value_or(UINT64_MAX);
+  wind_up();
+  if (obstacle_) {
+    std::rethrow_exception(obstacle_);
+  }
+  if (gives_up) {
+    give_up();
+  }
+}
+
+void Runner::give_up() {
+  std::string message;
+  ledger_->inspect([&](const StudyContents& contents, const Standings& standings) {
+    const auto last =
+        std::find_if(contents.entries.rbegin(), contents.entries.rend(),
+                     [](const Entry& entry) { return entry.trial.state == TrialState::failed; });
+    const Trial& trial = last->trial;
+    message = fmt::format(
+        "the sweep has stopped, since its first {} all failed. Trial {} ({}) ended with\n{}{}{}",
+        counted(standings.ended_count(), "trial"), trial.number,
+        describe_params(ledger_->file().space, trial.params), trial.error,
+        trial.log.empty() ? "" : wire::output_heading, trial.log);
+  });
+  throw TaskFailed(message);
+}
+
+void Runner::wind_up() {
+  if (std::exchange(has_wound_up_, true)) {
+    return;
+  }
+  Core::of(cluster_).foresee_workers(-foreseen_workers_);
+  const std::shared_ptr<void> released(
+      nullptr, [this](void* /*nothing*/) { ledger_->is_being_run = false; });
+  std::vector<std::uint64_t> settled;
+  for (const auto& [number, running] : running_) {
+    if (!running.future.cancel()) {
+      settled.push_back(number);
+    }
+  }
+  try {
+    while (const std::optional<std::size_t> event =
+               settled.empty() ? std::nullopt : mailbox_->events.next(Seconds(0))) {
+      if (*event == letter_event || std::erase(settled, *event) > 0) {
+        take_event(*event);
+      }
+    }
+  } catch (const Error&) {
+    ledger_->close();
+    throw;
+  }
+  ledger_->close();
+  if (progress_) {
+    progress_->update();
+    progress_.reset();
+  }
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,234 @@
+"""Sweeps, and the studies that keep their trials."""
+
+import concurrent.futures
+import dataclasses
+import operator
+import os
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, SupportsFloat, SupportsIndex
+
+from . import _core
+from ._calls import name_of, resolve
+from ._context import checked_report
+from ._errors import BadOption
+from ._files import Path
+from ._optuna import Adapter
+from ._options import checked_count
+from ._rebuild import rebuild
+
+Config = Path | Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    number: int
+    state: Literal["pending", "running", "complete", "pruned", "failed"]
+    params: dict[str, Any]
+    # The metric. For a pruned trial, as it was last reported.
+    value: float | None
+    # Only in `Study.best`, with repeats. `value` is then their mean.
+    standard_error: float | None = dataclasses.field(repr=False)
+    seed: int = dataclasses.field(repr=False)
+    # For a failed trial: why, and what it printed last.
+    error: str | None = dataclasses.field(repr=False)
+    log: str | None = dataclasses.field(repr=False)
+    reports: dict[int, dict[str, float]] = dataclasses.field(repr=False)
+    worker: str | None = dataclasses.field(repr=False)
+    attempts: int = dataclasses.field(repr=False)
+    seconds: float = dataclasses.field(repr=False)
+    kernel: str | None = dataclasses.field(repr=False)
+    _study: _core.Study = dataclasses.field(repr=False, compare=False)
+
+    @property
+    def result(self) -> Any:
+        """What the function returned, as plain data."""
+        return self._study.result(self.number)
+
+
+class Study:
+    """The trials of a sweep. From `Cluster.sweep`, `open` or `create`."""
+
+    def __init__(self, core: _core.Study) -> None:
+        self._core = core
+        self._ending: concurrent.futures.Future[None] | None = None
+        self._final_trials: list[Trial] | None = None
+        self._is_closed = False
+
+    @classmethod
+    def open(cls, directory: Path) -> "Study":
+        """A stored study as it is now, to read. That never holds up its sweep."""
+        study = cls(_core.Study.open(os.fsdecode(directory)))
+        study._is_closed = True
+        return study
+
+    @classmethod
+    def create(
+        cls,
+        config: Config,
+        study: Path | None = None,
+        *,
+        trials: int | None = None,
+        seed: int | None = None,
+        sampler: object = None,
+        accept_changes: bool = False,
+    ) -> "Study":
+        """A new study or a resumed one, whose trials you run yourself with `ask` and `tell`."""
+        return cls(_create(config, study, None, trials, seed, sampler, accept_changes, False))
+
+    @property
+    def trials(self) -> list[Trial]:
+        """By number."""
+        if self._final_trials is not None:
+            return list(self._final_trials)
+        is_final = self._is_closed
+        trials = [Trial(**fields, _study=self._core) for fields in self._core.trials()]
+        self._final_trials = list(trials) if is_final else None
+        return trials
+
+    @property
+    def best(self) -> Trial | None:
+        """None with no metric, or before a trial is complete."""
+        return self._trial(self._core.best())
+
+    def best_checkpoint(self, like: Any = None) -> Any:
+        """The best trial's last checkpoint, in the form of `like`, or None."""
+        for state in self._core.best_checkpoint():
+            return state if like is None else rebuild(state, like)
+        return None
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame, with a row for each trial and the columns of `callsign results`."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_dataframe needs pandas: pip install pandas") from error
+        return pandas.DataFrame(self._core.table())
+
+    def done(self) -> bool:
+        """False while a sweep that was started with `wait=False` runs."""
+        return self._ending is None or self._ending.done()
+
+    def wait(self, timeout: float | None = None) -> "Study":
+        """Waits for such a sweep, and raises what ended it, or concurrent.futures.TimeoutError."""
+        if self._ending is not None:
+            self._ending.result(timeout)
+        return self
+
+    def ask(self) -> Trial | None:
+        """A trial to run, or None if none is left. One that was never told comes again first."""
+        return self._trial(self._core.ask())
+
+    def report(self, trial: Trial | int, /, step: SupportsIndex, **metrics: SupportsFloat) -> bool:
+        """Returns whether that has pruned the trial, which is then over."""
+        return self._core.report(_number(trial), *checked_report(step, metrics))
+
+    def tell(self, trial: Trial | int, result: object) -> None:
+        """Takes what a function would return, or the exception that failed the trial."""
+        if isinstance(result, BaseException):
+            frames = "".join(traceback.format_tb(result.__traceback__))
+            self._core.fail(_number(trial), f"{type(result).__name__}: {result}\n{frames}".strip())
+        else:
+            self._core.tell(_number(trial), result)
+
+    def close(self) -> None:
+        """Stops its sweep, if that is running, and lets go of the directory. It can still be read."""
+        self._core.stop()
+        if self._ending is not None:
+            self._ending.exception()
+        self._core.close()
+        self._is_closed = True
+
+    def __enter__(self) -> "Study":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<callsign.Study of {len(self.trials)} trials, best {self.best}>"
+
+    def _trial(self, fields: dict[str, Any] | None) -> Trial | None:
+        return None if fields is None else Trial(**fields, _study=self._core)
+
+    def _run(self, runner: _core.Runner) -> None:
+        try:
+            runner.run()
+        finally:
+            self._is_closed = True
+
+    def _start(self, runner: _core.Runner, cluster: object) -> None:
+        ending = self._ending = concurrent.futures.Future()
+
+        def run() -> None:
+            try:
+                self._run(runner)
+                ending.set_result(None)
+            except BaseException as error:
+                ending.set_exception(error)
+            finally:
+                del _running[self]
+
+        _running[self] = cluster
+        threading.Thread(target=run, name="callsign-sweep", daemon=True).start()
+
+
+# Each sweep that runs in the background, with its cluster.
+_running: dict[Study, object] = {}
+os.register_at_fork(after_in_child=_running.clear)
+
+
+def stop_sweeps_of(cluster: object) -> None:
+    for study, its_cluster in list(_running.items()):
+        if its_cluster is cluster:
+            study.close()
+
+
+def sweep(core: _core.Cluster, cluster: object, wait: bool, *arguments: Any) -> Study:
+    study = Study(_create(*arguments))
+    runner = study._core.prepare(core)
+    if wait:
+        study._run(runner)
+    else:
+        study._start(runner, cluster)
+    return study
+
+
+def _create(
+    config: Config,
+    directory: Path | None,
+    function: str | Callable[..., Any] | None,
+    trials: int | None,
+    seed: int | None,
+    sampler: object,
+    accept_changes: bool,
+    progress: bool,
+) -> _core.Study:
+    settings: str | dict[str, Any]
+    if isinstance(config, Mapping):
+        settings = dict(config)
+        named = settings.pop("function", None)
+        function = named if function is None else function
+        if sampler is not None:
+            settings.setdefault("method", "random")
+    elif isinstance(config, (str, os.PathLike)):
+        settings = os.fsdecode(config)
+    else:
+        raise BadOption(f"a sweep is a file's path or a dict, not {type(config).__name__}")
+    if seed is not None and not (hasattr(seed, "__index__") and -(2**63) <= seed < 2**63):
+        raise BadOption(f"seed must be a whole number of 64 bits, not {seed!r}")
+    return _core.Study.create(
+        settings,
+        os.fsdecode(directory or ""),
+        "" if function is None else name_of(resolve(function)),
+        checked_count("trials", trials, 1),
+        None if seed is None else operator.index(seed),
+        bool(accept_changes),
+        progress,
+        None if sampler is None else Adapter(sampler),
+    )
+
+
+def _number(trial: Trial | int) -> int:
+    return trial.number if isinstance(trial, Trial) else checked_count("trial", trial, 0) or 0

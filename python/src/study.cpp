@@ -1,0 +1,142 @@
+// A study's mutex is never waited for with the GIL, since an outside sampler takes them the other
+// way round.
+#include "gil.hpp"
+#include "outside_sampler.hpp"
+#include "study/table.hpp"
+#include "sweep/runner.hpp"
+#include "tasks.hpp"
+#include "values.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+namespace callsign::python {
+namespace {
+
+using driver::Ledger;
+using Handle = InThisProcess<std::shared_ptr<Ledger>>;
+using RunnerHandle = InThisProcess<std::unique_ptr<driver::Runner>>;
+
+/// Calls `work` on the study without the GIL, and converts what it returns.
+template <class Work>
+nb::object read(const Handle& handle, const Work& work) {
+  return to_python(without_gil([&] { return Value(work(Ledger::study_of(handle.get()))); }), true);
+}
+
+Value described(const std::optional<Trial>& trial) {
+  return trial ? Value(driver::describe_trial(*trial)) : Value();
+}
+
+Handle create(nb::handle config, const nb::str& directory, const std::string& function,
+              std::optional<std::uint64_t> trials, std::optional<std::int64_t> seed,
+              bool accept_changes, bool progress, nb::handle adapter) {
+  const SweepConfig given =
+      nb::isinstance<nb::str>(config)
+          ? SweepConfig(text_from_python(config))
+          : SweepConfig(from_python(config, "config", Elements::copied).as<Dict>());
+  const SweepOptions options{
+      text_from_python(directory), function, trials, seed, accept_changes, progress};
+  const Ledger::MakeSampler sampler = adapter.is_none() ? nullptr : outside_sampler(adapter);
+  return Handle(without_gil([&] {
+    return driver::create_ledger(driver::read_sweep_file(given, options), options, sampler);
+  }));
+}
+
+Handle open(const nb::str& directory) {
+  const std::filesystem::path path = text_from_python(directory);
+  return Handle(without_gil([&] { return std::make_shared<Ledger>(path); }));
+}
+
+RunnerHandle prepare(const Handle& handle, const InThisProcess<Cluster>& cluster) {
+  return RunnerHandle(
+      without_gil([&] { return std::make_unique<driver::Runner>(cluster.get(), handle.get()); }));
+}
+
+nb::object trials_of(const Handle& handle) {
+  return read(handle, [](const Study& study) {
+    List trials;
+    for (const Trial& trial : study.trials()) {
+      trials.emplace_back(driver::describe_trial(trial));
+    }
+    return trials;
+  });
+}
+
+/// A list for each column, by its name.
+nb::object table_of(const Handle& handle) {
+  return read(handle, [](const Study& study) {
+    driver::StudyTable table = driver::tabulate(Ledger::of(study));
+    Dict columns;
+    for (std::size_t at = 0; at < table.columns.size(); ++at) {
+      List cells;
+      for (List& row : table.rows) {
+        cells.push_back(std::move(row[at]));
+      }
+      columns.set(table.columns[at].name, std::move(cells));
+    }
+    return columns;
+  });
+}
+
+template <class Work>
+auto act(const Handle& handle, const Work& work) {
+  return without_gil([&] { return work(Ledger::study_of(handle.get())); });
+}
+
+void tell(const Handle& handle, std::uint64_t trial, nb::handle result) {
+  const Value value = from_python(result, "result", Elements::copied);
+  act(handle, [&](const Study& study) { study.tell(trial, value); });
+}
+
+void fail(const Handle& handle, std::uint64_t trial, const nb::str& error) {
+  const std::string text = text_from_python(error);
+  act(handle, [&](const Study& study) { study.fail(trial, text); });
+}
+
+bool report(const Handle& handle, std::uint64_t trial, Index step,
+            const std::map<std::string, double>& metrics) {
+  return act(handle, [&](const Study& study) { return study.report(trial, step, metrics); });
+}
+
+}  // namespace
+
+void bind_study(nb::module_& core) {
+  using nb::arg;
+  nb::class_<RunnerHandle>(core, "Runner").def("run", [](const RunnerHandle& runner) {
+    without_gil([&] { runner.get()->run(); });
+  });
+  nb::class_<Handle>(core, "Study")
+      .def_static("create", create, arg(), arg(), arg(), arg().none(), arg().none(), arg(), arg(),
+                  arg().none())
+      .def_static("open", open)
+      .def("prepare", prepare)
+      .def("stop", [](const Handle& handle) { Ledger::study_of(handle.get()).stop(); })
+      .def("close",
+           [](const Handle& handle) { act(handle, [](const Study& study) { study.close(); }); })
+      .def("ask",
+           [](const Handle& handle) {
+             return read(handle, [](const Study& study) { return described(study.ask()); });
+           })
+      .def("report", report)
+      .def("tell", tell, arg(), arg().none())
+      .def("fail", fail)
+      .def("trials", trials_of)
+      .def("table", table_of)
+      .def("best",
+           [](const Handle& handle) {
+             return read(handle, [](const Study& study) { return described(study.best()); });
+           })
+      .def("result",
+           [](const Handle& handle, std::uint64_t trial) {
+             return read(handle, [&](const Study& study) { return study.result(trial); });
+           })
+      .def("best_checkpoint", [](const Handle& handle) {
+        return read(handle, [](const Study& study) {
+          const std::optional<Value> state = study.best_checkpoint();
+          return state ? List(1, *state) : List();
+        });
+      });
+}
+
+}  // namespace callsign::python

@@ -1,0 +1,111 @@
+#include "programs/checkpoint_directory.hpp"
+
+#include "os/process_table.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fstream>
+
+namespace callsign::worker {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* prefix = "callsign-program-";
+
+/// No descriptor if another has the lock.
+os::Descriptor lock(const fs::path& folder) {
+  os::Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  return opened && ::flock(opened.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(opened)
+                                                                 : os::Descriptor();
+}
+
+/// A log that stays open is only appended to, and is whole at any time.
+bool overwrites(pid_t process, const std::string& descriptor) {
+  std::ifstream facts(fmt::format("/proc/{}/fdinfo/{}", process, descriptor));
+  int flags = 0;
+  for (std::string word; facts >> word && word != "flags:";) {
+  }
+  facts >> std::oct >> flags;
+  return (flags & O_ACCMODE) != O_RDONLY && (flags & O_APPEND) == 0;
+}
+
+/// So are these, however they were opened.
+bool is_log(const fs::path& file) {
+  const fs::path ending = file.extension();
+  return ending == ".log" || ending == ".csv" || ending == ".jsonl" ||
+         file.filename().string().starts_with("events.out.");
+}
+
+}  // namespace
+
+CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
+    : temporary_(prefix),
+      lock_(lock(temporary_.path())),
+      path_(fs::canonical(temporary_.path()) / "checkpoint") {
+  fs::create_directory(path_);
+  if (restored) {
+    files::unpack_folder(*restored, path_);
+    taken_ = files::list_folder(path_);
+  }
+}
+
+void CheckpointDirectory::remove_abandoned() {
+  // A new one is not locked at once.
+  constexpr std::time_t least_age_seconds = 10;
+  std::error_code error;
+  for (fs::directory_iterator entry(fs::temp_directory_path(error), error), end;
+       !error && entry != end; entry.increment(error)) {
+    struct stat status {};
+    if (entry->path().filename().string().starts_with(prefix) &&
+        ::lstat(entry->path().c_str(), &status) == 0 && status.st_uid == ::geteuid() &&
+        std::time(nullptr) - status.st_mtime > least_age_seconds && lock(entry->path())) {
+      std::error_code ignored;
+      fs::remove_all(entry->path(), ignored);
+    }
+  }
+}
+
+bool CheckpointDirectory::is_being_written(pid_t writer) const {
+  for (const pid_t process : writer != 0 ? os::process_tree(writer) : std::vector<pid_t>()) {
+    std::error_code error;
+    for (fs::directory_iterator entry(fmt::format("/proc/{}/fd", process), error), end;
+         !error && entry != end; entry.increment(error)) {
+      std::error_code closed;
+      const fs::path file = fs::read_symlink(entry->path(), closed);
+      if (file.string().starts_with(path_.string() + "/") && !is_log(file) &&
+          overwrites(process, entry->path().filename())) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+std::optional<Value> CheckpointDirectory::take_change(pid_t writer) {
+  files::Listing listing = files::list_folder(path_);
+  if (listing == taken_ || is_being_written(writer)) {
+    return std::nullopt;
+  }
+  try {
+    Value packed = files::pack_folder(path_, listing);
+    if (files::list_folder(path_) != listing) {
+      return std::nullopt;
+    }
+    taken_ = std::move(listing);
+    return packed;
+  } catch (const BadFile&) {
+    return std::nullopt;  // A file was renamed meanwhile.
+  }
+}
+
+bool CheckpointDirectory::is_at_rest() {
+  const files::Listing before = std::exchange(seen_, files::list_folder(path_));
+  return before == seen_;
+}
+
+}  // namespace callsign::worker

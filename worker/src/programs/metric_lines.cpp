@@ -1,0 +1,134 @@
+#include "programs/metric_lines.hpp"
+
+#include "text/json.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <regex>
+
+namespace callsign::worker {
+namespace {
+
+/// JSON has no such numbers, so they pass through the parser as strings with this in front.
+constexpr std::string_view non_finite_mark = "\x7f";
+
+std::string quote_non_finite(std::string_view line) {
+  std::string quoted;
+  bool in_string = false;
+  while (!line.empty()) {
+    std::size_t length = in_string && line[0] == '\\' ? 2 : 1;
+    in_string = in_string != (line[0] == '"');
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      length = !in_string && line.starts_with(word) ? word.size() : length;
+    }
+    const std::string_view piece = line.substr(0, length);
+    quoted += length > 2 ? fmt::format("\"{}{}\"", non_finite_mark, piece) : std::string(piece);
+    line.remove_prefix(piece.size());
+  }
+  return quoted;
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  text.remove_prefix(text.starts_with('+') ? 1 : 0);
+  double number = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+  return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+void restore_non_finite(Value& value) {
+  if (const auto* text = value.get_if<std::string>()) {
+    if (const auto number =
+            text->starts_with(non_finite_mark) ? parse_real(text->substr(1)) : std::nullopt) {
+      value = *number;
+    }
+  } else if (auto* dict = value.get_if<Dict>()) {
+    for (const Dict::Entry& entry : *dict) {
+      restore_non_finite(*dict->find(entry.first));
+    }
+  } else if (List* items = value.items()) {
+    std::for_each(items->begin(), items->end(), restore_non_finite);
+  }
+}
+
+void add_numbers(const Dict& entries, const std::string& prefix, Metrics& metrics) {
+  for (const auto& [key, value] : entries) {
+    const std::string name = prefix + std::get<std::string>(key);
+    if (metrics.size() == bounds::max_metrics || name.size() > bounds::max_metric_name_bytes) {
+      continue;
+    }
+    if (const auto* nested = value.get_if<Dict>()) {
+      add_numbers(*nested, name + ".", metrics);
+    } else if (const auto* integer = value.get_if<std::int64_t>()) {
+      metrics[name] = static_cast<double>(*integer);
+    } else if (const auto* real = value.get_if<double>()) {
+      metrics[name] = *real;
+    }
+  }
+}
+
+}  // namespace
+
+struct MetricLines::Pattern {
+  std::string name;
+  std::regex expression;
+};
+
+MetricLines::MetricLines(const Words& patterns) {
+  for (const std::string& text : patterns) {
+    const std::size_t equals = text.find('=');
+    try {
+      patterns_.push_back({text.substr(0, equals), std::regex(text.substr(equals + 1))});
+    } catch (const std::regex_error& error) {
+      throw BadFile(
+          fmt::format("the metric pattern {} is not a regular expression: {}", text, error.what()));
+    }
+    if (equals == 0 || equals == std::string::npos ||
+        patterns_.back().expression.mark_count() == 0) {
+      throw BadFile(fmt::format(
+          R"(the metric pattern {} needs a name, and a group around the number: 'loss=loss: (\S+)')",
+          text));
+    }
+  }
+}
+
+MetricLines::~MetricLines() = default;
+
+Dict MetricLines::read_json(std::string_view line) {
+  line = trim(line);
+  try {
+    if (std::optional<Value> object =
+            line.starts_with('{')
+                ? parse_json(quote_non_finite(line), nullptr, bounds::max_nesting / 2)
+                : std::nullopt) {
+      restore_non_finite(*object);
+      return std::move(*object->get_if<Dict>());
+    }
+  } catch (const Error&) {
+    return {};  // It is just output, then.
+  }
+  return {};
+}
+
+Dict MetricLines::match(std::string_view line) const {
+  // std::regex takes stack in proportion to its input.
+  line = line.substr(0, bounds::max_pattern_line_bytes);
+  Dict found;
+  for (const Pattern& pattern : patterns_) {
+    std::cmatch groups;
+    if (std::regex_search(line.data(), line.data() + line.size(), groups, pattern.expression)) {
+      if (const std::optional<double> number = parse_real(trim(groups.str(1)))) {
+        found.set(pattern.name, *number);
+      }
+    }
+  }
+  return found;
+}
+
+Metrics numbers_in(const Dict& entries) {
+  Metrics metrics;
+  add_numbers(entries, "", metrics);
+  return metrics;
+}
+
+}  // namespace callsign::worker

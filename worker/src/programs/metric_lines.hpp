@@ -1,0 +1,29 @@
+#pragma once
+
+#include "modules/task_context.hpp"
+#include "text/words.hpp"
+
+#include <memory>
+
+namespace callsign::worker {
+
+/// Finds the values in a line that a program has printed.
+class MetricLines {
+ public:
+  /// Each is NAME=REGEX, and the value is the first group. Throws BadFile.
+  explicit MetricLines(const Words& patterns);
+  ~MetricLines();
+
+  /// The entries of a JSON object, with the NaN and Infinity that Python writes. Otherwise none.
+  static Dict read_json(std::string_view line);
+  Dict match(std::string_view line) const;
+
+ private:
+  struct Pattern;
+  std::vector<Pattern> patterns_;
+};
+
+/// The numbers in a dict, at any depth, as many as a report holds. Nested names are joined by dots.
+Metrics numbers_in(const Dict& entries);
+
+}  // namespace callsign::worker
