@@ -131,7 +131,10 @@ def optuna_seconds_for(trials: int, seed: int) -> float:
 
 
 def spread(numbers: Sequence[float]) -> str:
-    return f"{statistics.median(numbers):.3g} ({min(numbers):.3g} to {max(numbers):.3g})"
+    middle, low, high = (
+        f"{float(f'{pick(numbers):.3g}'):,g}" for pick in (statistics.median, min, max)
+    )
+    return f"{middle} ({low} to {high})"
 
 
 def compare_speed(quick: bool) -> None:

@@ -93,6 +93,9 @@ struct Message {
 
     metrics @26 :Checkpoint;
     # Worker to driver: a tuple of a step and a dict of floats. The task waits for `held`.
+
+    output @27 :Checkpoint;
+    # Worker to driver, just before a trial's answer: the last text that it printed, not as a value.
   }
 }
 
@@ -218,8 +221,7 @@ struct Call {
 
   trial @13 :UInt32;
   seed @14 :UInt32;
-  # In a sweep: the trial's number plus one, and its seed. Otherwise 0. A trial's `Failure` ends
-  # with what it printed last.
+  # In a sweep: the trial's number plus one, and its seed. Otherwise 0.
 }
 
 enum KernelOrigin {

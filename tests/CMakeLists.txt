@@ -48,6 +48,7 @@ add_executable(callsign_tests
   driver/objects_test.cpp
   driver/rows_test.cpp
   driver/sharing_test.cpp
+  driver/study_test.cpp
   files/npy_test.cpp
   files/save_test.cpp
   fuzz/mutation_test.cpp
@@ -81,7 +82,7 @@ target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
 set(suites actors cache cli driver executor_faults files jit launch memory modules objects package policy
-           properties registry reload resources runtime strangers sweep toolchain worker_faults)
+           properties registry reload resources runtime strangers study sweep toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()

@@ -51,6 +51,8 @@ callsign_add_part(worker
     src/programs/metric_lines.cpp
     src/programs/program.cpp
     src/programs/program_functions.cpp
+    src/programs/program_run.cpp
+    src/programs/readings.cpp
     src/store/peers.cpp
     src/store/spiller.cpp
     src/store/store.cpp

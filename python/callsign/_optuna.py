@@ -19,6 +19,7 @@ class Adapter:
         self._sampler = sampler
         self._asked: dict[int, Any] = {}
         self._is_exhausted = False
+        self._repeats_itself = True
 
     def begin(self, ranges: list[dict[str, Any]], maximize: bool) -> None:
         logging = self._optuna.logging
@@ -47,6 +48,19 @@ class Adapter:
             return trial.suggest_int(each["name"], *each["integers"])
         low, high, log = each["floats"]
         return trial.suggest_float(each["name"], low, high, log=log)
+
+    def replay(self, point: int, settings: dict[int, Any]) -> None:
+        """Asks again for a point from before a resume, so that a seeded sampler moves past it."""
+        if not self._repeats_itself or not self.ask(point):
+            return
+        for dimension, setting in settings.items():
+            again = self.suggest(point, dimension)
+            # A position comes back rounded.
+            if again != setting and not self._ranges[dimension].get("is_position"):
+                self._repeats_itself = False
+        trial = self._asked.pop(point) if not self._repeats_itself else None
+        if trial is not None:
+            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
 
     def tell(
         self, point: int, settings: dict[int, Any], state: str, value: float, progress: int

@@ -33,6 +33,7 @@ class Range {
     } else if (source_.family == Family::integers) {
       range.set("integers", List{source_.first, source_.grid_value(source_.count - 1)});
     } else {
+      range.set("is_position", !is_direct());
       range.set("floats",
                 is_direct() ? List{source_.a, source_.b, source_.is_log} : List{0.0, 1.0, false});
     }
@@ -78,8 +79,14 @@ class OutsideSampler final : public driver::Sampler {
   std::optional<Dict> propose(const driver::History& history) override {
     const nb::gil_scoped_acquire gil;
     for (; points_seen_ < history.size(); ++points_seen_) {
-      untold_.push_back(points_seen_);
+      if (!has_proposed_ && !history[points_seen_].position.empty()) {
+        adapter_->attr("replay")(points_seen_, settings_of(history[points_seen_]));
+      }
+      if (!tell(points_seen_, history[points_seen_])) {
+        untold_.push_back(points_seen_);
+      }
     }
+    has_proposed_ = true;
     std::erase_if(untold_, [&](std::size_t number) { return tell(number, history[number]); });
     if (!nb::cast<bool>(adapter_->attr("ask")(history.size()))) {
       return std::nullopt;
@@ -94,18 +101,22 @@ class OutsideSampler final : public driver::Sampler {
   }
 
  private:
-  /// Returns whether there is no more to tell of it.
-  bool tell(std::size_t number, const driver::Point& point) const {
-    if (point.position.empty() || !point.has_ended()) {
-      return point.has_ended();
-    }
+  nb::object settings_of(const driver::Point& point) const {
     Dict settings;
     for (const std::size_t index : file_.space.searched()) {
       if (const Value* value = file_.space.dimensions[index].find_in(*point.params)) {
         settings.set(static_cast<std::int64_t>(index), ranges_[index].to_outside(*value));
       }
     }
-    adapter_->attr("tell")(number, to_python(settings), driver::name_of(point.state),
+    return to_python(settings);
+  }
+
+  /// Returns whether there is no more to tell of it.
+  bool tell(std::size_t number, const driver::Point& point) const {
+    if (point.position.empty() || !point.has_ended()) {
+      return point.has_ended();
+    }
+    adapter_->attr("tell")(number, settings_of(point), driver::name_of(point.state),
                            file_.metric ? file_.metric->loss_of(point.loss) : 0.0, point.progress);
     return true;
   }
@@ -113,6 +124,7 @@ class OutsideSampler final : public driver::Sampler {
   std::shared_ptr<nb::object> adapter_;
   const driver::SweepFile& file_;
   std::vector<Range> ranges_;
+  bool has_proposed_ = false;
   std::size_t points_seen_ = 0;
   std::vector<std::size_t> untold_;
 };

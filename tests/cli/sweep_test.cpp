@@ -131,6 +131,58 @@ TEST_CASE("a mistake is reported with its line before any trial starts") {
         has("s.yaml:4", "no parameter bb"));
 }
 
+TEST_CASE("a mistake in a search is reported with its line") {
+  const auto refusal = [](const std::string& text) {
+    const Output output = sweep("method: random\nparameters:\n" + text, {"--dry-run"});
+    return output.status == 2 ? output.err : "it ran";
+  };
+  CHECK(refusal("  a: {distribution: log_unifrom, min: 1, max: 2}") ==
+        has("s.yaml:3", "did you mean log_uniform"));
+  CHECK(refusal("  a: {distribution: log_uniform_values, min: 0, max: 2}") ==
+        has("min of a must be above 0"));
+  CHECK(refusal("  a: {distribution: normal, sigma: 0}") == has("sigma of a must be above 0"));
+  CHECK(refusal("  a: {min: 1.5, max: 1}") == has("s.yaml:3", "empty"));
+  CHECK(refusal("  a: {values: [1, 2], probabilities: [0.5, 0.9]}") == has("sum to 1"));
+  CHECK(refusal("  a: {value: 1}\n  b: {value: 1, when: {a: 2}}") ==
+        has("s.yaml:4", "2 is not one of"));
+  CHECK(refusal("  a: {value: 1, when: {b: 1}}\n  b: {value: 1, when: {a: 1}}") == has("circle"));
+  CHECK(refusal("  a: {value: 1}\nearly_terminate: {type: hyperband, min_iter: 1}") ==
+        has("s.yaml:4", "needs a metric"));
+  CHECK(refusal("  a: {value: 1}\nmetric: {name: m}\nearly_terminate: {type: hyperband}") ==
+        has("s.yaml:5", "min_iter"));
+  CHECK(refusal("  a: {value: 1}\n---\nrun_cap: 1") == has("s.yaml:5", "second document"));
+  CHECK(refusal("\ta: {value: 1}") == has("s.yaml:3", "tab"));
+}
+
+TEST_CASE("settings that are likely to be slips get a notice") {
+  CHECK(sweep("method: random\nparameters: {r: {distribution: log_uniform, min: 1e-4, max: 1}}",
+              {"--dry-run"})
+            .err == has("s.yaml:2", "from 1 to 2.718"));
+  CHECK(sweep_probe(
+            "metric: {name: loss}\nparameters: {a: {value: 1}}\nearly_terminate: {type: median}")
+            .err == has("never reported loss"));
+}
+
+TEST_CASE("a grid has each conditional point once") {
+  CHECK(dry_run("  o: {value: a}\n  g: {when: {o: a}, parameters: {o: {value: b}}}").out ==
+        "{\"o\": \"a\", \"g\": {\"o\": \"b\"}}\n");
+  CHECK(dry_run("  m: {values: [1, 2], when: {o: [sgd]}}\n  o: &o {values: [sgd, adam]}\n  p: {<<: "
+                "*o, values: [1_000]}")
+            .out ==
+        R"({"o": "sgd", "m": 1, "p": 1000}
+{"o": "sgd", "m": 2, "p": 1000}
+{"o": "adam", "p": 1000}
+)");
+}
+
+TEST_CASE("a private worker on this host gets the launcher's settings") {
+  const Output output =
+      sweep("function: probe.score\nmethod: grid\nparameters: {a: {value: 1}}",
+            {"--module", built("lib/probe.so"), "--listen", "no-such-interface0"});
+  CHECK(output.status != 0);
+  CHECK(output.err == has("no-such-interface0"));
+}
+
 TEST_CASE("a bad trial costs one trial, and never wins") {
   const Output output = sweep_probe(
       "metric: {name: loss}\nparameters: {a: {values: [-4, 13]}, b: {values: [0, 2]}, other: "
@@ -162,7 +214,7 @@ TEST_CASE("Ctrl-C ends a sweep with a report of what was done") {
   std::string text;
   os::read_some(report.reader.get(), text);
   CHECK(column(json(text), "number") == "[0, 1]");
-  CHECK(column(json(text), "error") == has("Cancelled"));
+  CHECK(column(json(text), "state") == R"(["complete", "pending"])");
 }
 
 TEST_CASE("a sweep stops at its cap or its target") {
@@ -171,7 +223,7 @@ TEST_CASE("a sweep stops at its cap or its target") {
   const Value outcome = json(sweep_probe("metric: {name: loss, goal: maximize, target: "
                                          "3}\nparameters: {a: {min: 1, max: 1000000000}}")
                                  .out);
-  CHECK(column(outcome, "value") == "[1.0, 2.0, 3.0, 4.0]");
+  CHECK(column(outcome, "value") == "[1.0, 2.0, 3.0]");
 }
 
 TEST_CASE("a sweep's resources go to each trial, and a wrong amount is pointed at") {

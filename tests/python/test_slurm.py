@@ -192,3 +192,47 @@ def test_a_detached_sweep_finishes_across_the_end_of_its_first_allocation(site):
     assert trial["result"]["jobs"] == 2, progress
     assert 0 < trial["result"]["resumed_at"] < 330
     assert "lost worker" not in progress
+
+
+def test_a_sweep_grows_its_pool_and_sigterm_ends_its_jobs(site):
+    write(site.project / "wide.yaml", "method: random\nparameters: {wait: {value: 99}}")
+    flags = [
+        "--function",
+        "where",
+        "--slurm",
+        "1",
+        "--max",
+        "3",
+        "--trials",
+        "9",
+        "--study",
+        "wide",
+    ]
+    with site.start(CALLSIGN, "sweep", "wide.yaml", *TASKS, *flags) as sweep:
+        eventually(lambda: "3 running" in site.callsign("results", "wide", check=False).stdout)
+        assert jobs(site) == ["RUNNING"] * 3
+        site.run("kill", "-TERM", sweep.id)
+        assert "3 pending" in sweep.communicate()[0]
+    eventually(lambda: not jobs(site))
+
+
+def test_up_outlasts_a_controller_that_refuses_for_a_while(site):
+    # Each refuses its second call.
+    for name in ("squeue", "sbatch"):
+        script = f"""#!/bin/sh
+            echo >>"$0.calls"
+            if [ "$(wc -l <"$0.calls")" = 2 ]; then echo 'Socket timed out' >&2; exit 1; fi
+            exec /usr/bin/{name} "$@"
+        """
+        write(site.folder / "shaky" / name, script).chmod(0o755)
+    shaky = ["env", f"PATH={site.folder}/shaky:{site.environment['PATH']}", CALLSIGN, "up"]
+    refused = site.run(*shaky, *TASKS, *LAB, "--slurm", "2", check=False)
+    assert refused.returncode == 1 and "Socket timed out" in refused.stderr
+    eventually(lambda: not jobs(site))
+    for calls in site.folder.glob("shaky/*.calls"):
+        calls.unlink()
+    assert "Socket timed out" in site.run(*shaky, *TASKS, *LAB, "--slurm", "1").stderr
+    site.callsign("down", *LAB)
+    (site.folder / "shaky" / "sbatch.calls").write_text("\n")
+    site.run(*shaky, *TASKS, *LAB, "--slurm", "1", "--min", "1")
+    assert len(serving(site)) == 1

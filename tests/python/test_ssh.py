@@ -251,3 +251,25 @@ def test_a_dry_run_prints_what_would_run(site):
     result = site.run("bash", "-c", script, check=False)
     # All is in place but the key.
     assert result.stdout.count("is not a cluster key") == 2
+
+
+def test_a_programs_checkpoint_goes_from_a_lost_host_to_another_and_to_the_study(site):
+    script = """
+        saved=$CALLSIGN_CHECKPOINT_DIR/hosts
+        hostname >>"$saved"
+        echo "{\\"loss\\": $(wc -l <"$saved")}"
+        if [ "$CALLSIGN_ATTEMPT" = 0 ]; then
+          # More than a pipe holds, so this ends only after the first report's checkpoint.
+          head -c 400000 /dev/zero | tr '\\0' ' '
+          kill -KILL "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
+          sleep 99
+        fi
+    """
+    write(site.project / "job" / "train.sh", script)
+    text = (
+        "command: [sh, train.sh]\nmethod: grid\nmetric: {name: loss}\nparameters: {a: {value: 1}}"
+    )
+    write(site.project / "job" / "sweep.yaml", text)
+    site.callsign("sweep", "job/sweep.yaml", "--ssh", "node[1-2]", "--sync", ".", "--study", "s")
+    site.callsign("results", "s", "--checkpoint", "best")
+    assert sorted((site.project / "best" / "hosts").read_text().split()) == ["node1", "node2"]

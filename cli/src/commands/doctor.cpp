@@ -125,6 +125,10 @@ class DoctorCommand final : public Command {
     for (const auto& [name, groups] : builds) {
       problems = groups.size() > 1 ? problems + lines_of(groups) : problems;
     }
+    if (functions.empty()) {
+      return add("builds", {"the workers' modules register no function"}, "",
+                 "mark each with @callsign.function or registry.add, and run `callsign reload`.");
+    }
     add("builds", problems, "the workers agree on " + counted(builds.size(), "function"),
         "put the same code on every host, and run `callsign reload`.");
   }

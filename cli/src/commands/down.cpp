@@ -19,6 +19,10 @@ class DownCommand final : public Command {
 
   int run() override {
     const ClusterDirectory directory(name_);
+    if (!std::filesystem::exists(directory.path())) {
+      say(fmt::format("there is no cluster in {}; if yours has another name, give --cluster",
+                      directory.path().string()));
+    }
     const driver::StopOutcome outcome = driver::stop_cluster(directory);
     for (const std::string& problem : outcome.problems) {
       say(problem);

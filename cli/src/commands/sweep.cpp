@@ -95,27 +95,27 @@ class SweepCommand final : public Command {
 
   int run() override {
     SweepFile file = read_file();
-    if (!file.ignored_keys.empty()) {
-      say(file.notice_of_ignored_keys());
-    }
-    if (dry_run_) {
-      print_dry_run(file);
-      return exit_success;
-    }
-    if (file.function.empty()) {
+    if (file.function.empty() && !dry_run_) {
       throw BadFile(fmt::format(
           "{} names no function; add `function: NAME` to it, or give --function{}", path_,
           file.command.empty() ? ""
                                : ". Its program is run only by workers that the sweep starts for "
                                  "it: give no --cluster or --module"));
     }
+    for (const std::string& notice : file.notices()) {
+      say(notice);
+    }
+    if (dry_run_) {
+      print_dry_run(file);
+      return exit_success;
+    }
     Dict inputs = driver::load_inputs(file);
+    if (study_.empty()) {
+      say("nothing is stored; with --study DIR the trials are kept, and can be resumed");
+    }
     if (detach_ || !driver_time_.empty()) {
       detach();
       return exit_success;
-    }
-    if (study_.empty()) {
-      say("nothing is stored; with --study DIR the trials are kept, and can be resumed");
     }
     return run_trials(std::make_shared<Ledger>(std::move(file), options_, say), std::move(inputs));
   }
@@ -136,7 +136,8 @@ class SweepCommand final : public Command {
     file.options = call_flags_.applied_to(file.options);
     WorkerFlags& workers = target_.private_workers();
     if (file.function.empty() && !file.command.empty() && !target_.is_chosen() && !dry_run_) {
-      workers.add_program(file.register_command(), file.path.parent_path());
+      workers.add_program(file.register_command(),
+                          file.path.has_parent_path() ? file.path.parent_path() : ".");
     }
     const Words programs = workers.options().programs;
     if (file.function.empty() && programs.size() == 1) {

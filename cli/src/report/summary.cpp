@@ -39,7 +39,8 @@ std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repea
     const bool is_empty = std::all_of(table.rows.begin(), table.rows.end(),
                                       [&](const List& row) { return row[at].is_none(); });
     const bool is_wanted =
-        has_repeats ? at == 1 || kind == Kind::parameter || kind == Kind::statistic
+        has_repeats ? at == 1 || name.ends_with("complete_repeats") || kind == Kind::parameter ||
+                          kind == Kind::statistic
                     : kind != Kind::fact ||
                           !(name.ends_with("seed") || name.ends_with("error") || is_empty);
     if (is_wanted &&
@@ -50,7 +51,7 @@ std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repea
   return shown;
 }
 
-void print_trials(Ledger& ledger, const std::vector<Trial>& trials) {
+void print_trials(Ledger& ledger) {
   const std::size_t repeats = ledger.file().repeats;
   const StudyTable table = driver::tabulate(ledger);
   std::vector<Row> rows(1 + (table.rows.size() + repeats - 1) / repeats);
@@ -65,16 +66,7 @@ void print_trials(Ledger& ledger, const std::vector<Trial>& trials) {
                           : (is_time ? fmt::format("{:.2f}", value.as<double>()) : cell(value)));
     }
   }
-  if (repeats > 1) {
-    std::vector<std::size_t> complete(rows.size());
-    for (const Trial& trial : trials) {
-      complete[1 + trial.number / repeats] += trial.state == TrialState::complete ? 1 : 0;
-    }
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      rows[row].push_back(row == 0 ? "complete" : fmt::format("{}/{}", complete[row], repeats));
-    }
-  }
-  if (!trials.empty()) {
+  if (!table.rows.empty()) {
     print_table(rows);
     print_line("");
   }
@@ -86,7 +78,7 @@ void print_summary(const Study& study) {
   Ledger& ledger = Ledger::of(study);
   const driver::SweepFile& file = ledger.file();
   const std::vector<Trial> trials = study.trials();
-  print_trials(ledger, trials);
+  print_trials(ledger);
   std::map<TrialState, std::size_t> counts;
   for (const Trial& trial : trials) {
     if (++counts[trial.state] <= failures_shown && trial.state == TrialState::failed) {

@@ -247,8 +247,9 @@ void Core::reload() {
   }
   std::vector<std::string> lines;
   for (const auto& [problem, workers] : *problems) {
-    lines.push_back(fmt::format("{} did not reload ({}): {}", counted(workers.size(), "worker"),
-                                abridge(join(workers), 80), problem));
+    lines.push_back(fmt::format("{} did not reload ({}), and the old code keeps serving: {}",
+                                counted(workers.size(), "worker"), abridge(join(workers), 80),
+                                problem));
   }
   if (!lines.empty()) {
     throw BadFile(join(lines, "\n"));

@@ -83,15 +83,10 @@ std::vector<WorkerRecord> launch(const Plan& plan, const Say& say) {
 }
 
 PrivateCluster::PrivateCluster() : directory_("private-" + to_hex(random_bytes(6))) {
-  try {
-    guard_.emplace(os::Command{
-        .arguments = {find_command(), guard_argument, path(), std::to_string(::getpid())},
-        .descriptors = {-1, -1, STDERR_FILENO},
-        .group = os::Command::Group::own_session});
-  } catch (const std::system_error& error) {
-    throw Unreachable(fmt::format(
-        "{}; put the callsign command on the PATH, or set CALLSIGN_COMMAND", error.what()));
-  }
+  guard_.emplace(start_callsign(
+      {.arguments = {find_command(), guard_argument, path(), std::to_string(::getpid())},
+       .descriptors = {-1, -1, STDERR_FILENO},
+       .group = os::Command::Group::own_session}));
 }
 
 PrivateCluster::~PrivateCluster() {

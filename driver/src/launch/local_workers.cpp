@@ -50,15 +50,10 @@ std::vector<Words> commands_for(const WorkerOptions& options, const Words& commo
 }
 
 os::Process spawn(const Words& command, int socket) {
-  try {
-    // In a session of its own, Ctrl-C at our terminal doesn't reach it.
-    return os::Process({.arguments = command,
-                        .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, socket},
-                        .group = os::Command::Group::own_session});
-  } catch (const std::system_error& error) {
-    throw Unreachable(fmt::format(
-        "{}; put the callsign command on the PATH, or set CALLSIGN_COMMAND", error.what()));
-  }
+  // In a session of its own, Ctrl-C at our terminal doesn't reach it.
+  return start_callsign({.arguments = command,
+                         .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, socket},
+                         .group = os::Command::Group::own_session});
 }
 
 WorkerRecord await_report(os::Process& process, int socket, Time deadline) {

@@ -127,9 +127,10 @@ class Watch {
   std::vector<WorkerRecord> await(std::size_t count,
                                   const std::function<bool(const WorkerRecord&)>& belongs,
                                   const std::function<void()>& check) {
-    // A controller serves many users, so it is asked less and less often.
+    // A controller and a shared file system serve many users, so they are asked less and less
+    // often.
     Duration interval = std::chrono::milliseconds(250);
-    for (Time next_check = Clock::now();; pause_briefly(bounds::tick)) {
+    for (Time next_check = Clock::now();; pause_briefly(interval / 15)) {
       std::vector<WorkerRecord> found = plan_.directory.records();
       std::erase_if(found, [&](const WorkerRecord& record) {
         return earlier_.contains(record.id) || !belongs(record);

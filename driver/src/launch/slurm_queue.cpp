@@ -109,15 +109,8 @@ std::string SlurmQueue::log_of(const std::string& job) const {
 }
 
 void SlurmQueue::prune_logs() const {
-  std::vector<std::pair<fs::file_time_type, fs::path>> logs;
-  std::error_code ignored;
-  for (const fs::directory_entry& log : fs::directory_iterator(folder_, ignored)) {
-    logs.emplace_back(log.last_write_time(ignored), log.path());
-  }
-  std::sort(logs.rbegin(), logs.rend());
-  for (std::size_t at = bounds::max_launched_workers; at < logs.size(); ++at) {
-    fs::remove(logs[at].second, ignored);
-  }
+  os::remove_oldest(folder_, bounds::max_launched_workers,
+                    [](const fs::path& /*log*/) { return true; });
 }
 
 std::string describe_pending(const std::map<std::string, SlurmQueue::Job>& jobs) {

@@ -35,6 +35,15 @@ std::string find_command() {
   return "callsign";
 }
 
+os::Process start_callsign(const os::Command& command) {
+  try {
+    return os::Process(command);
+  } catch (const std::system_error& error) {
+    throw Unreachable(fmt::format(
+        "{}; put the callsign command on the PATH, or set CALLSIGN_COMMAND", error.what()));
+  }
+}
+
 std::string in_mebibytes(std::uint64_t bytes) {
   return std::to_string(
       std::min<std::uint64_t>(bytes / mebibyte + (bytes % mebibyte != 0 ? 1 : 0), INT32_MAX));

@@ -3,6 +3,7 @@
 
 #include "bounds.hpp"
 #include "directory/cluster_directory.hpp"
+#include "os/process.hpp"
 #include "text/words.hpp"
 
 #include <callsign/options.hpp>
@@ -22,6 +23,8 @@ using Say = std::function<void(const std::string&)>;
 
 /// CALLSIGN_COMMAND, or the command that was installed with this code, or whatever is on the PATH.
 std::string find_command();
+/// Starts a command that begins with that. Throws Unreachable.
+os::Process start_callsign(const os::Command& command);
 
 /// What follows `callsign`. `launch` says how the worker reports. These throw BadOption.
 Words worker_arguments(const WorkerOptions& options, const char* launch);

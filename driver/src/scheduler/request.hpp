@@ -66,16 +66,23 @@ struct TaskRequest {
 
 /// What makes a task a trial of a sweep.
 struct TrialOrder {
-  /// A checkpoint or metrics. The task waits until `Scheduler::acknowledge` or a cancel.
-  using Heard = std::function<void(wire::Attempt attempt, wire::Payload value)>;
+  struct News {
+    /// After a checkpoint or metrics, the task waits until `Scheduler::acknowledge` or a cancel.
+    /// With `sent`, the payload is the worker's id.
+    enum class Kind : std::uint8_t { sent, checkpoint, metrics, output };
+
+    Kind kind;
+    wire::Attempt attempt;
+    wire::Payload payload;
+  };
 
   std::uint32_t number = 0;
   std::uint32_t seed = 0;
   /// What an earlier driver's attempts have left.
   std::uint32_t attempts = 0;
   wire::Payload checkpoint{};
-  Heard checkpointed{};
-  Heard reported{};
+  /// It is kept until no worker has the task.
+  std::function<void(News&&)> hear{};
 };
 
 /// Gives the user a notice.

@@ -93,8 +93,9 @@ const PinnedFunction& Roster::pin(std::string_view name) {
                               entry.role,      entry.is_kernel,    entry.constants};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
-          fmt::format("the workers disagree about {}:{}\n  restart them on the same code{}", name,
-                      describe_offers(name),
+          fmt::format("the workers disagree about {}:{}\n  put the same code on each and run "
+                      "`callsign reload`{}",
+                      name, describe_offers(name),
                       offer->fingerprint == chosen->fingerprint
                           ? ", give them one --build-id, or allow mixed builds"
                           : ""));
@@ -114,7 +115,9 @@ void Roster::refuse_unknown(std::string_view name) const {
     }
   }
   const std::string near = suggestion(name, {known.begin(), known.end()});
-  const std::string others = known.empty() ? "; they have none" : "; they have " + some_of(known);
+  const std::string others =
+      known.empty() ? "; they have none, so mark one with @callsign.function or registry.add"
+                    : "; they have " + some_of(known);
   throw UnknownFunction(fmt::format("no worker has a function named {}{}",
                                     abridge(std::string(name), 256), near.empty() ? others : near));
 }

@@ -255,6 +255,7 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Item&& item);
   void on_answer(Tasks::iterator task, wire::Started&& started);
   void on_answer(Tasks::iterator task, wire::Metrics&& metrics);
+  void on_answer(Tasks::iterator task, wire::Output&& output);
   void commit_checkpoint(Task& method);
   void refuse_replay(Tasks::iterator task);
   bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);

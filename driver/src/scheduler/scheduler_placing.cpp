@@ -309,6 +309,9 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   if (const TrialOrder* trial = task->trial()) {
     call.trial = trial->number + 1;
     call.seed = trial->seed;
+    const std::string id = worker.name.substr(0, worker.name.find(' '));
+    trial->hear({TrialOrder::News::Kind::sent, call.attempt,
+                 wire::Payload(os::Buffer::copy_of(os::as_bytes(id)))});
   }
   if (task->role() == Role::constructor) {
     actors_.at(request.id).build = route.build;

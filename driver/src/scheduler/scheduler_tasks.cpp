@@ -173,7 +173,7 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
     }
   }
   if (const TrialOrder* trial = task->trial()) {
-    return trial->checkpointed(checkpoint.attempt, task->checkpoint);
+    return trial->hear({TrialOrder::News::Kind::checkpoint, checkpoint.attempt, task->checkpoint});
   }
   effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
 }
@@ -183,12 +183,19 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Metrics&& metrics) {
     throw BadMessage("a task's metrics are too large");
   }
   if (const TrialOrder* trial = task->trial()) {
-    return trial->reported(metrics.attempt, std::move(metrics.value));
+    return trial->hear(
+        {TrialOrder::News::Kind::metrics, metrics.attempt, std::move(metrics.value)});
   }
   if (!task->settled && !(task->extras && task->extras->recomputes)) {
     effects_.reported(task->request.receipt, std::move(metrics.value));
   }
   effects_.send(task->worker->id, wire::Held{metrics.attempt});
+}
+
+void Scheduler::on_answer(Tasks::iterator task, wire::Output&& output) {
+  if (const TrialOrder* trial = task->trial(); trial != nullptr && !output.text.is_large()) {
+    trial->hear({TrialOrder::News::Kind::output, output.attempt, std::move(output.text)});
+  }
 }
 
 void Scheduler::commit_checkpoint(Task& method) {

@@ -53,12 +53,14 @@ bool check_format(Sqlite& database, const std::string& name) {
 }
 
 Entry entry_of(List& row) {
-  auto [params, result] = unpack(row[13]).as<std::pair<Dict, Value>>();
+  if (row.size() < 15) {
+    throw BadMessage("its trials lack columns");
+  }
   const TaskRecord record{row[6].as<std::string>(), row[7].as<int>(), Seconds(row[8].as<double>()),
                           named<KernelOrigin>(origin_names, row[9]), Seconds(row[10].as<double>())};
   return {{row[0].as<std::uint64_t>(),
            named<TrialState>(state_names, row[1]),
-           std::move(params),
+           unpack(row[13]).as<Dict>(),
            row[2].as<std::uint32_t>(),
            row[3].as<std::optional<double>>(),
            std::nullopt,
@@ -66,7 +68,7 @@ Entry entry_of(List& row) {
            row[5].as<std::string>(),
            {},
            record},
-          std::move(result),
+          unpack(row[14]),
           row[12] == Value(1),
           row[11].as<std::string>()};
 }
@@ -82,15 +84,16 @@ void prepare_for_writing(Sqlite& database, const std::string& name) {
   if (exists) {
     return;
   }
-  for (const char* sql : {"BEGIN", "PRAGMA application_id = 0x43537374", "PRAGMA user_version = 1",
-                          "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
-                          "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed "
-                          "INTEGER, value REAL, error TEXT, log TEXT, worker TEXT, attempts "
-                          "INTEGER, seconds REAL, kernel TEXT, kernel_seconds REAL, build TEXT, "
-                          "result_is_in_file INTEGER, exact BLOB, params TEXT, scalars TEXT)",
-                          "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value "
-                          "REAL, PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
-                          "COMMIT"}) {
+  for (const char* sql :
+       {"BEGIN", "PRAGMA application_id = 0x43537374", "PRAGMA user_version = 1",
+        "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
+        "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed INTEGER, value REAL, "
+        "error TEXT, log TEXT, worker TEXT, attempts INTEGER, seconds REAL, kernel TEXT, "
+        "kernel_seconds REAL, build TEXT, result_is_in_file INTEGER, exact_params BLOB, "
+        "exact_result BLOB, params TEXT, scalars TEXT)",
+        "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value "
+        "REAL, PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
+        "COMMIT"}) {
     database.run(sql);
   }
 }
@@ -104,15 +107,12 @@ StudyContents read_contents(Sqlite& database, const std::string& name) {
     database.run("SELECT key, exact FROM study", {}, [&](List& row) {
       contents.definition.set(row[0].as<std::string>(), unpack(row[1]));
     });
-    database.run(
-        "SELECT number, state, seed, value, error, log, worker, attempts, seconds, kernel, "
-        "kernel_seconds, build, result_is_in_file, exact FROM trials ORDER BY number",
-        {}, [&](List& row) {
-          if (contents.entries.emplace_back(entry_of(row)).trial.number !=
-              contents.entries.size() - 1) {
-            throw BadMessage(fmt::format("trial {} is missing", contents.entries.size() - 1));
-          }
-        });
+    database.run("SELECT * FROM trials ORDER BY number", {}, [&](List& row) {
+      if (contents.entries.emplace_back(entry_of(row)).trial.number !=
+          contents.entries.size() - 1) {
+        throw BadMessage(fmt::format("trial {} is missing", contents.entries.size() - 1));
+      }
+    });
     database.run("SELECT trial, step, name, value FROM reports", {}, [&](List& row) {
       contents.reports[row[0].as<std::uint64_t>()][row[1].as<Index>()][row[2].as<std::string>()] =
           row[3].is_none() ? NAN : row[3].as<double>();
@@ -139,11 +139,11 @@ void commit(Sqlite& database, const Changes& changes) {
   for (const auto& [number, entry] : changes.entries) {
     const Trial& trial = entry.trial;
     const TaskRecord& record = trial.record;
-    database.run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    database.run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                  {number, name_of(trial.state), trial.seed, to_value(trial.value), trial.error,
                   trial.log, record.worker, record.attempts, record.run_time.count(),
                   name_of(record.kernel), record.kernel_time.count(), entry.build,
-                  entry.result_is_in_file ? 1 : 0, pack(Tuple{{trial.params, entry.result}}),
+                  entry.result_is_in_file ? 1 : 0, pack(trial.params), pack(entry.result),
                   to_json(trial.params), to_json(scalars_of(entry.result))});
   }
   for (const Changes::Report& report : changes.reports) {

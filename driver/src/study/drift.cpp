@@ -74,7 +74,9 @@ Drift call_drift(const Dict& stored, const Dict& given) {
     if (stored.at(key) != given.at(key) && drift.doubtful.empty()) {
       drift.doubtful.push_back(fmt::format(
           "the {} was {}, and is {}",
-          key == std::string_view("build") ? "function's code has changed: its build" : key,
+          key == std::string_view("build")
+              ? "function's code has changed (or a program's command or patterns): its build"
+              : key,
           stored.at(key).as<std::string>(), given.at(key).as<std::string>()));
     }
   }

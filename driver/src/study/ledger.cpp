@@ -76,8 +76,8 @@ Ledger::Ledger(const fs::path& directory)
 std::shared_ptr<Ledger> create_ledger(SweepFile file, const SweepOptions& options,
                                       Ledger::MakeSampler make_sampler) {
   const Ledger::Say say = [](const std::string& text) { tell({}, harmless(text)); };
-  if (!file.ignored_keys.empty()) {
-    say(file.notice_of_ignored_keys());
+  for (const std::string& notice : file.notices()) {
+    say(notice);
   }
   return std::make_shared<Ledger>(std::move(file), options, say, std::move(make_sampler));
 }
@@ -94,21 +94,18 @@ void Ledger::count_entries() {
 void Ledger::settle_drift(const Drift& drift) {
   const std::string changes = join(drift.fatal + drift.doubtful, "; ");
   const auto has_no_work = [&](const Entry& entry) {
-    const TrialState state = entry.trial.state;
-    return state == TrialState::failed ||
-           (state <= TrialState::running && !fs::exists(directory_.checkpoint(entry.trial.number)));
+    const Trial& trial = entry.trial;
+    return trial.state != TrialState::complete && entry.result.is_none() &&
+           !contents_.reports.contains(trial.number) &&
+           !fs::exists(directory_.checkpoint(trial.number));
   };
   if (!changes.empty() &&
       std::all_of(contents_.entries.begin(), contents_.entries.end(), has_no_work)) {
     // That is how a mistake is mended, and there is nothing to mix with.
-    if (!contents_.entries.empty()) {
-      say_(fmt::format("{} starts anew, since none of its trials had succeeded and {}",
-                       directory_.name(), changes));
-    }
+    reason_to_start_anew_ = changes;
     standings_.clear();
     pending_.clear();
     contents_ = {};
-    starts_anew_ = true;
     return;
   }
   if (!drift.fatal.empty() || (!changes.empty() && !options_.accept_changes)) {
@@ -145,8 +142,13 @@ void Ledger::start(const Dict& call) {
     contents_.definition.set(key, value);
   }
   build_ = call.empty() ? "" : call.at("build").as<std::string>();
-  write([this](Store::Batch& batch) {
-    batch.changes.starts_anew = std::exchange(starts_anew_, false);
+  const std::string reason = std::exchange(reason_to_start_anew_, {});
+  if (!reason.empty()) {
+    say_(fmt::format("{} starts anew, since no trial of it has left anything, and {}",
+                     directory_.name(), reason));
+  }
+  write([&](Store::Batch& batch) {
+    batch.changes.starts_anew = !reason.empty();
     batch.changes.definition = contents_.definition;
     for (const std::uint64_t number : pending_) {
       batch.changes.entries[number] = contents_.entries[number];
@@ -178,6 +180,7 @@ void Ledger::start(const Dict& call) {
   sampler_ = make_sampler_ ? make_sampler_(file_)
                            : make_sampler(file_.method, file_.space, seed, standings_.history(),
                                           file_.run_cap.has_value());
+  most_points_ = sampler_->end().value_or(UINT64_MAX);
 }
 
 std::uint64_t Ledger::write(const std::function<void(Store::Batch&)>& fill) {
@@ -185,9 +188,8 @@ std::uint64_t Ledger::write(const std::function<void(Store::Batch&)>& fill) {
 }
 
 std::optional<std::uint64_t> Ledger::total() const {
-  std::uint64_t points = std::min(file_.run_cap.value_or(UINT64_MAX) / file_.repeats,
-                                  sampler_ ? sampler_->end().value_or(UINT64_MAX) : UINT64_MAX);
-  if (is_exhausted_ || standings_.has_reached_target()) {
+  std::uint64_t points = std::min(file_.run_cap.value_or(UINT64_MAX) / file_.repeats, most_points_);
+  if (standings_.has_reached_target()) {
     points = std::min<std::uint64_t>(points, standings_.history().size());
   }
   return points < UINT64_MAX / file_.repeats ? std::optional(points * file_.repeats) : std::nullopt;

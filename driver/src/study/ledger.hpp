@@ -15,6 +15,12 @@ class Ledger {
   using Say = std::function<void(const std::string&)>;
   using MakeSampler = std::function<std::unique_ptr<Sampler>(const SweepFile&)>;
 
+  /// How a trial's last attempt went. The log is kept only if it fails.
+  struct Run {
+    TaskRecord record{};
+    std::string log{};
+  };
+
   /// To write. An empty directory stores nothing. Throws BadFile.
   Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler make_sampler = nullptr);
   /// To read.
@@ -32,12 +38,12 @@ class Ledger {
   void begin(const Dict& call);
   /// Interrupted trials come first.
   std::optional<Trial> ask();
-  /// Returns whether the trial is pruned. `record` is then its record.
+  /// Returns whether the trial is pruned.
   bool report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
-              const TaskRecord& record);
+              const Run& run);
   /// The trial fails if the result lacks a finite metric.
-  void finish(std::uint64_t number, Value result, const TaskRecord& record);
-  void fail(std::uint64_t number, const std::string& error, const TaskRecord& record);
+  void finish(std::uint64_t number, Value result, const Run& run);
+  void fail(std::uint64_t number, const std::string& error, const Run& run);
   void interrupt(std::uint64_t number);
 
   void keep_checkpoint(std::uint64_t number, wire::Payload value, std::function<void()> stored);
@@ -74,7 +80,7 @@ class Ledger {
   std::optional<std::uint64_t> add_trial();
   Entry& running_entry(std::uint64_t number);
   double metric_of(std::uint64_t number, const Value& result, const Metric& metric);
-  void end(Entry& entry, TrialState state, const TaskRecord& record,
+  void end(Entry& entry, TrialState state, const Run& run,
            const std::function<void(Store::Batch&)>& also = nullptr);
   std::uint64_t write(const std::function<void(Store::Batch&)>& fill);
 
@@ -89,14 +95,17 @@ class Ledger {
   Standings standings_{file_, contents_};
   std::unique_ptr<Store> store_;
   bool is_closed_ = false;
-  bool starts_anew_ = false;
+  /// If not empty, why the stored trials are to be dropped.
+  std::string reason_to_start_anew_;
 
   /// Null until it has begun.
   std::unique_ptr<Sampler> sampler_;
-  bool is_exhausted_ = false;
+  std::uint64_t most_points_ = UINT64_MAX;
   std::optional<Pruner> pruner_;
   std::string build_;
   std::set<std::uint64_t> pending_;
+  /// Of running trials. A later step may be from an earlier attempt.
+  std::map<std::uint64_t, double> last_reported_;
   /// A stored study's are in files, and these are empty.
   std::map<std::uint64_t, wire::Payload> checkpoints_;
   /// Trials that have ended, each with its ticket.

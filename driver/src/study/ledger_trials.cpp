@@ -46,8 +46,8 @@ std::optional<std::uint64_t> Ledger::add_trial() {
   }
   std::optional<Dict> params = number % file_.repeats == 0 ? sampler_->propose(standings_.history())
                                                            : entries.back().trial.params;
-  is_exhausted_ = !params;
   if (!params) {
+    most_points_ = standings_.history().size();
     return std::nullopt;
   }
   entries.push_back(
@@ -90,7 +90,7 @@ Entry& Ledger::running_entry(std::uint64_t number) {
 }
 
 bool Ledger::report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
-                    const TaskRecord& record) {
+                    const Run& run) {
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
   Reports& reports = contents_.reports[number];
@@ -104,13 +104,16 @@ bool Ledger::report(std::uint64_t number, Index step, const std::map<std::string
     batch.changes.reports.push_back({number, step, metrics});
   };
   const auto found = file_.metric ? metrics.find(file_.metric->name) : metrics.end();
+  if (found != metrics.end()) {
+    last_reported_[number] = found->second;
+  }
   if (!pruner_ || !file_.metric || found == metrics.end() ||
       !pruner_->observe(number, step, file_.metric->loss_of(found->second))) {
     write(add);
     return false;
   }
   entry.trial.value = std::isfinite(found->second) ? std::optional(found->second) : std::nullopt;
-  end(entry, TrialState::pruned, record, add);
+  end(entry, TrialState::pruned, run, add);
   return true;
 }
 
@@ -119,9 +122,13 @@ double Ledger::metric_of(std::uint64_t number, const Value& result, const Metric
   const auto* dict = result.get_if<Dict>();
   const Value* given = dict != nullptr ? find_nested(*dict, metric.name) : &result;
   std::optional<Value> found = given != nullptr ? fit_scalar(*given, DType::f64) : std::nullopt;
-  if (const auto reports = contents_.reports.find(number);
-      !found && reports != contents_.reports.end()) {
-    for (const auto& [step, metrics] : reports->second) {
+  // A metric that is there but is no number, such as None, says that the trial went wrong.
+  const bool is_elsewhere =
+      !found && (given == nullptr || (dict == nullptr && result.kind() != Value::Kind::str));
+  if (is_elsewhere && last_reported_.contains(number)) {
+    found = last_reported_.at(number);
+  } else if (is_elsewhere && contents_.reports.contains(number)) {
+    for (const auto& [step, metrics] : contents_.reports.at(number)) {
       found = metrics.contains(metric.name) ? metrics.at(metric.name) : found;
     }
   }
@@ -146,7 +153,7 @@ double Ledger::metric_of(std::uint64_t number, const Value& result, const Metric
   return found->as<double>();
 }
 
-void Ledger::finish(std::uint64_t number, Value result, const TaskRecord& record) {
+void Ledger::finish(std::uint64_t number, Value result, const Run& run) {
   const std::size_t size = wire::encode_value(result).size();
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
@@ -156,9 +163,15 @@ void Ledger::finish(std::uint64_t number, Value result, const TaskRecord& record
   } catch (const Error& error) {
     entry.trial.error = mend_utf8(describe(error));
   }
+  if (pruner_ && file_.metric && entry.trial.value && !last_reported_.contains(number) &&
+      standings_.count(TrialState::complete) == 0) {
+    say_(fmt::format(
+        "trial {} never reported {} as it ran, so early_terminate can't prune such trials", number,
+        file_.metric->name));
+  }
   entry.result_is_in_file = store_ && size > bounds::max_result_row_bytes;
   entry.result = entry.result_is_in_file ? scalars_of(result) : std::move(result);
-  end(entry, entry.trial.error.empty() ? TrialState::complete : TrialState::failed, record,
+  end(entry, entry.trial.error.empty() ? TrialState::complete : TrialState::failed, run,
       [&](Store::Batch& batch) {
         if (entry.result_is_in_file) {
           batch.results.emplace_back(number, std::move(result));
@@ -166,7 +179,7 @@ void Ledger::finish(std::uint64_t number, Value result, const TaskRecord& record
       });
 }
 
-void Ledger::fail(std::uint64_t number, const std::string& error, const TaskRecord& record) {
+void Ledger::fail(std::uint64_t number, const std::string& error, const Run& run) {
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
   const std::size_t output = error.find(wire::output_heading);
@@ -174,15 +187,17 @@ void Ledger::fail(std::uint64_t number, const std::string& error, const TaskReco
   entry.trial.log = output != std::string::npos
                         ? mend_utf8(error.substr(output + wire::output_heading.size()))
                         : "";
-  end(entry, TrialState::failed, record);
+  end(entry, TrialState::failed, run);
 }
 
-void Ledger::end(Entry& entry, TrialState state, const TaskRecord& record,
+void Ledger::end(Entry& entry, TrialState state, const Run& run,
                  const std::function<void(Store::Batch&)>& also) {
   Trial& trial = entry.trial;
-  const int attempts = std::max(trial.record.attempts, record.attempts);
+  const int attempts = std::max(trial.record.attempts, run.record.attempts);
   trial.state = state;
-  trial.record = record;
+  trial.log = state == TrialState::failed && !run.log.empty() ? mend_utf8(run.log) : trial.log;
+  last_reported_.erase(trial.number);
+  trial.record = run.record;
   trial.record.attempts = attempts;
   if (pruner_) {
     pruner_->forget(trial.number);

@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 
 /// Where a commit costs little, a stream of trivial trials would otherwise make one each.
 constexpr std::chrono::milliseconds gathering_time{10};
+constexpr std::size_t small_bytes = 2 * mebibyte;
 constexpr std::uint64_t most_unwritten = 16384;
 constexpr std::size_t most_unwritten_results = 16;
 
@@ -131,8 +132,10 @@ void Store::serve() {
       is_published = is_published && batch.changes.empty();
       if (const Time start = Clock::now(); is_last || (!is_published && start >= next_snapshot)) {
         directory_.publish_snapshot(is_last);
-        // A tenth of the time at most, however large the study grows.
-        next_snapshot = Clock::now() + 9 * (Clock::now() - start);
+        // Readers of a small study see each commit. A large one gets a tenth of the time.
+        const Duration cost = Clock::now() - start;
+        next_snapshot =
+            start + (fs::file_size(directory_.database()) < small_bytes ? 0 : 10) * cost;
         is_published = true;
       }
       batch = {};

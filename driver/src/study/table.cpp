@@ -25,6 +25,15 @@ class Builder {
     add_parameters();
     add_results();
     add("state", Kind::fact, [](const Entry& entry) { return name_of(entry.trial.state); });
+    if (file_.repeats > 1) {
+      std::map<std::uint64_t, std::uint64_t> complete;
+      for (const Entry& entry : entries_) {
+        complete[entry.trial.number / file_.repeats] +=
+            entry.trial.state == TrialState::complete ? 1 : 0;
+      }
+      add("complete_repeats", Kind::fact,
+          [&](const Entry& entry) { return complete[entry.trial.number / file_.repeats]; });
+    }
     add("seed", Kind::fact, [](const Entry& entry) { return entry.trial.seed; });
     add("worker", Kind::fact, [](const Entry& entry) { return text(entry.trial.record.worker); });
     add("seconds", Kind::fact, [](const Entry& entry) {

@@ -197,11 +197,12 @@ class SpaceReader {
   }
 
  private:
-  using Nodes = std::vector<const YamlNode*>;
+  /// Entries of a `when`, each with the path of the parameter or group that has it.
+  using Nodes = std::vector<std::pair<const YamlNode*, Words>>;
 
   struct Found {
     Dimension dimension;
-    /// The entries of its `when`, and of its groups'.
+    /// Its own, and its groups'.
     Nodes conditions;
     bool is_being_placed = false;
     std::optional<std::size_t> index{};
@@ -219,7 +220,7 @@ class SpaceReader {
       Nodes conditions = inherited;
       if (const YamlNode* when = node.find("when")) {
         for (const YamlNode& condition : reader_.entries(*when)) {
-          conditions.push_back(&condition);
+          conditions.emplace_back(&condition, path + Words{node.key});
         }
       }
       if (const YamlNode* nested = node.find("parameters")) {
@@ -233,7 +234,7 @@ class SpaceReader {
 
   void add(const YamlNode& node, const Words& path, const Nodes& conditions) {
     List settings{node.to_value()};
-    for (const YamlNode* condition : conditions) {
+    for (const auto& [condition, owner] : conditions) {
       settings.emplace_back(Dict{{condition->key, condition->to_value()}});
     }
     Dimension dimension{path, node.line, DistributionReader(reader_, node).read(), {}, settings};
@@ -274,8 +275,8 @@ class SpaceReader {
       return *found.index;
     }
     found.is_being_placed = true;
-    for (const YamlNode* condition : found.conditions) {
-      Found& parent = parent_named(*condition, found.dimension.path);
+    for (const auto& [condition, owner] : found.conditions) {
+      Found& parent = parent_named(*condition, owner);
       if (parent.is_being_placed) {
         reader_.refuse(*condition, fmt::format("the conditions of {} go round in a circle",
                                                found.dimension.name()));

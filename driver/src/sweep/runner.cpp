@@ -14,7 +14,7 @@ using detail::Core;
 
 /// An event is a trial's number when its task has settled, or else this.
 constexpr std::size_t letter_event = SIZE_MAX;
-/// With this many failures and no success, or twice the slots, a sweep gives up.
+/// With this many failures and no success, a sweep gives up. Many slots or repeats raise it.
 constexpr std::uint64_t least_failures = 10;
 /// Trials shorter than this are sent ahead, where the search doesn't mind.
 constexpr Seconds short_time{0.002};
@@ -35,16 +35,10 @@ std::string digest_of_input(const SweepFile& file, const SweepInput& input, cons
 
 /// What running trials send. The cluster's thread fills it.
 struct Runner::Mailbox {
-  struct Letter {
-    std::uint64_t trial;
-    bool is_checkpoint;
-    wire::Attempt attempt;
-    wire::Payload value;
-  };
-
   detail::CompletionQueue events;
   std::mutex mutex;
-  std::deque<Letter> letters;
+  /// Each with its trial's number.
+  std::deque<std::pair<std::uint64_t, TrialOrder::News>> letters;
 };
 
 Runner::Runner(const Cluster& cluster, std::shared_ptr<Ledger> ledger, std::optional<Dict> inputs)
@@ -119,7 +113,8 @@ void Runner::count_slots() {
 bool Runner::is_hopeless() {
   const Ledger::Tally tally = ledger_->tally();
   return tally.failed == tally.ended &&
-         tally.failed - failed_before_ >= std::max(least_failures, 2 * slots_);
+         tally.failed - failed_before_ >=
+             std::max({least_failures, 2 * slots_, 3 * ledger_->file().repeats});
 }
 
 wire::Payload Runner::checkpoint_for(const Trial& trial) {
@@ -139,20 +134,14 @@ bool Runner::start_next() {
   if (!trial) {
     return false;
   }
-  const auto post = [&](bool is_checkpoint) {
-    return [mailbox = mailbox_, number = trial->number, is_checkpoint](wire::Attempt attempt,
-                                                                       wire::Payload value) {
-      const std::lock_guard lock(mailbox->mutex);
-      mailbox->letters.push_back({number, is_checkpoint, attempt, std::move(value)});
-      mailbox->events.push(letter_event);
-    };
+  const auto post = [mailbox = mailbox_, number = trial->number](TrialOrder::News&& news) {
+    const std::lock_guard lock(mailbox->mutex);
+    mailbox->letters.emplace_back(number, std::move(news));
+    mailbox->events.push(letter_event);
   };
-  TrialOrder order{static_cast<std::uint32_t>(trial->number),
-                   trial->seed,
-                   static_cast<std::uint32_t>(trial->record.attempts - 1),
-                   checkpoint_for(*trial),
-                   post(true),
-                   post(false)};
+  TrialOrder order{static_cast<std::uint32_t>(trial->number), trial->seed,
+                   static_cast<std::uint32_t>(trial->record.attempts - 1), checkpoint_for(*trial),
+                   post};
   try {
     const detail::AnyFuture future(Core::call(cluster_, *function_,
                                               {binder_->bind(trial->params, trial->seed)},
@@ -167,28 +156,36 @@ bool Runner::start_next() {
 }
 
 void Runner::take_letter() {
+  using Kind = TrialOrder::News::Kind;
   std::unique_lock lock(mailbox_->mutex);
-  Mailbox::Letter letter = std::move(mailbox_->letters.front());
+  auto [number, news] = std::move(mailbox_->letters.front());
   mailbox_->letters.pop_front();
   lock.unlock();
-  const auto running = running_.find(letter.trial);
-  if (running == running_.end()) {
+  const auto found = running_.find(number);
+  if (found == running_.end()) {
     return;
   }
-  const auto acknowledge = [services = Core::of(cluster_).services(), attempt = letter.attempt] {
+  Running& running = found->second;
+  const auto acknowledge = [services = Core::of(cluster_).services(), attempt = news.attempt] {
     services->post([attempt](Scheduler& scheduler) { scheduler.acknowledge(attempt); });
   };
-  if (letter.is_checkpoint) {
-    return ledger_->keep_checkpoint(letter.trial, std::move(letter.value), acknowledge);
-  }
-  const auto [step, metrics] =
-      wire::decode_value(letter.value).as<std::pair<Index, Reports::mapped_type>>();
-  if (ledger_->report(letter.trial, step, metrics,
-                      {"", static_cast<int>(letter.attempt.number) + 1,
-                       Clock::now() - running->second.since})) {
-    running_.extract(running).mapped().future.cancel();
+  if (news.kind == Kind::sent) {
+    running.run = {{std::string(os::as_text(news.payload.contiguous().bytes())),
+                    static_cast<int>(news.attempt.number) + 1}};
+    running.since = Clock::now();
+  } else if (news.kind == Kind::output) {
+    running.run.log = os::as_text(news.payload.contiguous().bytes());
+  } else if (news.kind == Kind::checkpoint) {
+    ledger_->keep_checkpoint(number, std::move(news.payload), acknowledge);
   } else {
-    acknowledge();
+    const auto [step, metrics] =
+        wire::decode_value(news.payload).as<std::pair<Index, Reports::mapped_type>>();
+    running.run.record.run_time = Clock::now() - running.since;
+    if (ledger_->report(number, step, metrics, running.run)) {
+      running_.extract(found).mapped().future.cancel();
+    } else {
+      acknowledge();
+    }
   }
 }
 
@@ -197,12 +194,12 @@ void Runner::conclude(std::uint64_t number) {
   if (!node) {
     return;
   }
-  const Running& running = node.mapped();
-  TaskRecord record{.run_time = Clock::now() - running.since};
+  auto& [future, since, run] = node.mapped();
+  run.record.run_time = Clock::now() - since;
   Value result;
   try {
-    result = Core::value_of(running.future);
-    record = running.future.record();
+    result = Core::value_of(future);
+    run.record = future.record();
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
     if (kind == ErrorKind::unreachable || kind == ErrorKind::cancelled ||
@@ -211,11 +208,11 @@ void Runner::conclude(std::uint64_t number) {
       obstacle_ = obstacle_ ? obstacle_ : std::current_exception();
       return ledger_->interrupt(number);
     }
-    return ledger_->fail(number, describe(error), record);
+    return ledger_->fail(number, describe(error), run);
   }
-  usual_time_ = usual_time_ ? 0.9 * *usual_time_ + 0.1 * std::min(record.run_time, 100 * short_time)
-                            : std::min(record.run_time, 100 * short_time);
-  ledger_->finish(number, std::move(result), record);
+  const Seconds time = std::min(run.record.run_time, 100 * short_time);
+  usual_time_ = 0.9 * usual_time_.value_or(time) + 0.1 * time;
+  ledger_->finish(number, std::move(result), run);
 }
 
 void Runner::take_event(std::size_t event) {
@@ -309,6 +306,17 @@ void Runner::wind_up() {
   if (progress_) {
     progress_->update();
     progress_.reset();
+  }
+  await_cancelled();
+}
+
+/// Private workers may be stopped next, and a program that was told to end should have its time.
+/// The scheduler holds the mailbox for each task that a worker has yet to answer.
+void Runner::await_cancelled() const {
+  const Time limit = Clock::now() + bounds::cancel_grace + 4 * bounds::tick;
+  while (mailbox_.use_count() > 1 && Clock::now() < limit &&
+         Core::of(cluster_).services()->post([](Scheduler& /*scheduler*/) {})) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 

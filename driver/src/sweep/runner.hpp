@@ -28,6 +28,7 @@ class Runner {
   struct Running {
     detail::AnyFuture future;
     Time since;
+    Ledger::Run run{};
   };
 
   void prepare(const Dict& inputs);
@@ -41,6 +42,7 @@ class Runner {
   bool is_hopeless();
   [[noreturn]] void give_up();
   void wind_up();
+  void await_cancelled() const;
 
   std::shared_ptr<Ledger> ledger_;
   Cluster cluster_;

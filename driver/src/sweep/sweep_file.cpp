@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace callsign::driver {
 namespace {
@@ -107,7 +108,8 @@ class Reader : SettingsReader {
       if (entry.key == "goal") {
         metric.maximize = choice(entry, {"minimize", "maximize"}) == "maximize";
       } else if (entry.key == "target") {
-        metric.target = real(entry);
+        metric.target =
+            given(node, "target") != nullptr ? std::optional(real(entry)) : std::nullopt;
       } else if (entry.key == "pattern") {
         metric.pattern = word(entry);
       } else if (entry.key != "name") {
@@ -197,13 +199,18 @@ class Reader : SettingsReader {
     }
     for (const YamlNode& item : command->children) {
       const auto* text = item.scalar.get_if<std::string>();
-      std::string piece = text != nullptr ? *text : to_json(item.to_value());
+      std::string piece =
+          text != nullptr ? *text : (!item.text.empty() ? item.text : to_json(item.to_value()));
       if (const std::size_t at = piece.find("${program}"); at != std::string::npos) {
         piece.replace(at, piece.find('}', at) + 1 - at, word(required(root, "program")));
       }
-      if (piece != "${env}") {
-        file_.command.push_back(piece);
-      }
+      file_.command.push_back(piece == "${env}" ? "env" : piece);
+    }
+    // It is needed only to set variables, and would hide a missing executable until the first
+    // trial.
+    if (file_.command.size() > 1 && file_.command[0] == "env" &&
+        file_.command[1].find('=') == std::string::npos && !file_.command[1].starts_with('-')) {
+      file_.command.erase(file_.command.begin());
     }
   }
 
@@ -214,26 +221,48 @@ class Reader : SettingsReader {
 
 std::string SweepFile::place(int line) const { return place_in(path, line); }
 
-std::string SweepFile::notice_of_ignored_keys() const {
-  return "ignoring keys that are meant for Weights & Biases: " + join(ignored_keys);
+Words SweepFile::notices() const {
+  Words lines;
+  if (!ignored_keys.empty()) {
+    lines.push_back("ignoring keys that are meant for Weights & Biases: " + join(ignored_keys));
+  }
+  for (const Dimension& dimension : space.dimensions) {
+    const Distribution& range = dimension.distribution;
+    const Value* name = dimension.settings.items()->front().get_if<Dict>()->find("distribution");
+    if (name != nullptr && *name == Value("log_uniform") && range.a > 1 && range.a < 1.2) {
+      lines.push_back(
+          fmt::format("{}{} will be from {:.4g} to {:.4g}, since log_uniform takes exponents; "
+                      "log_uniform_values takes the values",
+                      place(dimension.line), dimension.name(), range.a, range.b));
+    }
+  }
+  return lines;
 }
 
 std::string SweepFile::register_command() {
   Words parameters;
-  const auto permit = [&](const std::string& name, int line) {
+  std::set<std::string> required;
+  const auto permit = [&](const std::string& name, int line, bool may_be_absent) {
     if (name.empty() || name.find_first_of(":=,() \t\n") != std::string::npos) {
       throw BadFile(fmt::format("{}'{}' can't be the name of a program's flag", place(line), name));
     }
-    if (const std::string entry = name + ": any = none";
-        std::find(parameters.begin(), parameters.end(), entry) == parameters.end()) {
-      parameters.push_back(entry);
+    if (!may_be_absent) {
+      required.insert(name);
+    }
+    if (std::find(parameters.begin(), parameters.end(), name) == parameters.end()) {
+      parameters.push_back(name);
     }
   };
   for (const SweepInput& input : inputs) {
-    permit(input.name, input.line);
+    permit(input.name, input.line, false);
   }
   for (const Dimension& dimension : space.dimensions) {
-    permit(dimension.path.front(), dimension.line);
+    permit(dimension.path.front(), dimension.line, !dimension.conditions.empty());
+  }
+  std::stable_partition(parameters.begin(), parameters.end(),
+                        [&](const std::string& name) { return required.contains(name); });
+  for (std::string& name : parameters) {
+    name += required.contains(name) ? ": any" : ": any = none";
   }
   function =
       program.empty() ? "program" : as_identifier(std::filesystem::path(program).stem().string());

@@ -49,7 +49,8 @@ struct SweepFile {
 
   /// "FILE:LINE: ".
   std::string place(int line) const;
-  std::string notice_of_ignored_keys() const;
+  /// What is allowed, but may not be what was meant. The first names the ignored keys.
+  Words notices() const;
   /// The command as a worker's --program, which takes the inputs and parameters and no others.
   /// Sets `function`.
   std::string register_command();

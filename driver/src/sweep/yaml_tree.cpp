@@ -45,10 +45,12 @@ Value read_scalar(const YAML::Node& node) {
   if (node.Tag() == "!" || node.Tag().ends_with(":str")) {
     return text;
   }
-  static const Dict words{
-      {"true", true},     {"True", true},       {"TRUE", true},
-      {"false", false},   {"False", false},     {"FALSE", false},
-      {".inf", infinity}, {"-.inf", -infinity}, {".nan", std::numeric_limits<double>::quiet_NaN()}};
+  static const Dict words{{"true", true},       {"True", true},
+                          {"TRUE", true},       {"false", false},
+                          {"False", false},     {"FALSE", false},
+                          {".inf", infinity},   {".Inf", infinity},
+                          {"-.Inf", -infinity}, {".NaN", std::numeric_limits<double>::quiet_NaN()},
+                          {"-.inf", -infinity}, {".nan", std::numeric_limits<double>::quiet_NaN()}};
   const Value* word = words.find(text);
   try {
     return word != nullptr ? *word : read_number(text).value_or(text);
@@ -61,15 +63,18 @@ class Converter {
  public:
   YamlNode convert(const YAML::Node& node, int depth) {
     // Aliases can make a short file stand for a huge or endless tree.
-    if (++nodes_ > max_nodes || depth > bounds::max_nesting) {
-      throw YAML::Exception(node.Mark(),
-                            fmt::format("the file has over {} values, or over {} levels", max_nodes,
-                                        bounds::max_nesting));
+    bytes_ += node.IsScalar() ? node.Scalar().size() : 0;
+    if (++nodes_ > max_nodes || depth > bounds::max_nesting ||
+        bytes_ > bounds::max_text_file_bytes) {
+      throw YAML::Exception(node.Mark(), fmt::format("the file has over {} values, {} levels or {}",
+                                                     max_nodes, bounds::max_nesting,
+                                                     describe_bytes(bounds::max_text_file_bytes)));
     }
     YamlNode result;
     result.line = std::max(node.Mark().line, 0) + 1;
     if (node.IsScalar()) {
       result.scalar = read_scalar(node);
+      result.text = node.Scalar();
     } else if (node.IsSequence()) {
       result.kind = YamlNode::Kind::sequence;
       for (const auto& item : node) {
@@ -100,6 +105,11 @@ class Converter {
       }
       YamlNode& child = result.children.emplace_back(convert(entry.second, depth + 1));
       child.key = key;
+      bytes_ += key.size();
+      if (const Value typed = key.size() < 19 ? read_scalar(entry.first) : Value();
+          typed.kind() == Value::Kind::integer) {
+        child.integer_key = typed.as<std::int64_t>();
+      }
       child.line = entry.first.Mark().line + 1;
     }
     for (const YamlNode& source :
@@ -113,6 +123,7 @@ class Converter {
   }
 
   std::size_t nodes_ = 0;
+  std::size_t bytes_ = 0;
 };
 
 /// Editors and web pages leave these, and YAML would take them for a part of a key, or refuse them.
@@ -141,7 +152,8 @@ std::optional<Value> read_number(std::string text) {
     std::erase(text, '_');
   }
   const std::string_view digits = std::string_view(text).substr(text.starts_with('+') ? 1 : 0);
-  if (digits.find_first_not_of("0123456789+-.eE") != std::string_view::npos) {
+  if (digits.find_first_not_of("0123456789+-.eE") != std::string_view::npos ||
+      text.starts_with("+-")) {
     return std::nullopt;
   }
   std::int64_t integer = 0;
@@ -195,7 +207,7 @@ Value YamlNode::to_value() const {
     if (kind == Kind::sequence) {
       items.push_back(child.to_value());
     } else {
-      entries.set(child.key, child.to_value());
+      entries.set(child.integer_key ? Key(*child.integer_key) : Key(child.key), child.to_value());
     }
   }
   return kind == Kind::sequence ? Value(std::move(items)) : Value(std::move(entries));
@@ -205,7 +217,11 @@ YamlNode read_yaml(const std::filesystem::path& path) {
   const std::string contents = with_line_feeds(read_text_file(path, bounds::max_text_file_bytes));
   std::istringstream text(contents);
   try {
-    YamlNode root = Converter().convert(YAML::Load(text), 0);
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    if (documents.size() > 1 && !documents[1].IsNull()) {
+      throw YAML::Exception(documents[1].Mark(), "a second document starts here, after ---");
+    }
+    YamlNode root = Converter().convert(documents.empty() ? YAML::Node() : documents[0], 0);
     if (contents.find("\n\xc2\xa0") != std::string::npos) {
       require_plain_indentation(path, contents);
     }

@@ -17,6 +17,10 @@ struct YamlNode {
   std::string key{};  ///< In its parent, if that is a mapping.
   Value scalar{};
   std::vector<YamlNode> children{};
+  /// Of a scalar, as it was written.
+  std::string text{};
+  /// If `key` is an unquoted integer.
+  std::optional<std::int64_t> integer_key{};
 
   /// For settings that a program gives. They have no lines, and `to_value` returns them unchanged.
   static YamlNode of(const Value& value, int depth = 0);

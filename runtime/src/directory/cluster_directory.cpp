@@ -207,19 +207,11 @@ void ClusterDirectory::expire(const WorkerRecord& record) const {
 }
 
 void ClusterDirectory::prune_logs(std::chrono::seconds age) const {
-  std::error_code ignored;
-  std::vector<std::pair<fs::file_time_type, fs::path>> old;
-  for (const fs::directory_entry& log : fs::directory_iterator(path_ / "logs", ignored)) {
-    const std::string name = log.path().filename();
-    if (!fs::exists(record_path(name.substr(0, name.find('.'))), ignored) &&
-        !is_fresh(log.path(), age)) {
-      old.emplace_back(log.last_write_time(ignored), log.path());
-    }
-  }
-  std::sort(old.rbegin(), old.rend());
-  for (std::size_t at = bounds::max_old_logs; at < old.size(); ++at) {
-    fs::remove(old[at].second, ignored);
-  }
+  os::remove_oldest(path_ / "logs", bounds::max_old_logs, [&](const fs::path& log) {
+    const std::string name = log.filename();
+    std::error_code ignored;
+    return !fs::exists(record_path(name.substr(0, name.find('.'))), ignored) && !is_fresh(log, age);
+  });
 }
 
 bool is_fresh(const fs::path& path, std::chrono::seconds life) {

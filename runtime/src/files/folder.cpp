@@ -23,6 +23,41 @@ bool stays_inside(const std::string& name) {
          std::none_of(path.begin(), path.end(), [](const fs::path& part) { return part == ".."; });
 }
 
+std::optional<Listed> look_at(const fs::directory_entry& entry) {
+  std::error_code gone;
+  if (entry.is_symlink(gone)) {
+    const fs::path parent = entry.path().parent_path();
+    const std::string target =
+        (parent / fs::read_symlink(entry, gone)).lexically_normal().lexically_relative(parent);
+    if (!gone && stays_inside(target)) {
+      return Listed{.type = fs::file_type::symlink, .target = target};
+    }
+  } else if (entry.is_directory(gone)) {
+    return Listed{fs::file_type::directory};
+  }
+  const std::uintmax_t size = entry.file_size(gone);
+  return gone ? std::nullopt
+              : std::optional(Listed{fs::file_type::regular, size, entry.last_write_time(gone)});
+}
+
+void unpack_entry(const fs::path& path, const Value& entry) {
+  fs::create_directories(entry.is_none() ? path : path.parent_path());
+  if (const auto* target = entry.get_if<std::string>()) {
+    if (!stays_inside(*target)) {
+      throw BadFile("it links to " + abridge(*target, 200));
+    }
+    fs::create_symlink(*target, path);
+  } else if (!entry.is_none()) {
+    const auto [nanoseconds, bytes] = entry.as<std::pair<std::int64_t, Tensor>>();
+    os::DraftFile file(path, os::DraftFile::Access::customary);
+    file.write({static_cast<const char*>(bytes.data()), bytes.byte_size()});
+    file.replace(false);
+    const std::chrono::sys_time<std::chrono::nanoseconds> time{
+        std::chrono::nanoseconds(std::clamp<std::int64_t>(nanoseconds, 0, INT64_MAX / 2))};
+    fs::last_write_time(path, std::chrono::file_clock::from_sys(time));
+  }
+}
+
 }  // namespace
 
 Listing list_folder(const fs::path& folder) {
@@ -31,11 +66,9 @@ Listing list_folder(const fs::path& folder) {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    std::error_code gone;
-    const std::uintmax_t size = entry->file_size(gone);
-    if (!gone) {
-      listing[entry->path().lexically_relative(folder)] = {size, entry->last_write_time(gone)};
-      bytes += size;
+    if (const std::optional<Listed> listed = look_at(*entry)) {
+      listing[entry->path().lexically_relative(folder)] = *listed;
+      bytes += listed->size;
     }
     if (listing.size() > bounds::max_folder_files || bytes > bounds::max_folder_bytes) {
       throw LimitExceeded(fmt::format("a checkpoint directory holds at most {} files, and {}",
@@ -49,9 +82,16 @@ Listing list_folder(const fs::path& folder) {
 Value pack_folder(const fs::path& folder, const Listing& listing) {
   Dict contents;
   for (const auto& [name, facts] : listing) {
+    if (facts.type != fs::file_type::regular) {
+      contents.set(name, facts.type == fs::file_type::symlink ? Value(facts.target) : Value());
+      continue;
+    }
     // Not mapped, since its writer may shorten it.
     const std::string bytes = os::read_file(folder / name, bounds::max_folder_bytes);
-    contents.set(name, Tensor::copy_of(DType::u8, {std::ssize(bytes)}, bytes.data()));
+    const std::chrono::nanoseconds time =
+        std::chrono::file_clock::to_sys(facts.time).time_since_epoch();
+    contents.set(
+        name, Tuple{{time.count(), Tensor::copy_of(DType::u8, {std::ssize(bytes)}, bytes.data())}});
   }
   return Dict{{folder_key, std::move(contents)}};
 }
@@ -67,20 +107,16 @@ void unpack_folder(const Value& packed, const fs::path& folder) {
       packed.at(folder_key).get_if<Dict>()->size() > bounds::max_folder_files) {
     throw BadFile("the checkpoint is not a folder's");
   }
-  for (const auto& [key, contents] : *packed.at(folder_key).get_if<Dict>()) {
+  for (const auto& [key, entry] : *packed.at(folder_key).get_if<Dict>()) {
     const auto* name = std::get_if<std::string>(&key);
-    const auto* bytes = contents.get_if<Tensor>();
-    if (name == nullptr || bytes == nullptr || !stays_inside(*name)) {
-      throw BadFile(fmt::format("the checkpoint's entry {} is not a file of its folder",
-                                abridge(detail::quote_key(key), 200)));
-    }
     try {
-      fs::create_directories((folder / *name).parent_path());
-      os::DraftFile file(folder / *name, os::DraftFile::Access::customary);
-      file.write({static_cast<const char*>(bytes->data()), bytes->byte_size()});
-      file.replace(false);
-    } catch (const std::system_error& error) {
-      throw BadFile(error.what());
+      if (name == nullptr || !stays_inside(*name)) {
+        throw BadFile("it is not inside its folder");
+      }
+      unpack_entry(folder / *name, entry);
+    } catch (const std::exception& error) {
+      throw BadFile(fmt::format("cannot unpack {} of a checkpoint: {}",
+                                abridge(detail::quote_key(key), 200), error.what()));
     }
   }
 }

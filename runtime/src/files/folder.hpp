@@ -1,5 +1,6 @@
-// A folder's files as one value: a dict whose only key, "callsign.folder", holds a u8 tensor for
-// each file, by its relative path. That is how a program's checkpoint travels and is stored.
+// A folder as one value: a dict whose key "callsign.folder" has an entry for each relative path.
+// That is a file's time in nanoseconds and its u8 tensor, a link's target, or none for a folder.
+// So a program's checkpoint travels and is stored.
 #pragma once
 
 #include <callsign/value.hpp>
@@ -9,8 +10,17 @@
 
 namespace callsign::files {
 
-/// The size and the time of change of each file, by its relative path.
-using Listing = std::map<std::string, std::pair<std::uintmax_t, std::filesystem::file_time_type>>;
+struct Listed {
+  std::filesystem::file_type type;
+  std::uintmax_t size = 0;
+  std::filesystem::file_time_type time{};
+  std::string target{};
+
+  friend bool operator==(const Listed&, const Listed&) = default;
+};
+
+/// By relative path. A link that could lead out of the folder counts as the file that it names.
+using Listing = std::map<std::string, Listed>;
 
 /// Throws LimitExceeded.
 Listing list_folder(const std::filesystem::path& folder);
@@ -18,7 +28,7 @@ Listing list_folder(const std::filesystem::path& folder);
 Value pack_folder(const std::filesystem::path& folder, const Listing& listing);
 
 bool is_packed_folder(const Value& value);
-/// Writes plain files, and only inside `folder`. Throws BadFile.
+/// Writes nothing executable, and only inside `folder`. Throws BadFile.
 void unpack_folder(const Value& packed, const std::filesystem::path& folder);
 
 }  // namespace callsign::files

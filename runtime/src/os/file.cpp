@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -53,6 +54,21 @@ void create_file_once(const fs::path& path, std::string_view contents) {
   DraftFile draft(path, DraftFile::Access::owner);
   draft.write(contents);
   draft.publish_unless_present();
+}
+
+void remove_oldest(const fs::path& folder, std::size_t count,
+                   const std::function<bool(const fs::path&)>& is_spare) {
+  std::error_code ignored;
+  std::vector<std::pair<fs::file_time_type, fs::path>> spare;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (is_spare(entry.path())) {
+      spare.emplace_back(entry.last_write_time(ignored), entry.path());
+    }
+  }
+  std::sort(spare.rbegin(), spare.rend());
+  for (std::size_t at = count; at < spare.size(); ++at) {
+    fs::remove(spare[at].second, ignored);
+  }
 }
 
 bool make_private_directory(const fs::path& path) {

@@ -3,6 +3,7 @@
 #include "os/descriptor.hpp"
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,10 @@ std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 void replace_file(const std::filesystem::path& path, std::string_view contents);
 /// The same, but of several racing writers only the first has any effect.
 void create_file_once(const std::filesystem::path& path, std::string_view contents);
+
+/// Of the files in `folder` that `is_spare` picks, keeps the `count` newest.
+void remove_oldest(const std::filesystem::path& folder, std::size_t count,
+                   const std::function<bool(const std::filesystem::path&)>& is_spare);
 
 /// Makes a directory and its parents. A new one is closed to other users. Returns false on failure.
 bool make_private_directory(const std::filesystem::path& path);

@@ -159,6 +159,10 @@ void write(const Metrics& metrics, Out out) {
   write_payload(metrics.value, with_attempt(out.initMetrics(), metrics.attempt).initValue());
 }
 
+void write(const Output& output, Out out) {
+  write_payload(output.text, with_attempt(out.initOutput(), output.attempt).initValue());
+}
+
 void write(const Prepared& prepared, Out out) {
   with_attempt(out.initPrepared(), prepared.attempt);
 }
@@ -318,6 +322,8 @@ class FrameReader {
         const auto fields = in.getMetrics();
         return Metrics{read_attempt(fields), read_payload(fields.getValue())};
       }
+      case schema::Message::OUTPUT:
+        return Output{read_attempt(in.getOutput()), read_payload(in.getOutput().getValue())};
       case schema::Message::PREPARED:
         return Prepared{read_attempt(in.getPrepared())};
       case schema::Message::TAKEN:

@@ -165,6 +165,11 @@ struct Metrics {
   Payload value;
 };
 
+struct Output {
+  Attempt attempt;
+  Payload text;
+};
+
 struct Hold {
   ObjectName name;
   std::string source{};
@@ -221,7 +226,7 @@ struct Reloaded {
 using Message =
     std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept, Cancel,
                  Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded, Item, Taken, Started,
-                 Hold, Holding, Fetch, Object, Release, Prepared, Metrics>;
+                 Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>
@@ -238,6 +243,8 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
     visit(item->value);
   } else if (auto* metrics = std::get_if<Metrics>(&message)) {
     visit(metrics->value);
+  } else if (auto* output = std::get_if<Output>(&message)) {
+    visit(output->text);
   } else if (auto* object = std::get_if<Object>(&message)) {
     visit(object->value);
   } else if (auto* welcome = std::get_if<Welcome>(&message)) {

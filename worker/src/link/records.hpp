@@ -68,15 +68,17 @@ struct Report {
     item,
     prepared,
     metrics,
-    checkpoint
+    checkpoint,
+    /// The node makes this one itself, before a report that `ends_trial`.
+    output
   };
 
   Kind kind = Kind::ready;
   ErrorKind error = ErrorKind::task_failed;
-  bool ends_trial = false;
   wire::RunFacts run{};
   /// The payload is LoadedModules, a message or a value.
   std::uint64_t payload_bytes = 0;
+  bool ends_trial = false;
 
   /// The order goes on after it.
   bool is_interim() const { return kind >= Kind::item; }

@@ -207,10 +207,12 @@ void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
     message = wire::Checkpoint{attempt, std::move(payload)};
   } else if (kind == Report::Kind::metrics) {
     message = wire::Metrics{attempt, std::move(payload)};
+  } else if (kind == Report::Kind::output) {
+    message = wire::Output{attempt, std::move(payload)};
   } else {
     variants_.add(job.call.variant);
   }
-  if (!job.stop && !job.driver->gone) {
+  if ((!job.stop || kind == Report::Kind::output) && !job.driver->gone) {
     effects_.send(job.driver->id, std::move(message));
   }
 }

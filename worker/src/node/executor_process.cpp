@@ -205,27 +205,17 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
       report.run.kernel > wire::KernelOrigin::memory) {
     throw BadMessage("a report is damaged");
   }
+  if (const std::string output = report.ends_trial ? take_last_output() : ""; !output.empty()) {
+    receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(output))));
+  }
   if (report.payload_bytes <= bounds::max_inline_bytes) {
-    const std::span<const std::byte> bytes = record.subspan(sizeof report, report.payload_bytes);
-    const std::string output = report.ends_trial ? take_last_output() : "";
-    const std::string_view text = os::as_text(bytes);
-    if (report.kind == Report::Kind::failure && !output.empty()) {
-      const std::string message(text.substr(0, text.find(wire::output_heading)));
-      receive_(report,
-               wire::Payload(os::Buffer::copy_of(os::as_bytes(
-                   abridge(message, bounds::max_error_bytes - 4 * bounds::stderr_tail_bytes) +
-                   output))));
-    } else {
-      receive_(report, wire::Payload(os::Buffer::copy_of(bytes)));
-    }
+    receive_(report, wire::Payload(
+                         os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes))));
     return;
   }
   std::deque<os::Descriptor> segments = os::receive_descriptors(socket_.get());
   if (segments.empty()) {
     throw BadMessage("a report came without its segment");
-  }
-  if (report.ends_trial) {
-    take_last_output();
   }
   receive_(report, wire::Payload::of_segment(std::move(segments.front())));
 }
@@ -242,14 +232,12 @@ bool ExecutorProcess::read_output() {
   return true;
 }
 
-/// With its heading, or empty.
 std::string ExecutorProcess::take_last_output() {
   // A pipe holds little, but an escaped child could keep filling it.
   constexpr int max_reads = 16;
   for (int reads = 0; reads < max_reads && read_output(); ++reads) {
   }
-  const std::string tail = mend_utf8(trim(std::exchange(output_tail_, {})));
-  return tail.empty() ? tail : std::string(wire::output_heading) + tail;
+  return mend_utf8(trim(std::exchange(output_tail_, {})));
 }
 
 std::optional<std::string> ExecutorProcess::poll_exit() {
@@ -263,7 +251,8 @@ std::optional<std::string> ExecutorProcess::poll_exit() {
   if (!damaged_ && status->signal == SIGKILL) {
     how += ", perhaps because the host ran out of memory";
   }
-  return how + take_last_output();
+  const std::string tail = take_last_output();
+  return tail.empty() ? how : how + std::string(wire::output_heading) + tail;
 }
 
 }  // namespace callsign::worker

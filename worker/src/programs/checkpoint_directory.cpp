@@ -86,14 +86,15 @@ bool CheckpointDirectory::is_being_written(pid_t writer) const {
   return false;
 }
 
-std::optional<Value> CheckpointDirectory::take_change(pid_t writer) {
+std::optional<Value> CheckpointDirectory::take_change(
+    pid_t writer, const std::function<bool()>& is_still_wanted) {
   files::Listing listing = files::list_folder(path_);
   if (listing == taken_ || is_being_written(writer)) {
     return std::nullopt;
   }
   try {
     Value packed = files::pack_folder(path_, listing);
-    if (files::list_folder(path_) != listing) {
+    if (files::list_folder(path_) != listing || !is_still_wanted()) {
       return std::nullopt;
     }
     taken_ = std::move(listing);
@@ -101,6 +102,29 @@ std::optional<Value> CheckpointDirectory::take_change(pid_t writer) {
   } catch (const BadFile&) {
     return std::nullopt;  // A file was renamed meanwhile.
   }
+}
+
+bool CheckpointDirectory::seems_torn() const {
+  std::map<fs::path, std::uintmax_t> shortest_by_ending;
+  for (const auto& [name, before] : taken_) {
+    if (before.type == fs::file_type::regular) {
+      std::uintmax_t& shortest =
+          shortest_by_ending.try_emplace(fs::path(name).extension(), before.size).first->second;
+      shortest = std::min(shortest, before.size);
+    }
+  }
+  for (const auto& [name, now] : files::list_folder(path_)) {
+    const auto before = taken_.find(name);
+    const std::uintmax_t usual = before != taken_.end()
+                                     ? before->second.size
+                                     : shortest_by_ending[fs::path(name).extension()];
+    const bool has_changed = before == taken_.end() || before->second != now;
+    if (now.type == fs::file_type::regular && has_changed && !is_log(name) &&
+        now.size < std::max<std::uintmax_t>(usual, 1)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool CheckpointDirectory::is_at_rest() {

@@ -4,6 +4,8 @@
 #include "files/folder.hpp"
 #include "os/file.hpp"
 
+#include <functional>
+
 namespace callsign::worker {
 
 /// The folder in which one attempt of a program keeps its state. It is removed with this.
@@ -21,7 +23,9 @@ class CheckpointDirectory {
 
   /// The packed folder, if it has changed since it was last taken. Nothing while `writer` or a
   /// descendant is in the middle of a file; 0 is no process. Throws LimitExceeded.
-  std::optional<Value> take_change(pid_t writer);
+  std::optional<Value> take_change(pid_t writer, const std::function<bool()>& is_still_wanted);
+  /// Whether a file that has changed is empty, or shorter than its like were when last taken.
+  bool seems_torn() const;
   /// Whether it is as it was when this was last asked.
   bool is_at_rest();
 

@@ -33,7 +33,12 @@ std::optional<double> parse_real(std::string_view text) {
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
   double number = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  return parsed.ec == std::errc() ? std::optional(number) : std::nullopt;
+  // Only the start of 1,234.5 or 1.5D-03 would be read.
+  const std::string_view rest(parsed.ptr, text.data() + text.size());
+  const bool goes_on = rest.size() > 1 &&
+                       std::string_view(",_.Dd").find(rest[0]) != std::string_view::npos &&
+                       std::string_view("0123456789+-").find(rest[1]) != std::string_view::npos;
+  return parsed.ec == std::errc() && !goes_on ? std::optional(number) : std::nullopt;
 }
 
 void restore_non_finite(Value& value) {
@@ -51,20 +56,15 @@ void restore_non_finite(Value& value) {
   }
 }
 
-void add_numbers(const Dict& entries, const std::string& prefix, Metrics& metrics) {
-  for (const auto& [key, value] : entries) {
-    const std::string name = prefix + std::get<std::string>(key);
-    if (metrics.size() == bounds::max_metrics || name.size() > bounds::max_metric_name_bytes) {
-      continue;
-    }
-    if (const auto* nested = value.get_if<Dict>()) {
-      add_numbers(*nested, name + ".", metrics);
-    } else if (const auto* integer = value.get_if<std::int64_t>()) {
-      metrics[name] = static_cast<double>(*integer);
-    } else if (const auto* real = value.get_if<double>()) {
-      metrics[name] = *real;
-    }
+/// Without the sequences that colour a terminal.
+std::string uncoloured(std::string_view line) {
+  std::string plain;
+  for (std::size_t start = 0; (start = line.find("\x1b[")) != std::string_view::npos;) {
+    plain += line.substr(0, start);
+    line.remove_prefix(
+        std::min(line.find_first_not_of("0123456789;?", start + 2), line.size() - 1) + 1);
   }
+  return plain += line;
 }
 
 }  // namespace
@@ -112,23 +112,18 @@ Dict MetricLines::read_json(std::string_view line) {
 
 Dict MetricLines::match(std::string_view line) const {
   // std::regex takes stack in proportion to its input.
-  line = line.substr(0, bounds::max_pattern_line_bytes);
+  const std::string plain =
+      patterns_.empty() ? "" : uncoloured(line).substr(0, bounds::max_pattern_line_bytes);
   Dict found;
   for (const Pattern& pattern : patterns_) {
-    std::cmatch groups;
-    if (std::regex_search(line.data(), line.data() + line.size(), groups, pattern.expression)) {
-      if (const std::optional<double> number = parse_real(trim(groups.str(1)))) {
+    for (std::sregex_iterator each(plain.begin(), plain.end(), pattern.expression), end;
+         each != end; ++each) {
+      if (const std::optional<double> number = parse_real(trim(each->str(1)))) {
         found.set(pattern.name, *number);
       }
     }
   }
   return found;
-}
-
-Metrics numbers_in(const Dict& entries) {
-  Metrics metrics;
-  add_numbers(entries, "", metrics);
-  return metrics;
 }
 
 }  // namespace callsign::worker

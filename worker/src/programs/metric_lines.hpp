@@ -23,7 +23,4 @@ class MetricLines {
   std::vector<Pattern> patterns_;
 };
 
-/// The numbers in a dict, at any depth, as many as a report holds. Nested names are joined by dots.
-Metrics numbers_in(const Dict& entries);
-
 }  // namespace callsign::worker

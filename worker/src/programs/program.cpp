@@ -47,11 +47,14 @@ std::string expand(const std::string& word,
 /// Other files may be the program's data, or its output.
 bool is_script(const std::string& word) {
   const Words endings{".py", ".sh", ".bash", ".R", ".r", ".jl", ".js", ".lua", ".pl", ".rb"};
-  return !word.starts_with('-') && word.find_first_of("=$ \n") == std::string::npos &&
+  return !word.starts_with('-') && word.find_first_of("=$\n") == std::string::npos &&
          std::count(endings.begin(), endings.end(), fs::path(word).extension()) > 0;
 }
 
 std::string text_of(const Value& value) {
+  if (value.is_none()) {
+    return "None";
+  }
   if (const auto* truth = value.get_if<bool>()) {
     return *truth ? "True" : "False";
   }
@@ -97,6 +100,14 @@ Program::Program(const std::string& text, ExecutorSetup::Programs settings)
     if (std::none_of(words_.begin(), words_.end(),
                      [](const std::string& word) { return argument_macros.contains(word); })) {
       words_.emplace_back("${args}");
+    }
+    for (const std::string& word : words_) {
+      if (word.find("${args") != std::string::npos && !argument_macros.contains(word)) {
+        throw BadOption(
+            fmt::format("a macro for the arguments must be spelt right, and be a word of its own, "
+                        "unlike in '{}'",
+                        word));
+      }
     }
     require_executable();
   } catch (const Error& error) {
@@ -182,7 +193,7 @@ Words Program::command(const List& arguments, const fs::path& checkpoint_directo
                        const fs::path& scratch) const {
   Dict given;
   for (std::size_t at = 0; at < arguments.size(); ++at) {
-    if (!arguments[at].is_none()) {
+    if (!arguments[at].is_none() || signature_.parameters[at].default_value != Value()) {
       given.set(keys_.at(at), arguments[at]);
     }
   }

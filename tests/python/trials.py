@@ -1,0 +1,47 @@
+"""Functions for sweeps."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+
+import callsign
+
+
+@callsign.function("bowl")
+def bowl(config: dict) -> float:
+    return float((config["x"] - 0.3) ** 2)
+
+
+@callsign.function("train")
+def train(x: float, journal: str = "", die_at: int = 0, gate: str = "") -> dict:
+    """Four steps, each written to the journal. It stays at its second while the gate exists."""
+    task = callsign.context()
+    for step in range((task.restore() or {"step": 0})["step"] + 1, 5):
+        if journal:
+            with open(journal, "a") as lines:
+                print(task.trial, step, task.seed, file=lines)
+        task.report(step=step, loss=abs(x - 0.3) + 1 / step, attempt=task.attempt)
+        if step == die_at and task.attempt == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        task.checkpoint({"step": step, "x": x})
+        while gate and step == 2 and Path(gate).exists() and not task.cancelled:
+            time.sleep(0.01)
+        if task.cancelled:
+            break
+    return {"loss": abs(x - 0.3)}
+
+
+@callsign.function("moody")
+def moody(mood: str) -> float:
+    print("feeling", mood)
+    if mood == "crash":
+        os.abort()
+    return {"fine": 1.0, "nan": float("nan")}[mood]
+
+
+@callsign.function("measure")
+def measure(size: int, seed: int = -1, name: str = "") -> dict:
+    return {"seed": seed, "odd": seed % 2, "name": name, "inner": {"table": np.arange(size)}}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "modules/task_context.hpp"
+
+#include <set>
+
+namespace callsign::worker {
+
+/// Turns the values that a program prints into its reports and its result.
+class Readings {
+ public:
+  /// `saved` is a checkpoint that `add_to` has marked.
+  explicit Readings(const std::optional<Value>& saved);
+
+  /// Takes one line's values, and returns whether it reported any.
+  bool take(const Dict& entries, TaskContext& task);
+  /// The last value under each name.
+  const Dict& summary() const { return summary_; }
+  void add_to(Dict& checkpoint) const;
+
+ private:
+  Index step_for(const Metrics& metrics);
+
+  Dict summary_;
+  /// What the program last called its step, until a report has used that.
+  std::optional<Index> named_step_;
+  Index last_step_ = -1;
+  /// Empty before this attempt's first report.
+  std::set<std::string> names_at_last_step_;
+  /// Its own steps have failed to rise, so they are no longer used.
+  bool counts_lines_ = false;
+};
+
+}  // namespace callsign::worker
