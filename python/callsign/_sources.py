@@ -23,8 +23,6 @@ from pathlib import Path
 
 from . import _core
 
-from . import _core
-
 
 @dataclasses.dataclass
 class File:

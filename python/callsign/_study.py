@@ -14,8 +14,8 @@ from ._calls import name_of, resolve
 from ._context import checked_report
 from ._errors import BadOption
 from ._files import Path
-from ._optuna import Adapter
 from ._options import checked_count
+from ._optuna import Adapter
 from ._rebuild import rebuild
 
 Config = Path | Mapping[str, Any]
@@ -133,7 +133,7 @@ class Study:
             self._core.tell(_number(trial), result)
 
     def close(self) -> None:
-        """Stops its sweep, if that is running, and lets go of the directory. It can still be read."""
+        """Stops its sweep, if one runs, and lets go of the directory. It can still be read."""
         self._core.stop()
         if self._ending is not None:
             self._ending.exception()

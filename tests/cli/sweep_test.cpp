@@ -151,6 +151,7 @@ TEST_CASE("a mistake in a search is reported with its line") {
   CHECK(refusal("  a: {value: 1}\nmetric: {name: m}\nearly_terminate: {type: hyperband}") ==
         has("s.yaml:5", "min_iter"));
   CHECK(refusal("  a: {value: 1}\n---\nrun_cap: 1") == has("s.yaml:5", "second document"));
+  CHECK(refusal("  a:\u00a0{value: 1}\n  b: {value: 1}") == has("s.yaml:3", "no-break space"));
   CHECK(refusal("\ta: {value: 1}") == has("s.yaml:3", "tab"));
 }
 

@@ -161,7 +161,8 @@ def test_a_sweep_file_starts_its_program_and_pruning_sends_sigterm(tmp_path):
 def test_a_folder_comes_back_as_it_was_before_a_save_that_was_cut_short(tmp_path):
     text = """
         import json, os, pathlib, time
-        seen, home = pathlib.Path("seen").absolute(), pathlib.Path(os.environ["CALLSIGN_CHECKPOINT_DIR"])
+        seen = pathlib.Path("seen").absolute()
+        home = pathlib.Path(os.environ["CALLSIGN_CHECKPOINT_DIR"])
         os.chdir(home)
         if os.environ["CALLSIGN_ATTEMPT"] == "0":
             os.mkdir("empty"), os.symlink(home / "model", "latest"), os.symlink("/etc", "outside")

@@ -214,8 +214,9 @@ def test_the_page_draws_sorts_and_keeps_text_as_text(nasty_study, tmp_path):
         all("th")[1].click();
         document.documentElement.textContent = JSON.stringify({
           sections: texts("h2"), heads: texts("th"), cells: texts("td"), images: all("img").length,
-          order: texts("td:first-child"), lines: all("section").map((each) => each.querySelectorAll("polyline").length),
-          importance: texts("section:nth-of-type(4) text"), broken: document.querySelector("main").innerHTML.includes("NaN")});
+          order: texts("td:first-child"), importance: texts("section:nth-of-type(4) text"),
+          lines: all("section").map((each) => each.querySelectorAll("polyline").length),
+          broken: document.querySelector("main").innerHTML.includes("NaN")});
         </script>"""
     page = write(tmp_path / "looked.html", (tmp_path / "page.html").read_text() + look)
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]

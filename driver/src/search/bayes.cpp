@@ -9,6 +9,9 @@ namespace {
 
 constexpr std::size_t most_points = 300;
 constexpr std::size_t most_dimensions = 32;
+/// How many times the span of the better half a loss may pass the median by, and stay about linear.
+/// With less, noise would no longer look the same everywhere.
+constexpr double bend = 4;
 
 std::vector<std::size_t> order_of(const std::vector<double>& numbers) {
   std::vector<std::size_t> order(numbers.size());
@@ -44,7 +47,7 @@ std::vector<double> targets_of(const std::vector<const Point*>& ended) {
                            : (worse != losses.end() ? *worse - median : 1);
   const auto warp = [&](double loss) {
     const double excess = std::min((loss - median) / scale, 1e100);
-    return excess > 0 ? std::log1p(excess) : excess;
+    return excess > 0 ? bend * std::log1p(excess / bend) : excess;
   };
   std::vector<double> targets;
   double square_sum = 0;

@@ -127,7 +127,7 @@ class Converter {
 };
 
 /// Editors and web pages leave these, and YAML would take them for a part of a key, or refuse them.
-void require_plain_indentation(const std::filesystem::path& path, const std::string& text) {
+void require_plain_spaces(const std::filesystem::path& path, const std::string& text) {
   if (trim(text).starts_with('{')) {
     return;
   }
@@ -136,6 +136,10 @@ void require_plain_indentation(const std::filesystem::path& path, const std::str
   for (std::string line; std::getline(lines, line); ++number) {
     const std::string_view rest =
         std::string_view(line).substr(std::min(line.find_first_not_of(' '), line.size()));
+    if (rest.find(":\xc2\xa0") != std::string_view::npos) {
+      throw BadFile(fmt::format("{}:{}: a no-break space follows the colon; YAML needs a plain one",
+                                path.string(), number));
+    }
     if ((rest.starts_with('\t') || rest.starts_with("\xc2\xa0")) && !trim(rest).empty() &&
         !trim(rest).starts_with('#')) {
       throw BadFile(fmt::format("{}:{}: the line is indented with a {}; YAML needs plain spaces",
@@ -223,11 +227,11 @@ YamlNode read_yaml(const std::filesystem::path& path) {
     }
     YamlNode root = Converter().convert(documents.empty() ? YAML::Node() : documents[0], 0);
     if (contents.find("\n\xc2\xa0") != std::string::npos) {
-      require_plain_indentation(path, contents);
+      require_plain_spaces(path, contents);
     }
     return root;
   } catch (const YAML::Exception& error) {
-    require_plain_indentation(path, contents);
+    require_plain_spaces(path, contents);
     throw BadFile(fmt::format("{}:{}: {}", path.string(), std::max(error.mark.line, 0) + 1,
                               error.msg == YAML::ErrorMsg::UNKNOWN_TOKEN
                                   ? "a value that starts with a sign such as @ must be in quotes"
