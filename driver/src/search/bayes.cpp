@@ -206,7 +206,7 @@ Position Bayes::propose(const History& history, const IsNew& is_new, Random& ran
     std::vector<double> merits;
     for (const GaussianProcess::Prediction& prediction : model->predict(rows)) {
       const double gain = log_expected_improvement(prediction, incumbent);
-      merits.push_back(is_new(positions[merits.size()]) && !std::isnan(gain) ? gain : -INFINITY);
+      merits.push_back(is_new(positions[merits.size()]) && !std::isnan(gain) ? gain : -HUGE_VAL);
     }
     return merits;
   };

@@ -170,11 +170,13 @@ void Ledger::finish(std::uint64_t number, Value result, const Run& run) {
         file_.metric->name));
   }
   entry.result_is_in_file = store_ && size > bounds::max_result_row_bytes;
-  entry.result = entry.result_is_in_file ? scalars_of(result) : std::move(result);
+  entry.result = std::move(result);
+  Value whole =
+      entry.result_is_in_file ? std::exchange(entry.result, scalars_of(entry.result)) : Value();
   end(entry, entry.trial.error.empty() ? TrialState::complete : TrialState::failed, run,
       [&](Store::Batch& batch) {
         if (entry.result_is_in_file) {
-          batch.results.emplace_back(number, std::move(result));
+          batch.results.emplace_back(number, std::move(whole));
         }
       });
 }

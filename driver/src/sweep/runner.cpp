@@ -314,8 +314,10 @@ void Runner::wind_up() {
 /// The scheduler holds the mailbox for each task that a worker has yet to answer.
 void Runner::await_cancelled() const {
   const Time limit = Clock::now() + bounds::cancel_grace + 4 * bounds::tick;
-  while (mailbox_.use_count() > 1 && Clock::now() < limit &&
-         Core::of(cluster_).services()->post([](Scheduler& /*scheduler*/) {})) {
+  const auto is_open = [this] {
+    return Core::of(cluster_).services()->post([](Scheduler& /*scheduler*/) {});
+  };
+  while (mailbox_.use_count() > 1 && Clock::now() < limit && is_open()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
