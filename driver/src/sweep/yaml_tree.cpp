@@ -96,6 +96,9 @@ class Converter {
       if (!entry.first.IsScalar()) {
         throw YAML::Exception(entry.first.Mark(), "a key must be a word or a quoted text");
       }
+      if (key.find(":\xc2\xa0") != std::string::npos) {
+        throw YAML::Exception(entry.first.Mark(), "a no-break space follows a colon");
+      }
       if (!keys.insert(key).second) {
         throw YAML::Exception(entry.first.Mark(), "the key " + key + " appears twice");
       }
