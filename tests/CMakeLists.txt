@@ -139,6 +139,10 @@ set_tests_properties(chaos_across_namespaces PROPERTIES SKIP_RETURN_CODE 77)
 
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all_tests} PROPERTIES TIMEOUT 900)
+if(CALLSIGN_BUILD_PYTHON)
+  # It builds the whole project again, beside the other tests.
+  set_tests_properties(python_install PROPERTIES TIMEOUT 2400)
+endif()
 
 if(CALLSIGN_SANITIZE)
   # Tests crash executors on purpose, and must see the real signal.

@@ -104,7 +104,7 @@ TEST_CASE("up with a bad module starts nothing, and a dry run only prints") {
   CHECK(ClusterDirectory(folder / "lab").records().empty());
   CHECK(
       run({"up", "--local", "1", "--dry-run", "--cluster", folder / "dry", "--module", "it's.cpp"})
-          .out == has("callsign worker", R"('--module=it'\''s.cpp')"));
+          .out == has("callsign worker", R"('--module=it'"'"'s.cpp')"));
   CHECK_FALSE(std::filesystem::exists(folder / "dry"));
 }
 

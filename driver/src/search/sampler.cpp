@@ -17,6 +17,13 @@ Position random_position(const Space& space, Random& random) {
   return position;
 }
 
+/// A model that is sure of where the best is would put every running trial there, and learn little.
+bool are_close(const Position& one, const Position& other) {
+  constexpr double least_gap = 0.01;
+  return std::equal(one.begin(), one.end(), other.begin(),
+                    [](double a, double b) { return !(std::abs(a - b) >= least_gap); });
+}
+
 /// Skips the points that the study has, so a grid that has grown runs only its new ones.
 class GridSampler final : public Sampler {
  public:
@@ -97,7 +104,18 @@ class ModelSampler final : public Sampler {
     const IsNew is_new = [this](const Position& position) {
       return !tried_.contains(hash(position));
     };
-    const Position position = choose(history, is_new, random);
+    std::vector<const Position*> running;
+    for (const Point& point : history) {
+      if (!point.has_ended() && !point.position.empty()) {
+        running.push_back(&point.position);
+      }
+    }
+    const IsNew is_apart = [&](const Position& position) {
+      return is_new(position) &&
+             std::none_of(running.begin(), running.end(),
+                          [&](const Position* other) { return are_close(position, *other); });
+    };
+    const Position position = choose(history, is_apart, random);
     if (is_new(position)) {
       return space_.at(position);
     }
