@@ -143,7 +143,8 @@ def test_a_call_wakes_a_pool_that_has_shrunk_to_nothing(site):
 def test_a_new_pool_is_not_kept_by_the_old_ones_keeper_too(site):
     pool = ["up", *TASKS, *LAB, "--slurm", "1", "--min", "0", "--idle-timeout", "2"]
     site.callsign(*pool)
-    (old,) = site.processes("--keeper")
+    # Until it has become squeue, a child of the keeper has the same command line.
+    (old,) = eventually(lambda: len(found := site.processes("--keeper")) == 1 and found)
     site.run("kill", "-STOP", old)
     site.callsign("down", *LAB)
     site.callsign(*pool)
