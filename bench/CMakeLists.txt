@@ -1,10 +1,13 @@
-callsign_add_module(bench_functions functions.cpp)
+callsign_add_module(bench_functions calls/functions.cpp)
 
-add_executable(bench_calls calls.cpp echo.cpp)
-target_include_directories(bench_calls PRIVATE ${CALLSIGN_CPPZMQ_DIR})
-target_link_libraries(bench_calls PRIVATE callsign_driver PkgConfig::zmq)
-target_compile_definitions(bench_calls PRIVATE BENCH_MODULE="$<TARGET_FILE:bench_functions>")
-add_dependencies(bench_calls bench_functions callsign_command)
+add_executable(bench_driver calls/driver.cpp)
+target_link_libraries(bench_driver PRIVATE callsign_driver)
+target_compile_definitions(bench_driver PRIVATE BENCH_MODULE="$<TARGET_FILE:bench_functions>")
+add_dependencies(bench_driver bench_functions callsign_command)
+
+add_executable(bench_echo calls/echo.cpp)
+target_include_directories(bench_echo PRIVATE ${CALLSIGN_CPPZMQ_DIR})
+target_link_libraries(bench_echo PRIVATE callsign_runtime PkgConfig::zmq)
 
 add_executable(bench_files files.cpp)
 target_link_libraries(bench_files PRIVATE callsign_runtime)

@@ -117,7 +117,6 @@ if(CALLSIGN_BUILD_PYTHON)
 endif()
 
 # Not tests of speed: only that the benchmarks still run, and get right answers.
-add_test(NAME bench_runs COMMAND bench_calls --quick)
 add_test(NAME bench_files_runs
          COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/files.py
                  $<TARGET_FILE:bench_files> --quick)

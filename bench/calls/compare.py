@@ -1,0 +1,117 @@
+"""Callsign's calls beside its peers' and the floor's. Every round starts each subject anew, one at
+a time, and each ratio is taken within a round."""
+
+import argparse
+import dataclasses
+import json
+import socket
+import statistics
+import sys
+from pathlib import Path
+
+import measures
+from measures import CHAIN, COLD, LARGE, MAP, MEMORY, ROUND_TRIP, SHORTEST, SMALL, START, SUBMIT
+from subject import CPP, CPP_TCP, ECHO, PEERS, PYTHON, PYTHON_TCP, Subject
+
+from figures import number, print_table, spread
+
+# By subject, and then by measure.
+Round = dict[str, dict[str, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """How many times better than the rival Callsign means to be, in C++ and in Python."""
+
+    measure: str
+    goals: tuple[float, float] | None
+    rival: str = "Ray"
+
+    @property
+    def label(self) -> str:
+        return self.measure + (" by TCP" if self.rival == ECHO else "")
+
+    def advantages(self, rounds: list[Round], language: int) -> list[float]:
+        ours = ((CPP_TCP, PYTHON_TCP) if self.rival == ECHO else (CPP, PYTHON))[language]
+        power = 1 if measures.UNITS[self.measure].endswith("/s") else -1
+        return [
+            (each[ours][self.measure] / each[self.rival][self.measure]) ** power for each in rounds
+        ]
+
+
+TARGETS = (
+    Target(ROUND_TRIP, (20, 8)),
+    Target(SUBMIT, (200, 25)),
+    Target(MAP, (400, 60)),
+    Target(CHAIN, (15, 10)),
+    Target(SMALL, (15, 15)),
+    Target(LARGE, (3, 3)),
+    Target(COLD, None),
+    Target(START, (40, 8)),
+    Target(MEMORY, (12, 4)),
+    Target(SHORTEST, (100, 25)),
+    Target(ROUND_TRIP, (1 / 2, 1 / 4), ECHO),
+    Target(LARGE, (0.8, 0.8), ECHO),
+)
+
+
+def print_medians(rounds: list[Round]) -> None:
+    rows = [["Measure", *rounds[0]]]
+    for name, unit in measures.UNITS.items():
+        cells = [
+            number(statistics.median(each[subject][name] for each in rounds))
+            if name in found
+            else ""
+            for subject, found in rounds[0].items()
+        ]
+        rows.append([f"{name}, {unit}", *cells])
+    print_table(f"Medians of {len(rounds)} rounds", rows)
+
+
+def print_ratios(rounds: list[Round]) -> None:
+    rows = [["Measure", "Beside", "C++", "Aim", "Python", "Aim"]]
+    for target in TARGETS:
+        if target.rival in rounds[0]:
+            rows.append([target.label, target.rival])
+            for language in (0, 1):
+                advantages = target.advantages(rounds, language)
+                goal = target.goals[language] if target.goals else 0
+                missed = ", missed" if statistics.median(advantages) < goal else ""
+                rows[-1] += [spread(advantages), f"{goal:g}{missed}" if goal else ""]
+    print_table("How many times better: median (range)", rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path, help="the build's bin directory")
+    parser.add_argument("--quick", action="store_true", help="only see that it runs")
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--json", type=Path, help="write every round's figures there")
+    parser.add_argument("--chart", type=Path, help="draw the ratios to Ray there, as SVG")
+    options = parser.parse_args()
+    if set(options.peers) - {"ProcessPool"} and len(socket.if_nameindex()) > 1:
+        parser.error("the peers listen on the network, so run this through bench/run")
+    sizes = measures.QUICK if options.quick else measures.Sizes()
+    rounds: list[Round] = [{} for _ in range(options.rounds or sizes.rounds)]
+    for at, found in enumerate(rounds):
+        for name in (CPP, PYTHON, *options.peers, CPP_TCP, ECHO, PYTHON_TCP):
+            print(f"round {at + 1} of {len(rounds)}: {name}", file=sys.stderr)
+            with Subject(name, options.programs.resolve()) as subject:
+                found[name] = measures.measure(subject, sizes)
+    if options.json:
+        options.json.write_text(json.dumps({"version": 1, "rounds": rounds}, indent=1))
+    print_medians(rounds)
+    print_ratios(rounds)
+    if options.chart:
+        import chart
+
+        against_ray = [each for each in TARGETS if each.rival == "Ray"]
+        chart.draw(
+            {each.label: [each.advantages(rounds, at) for at in (0, 1)] for each in against_ray},
+            options.chart,
+        )
+
+
+if __name__ == "__main__":
+    main()
