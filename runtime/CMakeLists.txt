@@ -42,6 +42,7 @@ callsign_add_part(runtime
     src/transport/local_socket.cpp
     src/transport/sockets.cpp
     src/wire/channel.cpp
+    src/wire/flat_value.cpp
     src/wire/frame_codec.cpp
     src/wire/messages.cpp
     src/wire/payload.cpp

@@ -9,7 +9,12 @@ from subject import CPP_TCP, ECHO, PYTHON_TCP, Subject
 MIB = 1 << 20
 
 START, MEMORY, IDLE = "Start to first result", "Idle memory", "Idle CPU"
-ROUND_TRIP, SUBMIT, MAP, CHAIN = "Round trip", "Tasks by `submit`", "Tasks by `map`", "Chain, a link"
+ROUND_TRIP, SUBMIT, MAP, CHAIN = (
+    "Round trip",
+    "Tasks by `submit`",
+    "Tasks by `map`",
+    "Chain, a link",
+)
 SMALL, LARGE, COLD = "1 MiB argument", "256 MiB argument", "256 MiB, the first call"
 SHORTEST = "Shortest task at 50% efficiency"
 UNITS = {

@@ -3,7 +3,9 @@
 import concurrent.futures
 import logging
 import os
+import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -81,7 +83,9 @@ class Ray(System):
         self._functions: dict[Task, Any] = {}
 
     def start(self, workers: int) -> None:
-        self._ray.init("local", num_cpus=workers, include_dashboard=False, logging_level=logging.ERROR)
+        self._ray.init(
+            "local", num_cpus=workers, include_dashboard=False, logging_level=logging.ERROR
+        )
         self.submit = lambda function, argument: function.remote(argument)
 
     def stop(self) -> None:
@@ -154,7 +158,6 @@ class HyperQueue(System):
     for each task, so only the one that takes an array is one."""
 
     def __init__(self) -> None:
-        os.environ["TQDM_DISABLE"] = "1"
         import hyperqueue
         import hyperqueue.cluster
 
@@ -165,7 +168,7 @@ class HyperQueue(System):
         self._cluster = self._hq.LocalCluster(f"{self._folder.name}/server")
         for _ in range(workers):
             self._cluster.start_worker(self._hq.cluster.WorkerConfig(cores=1))
-        self._client = self._cluster.client()
+        self._client = self._cluster.client(python_env=self._hq.client.PythonEnv(sys.executable))
 
     def stop(self) -> None:
         self._cluster.stop()
@@ -195,13 +198,20 @@ class HyperQueue(System):
         return self._run(job, [links - 1])[0]
 
     def _job(self) -> Any:
-        return self._hq.Job(default_workdir=self._folder.name)
+        return self._hq.Job(default_workdir=tempfile.mkdtemp(dir=self._folder.name))
 
     def _run(self, job: Any, outputs: Iterable[int]) -> list[int]:
-        submitted = self._client.submit(job)
-        self._client.wait_for_jobs([submitted])
-        self._client.forget(submitted)
-        return [int((Path(self._folder.name) / str(at)).read_text()) for at in outputs]
+        """Its own `wait_for_jobs` looks once a second, so this watches the files."""
+        self._client.submit(job)
+        deadline, answers = time.monotonic() + 120, []
+        for at in outputs:
+            path = Path(job.default_workdir) / str(at)
+            while not (path.exists() and path.stat().st_size):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"HyperQueue has not written {path}")
+                time.sleep(0.0005)
+            answers.append(int(path.read_text()))
+        return answers
 
 
 SYSTEMS = {each.__name__: each for each in (Callsign, Ray, Dask, ProcessPool, HyperQueue)}

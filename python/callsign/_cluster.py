@@ -305,7 +305,7 @@ class Cluster:
         ]
         shared = {name: share(name, value) for name, value in keywords.items()}
         return Results(
-            lambda row: self._submit_by_value(target, row, shared),
+            lambda row: start(self._core, target, row, shared, None, False, True),
             zip(*columns, strict=False),
             self._cpus(),
             checked_count("buffersize", buffersize, 1),

@@ -53,9 +53,9 @@ class Future(concurrent.futures.Future[T]):
         """
         if self._outcome is None:
             started = None if timeout is None else time.monotonic()
-            self._wait(self._task, timeout)
+            await_task(self._task, timeout)
             if fetch := self._task.fetch():
-                self._wait(fetch, timeout and started and timeout - (time.monotonic() - started))
+                await_task(fetch, timeout and started and timeout - (time.monotonic() - started))
             self._take_outcome(fetch or self._task)
         if self._watched:
             self._announce()
@@ -70,7 +70,7 @@ class Future(concurrent.futures.Future[T]):
         return result
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._wait(self._task, timeout)
+        await_task(self._task, timeout)
         self.done()
         error = self._error()
         if isinstance(error, Cancelled):
@@ -140,11 +140,6 @@ class Future(concurrent.futures.Future[T]):
         self.add_done_callback(_on_running_loop(done.set))
         await done.wait()
 
-    @staticmethod
-    def _wait(task: _core.Task, timeout: float | None) -> None:
-        if not task.wait(timeout):
-            raise concurrent.futures.TimeoutError("the task has not finished in the time given")
-
     def _error(self) -> Exception | None:
         """Of a task that is done. Fetches nothing."""
         with contextlib.suppress(Error):
@@ -198,6 +193,11 @@ class Future(concurrent.futures.Future[T]):
             except BaseException:
                 logging.getLogger("callsign").exception("a future's callback raised an exception")
         self.__dict__["_done_callbacks"] = []
+
+
+def await_task(task: _core.Task, timeout: float | None) -> None:
+    if not task.wait(timeout):
+        raise concurrent.futures.TimeoutError("the task has not finished in the time given")
 
 
 def _on_running_loop(action: Callable[..., object], *arguments: object) -> Callable[[Any], object]:

@@ -8,12 +8,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar
 
-from ._future import Future
+from . import _core
+from ._annotations import Read
+from ._future import await_task
 
 T = TypeVar("T")
 
-# Enough to keep a CPU busy with the shortest tasks, and to get past one that is slow.
-_CALLS_PER_CPU = 256
+# Half of this is enough to keep a CPU busy with the shortest tasks, and to get past a slow one.
+_CALLS_PER_CPU = 512
+# How long reading rows may hold up a result that is ready.
+_PATIENCE_SECONDS = 0.002
 _MAX_ARGUMENT_BYTES = 256 << 20
 
 
@@ -75,17 +79,20 @@ class Results(Generic[T]):
 
     def __init__(
         self,
-        submit: Callable[[tuple[Any, ...]], Future[T]],
+        submit: Callable[[tuple[Any, ...]], tuple[_core.Task, Read | None]],
         rows: Iterator[tuple[Any, ...]],
         cpus: int,
         buffersize: int | None,
         timeout: float | None,
         progress: Progress | None,
     ) -> None:
-        self._unread: deque[Future[T]] = deque()
+        self._unread: deque[_core.Task] = deque()
+        self._read: Read | None = None
         self._submit = submit
         self._rows: Iterator[tuple[Any, ...]] | None = rows
         self._most = buffersize or _CALLS_PER_CPU * cpus
+        # Calls that are submitted together travel together.
+        self._refill_below = buffersize or self._most // 2
         self._least = buffersize or 2 * cpus
         self._bytes = 0
         self._deadline = None if timeout is None else time.monotonic() + timeout
@@ -100,17 +107,21 @@ class Results(Generic[T]):
         return self
 
     def __next__(self) -> T:
+        unread = self._unread
         try:
-            self._fill()
-            if not self._unread:
-                raise self._input_error or StopIteration
-            left = None if self._deadline is None else self._deadline - time.monotonic()
-            value = self._unread[0].result(left)
+            if len(unread) < self._refill_below:
+                self._fill()
+                if not unread:
+                    raise self._input_error or StopIteration
+            task = unread[0]
+            if not task.done():
+                await_task(task, self._deadline and self._deadline - time.monotonic())
+            value: T = self._read(task.value()) if self._read else task.value()
         except BaseException:
             self.close()
             self._input_error = None
             raise
-        self._bytes -= self._unread.popleft()._task.argument_bytes
+        self._bytes -= unread.popleft().argument_bytes
         if self._progress:
             self._progress.advance()
         return value
@@ -127,18 +138,19 @@ class Results(Generic[T]):
         self.close()
 
     def _fill(self) -> None:
-        unread = self._unread
-        while self._rows is not None and len(unread) < self._most:
+        unread, rows = self._unread, self._rows
+        patient_until = time.monotonic() + _PATIENCE_SECONDS
+        while rows is not None and len(unread) < self._most:
             if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
                 return
             try:
-                unread.append(self._submit(next(self._rows)))
+                task, self._read = self._submit(next(rows))
             except Exception as error:
                 # The results before a bad row are still given.
                 self._input_error = None if isinstance(error, StopIteration) else error
                 self._rows = None
                 return
-            self._bytes += unread[-1]._task.argument_bytes
-            # A slow source must not hold up a result that is ready.
-            if unread[0].done():
+            unread.append(task)
+            self._bytes += task.argument_bytes
+            if time.monotonic() > patient_until and unread[0].done():
                 return

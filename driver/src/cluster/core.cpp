@@ -62,14 +62,8 @@ void Core::run() {
         scheduler_.wanted_workers() + static_cast<std::uint64_t>(foreseen_workers_),
         threads_wanting_worker_ > 0 ? 1 : 0));
   });
-  while (!stopped_) {
-    loop_.run_one();
-    // A connection that fails as it is flushed gives its tasks back.
-    do {
-      scheduler_.dispatch();
-    } while (connections_->flush());
-    settle_futures();
-    publish_census();
+  for (Decided decided; !stopped_;) {
+    end_turn(loop_.run_one(), decided);
   }
   tell_pool(0);
   connections_.reset();
@@ -81,20 +75,33 @@ void Core::tell_pool(std::uint64_t workers) {
   }
 }
 
-/// A thread that is woken may take this one's CPU. So that comes last: after the workers have their
-/// next tasks, and when the waiter will find the whole batch done.
-void Core::settle_futures() {
+/// Acts on whatever the turn has changed. `decided` is only room to work in.
+void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
+  // A connection that fails as it is flushed gives its tasks back.
+  do {
+    scheduler_.dispatch();
+  } while (connections_->flush());
   for (auto& [receipt, outcome] : outcomes_) {
     future_of(receipt).decide(std::move(outcome));
-  }
-  for (const auto& [receipt, outcome] : outcomes_) {
-    future_of(receipt).announce();
+    decided.push_back(std::move(receipt));
   }
   outcomes_.clear();
+  publish_census();
+  has_read_clock_ = false;
+  is_quiet_.store(!stopped_ && !scheduler_.has_tasks(), std::memory_order_relaxed);
+  turn.unlock();
+  // A thread that is woken may take this one's CPU. So that comes last: after the workers have
+  // their next tasks, and when the waiter will find the whole batch done and the loop free.
+  for (const driver::Receipt& receipt : decided) {
+    future_of(receipt).announce();
+  }
+  decided.clear();
 }
 
 driver::Scheduler& Core::scheduler() {
-  scheduler_.advance(Clock::now());
+  if (!std::exchange(has_read_clock_, true)) {
+    scheduler_.advance(Clock::now());
+  }
   return scheduler_;
 }
 
@@ -273,12 +280,24 @@ void Core::reload_answered(driver::WorkerId worker, const std::string& problem) 
 }
 
 void Core::submit(driver::TaskRequest&& request, wire::VariantName variant) {
+  // A lone call leaves from this thread, which saves waking the loop's. Those that follow it pile
+  // up, and go in batches. So does one that may take long to copy.
+  constexpr std::size_t most_bytes_at_once = 4 * mebibyte;
+  transport::EventLoop::Turn turn;
+  if (is_quiet_.load(std::memory_order_relaxed) && request.inputs.empty() &&
+      request.arguments.size() <= most_bytes_at_once) {
+    turn = loop_.try_turn();
+  }
   std::unique_lock lock(mutex_);
   require_open();
   inbox_.emplace_back(std::move(request), variant);
   const bool first = inbox_.size() == 1;
   lock.unlock();
-  if (first) {
+  if (turn) {
+    take_inbox();
+    Decided decided;
+    end_turn(std::move(turn), decided);
+  } else if (first) {
     loop_.post([this] { take_inbox(); });
   }
 }
@@ -400,12 +419,11 @@ void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
 }
 
 void Core::received(driver::WorkerId worker, wire::Message&& message) {
-  const auto* reloaded = std::get_if<wire::Reloaded>(&message);
-  const std::optional<std::string> reload_problem =
-      reloaded != nullptr ? std::optional(reloaded->problem) : std::nullopt;
-  scheduler().receive(worker, std::move(message));
-  if (reload_problem) {
-    reload_answered(worker, *reload_problem);
+  if (const auto* reloaded = std::get_if<wire::Reloaded>(&message)) {
+    scheduler().receive(worker, wire::Message(*reloaded));
+    reload_answered(worker, reloaded->problem);
+  } else {
+    scheduler().receive(worker, std::move(message));
   }
 }
 

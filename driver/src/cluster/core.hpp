@@ -87,6 +87,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   using ReloadProblems = std::map<std::string, std::vector<std::string>>;
 
   using Submitted = std::vector<std::pair<driver::TaskRequest, wire::VariantName>>;
+  using Decided = std::vector<driver::Receipt>;
 
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
   std::vector<driver::Receipt> own_inputs(const wire::References& references) const;
@@ -103,7 +104,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void reload_answered(driver::WorkerId worker, const std::string& problem);
   void require_open() const;
   void take_inbox();
-  void settle_futures();
+  void end_turn(transport::EventLoop::Turn turn, Decided& decided);
   void publish_census();
   void tell_pool(std::uint64_t workers);
   driver::Scheduler& scheduler();
@@ -132,14 +133,17 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::atomic<bool> has_local_workers_ = false;
   std::atomic<int> threads_wanting_worker_ = 0;
   std::atomic<std::int64_t> foreseen_workers_ = 0;
+  /// When the last turn ended, there was no task.
+  std::atomic<bool> is_quiet_ = false;
 
-  // The loop's thread alone uses these.
+  // Only the thread that has the loop's turn uses these.
   transport::EventLoop loop_;
   driver::Scheduler scheduler_;
   std::optional<driver::Connections> connections_;
   Submitted taken_;
   std::vector<std::pair<driver::Receipt, AnyFuture::State::Settled>> outcomes_;
   driver::Connections::Census published_census_;
+  bool has_read_clock_ = false;
   bool stopped_ = false;
 
   std::mutex mutex_;

@@ -57,7 +57,11 @@ void require_called_right(const PinnedFunction& function, const Calling& how) {
   }
 }
 
-List checked_arguments(const Signature& signature, Arguments arguments) {
+List checked_arguments(const Signature& signature, Arguments&& arguments) {
+  if (arguments.keywords.empty() && arguments.positional.size() == signature.parameters.size()) {
+    check_arguments(signature, arguments.positional);
+    return std::move(arguments.positional);
+  }
   Dict keywords;
   for (Keyword& given : arguments.keywords) {
     if (!keywords.set(given.name, std::move(given.value))) {
@@ -109,13 +113,15 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
       function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
   wire::Payload payload = wire::encode_value(std::move(values), &references);
   if (how.must_copy && payload.piece_count() > 1) {
-    const bool is_shared = core.has_local_workers_ && payload.is_large();
+    // A segment that has been used before is the quickest to fill, wherever it is sent.
     const std::optional<wire::Payload> shared =
-        is_shared ? core.segments_->copy(payload) : std::nullopt;
+        payload.is_large() ? core.segments_->copy(payload) : std::nullopt;
     payload = shared ? *shared : payload.copy();
   }
   const wire::TaskId id{++core.tasks_made_};
-  Call made{std::make_shared<AnyFuture::State>(core.services_, id), payload.size()};
+  Call made{
+      std::allocate_shared<AnyFuture::State>(os::Recycling<AnyFuture::State>(), core.services_, id),
+      payload.size()};
   driver::TaskRequest request{id,
                               &function,
                               std::move(payload),

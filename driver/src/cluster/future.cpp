@@ -62,6 +62,9 @@ bool AnyFuture::State::decide(Settled outcome) {
 }
 
 void AnyFuture::State::announce() {
+  if (!is_awaited_) {
+    return;
+  }
   std::unique_lock lock(mutex_);
   const std::unique_ptr<Listeners> told = std::move(listeners_);
   lock.unlock();
@@ -95,7 +98,7 @@ bool AnyFuture::State::wait(std::optional<Seconds> limit) {
   if (done()) {
     return true;
   }
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_to_await();
   return wait_on(settled_, lock, limit, [this] { return done(); });
 }
 
@@ -144,12 +147,12 @@ void AnyFuture::State::add_item(wire::Payload item) {
 }
 
 bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_to_await();
   return wait_on(settled_, lock, limit, [this] { return done() || has_item(); });
 }
 
 std::optional<Value> AnyFuture::State::take_item() {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_to_await();
   settled_.wait(lock, [this] { return done() || has_item(); });
   if (!has_item()) {
     lock.unlock();
@@ -188,9 +191,8 @@ Reports AnyFuture::State::reports() {
 }
 
 const Value& AnyFuture::State::value() {
-  outcome();
-  if (const std::shared_ptr<State> holder = with_value(); holder.get() != this) {
-    return holder->value();
+  if (std::get<Success>(outcome()).is_stored) {
+    return with_value()->value();
   }
   const std::lock_guard lock(mutex_);
   if (!decoded_) {
@@ -212,6 +214,12 @@ TaskRecord AnyFuture::State::record() {
           static_cast<KernelOrigin>(run.kernel), run.kernel_time};
 }
 
+std::unique_lock<std::mutex> AnyFuture::State::lock_to_await() {
+  std::unique_lock lock(mutex_);
+  is_awaited_ = true;
+  return lock;
+}
+
 AnyFuture::State::Arrivals& AnyFuture::State::arrivals() {
   if (!arrivals_) {
     arrivals_ = std::make_unique<Arrivals>();
@@ -227,7 +235,7 @@ AnyFuture::State::Listeners& AnyFuture::State::listeners() {
 }
 
 void AnyFuture::State::add_continuation(Continuation continuation) {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = lock_to_await();
   if (!done()) {
     listeners().continuations.push_back(std::move(continuation));
     return;
@@ -238,7 +246,7 @@ void AnyFuture::State::add_continuation(Continuation continuation) {
 
 void AnyFuture::State::add_watcher(const std::shared_ptr<CompletionQueue::Shared>& queue,
                                    std::size_t number) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = lock_to_await();
   if (done()) {
     queue->push(number);
     return;

@@ -111,6 +111,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
     std::size_t report_bytes = 0;
   };
 
+  std::unique_lock<std::mutex> lock_to_await();
   Arrivals& arrivals();
   Listeners& listeners();
   bool has_item() const { return arrivals_ && !arrivals_->items.empty(); }
@@ -122,6 +123,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::mutex mutex_;
   std::condition_variable settled_;
   std::atomic<bool> done_ = false;
+  /// Of a batch, most are done before anything waits for them.
+  std::atomic<bool> is_awaited_ = false;
   bool is_put_ = false;
   Settled outcome_;
   std::unique_ptr<Value> decoded_;

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "estimate.hpp"
+#include "os/recycling.hpp"
 #include "recent_variants.hpp"
 #include "scheduler/objects.hpp"
 
-#include <list>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -70,7 +70,8 @@ class Scheduler {
 
   const Roster& roster() const { return roster_; }
   Objects& objects() { return objects_; }
-  /// Includes settled tasks that a worker has yet to answer.
+  /// These include settled tasks that a worker has yet to answer.
+  bool has_tasks() const { return !tasks_.empty(); }
   bool holds_nothing() const { return tasks_.empty() && actors_.empty() && objects_.size() == 0; }
 
  private:
@@ -107,6 +108,8 @@ class Scheduler {
     /// A parked one waits for inputs, or for its turn at an actor.
     enum class Phase : std::uint8_t { parked, queued, sent, recalled, running };
 
+    Task(TaskRequest&& given, Lane& its_lane) : request(std::move(given)), lane(&its_lane) {}
+
     TaskRequest request;
     Lane* lane;
     Worker* worker = nullptr;
@@ -128,14 +131,15 @@ class Scheduler {
     std::span<const wire::ObjectName> stored() const;
     std::uint64_t payload_bytes() const;
   };
-  using Tasks = std::list<Task>;
+  using Tasks = os::RecycledList<Task>;
 
   /// Orders a pool's workers, best first: those with a CPU for us, then by the work ahead.
   struct Rank {
     enum class Room : std::uint8_t { open, ahead_only, none };
 
-    Room room;
-    std::int64_t load;
+    /// Only `rerank` changes these, and it then moves the rank if it is out of order.
+    mutable Room room;
+    mutable std::int64_t load;
     WorkerId id;
     Worker* worker;
 
@@ -328,7 +332,7 @@ class Scheduler {
   wire::Capacity last_capacity_;
   bool expects_workers_ = false;
 
-  std::unordered_map<wire::TaskId, Tasks::iterator> tasks_;
+  os::RecycledMap<wire::TaskId, Tasks::iterator> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
   using LaneKey = std::tuple<const PinnedFunction*, std::uint32_t, Resources, wire::VariantName>;
   std::map<LaneKey, Lane, std::less<>> lanes_;

@@ -16,13 +16,14 @@ constexpr std::chrono::milliseconds worth_moving{2};
 constexpr std::chrono::nanoseconds time_per_byte{1};
 
 template <class Test>
-bool all_amounts(const Resources& resources, const Test& test) {
-  return std::all_of(resources.begin(), resources.end(),
+inline bool all_amounts(const Resources& resources, const Test& test) {
+  return resources.empty() ||
+         std::all_of(resources.begin(), resources.end(),
                      [&](const auto& entry) { return test(entry.first, entry.second); });
 }
 
 /// Counts only the kinds that are `wanted`.
-bool fit_together(const Resources& held, const Resources& wanted, const Resources& all) {
+inline bool fit_together(const Resources& held, const Resources& wanted, const Resources& all) {
   return all_amounts(wanted, [&](const std::string& kind, std::uint64_t amount) {
     return amount_of(held, kind) + amount <= amount_of(all, kind);
   });
@@ -78,12 +79,15 @@ void Scheduler::rerank(Worker& worker) {
   const bool usable =
       std::max<std::int64_t>(worker.actors_cpus, worker.load.actors_cpus) < worker.capacity.cpus &&
       worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
-  auto node = worker.pool->ranks.extract(worker.rank);
-  Rank& rank = node.value();
+  const Rank& rank = *worker.rank;
   rank.room = !usable ? Rank::Room::none : (open ? Rank::Room::open : Rank::Room::ahead_only);
   rank.load =
       open ? worker.excess() + worker.staging_cpus : worker.expected.count() / worker.capacity.cpus;
-  worker.rank = worker.pool->ranks.insert(std::move(node)).position;
+  std::set<Rank>& ranks = worker.pool->ranks;
+  if ((worker.rank != ranks.begin() && rank < *std::prev(worker.rank)) ||
+      (std::next(worker.rank) != ranks.end() && *std::next(worker.rank) < rank)) {
+    worker.rank = ranks.insert(ranks.extract(worker.rank)).position;
+  }
 }
 
 void Scheduler::dispatch() {
@@ -289,14 +293,17 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   const TaskRequest& request = task->request;
   unstage(*task);
   worker.tasks.splice(worker.tasks.end(), list_of(*task), task);
-  wire::Call call{{request.id, task->attempt},
-                  route.function,
-                  request.arguments,
-                  task->checkpoint,
-                  std::max(lane.cpus, 1U),
-                  std::chrono::ceil<std::chrono::milliseconds>(
-                      to_duration(request.options.run_timeout.value_or(Seconds()))),
-                  lane.resources};
+  wire::Message message(std::in_place_type<wire::Call>);
+  auto& call = std::get<wire::Call>(message);
+  call.attempt = {request.id, task->attempt};
+  call.function = route.function;
+  call.arguments = request.arguments;
+  call.checkpoint = task->checkpoint;
+  call.cpus = std::max(lane.cpus, 1U);
+  call.resources = lane.resources;
+  if (const std::optional<Seconds> limit = request.options.run_timeout) {
+    call.run_timeout = std::chrono::ceil<std::chrono::milliseconds>(to_duration(*limit));
+  }
   call.output = request.options.by_value ? wire::ObjectName() : output_of(*task);
   call.actor = request.actor;
   call.variant = worker.lacks_variant(lane) ? lane.variant : wire::VariantName::none;
@@ -326,7 +333,7 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
                          ? Duration()
                          : std::min(lane.estimate.get(), horizon) * lane.cpus;
   book(*task, worker);
-  effects_.send(worker.id, std::move(call));
+  effects_.send(worker.id, std::move(message));
 }
 
 /// Asks for tasks back while a CPU is free elsewhere. After each event this looks at only a few

@@ -58,7 +58,7 @@ void Scheduler::acknowledge(const wire::Attempt& attempt) {
 Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request, wire::VariantName variant) {
   Lane& lane = lane_for(request, variant);
   ++lane.tasks;
-  const auto task = parked_.insert(parked_.end(), Task{std::move(request), &lane});
+  const auto task = parked_.emplace(parked_.end(), std::move(request), lane);
   task->phase = Task::Phase::parked;
   tasks_.emplace(task->request.id, task);
   if (task->request.options.timeout) {

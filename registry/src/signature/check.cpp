@@ -56,6 +56,14 @@ bool fits_dtype(std::string& name) {
   return detail::parse_dtype(name).has_value();
 }
 
+/// The commonest cases, in which nothing is converted or bound.
+bool is_exactly(const Value& value, const Type& type) {
+  return type.kind == Kind::any ||
+         (type.kind == Kind::scalar && type.variable == no_variable &&
+          ((type.dtype == DType::i64 && value.kind() == Value::Kind::integer) ||
+           (type.dtype == DType::f64 && value.kind() == Value::Kind::real)));
+}
+
 class Checker {
  public:
   Checker(const Signature& signature, Bindings& bindings)
@@ -68,6 +76,9 @@ class Checker {
         Value copy = *known;
         check(copy, type);
       }
+      return;
+    }
+    if (is_exactly(value, type)) {
       return;
     }
     const Bindings before = bindings_;

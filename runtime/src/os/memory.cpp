@@ -1,10 +1,14 @@
 #include "os/memory.hpp"
 
+#include "os/recycling.hpp"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace callsign::os {
@@ -40,6 +44,13 @@ Buffer Buffer::unowned(std::span<const std::byte> bytes) {
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t size) {
+  // One size for a few numbers, so that a thread's results reuse the blocks of its arguments.
+  using Small = std::array<std::uint64_t, 12>;
+  if (size <= sizeof(Small)) {
+    auto small = std::allocate_shared_for_overwrite<Small>(Recycling<Small>());
+    auto* start = reinterpret_cast<std::byte*>(small->data());
+    return {std::move(small), start};
+  }
   auto words = std::make_shared_for_overwrite<std::uint64_t[]>((size + 7) / 8);
   auto* start = reinterpret_cast<std::byte*>(words.get());
   return {std::move(words), start};
@@ -49,6 +60,14 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size) {
   auto memory = map(-1, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
   ::madvise(memory.get(), size, MADV_HUGEPAGE);
   return memory;
+}
+
+void populate(std::byte* start, std::size_t size) {
+  // MADV_POPULATE_WRITE. Linux before 5.14 refuses it, and faults the pages in as they are written.
+  constexpr int populate_write = 23;
+  const std::size_t past_page =
+      reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(::getpagesize());
+  ::madvise(start - past_page, size + past_page, populate_write);
 }
 
 std::size_t file_size(int descriptor) {

@@ -31,6 +31,9 @@ std::shared_ptr<std::byte> allocate(std::size_t size);
 /// Page-aligned private memory that is committed only as it is written.
 std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 
+/// Asks for the pages of a writable mapping at once, which is quicker than a fault for each.
+void populate(std::byte* start, std::size_t size);
+
 /// Maps the whole of a file, read-only.
 Buffer map_file(int descriptor);
 std::size_t file_size(int descriptor);

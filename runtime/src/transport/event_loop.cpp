@@ -18,14 +18,24 @@ namespace {
 
 namespace asio = boost::asio;
 
+struct Loop {
+  /// Each handler starts with this.
+  void begin_turn() { turn = EventLoop::Turn(mutex); }
+
+  std::mutex mutex;
+  EventLoop::Turn turn;
+  asio::io_context io{1};
+  asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
+};
+
 /// Calls back each time that `Source::wait` completes, for as long as its subscription lives.
 template <class Source>
 class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
  public:
   template <class Setting>
-  static EventLoop::Subscription start(asio::io_context& io, const Setting& setting,
+  static EventLoop::Subscription start(Loop& loop, const Setting& setting,
                                        EventLoop::Callback callback) {
-    auto repeater = std::make_shared<Repeater>(io, setting, std::move(callback));
+    auto repeater = std::make_shared<Repeater>(loop, setting, std::move(callback));
     repeater->arm();
     return {repeater.get(), [repeater](void* /*unused*/) {
               repeater->stopped_ = true;
@@ -34,12 +44,13 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
   }
 
   template <class Setting>
-  Repeater(asio::io_context& io, const Setting& setting, EventLoop::Callback callback)
-      : source_(io, setting), callback_(std::move(callback)) {}
+  Repeater(Loop& loop, const Setting& setting, EventLoop::Callback callback)
+      : loop_(loop), source_(loop.io, setting), callback_(std::move(callback)) {}
 
  private:
   void arm() {
     source_.wait([self = this->shared_from_this()](const auto&... /*outcome*/) {
+      self->loop_.begin_turn();
       if (!self->stopped_) {
         self->callback_();
       }
@@ -49,6 +60,7 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
     });
   }
 
+  Loop& loop_;
   Source source_;
   EventLoop::Callback callback_;
   bool stopped_ = false;
@@ -107,35 +119,43 @@ struct Signals {
 
 }  // namespace
 
-struct EventLoop::Context {
-  asio::io_context io{1};
-  asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
-};
+struct EventLoop::Context : Loop {};
 
 EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
 
 EventLoop::~EventLoop() = default;
 
 EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callback) {
-  return Repeater<Ready<asio::posix::stream_descriptor::wait_read>>::start(context_->io, descriptor,
+  return Repeater<Ready<asio::posix::stream_descriptor::wait_read>>::start(*context_, descriptor,
                                                                            std::move(callback));
 }
 
 EventLoop::Subscription EventLoop::when_writable(int descriptor, Callback callback) {
-  return Repeater<Ready<asio::posix::stream_descriptor::wait_write>>::start(
-      context_->io, descriptor, std::move(callback));
+  return Repeater<Ready<asio::posix::stream_descriptor::wait_write>>::start(*context_, descriptor,
+                                                                            std::move(callback));
 }
 
 EventLoop::Subscription EventLoop::every(Duration interval, Callback callback) {
-  return Repeater<Interval>::start(context_->io, interval, std::move(callback));
+  return Repeater<Interval>::start(*context_, interval, std::move(callback));
 }
 
 EventLoop::Subscription EventLoop::on_signals(const std::vector<int>& signals, Callback callback) {
-  return Repeater<Signals>::start(context_->io, signals, std::move(callback));
+  return Repeater<Signals>::start(*context_, signals, std::move(callback));
 }
 
-void EventLoop::post(Callback callback) { asio::post(context_->io, std::move(callback)); }
+EventLoop::Turn EventLoop::run_one() {
+  context_->io.run_one();
+  // Asio also counts news of a descriptor that nothing waits for.
+  return context_->turn ? std::move(context_->turn) : Turn(context_->mutex);
+}
 
-void EventLoop::run_one() { context_->io.run_one(); }
+void EventLoop::post(Callback callback) {
+  asio::post(context_->io, [this, callback = std::move(callback)] {
+    context_->begin_turn();
+    callback();
+  });
+}
+
+EventLoop::Turn EventLoop::try_turn() { return {context_->mutex, std::try_to_lock}; }
 
 }  // namespace callsign::transport

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 namespace callsign::transport {
@@ -26,11 +27,16 @@ class EventLoop {
   [[nodiscard]] Subscription every(Duration interval, Callback callback);
   [[nodiscard]] Subscription on_signals(const std::vector<int>& signals, Callback callback);
 
-  /// The one function that other threads may call.
-  void post(Callback callback);
+  /// While one is held, no callback runs but the one that it came with.
+  using Turn = std::unique_lock<std::mutex>;
 
   /// Waits for one event and runs its callback.
-  void run_one();
+  Turn run_one();
+
+  /// These two are all that other threads may call. With a turn, which there is only while the loop
+  /// waits, a thread may act as a callback does.
+  void post(Callback callback);
+  Turn try_turn();
 
  private:
   struct Context;

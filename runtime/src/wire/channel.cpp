@@ -60,6 +60,7 @@ void Channel::flush(const Sink& sink) {
 Duration Channel::tick(const Sink& sink) {
   since_sent_ += bounds::tick;
   if (since_sent_ >= bounds::heartbeat) {
+    waiting_.shrink_to_fit();
     emit({}, {}, sink);
   }
   return since_heard_ += bounds::tick;
@@ -67,6 +68,7 @@ Duration Channel::tick(const Sink& sink) {
 
 void Channel::close(const Goodbye& goodbye, const Sink& sink) {
   waiting_.clear();
+  emitted_ = 0;
   pieces_.clear();
   segments_.clear();
   unsent_bytes_ = 0;
@@ -86,9 +88,10 @@ void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, c
 
 void Channel::emit_batch(const Sink& sink) {
   std::size_t bytes = 0;
-  while (!waiting_.empty() && bytes < batch_bytes && pieces_.empty() && segments_.empty()) {
-    const Message& message = batch_.emplace_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+  const auto first = waiting_.begin() + static_cast<std::ptrdiff_t>(emitted_);
+  auto end = first;
+  while (end != waiting_.end() && bytes < batch_bytes && pieces_.empty() && segments_.empty()) {
+    const Message& message = *end++;
     bytes += encoded_bytes(message);
     for_each_payload(message, [&](const Payload& payload) {
       if (!payload.is_large()) {
@@ -107,8 +110,14 @@ void Channel::emit_batch(const Sink& sink) {
     });
   }
   unsent_bytes_ -= bytes;
-  emit(batch_, {}, sink);
-  batch_.clear();
+  emit({first, end}, {}, sink);
+  emitted_ += static_cast<std::size_t>(end - first);
+  if (2 * emitted_ >= waiting_.size()) {
+    waiting_.erase(waiting_.begin(), end);
+    emitted_ = 0;
+  } else {
+    std::fill(first, end, Draining());  // Which lets their payloads go.
+  }
 }
 
 void Channel::emit_segment() {
@@ -209,7 +218,13 @@ void Channel::store(std::span<const std::byte> chunk) {
   if (chunk.size() > *size - arrival.filled) {
     throw BadMessage("a chunk runs past the end of its payload");
   }
-  if (storage_ == Storage::segments) {
+  if (pool_ && arrival.filled == 0 && size == arrival.sizes.begin() &&
+      std::holds_alternative<Call>(arrival.message)) {
+    arrival.blank = pool_->take_blank(*size);
+  }
+  if (arrival.blank) {
+    arrival.blank->write(arrival.filled, chunk);
+  } else if (storage_ == Storage::segments) {
     if (arrival.filled == 0) {
       arrival.segment = os::make_segment("callsign-payload");
     }
@@ -225,6 +240,9 @@ void Channel::store(std::span<const std::byte> chunk) {
   arrival.filled += chunk.size();
   if (arrival.filled < *size) {
     return;
+  }
+  if (arrival.blank) {
+    return arrived(std::exchange(arrival.blank, std::nullopt)->payload);
   }
   if (arrival.segment) {
     os::seal(arrival.segment.get());

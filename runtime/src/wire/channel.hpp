@@ -1,6 +1,7 @@
 #pragma once
 
 #include "wire/messages.hpp"
+#include "wire/segment_pool.hpp"
 
 #include <deque>
 #include <functional>
@@ -28,6 +29,9 @@ class Channel {
 
   /// For a local socket: large payloads go as segments, not in chunks.
   void pass_segments(SegmentSink sink) { segment_sink_ = std::move(sink); }
+  /// Calls' arguments that come in chunks go to this pool's segments, while it has any. Whoever
+  /// takes such a call must spoil its arguments, unless nothing maps them any longer.
+  void reuse_segments(std::shared_ptr<SegmentPool> pool) { pool_ = std::move(pool); }
 
   void send(Message&& message);
   /// Emits as much as the window allows, and an acknowledgement if one is due.
@@ -44,7 +48,7 @@ class Channel {
 
   /// The memory held by what is not yet emitted.
   std::uint64_t unsent_bytes() const { return unsent_bytes_; }
-  std::size_t unsent_messages() const { return waiting_.size(); }
+  std::size_t unsent_messages() const { return waiting_.size() - emitted_; }
   /// The sizes of all payloads so far, whether copied or shared.
   std::uint64_t payload_bytes_sent() const { return payload_bytes_sent_; }
   std::uint64_t payload_bytes_received() const { return payload_bytes_received_; }
@@ -57,6 +61,7 @@ class Channel {
     std::uint64_t filled = 0;
     std::shared_ptr<std::byte> memory{};
     os::Descriptor segment{};
+    std::optional<SegmentPool::Blank> blank{};
   };
 
   void emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink);
@@ -71,8 +76,10 @@ class Channel {
   Storage storage_;
   std::uint64_t max_payload_bytes_;
 
-  std::deque<Message> waiting_;
-  std::vector<Message> batch_;
+  std::shared_ptr<SegmentPool> pool_;
+
+  std::vector<Message> waiting_;
+  std::size_t emitted_ = 0;        ///< How many at its start are gone.
   std::deque<os::Buffer> pieces_;  ///< Of announced payloads; an empty one ends each payload.
   SegmentSink segment_sink_;
   std::deque<Payload> segments_;  ///< In place of `pieces_`.

@@ -248,7 +248,14 @@ class FrameReader {
         throw BadMessage("a message with a chunked payload is not the last of its frame");
       }
       frame_.chunked.clear();
-      frame_.messages.push_back(read_one(message));
+      // These two are nearly all that there is, so they are read in place.
+      if (message.isCall()) {
+        read_call(message.getCall(), append<Call>());
+      } else if (message.isResult()) {
+        read_result(message.getResult(), append<Result>());
+      } else {
+        frame_.messages.push_back(read_one(message));
+      }
     }
     if (!announced_) {
       frame_.chunked.clear();
@@ -257,6 +264,11 @@ class FrameReader {
   }
 
  private:
+  template <class Kind>
+  Kind& append() {
+    return std::get<Kind>(frame_.messages.emplace_back(std::in_place_type<Kind>));
+  }
+
   Message read_one(schema::Message::Reader in) {
     switch (in.which()) {
       case schema::Message::HELLO: {
@@ -271,10 +283,6 @@ class FrameReader {
       }
       case schema::Message::WELCOME:
         return read_welcome(in.getWelcome());
-      case schema::Message::CALL:
-        return read_call(in.getCall());
-      case schema::Message::RESULT:
-        return read_result(in.getResult());
       case schema::Message::FAILURE: {
         const auto fields = in.getFailure();
         return Failure{read_attempt(fields), read_kind(fields.getKind()),
@@ -374,39 +382,45 @@ class FrameReader {
          read_text(in.getAilments(), 4 * kibibyte)}};
   }
 
-  Call read_call(schema::Call::Reader in) {
-    const auto names = in.getStored();
-    if (names.size() > bounds::max_stored_inputs) {
-      throw BadMessage("a call has too many stored inputs");
+  void read_call(schema::Call::Reader in, Call& call) {
+    call.attempt = read_attempt(in);
+    call.function = in.getFunction();
+    call.cpus = in.getCpus();
+    call.run_timeout = std::chrono::milliseconds(in.getRunTimeoutMillis());
+    call.actor = TaskId{in.getActor()};
+    call.variant = VariantName{in.getVariant()};
+    call.trial = in.getTrial();
+    call.seed = in.getSeed();
+    call.arguments = read_payload(in.getArguments());
+    if (in.hasCheckpoint() || in.hasInputs()) {
+      call.checkpoint = read_payload(in.getCheckpoint());
+      call.inputs = read_payload(in.getInputs());
     }
-    std::vector<ObjectName> stored;
-    for (const auto name : names) {
-      stored.push_back(read_name(name));
+    if (in.hasResources()) {
+      call.resources = read_resources(in.getResources());
     }
-    return {read_attempt(in),
-            in.getFunction(),
-            read_payload(in.getArguments()),
-            read_payload(in.getCheckpoint()),
-            in.getCpus(),
-            std::chrono::milliseconds(in.getRunTimeoutMillis()),
-            read_resources(in.getResources()),
-            read_payload(in.getInputs()),
-            std::move(stored),
-            read_name(in.getOutput()),
-            TaskId{in.getActor()},
-            VariantName{in.getVariant()},
-            in.getTrial(),
-            in.getSeed()};
+    if (in.hasOutput()) {
+      call.output = read_name(in.getOutput());
+    }
+    if (in.hasStored()) {
+      const auto names = in.getStored();
+      if (names.size() > bounds::max_stored_inputs) {
+        throw BadMessage("a call has too many stored inputs");
+      }
+      for (const auto name : names) {
+        call.stored.push_back(read_name(name));
+      }
+    }
   }
 
-  Result read_result(schema::Result::Reader in) {
+  void read_result(schema::Result::Reader in, Result& result) {
     constexpr int origin_count = static_cast<int>(KernelOrigin::memory) + 1;
-    const auto origin = known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin");
-    return {read_attempt(in),
-            read_payload(in.getValue()),
-            {read_nanos(in.getRunNanos()), origin, read_nanos(in.getKernelNanos()),
-             in.getArgumentsFree()},
-            in.getStoredBytes()};
+    result.attempt = read_attempt(in);
+    result.value = read_payload(in.getValue());
+    result.run = {read_nanos(in.getRunNanos()),
+                  known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin"),
+                  read_nanos(in.getKernelNanos()), in.getArgumentsFree()};
+    result.stored_bytes = in.getStoredBytes();
   }
 
   Payload read_payload(schema::Payload::Reader in) {
@@ -431,7 +445,7 @@ class FrameReader {
 }  // namespace
 
 std::size_t encoded_bytes(const Message& message) {
-  constexpr std::size_t fixed_bytes = 128;
+  constexpr std::size_t fixed_bytes = 192;
   std::size_t bytes = fixed_bytes;
   for_each_payload(
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
@@ -468,7 +482,10 @@ os::Buffer encode_frame(std::uint64_t acknowledged, std::span<const Message> mes
 
 Frame decode_frame(std::span<const std::byte> bytes) {
   // ZeroMQ gives no useful alignment.
-  const os::Buffer aligned = os::Buffer::copy_of(bytes);
+  const os::Buffer aligned =
+      reinterpret_cast<std::uintptr_t>(bytes.data()) % sizeof(capnp::word) == 0
+          ? os::Buffer::unowned(bytes)
+          : os::Buffer::copy_of(bytes);
   return read_message<schema::Frame>(aligned.bytes(), [&](auto root, std::size_t used) {
     if (used != bytes.size()) {
       throw BadMessage("a frame has trailing bytes");

@@ -11,7 +11,8 @@ namespace callsign::wire {
 struct Frame {
   std::uint64_t acknowledged = 0;
   std::vector<Message> messages;
-  /// For each payload of the last message, in order: its size if it follows in chunks, else 0.
+  /// For the payloads of the last message, in order: the size if it follows in chunks, else 0.
+  /// Those at the end that it doesn't have may be left out.
   std::vector<std::uint64_t> chunked;
 };
 

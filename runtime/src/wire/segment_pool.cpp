@@ -1,10 +1,13 @@
 #include "wire/segment_pool.hpp"
 
+#include "os/host.hpp"
+
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <system_error>
+#include <thread>
 
 namespace callsign::wire {
 namespace {
@@ -17,10 +20,45 @@ std::size_t capacity_for(std::size_t size) {
   return (size + step - 1) / step * step;
 }
 
+/// One core can't fill the memory bus. The threads end with the copy: a pool of them, such as
+/// oneTBB's, would stay in the user's program, and be missing from any child that it forks.
+template <class Work>
+void in_parallel_parts(std::size_t size, const Work& work) {
+  constexpr std::size_t least_part_bytes = 8 * mebibyte;
+  constexpr std::size_t most_parts = 4;
+  const std::size_t parts =
+      size < 2 * least_part_bytes
+          ? 1
+          : std::min({size / least_part_bytes, most_parts, std::size_t{os::available_cpus()}});
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < parts) {
+      helpers.emplace_back(work, helpers.size() * (size / parts), size / parts);
+    }
+  } catch (const std::system_error&) {
+    // This thread does the rest.
+  }
+  const std::size_t start = helpers.size() * (size / parts);
+  work(start, size - start);
+}
+
 }  // namespace
 
-std::optional<Payload> SegmentPool::copy(const Payload& payload) {
-  std::unique_ptr<Segment> taken = take(capacity_for(payload.size()));
+void SegmentPool::Blank::write(std::size_t offset, std::span<const std::byte> bytes) const {
+  if (!is_new) {
+    std::copy(bytes.begin(), bytes.end(), memory + offset);
+    return;
+  }
+  // In steps, so that the pages are still in the cache when they are written.
+  for (std::size_t done = 0, step = 0; done < bytes.size(); done += step) {
+    step = std::min(bytes.size() - done, 256 * kibibyte);
+    os::populate(memory + offset + done, step);
+    std::copy_n(bytes.data() + done, step, memory + offset + done);
+  }
+}
+
+std::optional<SegmentPool::Blank> SegmentPool::take_blank(std::size_t size) {
+  std::unique_ptr<Segment> taken = take(capacity_for(size));
   if (!taken) {
     return std::nullopt;
   }
@@ -28,9 +66,25 @@ std::optional<Payload> SegmentPool::copy(const Payload& payload) {
                                          [self = shared_from_this()](Segment* done) {
                                            self->give_back(std::unique_ptr<Segment>(done));
                                          });
-  payload.copy_to(segment->memory.get());
-  return Payload::of_reusable({{segment, segment->memory.get()}, payload.size()},
-                              {segment, &segment->descriptor}, segment->spoiled);
+  return Blank{Payload::of_reusable({{segment, segment->memory.get()}, size},
+                                    {segment, &segment->descriptor}, segment->spoiled),
+               segment->memory.get(), segment->idle_since == Time()};
+}
+
+std::optional<Payload> SegmentPool::copy(const Payload& payload) {
+  const std::optional<Blank> blank = take_blank(payload.size());
+  if (!blank) {
+    return std::nullopt;
+  }
+  std::size_t offset = 0;
+  for (std::size_t position = 0; position < payload.piece_count(); ++position) {
+    const std::span<const std::byte> bytes = payload.piece(position).bytes();
+    in_parallel_parts(bytes.size(), [&](std::size_t start, std::size_t size) {
+      blank->write(offset + start, bytes.subspan(start, size));
+    });
+    offset += bytes.size();
+  }
+  return blank->payload;
 }
 
 std::unique_ptr<SegmentPool::Segment> SegmentPool::take(std::size_t capacity) {

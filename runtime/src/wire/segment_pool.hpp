@@ -2,6 +2,7 @@
 
 #include "wire/payload.hpp"
 
+#include <deque>
 #include <mutex>
 #include <optional>
 
@@ -11,7 +12,18 @@ namespace callsign::wire {
 /// than a new one, whose pages the kernel must first find. Any thread may use this.
 class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
  public:
-  /// Empty if the pool is at its limits.
+  /// A payload whose bytes are still to be written.
+  struct Blank {
+    void write(std::size_t offset, std::span<const std::byte> bytes) const;
+
+    Payload payload;
+    std::byte* memory;
+    /// Its pages don't exist yet.
+    bool is_new;
+  };
+
+  /// These two are empty if the pool is at its limits.
+  std::optional<Blank> take_blank(std::size_t size);
   std::optional<Payload> copy(const Payload& payload);
   /// Frees what has not been used for a while.
   void trim(Time now);

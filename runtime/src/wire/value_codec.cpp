@@ -2,6 +2,7 @@
 
 #include "text/utf8.hpp"
 #include "wire/capnp.hpp"
+#include "wire/flat_value.hpp"
 
 #include <fmt/core.h>
 #include <value.capnp.h>
@@ -314,12 +315,26 @@ class Decoder {
 
 }  // namespace
 
-Payload encode_value(const Value& value, References* references) {
+Payload encode_by_schema(const Value& value, References* references) {
   return Encoder(references).encode(value);
 }
 
-Value decode_value(const Payload& payload, std::span<const Value> inputs) {
+Value decode_by_schema(const Payload& payload, std::span<const Value> inputs) {
   return Decoder(payload.contiguous(), inputs).decode();
+}
+
+Payload encode_value(const Value& value, References* references) {
+  os::Buffer flat = encode_flat(value);
+  return flat.size > 0 ? Payload(std::move(flat)) : encode_by_schema(value, references);
+}
+
+Value decode_value(const Payload& payload, std::span<const Value> inputs) {
+  if (payload.piece_count() == 1) {
+    if (std::optional<Value> flat = decode_flat(payload.piece(0).bytes())) {
+      return std::move(*flat);
+    }
+  }
+  return decode_by_schema(payload, inputs);
 }
 
 }  // namespace callsign::wire

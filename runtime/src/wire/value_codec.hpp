@@ -33,5 +33,9 @@ Payload encode_value(const Value& value, References* references = nullptr);
 /// references. Throws an Error.
 Value decode_value(const Payload& payload, std::span<const Value> inputs = {});
 
+/// The same, without the short cut of flat_value.hpp.
+Payload encode_by_schema(const Value& value, References* references = nullptr);
+Value decode_by_schema(const Payload& payload, std::span<const Value> inputs = {});
+
 }  // namespace wire
 }  // namespace callsign

@@ -17,6 +17,7 @@
 #include <csignal>
 #include <cstdio>
 #include <fstream>
+#include <list>
 #include <numeric>
 #include <thread>
 
@@ -169,7 +170,7 @@ class RunningTask final : public TaskContext {
   const NodeLink::Claim& claim_;
   const Signature& signature_;
   const Bindings& bindings_;
-  std::deque<std::size_t> untaken_sizes_;
+  std::list<std::size_t> untaken_sizes_;  ///< Unlike a deque, it costs nothing until it is used.
   std::uint64_t items_taken_ = 0;
   bool has_seen_cancellation_ = false;
   NodeLink& link_;

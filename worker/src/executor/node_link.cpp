@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <new>
 
 namespace callsign::worker {
 
@@ -69,8 +69,7 @@ std::vector<wire::Payload> NodeLink::map_segments(const Order& order, bool wante
   return mapped;
 }
 
-void NodeLink::report(Report report, const wire::Payload& payload) {
-  report.payload_bytes = payload.size();
+void NodeLink::report(const Report& report, const wire::Payload& payload) {
   if (payload.is_large()) {
     const wire::Payload shared = payload.in_segment();
     if (!os::send_descriptors(socket_descriptor, std::array{shared.segment()})) {
@@ -86,7 +85,7 @@ void NodeLink::report(Report report, const wire::Payload& payload) {
       wait();
     }
   }
-  std::memcpy(record, &report, sizeof report);
+  (new (record) Report(report))->payload_bytes = payload.size();
   if (!payload.is_large()) {
     payload.copy_to(record + sizeof report);
   }

@@ -26,7 +26,7 @@ class NodeLink {
   Claim claim();
   void release() { orders_.release(); }
 
-  void report(Report report, const wire::Payload& payload);
+  void report(const Report& report, const wire::Payload& payload);
   /// Sleeps until the node signals.
   static void wait();
 

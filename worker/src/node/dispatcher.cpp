@@ -129,7 +129,7 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
   ++calls_;
   ++image->jobs;
   Jobs& queue = host != nullptr ? host->calls : driver.queue;
-  const auto job = queue.insert(queue.end(), Job{std::move(call), &driver, image, host});
+  const auto job = queue.emplace(queue.end(), std::move(call), driver, *image, host);
   driver.jobs.emplace(job->call.attempt.task, job);
 }
 
@@ -190,6 +190,9 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
   }
   job->function().estimate.observe(report.run.time - report.run.kernel_time);
   ++finished_;
+  if (!report.run.arguments_free) {
+    job->call.arguments.spoil();
+  }
   ended(job, report, std::move(payload));
   if (report.run.time > overrun) {
     take_back_newest(executor, 1);
@@ -255,6 +258,7 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
   }
   while (!executor.jobs.empty()) {
     const auto job = executor.jobs.begin();
+    job->call.arguments.spoil();  // A child of the executor may still map them.
     if (job->stop) {
       const std::size_t output = job->call.trial != 0 ? how.find(wire::output_heading) : how.size();
       finish(job, failure(*job, job->stop->kind,

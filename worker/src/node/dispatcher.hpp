@@ -3,15 +3,14 @@
 #include "estimate.hpp"
 #include "link/records.hpp"
 #include "node/ledger.hpp"
+#include "os/recycling.hpp"
 #include "recent_variants.hpp"
 #include "signature/catalog.hpp"
 #include "store/store.hpp"
 
 #include <deque>
-#include <list>
 #include <map>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 namespace callsign::worker {
@@ -140,11 +139,14 @@ class Dispatcher {
   };
 
   struct Job {
+    Job(wire::Call&& given, Driver& from, Image& in, Executor* its_host)
+        : call(std::move(given)), driver(&from), image(&in), host(its_host) {}
+
     wire::Call call;  ///< Its `function` is an index into the image.
     Driver* driver;
     Image* image;
     /// For a method, the executor of its actor.
-    Executor* host = nullptr;
+    Executor* host;
     Executor* executor = nullptr;
     Ticket ticket = 0;
     Duration expected{0};
@@ -157,14 +159,14 @@ class Dispatcher {
 
     Function& function() const { return image->functions[call.function]; }
   };
-  using Jobs = std::list<Job>;
+  using Jobs = os::RecycledList<Job>;
 
   struct Driver {
     DriverId id;
     std::deque<Grant> grants{};  ///< The last is its current one.
     std::uint64_t functions = 0;
     Jobs queue{};
-    std::unordered_map<wire::TaskId, Jobs::iterator> jobs{};
+    os::RecycledMap<wire::TaskId, Jobs::iterator> jobs{};
     std::uint64_t payload_bytes = 0;
     std::uint64_t wanted_cpus = 0;
     Resources wanted_resources{};

@@ -73,6 +73,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       if (sessions_) {
         settle();
       }
+      has_read_clock_ = false;
     }
     if (!failure_.empty()) {
       throw BadFile(failure_);
@@ -107,7 +108,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   Dispatcher& dispatcher() {
-    dispatcher_.advance(Clock::now());
+    if (!std::exchange(has_read_clock_, true)) {
+      dispatcher_.advance(Clock::now());
+    }
     return dispatcher_;
   }
 
@@ -168,11 +171,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       load_problems_[id] = os::as_text(payload.contiguous().bytes());
       return;
     }
-    if (const ImageId image = dispatcher().image_of(id);
-        report.kind == Report::Kind::ready && builds_.awaits(image)) {
-      builds_.image_loaded(image, payload);
+    if (report.kind == Report::Kind::ready && builds_.awaits(dispatcher().image_of(id))) {
+      builds_.image_loaded(dispatcher_.image_of(id), payload);
     }
-    dispatcher_.executor_reported(id, report, std::move(payload));
+    dispatcher().executor_reported(id, report, std::move(payload));
   }
 
   /// One that is asked for during a load waits for the next, since the files may have changed.
@@ -381,6 +383,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   std::map<ExecutorId, std::string> load_problems_;
   std::string failure_;
   Time leave_by_ = Time::max();
+  /// One time serves for all the events of a batch.
+  bool has_read_clock_ = false;
   bool stopped_ = false;
   Storage storage_;
   Dispatcher dispatcher_;

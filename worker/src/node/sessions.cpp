@@ -37,8 +37,9 @@ void Sessions::listen_locally(const std::string& address) {
 
 DriverId Sessions::add_session() {
   const DriverId id{sessions_started_++};
-  sessions_.emplace(
-      id, Session{wire::Channel(wire::Channel::Storage::segments, capacity_.max_payload_bytes)});
+  wire::Channel channel(wire::Channel::Storage::segments, capacity_.max_payload_bytes);
+  channel.reuse_segments(segments_);
+  sessions_.emplace(id, Session{std::move(channel)});
   return id;
 }
 
@@ -158,6 +159,7 @@ bool Sessions::flush() {
 }
 
 void Sessions::tick() {
+  segments_->trim(Clock::now());
   for (auto entry = sessions_.begin(); entry != sessions_.end();) {
     auto& [id, session] = *entry++;
     if (session.channel.tick(sink_for(session)) > bounds::driver_silence) {

@@ -1,0 +1,129 @@
+#include "wire/flat_value.hpp"
+
+#include "bounds.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace callsign::wire {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Word = std::uint64_t;
+/// A schema::Value: which member it is, with a bool beside that; a number; and a pointer.
+using Item = std::array<Word, 3>;
+
+enum Member : Word { none = 0, boolean = 1, integer = 2, real = 3, list = 7 };
+constexpr Word true_bit = Word{1} << 16U;
+/// In a struct's pointer: two words of data, and one pointer.
+constexpr Word item_layout = Word{2} << 32U | Word{1} << 48U;
+
+/// The table of one segment, and the pointer to its root.
+using Head = std::array<Word, 2>;
+/// The root, and the word that leads its items.
+using ListHead = std::array<Word, 4>;
+
+constexpr Head head_of(std::size_t bytes) {
+  return {(bytes / sizeof(Word) - 1) << 32U, item_layout};
+}
+
+constexpr ListHead list_head_of(std::size_t count) {
+  constexpr Word list_of_structs = 1U | Word{7} << 32U;
+  return {list, 0, list_of_structs | 3 * count << 35U, count << 2U | item_layout};
+}
+
+bool is_flat(const Value& value) { return value.kind() <= Value::Kind::real; }
+
+Item item_of(const Value& value) {
+  if (const auto* number = value.get_if<std::int64_t>()) {
+    return {integer, static_cast<Word>(*number), 0};
+  }
+  if (const auto* number = value.get_if<double>()) {
+    return {real, std::bit_cast<Word>(*number), 0};
+  }
+  const auto* flag = value.get_if<bool>();
+  return {flag == nullptr ? none : boolean | (*flag ? true_bit : 0), 0, 0};
+}
+
+bool read_item(const Item& item, Value& value) {
+  const auto [member, number, pointer] = item;
+  if (member == integer) {
+    value = static_cast<std::int64_t>(number);
+  } else if (member == real) {
+    value = std::bit_cast<double>(number);
+  } else if (number == 0 && (member & ~true_bit) == boolean) {
+    value = member != boolean;
+  } else if (number != 0 || member != none) {
+    return false;
+  }
+  return pointer == 0;
+}
+
+template <class Words>
+void put(std::byte*& at, const Words& words) {
+  std::memcpy(std::exchange(at, at + sizeof words), &words, sizeof words);
+}
+
+template <class Words>
+Words take(const std::byte*& at) {
+  Words words;
+  std::memcpy(&words, std::exchange(at, at + sizeof words), sizeof words);
+  return words;
+}
+
+}  // namespace
+
+os::Buffer encode_flat(const Value& value) {
+  const auto* items = value.get_if<List>();
+  if (items == nullptr ? !is_flat(value)
+                       : items->size() > bounds::max_items ||
+                             !std::all_of(items->begin(), items->end(), is_flat)) {
+    return {};
+  }
+  const std::size_t size =
+      sizeof(Head) +
+      (items == nullptr ? sizeof(Item) : sizeof(ListHead) + items->size() * sizeof(Item));
+  std::shared_ptr<std::byte> memory = os::allocate(size);
+  std::byte* at = memory.get();
+  put(at, head_of(size));
+  if (items == nullptr) {
+    put(at, item_of(value));
+  } else {
+    put(at, list_head_of(items->size()));
+    for (const Value& item : *items) {
+      put(at, item_of(item));
+    }
+  }
+  return {std::move(memory), size};
+}
+
+std::optional<Value> decode_flat(std::span<const std::byte> bytes) {
+  const std::byte* at = bytes.data();
+  if (bytes.size() < sizeof(Head) + sizeof(Item) || take<Head>(at) != head_of(bytes.size())) {
+    return std::nullopt;
+  }
+  if (bytes.size() == sizeof(Head) + sizeof(Item)) {
+    std::optional<Value> value(std::in_place);
+    if (!read_item(take<Item>(at), *value)) {
+      value.reset();
+    }
+    return value;
+  }
+  const std::size_t item_bytes = bytes.size() - sizeof(Head) - sizeof(ListHead);
+  const std::size_t count = item_bytes / sizeof(Item);
+  if (count > bounds::max_items || item_bytes % sizeof(Item) != 0 ||
+      take<ListHead>(at) != list_head_of(count)) {
+    return std::nullopt;
+  }
+  List items(count);
+  for (Value& item : items) {
+    if (!read_item(take<Item>(at), item)) {
+      return std::nullopt;
+    }
+  }
+  return items;
+}
+
+}  // namespace callsign::wire
