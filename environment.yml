@@ -36,6 +36,7 @@ dependencies:
   - doctest
   - rapidcheck
   - libopenblas
+  - psutil
   - pytest
   - flax
   - ipython

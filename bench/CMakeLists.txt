@@ -9,6 +9,9 @@ add_executable(bench_echo calls/echo.cpp)
 target_include_directories(bench_echo PRIVATE ${CALLSIGN_CPPZMQ_DIR})
 target_link_libraries(bench_echo PRIVATE callsign_runtime PkgConfig::zmq)
 
+add_executable(bench_simulated calls/simulated.cpp)
+target_link_libraries(bench_simulated PRIVATE simulation)
+
 add_executable(bench_files files.cpp)
 target_link_libraries(bench_files PRIVATE callsign_runtime)
 

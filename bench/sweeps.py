@@ -16,6 +16,7 @@ from typing import Any
 
 import objectives
 import optuna
+from figures import print_table, spread
 from objectives import OBJECTIVES, Objective, Params
 
 import callsign
@@ -31,12 +32,6 @@ OPTUNA_SAMPLERS: dict[str, Callable[[int], Any]] = {
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore")
-
-
-def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
-    print(f"\n{title}\n")
-    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
-        print("| " + " | ".join(row) + " |", flush=True)
 
 
 def config_for(objective: Objective, method: str) -> dict[str, Any]:
@@ -128,13 +123,6 @@ def optuna_seconds_for(trials: int, seed: int) -> float:
         )
         peer.optimize(lambda trial: objective.function(suggest(trial, objective)), n_trials=trials)
         return time.perf_counter() - start
-
-
-def spread(numbers: Sequence[float]) -> str:
-    middle, low, high = (
-        f"{float(f'{pick(numbers):.3g}'):,g}" for pick in (statistics.median, min, max)
-    )
-    return f"{middle} ({low} to {high})"
 
 
 def compare_speed(quick: bool) -> None:

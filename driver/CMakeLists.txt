@@ -30,6 +30,7 @@ callsign_add_part(driver
     src/rows/numbers.cpp
     src/rows/rows.cpp
     src/rows/table.cpp
+    src/scheduler/copies.cpp
     src/scheduler/objects.cpp
     src/scheduler/objects_history.cpp
     src/scheduler/request.cpp
@@ -38,6 +39,7 @@ callsign_add_part(driver
     src/scheduler/scheduler_actors.cpp
     src/scheduler/scheduler_inputs.cpp
     src/scheduler/scheduler_placing.cpp
+    src/scheduler/scheduler_ranks.cpp
     src/scheduler/scheduler_tasks.cpp
     src/scheduler/scheduler_variants.cpp
     src/search/bayes.cpp

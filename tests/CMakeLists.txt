@@ -122,6 +122,13 @@ add_test(NAME bench_files_runs
                  $<TARGET_FILE:bench_files> --quick)
 
 if(CALLSIGN_BUILD_PYTHON)
+  set(bench ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/bench ${Python_EXECUTABLE})
+  add_test(NAME bench_calls_runs
+           COMMAND ${bench} ${PROJECT_SOURCE_DIR}/bench/calls/compare.py ${PROJECT_BINARY_DIR}/bin
+                   --quick --peers ProcessPool)
+  add_test(NAME bench_scale_runs
+           COMMAND ${bench} ${PROJECT_SOURCE_DIR}/bench/calls/scale.py ${PROJECT_BINARY_DIR}/bin
+                   --quick)
   add_test(NAME bench_kernels_runs
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/kernels.py

@@ -21,6 +21,21 @@ std::uint64_t number_of(const wire::Attempt& attempt) {
   return static_cast<std::uint64_t>(attempt.task) - 1;
 }
 
+/// Adds the real time for which it lives to a total, or takes it away.
+class Stopwatch {
+ public:
+  explicit Stopwatch(Duration& total, int sign = 1) : total_(total), sign_(sign) {
+    total_ -= sign_ * Clock::now().time_since_epoch();
+  }
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() { total_ += sign_ * Clock::now().time_since_epoch(); }
+
+ private:
+  Duration& total_;
+  int sign_;
+};
+
 }  // namespace
 
 Driver::Driver(World& world)
@@ -30,7 +45,11 @@ Driver::Driver(World& world)
   connect_to_all();
   world.time.every(bounds::tick, [this] {
     connect_to_all();
-    feed([&] { scheduler_.tick(); });
+    feed([&] {
+      const Stopwatch counted(scheduler_time_);
+      scheduler_.tick();
+      scheduler_.wanted_workers();
+    });
     return alive_;
   });
 }
@@ -39,17 +58,14 @@ void Driver::feed(const std::function<void()>& event) {
   if (alive_) {
     scheduler_.advance(world_.time.now());
     event();
+    const Stopwatch counted(scheduler_time_);
     scheduler_.dispatch();
   }
 }
 
 void Driver::connect_to_all() {
   for (Worker& worker : world_.workers) {
-    const auto leads_there = [&](const auto& entry) {
-      return &entry.second.link->worker == &worker;
-    };
-    if (alive_ && worker.serving() &&
-        std::none_of(connections_.begin(), connections_.end(), leads_there)) {
+    if (alive_ && worker.serving() && connected_.insert(&worker).second) {
       const auto link = std::make_shared<Link>(world_, *this, worker, ++world_.links_made);
       connections_[link->number] = {link};
       disturbed_at_ = world_.time.now();
@@ -94,6 +110,7 @@ void Driver::submit(std::uint64_t number) {
       request.actor = wire::TaskId{*task.actor + 1};
       request.actor_receipt = world_.tasks[*task.actor].future;
     }
+    const Stopwatch counted(scheduler_time_);
     scheduler_.submit(std::move(request), task.variant);
   });
 }
@@ -126,10 +143,7 @@ void Driver::let_go(std::uint64_t number) {
 }
 
 std::string Driver::address_of(driver::WorkerId id) {
-  const Worker* worker = &connections_.at(static_cast<std::uint64_t>(id)).link->worker;
-  const auto found = std::find_if(world_.workers.begin(), world_.workers.end(),
-                                  [&](const Worker& each) { return &each == worker; });
-  return std::to_string(found - world_.workers.begin());
+  return std::to_string(connections_.at(static_cast<std::uint64_t>(id)).link->worker.number());
 }
 
 std::shared_ptr<void> Driver::track(wire::ObjectName name) {
@@ -200,6 +214,7 @@ void Driver::receive(const Link& link, wire::Message&& message) {
     } else if (const auto* result = std::get_if<wire::Result>(&message)) {
       commit(world_.tasks[number_of(result->attempt)]);
     }
+    const Stopwatch counted(scheduler_time_);
     scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
   });
 }
@@ -207,6 +222,7 @@ void Driver::receive(const Link& link, wire::Message&& message) {
 void Driver::link_closed(const Link& link, bool drained) {
   feed([&] {
     const Connection connection = std::move(connections_.extract(link.number).mapped());
+    connected_.erase(&link.worker);
     disturbed_at_ = world_.time.now();
     world_.had_loss = true;
     for (const std::uint64_t task : connection.unanswered) {
@@ -241,6 +257,7 @@ void Driver::check_nothing_leaked() const {
 }
 
 void Driver::send(driver::WorkerId id, wire::Message&& message) {
+  const Stopwatch uncounted(scheduler_time_, -1);
   const auto connection = connections_.find(static_cast<std::uint64_t>(id));
   require(connection != connections_.end(), "a driver writes to a worker that it has lost");
   if (const auto* call = std::get_if<wire::Call>(&message)) {
@@ -251,8 +268,9 @@ void Driver::send(driver::WorkerId id, wire::Message&& message) {
             "a settled task is sent out, although it has no result that could be lost");
     require(task.settlements > 0 || number_in(call->checkpoint) == task.checkpoint_held,
             "an attempt lacks the latest checkpoint");
-    for (auto& [link, other] : connections_) {
-      other.unanswered.erase(number);
+    if (const auto before = connections_.find(std::exchange(task.link, connection->first));
+        before != connections_.end()) {
+      before->second.unanswered.erase(number);
     }
     connection->second.unanswered.insert(number);
   } else if (const auto* object = std::get_if<wire::Object>(&message)) {

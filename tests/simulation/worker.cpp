@@ -36,6 +36,7 @@ Resources resources_with(std::uint32_t gpus) {
 
 Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::uint32_t gpus)
     : world_(world),
+      number_(world.workers.size()),
       cpus_(cpus),
       max_calls_(max_calls),
       gpus_(gpus),

@@ -50,6 +50,8 @@ struct Task {
   std::uint64_t checkpoint_held = 0;
   /// A method's, until its call ends.
   std::uint64_t uncommitted = 0;
+  /// The link by which it was last sent.
+  std::uint64_t link = 0;
   Time waiting_since{};
   Time settled_at{};
   std::weak_ptr<void> receipt{};
@@ -116,6 +118,8 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
 
   bool alive() const { return alive_; }
   bool serving() const { return alive_ && !dispatcher_.draining(); }
+  /// Its place among the world's workers.
+  std::size_t number() const { return number_; }
   std::uint32_t cpus() const { return cpus_; }
   std::uint32_t gpus() const { return gpus_; }
   std::uint64_t bytes_from_peers() const;
@@ -185,6 +189,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
   void count_cpus(std::int64_t change);
 
   World& world_;
+  std::size_t number_;
   std::uint32_t cpus_;
   std::uint64_t max_calls_;
   std::uint32_t gpus_;
@@ -229,6 +234,8 @@ class Driver final : driver::Scheduler::Effects {
   bool undisturbed_since(Time when) const;
   std::vector<std::shared_ptr<Link>> links() const;
   void check_nothing_leaked() const;
+  /// Real time, spent in the Scheduler's own code.
+  Duration scheduler_time() const { return scheduler_time_; }
 
  private:
   struct Connection {
@@ -258,6 +265,8 @@ class Driver final : driver::Scheduler::Effects {
   /// What tracked objects post their release to, while the driver exists.
   std::shared_ptr<Driver*> self_ = std::make_shared<Driver*>(this);
   std::map<std::uint64_t, Connection> connections_;
+  std::set<const Worker*> connected_;
+  Duration scheduler_time_{0};
   driver::Scheduler scheduler_;
 };
 

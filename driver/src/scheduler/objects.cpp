@@ -6,24 +6,10 @@
 namespace callsign::driver {
 namespace {
 
-/// Each holder serves this many at once, so an object that all workers want spreads as a tree.
-constexpr int max_uploads = 2;
 /// The tasks that were waiting all get a refusal. Later ones try again.
 constexpr std::chrono::seconds refusal_time{1};
 
 }  // namespace
-
-std::optional<WorkerId> Objects::Entry::holder() const {
-  const auto found = std::find_if(copies.begin(), copies.end(), [](const auto& copy) {
-    return copy.second.phase == Copy::Phase::held;
-  });
-  return found != copies.end() ? std::optional(found->first) : std::nullopt;
-}
-
-bool Objects::Entry::any_copy(Copy::Phase phase) const {
-  return std::any_of(copies.begin(), copies.end(),
-                     [&](const auto& copy) { return copy.second.phase == phase; });
-}
 
 void Objects::put(Outcome& outcome, wire::ObjectName name, wire::Payload value) {
   Entry& entry = entries_[name];
@@ -58,8 +44,7 @@ void Objects::add_result(wire::ObjectName name, WorkerId worker, const wire::Res
   entry.value = result.value;
   entry.keeps_value = !result.value.empty();
   if (!entry.keeps_value) {
-    entry.copies[worker] = {Copy::Phase::held};
-    places_[worker].objects.insert(name);
+    set_copy(name, entry, worker, {Copy::Phase::held});
   }
   remember(name, entry, recipe);
   changed_.push_back(name);
@@ -70,7 +55,7 @@ Objects::Status Objects::ensure(wire::ObjectName name) {
   if (entry.exists()) {
     return {true};
   }
-  if (!entry.in_transit() && !entry.fetching_from && !entry.recomputing &&
+  if (!entry.copies.any_in_transit() && !entry.fetching_from && !entry.recomputing &&
       entry.lost_for_good.empty()) {
     recompute(entry);
   }
@@ -80,18 +65,17 @@ Objects::Status Objects::ensure(wire::ObjectName name) {
 }
 
 Objects::Status Objects::bring(wire::ObjectName name, WorkerId worker, Time now) {
-  const auto [found, is_new] = entries_.at(name).copies.try_emplace(worker);
-  Copy& copy = found->second;
-  const bool refused = copy.phase == Copy::Phase::refused;
-  if (refused && now - copy.refused_at < refusal_time) {
-    return {false, Cause{ErrorKind::limit_exceeded, copy.problem}};
+  Entry& entry = entries_.at(name);
+  const Copy* copy = entry.copies.find(worker);
+  if (copy != nullptr && copy->phase != Copy::Phase::refused) {
+    return {copy->phase == Copy::Phase::held};
   }
-  if (is_new || refused) {
-    copy = {};
-    places_[worker].objects.insert(name);
-    changed_.push_back(name);
+  if (copy != nullptr && now - copy->refused_at < refusal_time) {
+    return {false, Cause{ErrorKind::limit_exceeded, copy->problem}};
   }
-  return {copy.phase == Copy::Phase::held};
+  set_copy(name, entry, worker, {});
+  changed_.push_back(name);
+  return {};
 }
 
 void Objects::want(wire::ObjectName name, Receipt receipt) {
@@ -109,14 +93,14 @@ void Objects::abandon_wants(const std::string& reason) {
 
 std::uint64_t Objects::bytes_to_move(wire::ObjectName name, WorkerId worker) const {
   const Entry& entry = entries_.at(name);
-  const auto copy = entry.copies.find(worker);
-  return copy == entry.copies.end() || copy->second.phase == Copy::Phase::refused ? entry.size : 0;
+  const Copy* copy = entry.copies.find(worker);
+  return copy == nullptr || copy->phase == Copy::Phase::refused ? entry.size : 0;
 }
 
 std::vector<WorkerId> Objects::some_holders(wire::ObjectName name) const {
   constexpr std::size_t most = 8;
   std::vector<WorkerId> holders;
-  const auto& copies = entries_.at(name).copies;
+  const auto& copies = entries_.at(name).copies.all();
   for (auto copy = copies.begin(); copy != copies.end() && holders.size() < most; ++copy) {
     if (copy->second.phase != Copy::Phase::refused) {
       holders.push_back(copy->first);
@@ -127,10 +111,10 @@ std::vector<WorkerId> Objects::some_holders(wire::ObjectName name) const {
 
 void Objects::receive(WorkerId worker, const wire::Holding& holding, Time now) {
   const auto entry = entries_.find(holding.name);
-  if (entry == entries_.end() || !entry->second.copies.contains(worker)) {
+  if (entry == entries_.end() || entry->second.copies.find(worker) == nullptr) {
     throw BadMessage("a worker answers for an object that it was not asked to hold");
   }
-  Copy& copy = entry->second.copies.at(worker);
+  Copy copy = *entry->second.copies.find(worker);
   if (holding.held) {
     copy = {Copy::Phase::held};
   } else if (holding.problem.empty() && copy.phase == Copy::Phase::asked) {
@@ -139,6 +123,7 @@ void Objects::receive(WorkerId worker, const wire::Holding& holding, Time now) {
   } else {
     copy = {Copy::Phase::refused, {}, holding.problem, now};
   }
+  set_copy(holding.name, entry->second, worker, std::move(copy));
   changed_.push_back(holding.name);
 }
 
@@ -153,8 +138,7 @@ void Objects::receive(WorkerId worker, wire::Object&& object) {
   entry.value = entry.value.empty() ? std::move(object.value) : entry.value;
   if (!object.found) {
     entry.loss = "by its worker";
-    drop_copies(object.name, entry,
-                [&](WorkerId at, const Copy& /*copy*/) { return at == worker; });
+    drop_copy(object.name, entry, worker);
   }
   changed_.push_back(object.name);
 }
@@ -162,7 +146,10 @@ void Objects::receive(WorkerId worker, wire::Object&& object) {
 void Objects::worker_draining(WorkerId worker, const std::string& name) {
   Place& place = places_[worker];
   place.draining = "when worker " + name + " was told to stop";
-  changed_.insert(changed_.end(), place.objects.begin(), place.objects.end());
+  for (const wire::ObjectName object : place.objects) {
+    entries_.at(object).draining.insert(worker);
+    changed_.push_back(object);
+  }
 }
 
 void Objects::worker_lost(WorkerId worker, const std::string& how) {
@@ -172,9 +159,10 @@ void Objects::worker_lost(WorkerId worker, const std::string& how) {
   }
   for (const wire::ObjectName name : place.mapped().objects) {
     Entry& entry = entries_.at(name);
-    if (entry.copies.extract(worker).mapped().phase == Copy::Phase::held) {
+    if (entry.copies.find(worker)->phase == Copy::Phase::held) {
       entry.loss = how;
     }
+    erase_copy(name, entry, worker);
     if (entry.fetching_from == worker) {
       entry.fetching_from.reset();
     }
@@ -182,9 +170,14 @@ void Objects::worker_lost(WorkerId worker, const std::string& how) {
   }
 }
 
-std::optional<wire::ObjectName> Objects::next_change() {
+std::optional<Objects::Change> Objects::next_change() {
   if (changed_.empty()) {
-    return std::nullopt;
+    if (changed_copies_.empty()) {
+      return std::nullopt;
+    }
+    const Change change = changed_copies_.front();
+    changed_copies_.pop_front();
+    return change;
   }
   const wire::ObjectName name = changed_.front();
   changed_.pop_front();
@@ -192,23 +185,45 @@ std::optional<wire::ObjectName> Objects::next_change() {
     Entry& entry = found->second;
     entry.uses > 0 || entry.recomputing ? advance(name, entry) : retire(name, entry);
   }
-  return name;
+  return Change(name, std::nullopt);
 }
 
-/// Ends the leases of those that are held. None may be in transit, or be being fetched from.
-template <class Condition>
-void Objects::drop_copies(wire::ObjectName name, Entry& entry, const Condition& condition) {
-  std::erase_if(entry.copies, [&](const auto& at) {
-    const auto& [worker, copy] = at;
-    if (copy.in_transit() || entry.fetching_from == worker || !condition(worker, copy)) {
-      return false;
-    }
-    if (copy.phase == Copy::Phase::held) {
-      effects_.send(worker, wire::Release{name});
-    }
-    places_.at(worker).objects.erase(name);
-    return true;
-  });
+void Objects::set_copy(wire::ObjectName name, Entry& entry, WorkerId worker, Copy copy) {
+  Place& place = places_[worker];
+  place.objects.insert(name);
+  if (!place.draining.empty()) {
+    entry.draining.insert(worker);
+  }
+  if (copy.phase == Copy::Phase::held || copy.phase == Copy::Phase::refused) {
+    changed_copies_.emplace_back(name, worker);
+  }
+  entry.copies.set(worker, std::move(copy));
+}
+
+void Objects::erase_copy(wire::ObjectName name, Entry& entry, WorkerId worker) {
+  entry.copies.erase(worker);
+  entry.draining.erase(worker);
+  changed_copies_.emplace_back(name, worker);
+}
+
+/// Ends its lease, if it is held. One that is in transit, or is being fetched from, stays.
+void Objects::drop_copy(wire::ObjectName name, Entry& entry, WorkerId worker) {
+  const Copy* copy = entry.copies.find(worker);
+  if (copy == nullptr || copy->in_transit() || entry.fetching_from == worker) {
+    return;
+  }
+  if (copy->phase == Copy::Phase::held) {
+    effects_.send(worker, wire::Release{name});
+  }
+  places_.at(worker).objects.erase(name);
+  erase_copy(name, entry, worker);
+}
+
+void Objects::drop_copies(wire::ObjectName name, Entry& entry) {
+  const std::map<WorkerId, Copy>& all = entry.copies.all();
+  for (auto next = all.begin(); next != all.end();) {
+    drop_copy(name, entry, (next++)->first);
+  }
 }
 
 void Objects::advance(wire::ObjectName name, Entry& entry) {
@@ -218,7 +233,7 @@ void Objects::advance(wire::ObjectName name, Entry& entry) {
   if (entry.exists()) {
     start_transfers(name, entry);
   } else {
-    drop_copies(name, entry, [](WorkerId /*worker*/, const Copy& /*copy*/) { return true; });
+    drop_copies(name, entry);
   }
   if (!entry.wants.empty()) {
     Status status = ensure(name);
@@ -227,7 +242,7 @@ void Objects::advance(wire::ObjectName name, Entry& entry) {
                         "a result is more than the driver's memory can hold"};
     }
     if (status.failure || !entry.value.empty()) {
-      const bool shared = entry.keeps_value || entry.any_copy(Copy::Phase::uploading);
+      const bool shared = entry.keeps_value || entry.copies.count(Copy::Phase::uploading) > 0;
       for (const Receipt& receipt : std::exchange(entry.wants, {})) {
         status.failure ? effects_.fail(receipt, status.failure->kind, status.failure->message)
                        : effects_.fetched(receipt, entry.value, shared);
@@ -241,57 +256,44 @@ void Objects::advance(wire::ObjectName name, Entry& entry) {
 }
 
 void Objects::start_transfers(wire::ObjectName name, Entry& entry) {
-  bool sources_busy = false;
-  for (auto& [worker, copy] : entry.copies) {
-    if (copy.phase == Copy::Phase::queued && !sources_busy) {
-      const std::optional<WorkerId> source = free_source(entry);
-      // The driver sends one copy, and the workers make the rest.
-      sources_busy = !source && (entry.holder() || entry.in_transit() ||
-                                 entry.any_copy(Copy::Phase::needs_upload));
-      if (!sources_busy) {
-        copy = {Copy::Phase::asked, source};
-        effects_.send(worker, wire::Hold{name, source ? effects_.address_of(*source) : ""});
-      }
-    } else if (copy.phase == Copy::Phase::needs_upload && !entry.value.empty()) {
-      copy = {Copy::Phase::uploading};
-      effects_.send(worker, wire::Object{name, entry.value});
-    } else if (copy.phase == Copy::Phase::needs_upload && entry.too_large_for_driver) {
-      copy = {Copy::Phase::refused,
-              {},
-              "an input can't get to its worker, and the driver's memory can't hold it",
-              Time::max()};
-    } else if (copy.phase == Copy::Phase::needs_upload) {
+  const Copies& copies = entry.copies;
+  while (const std::optional<WorkerId> worker = copies.first(Copy::Phase::needs_upload)) {
+    if (!entry.value.empty()) {
+      set_copy(name, entry, *worker, {Copy::Phase::uploading});
+      effects_.send(*worker, wire::Object{name, entry.value});
+    } else if (entry.too_large_for_driver) {
+      set_copy(name, entry, *worker,
+               {Copy::Phase::refused,
+                {},
+                "an input can't get to its worker, and the driver's memory can't hold it",
+                Time::max()});
+    } else {
       fetch(name, entry);
+      break;
     }
   }
-}
-
-std::optional<WorkerId> Objects::free_source(const Entry& entry) const {
-  std::map<WorkerId, int> uploads;
-  for (const auto& [worker, copy] : entry.copies) {
-    if (copy.source) {
-      ++uploads[*copy.source];
+  while (const std::optional<WorkerId> worker = copies.first(Copy::Phase::queued)) {
+    const std::optional<WorkerId> source = copies.free_source();
+    // The driver sends one copy, and the workers make the rest.
+    if (!source && (entry.holder() || copies.any_in_transit())) {
+      break;
     }
+    set_copy(name, entry, *worker, {Copy::Phase::asked, source});
+    effects_.send(*worker, wire::Hold{name, source ? effects_.address_of(*source) : ""});
   }
-  for (const auto& [worker, copy] : entry.copies) {
-    if (copy.phase == Copy::Phase::held && uploads[worker] < max_uploads) {
-      return worker;
-    }
-  }
-  return std::nullopt;
 }
 
 /// A draining worker waits for its leases to end. What only it has is fetched first, within limits.
 void Objects::leave_draining_workers(wire::ObjectName name, Entry& entry) {
   Place* last_place = nullptr;
-  bool is_safe = !entry.value.empty();
-  for (const auto& [worker, copy] : entry.copies) {
-    Place& place = places_.at(worker);
-    if (copy.phase == Copy::Phase::held) {
-      is_safe = is_safe || place.draining.empty();
-      last_place = place.draining.empty() ? last_place : &place;
+  std::size_t staying = entry.copies.count(Copy::Phase::held);
+  for (const WorkerId worker : entry.draining) {
+    if (entry.copies.find(worker)->phase == Copy::Phase::held) {
+      --staying;
+      last_place = &places_.at(worker);
     }
   }
+  const bool is_safe = !entry.value.empty() || staying > 0;
   if (last_place != nullptr && !is_safe && !entry.too_large_for_driver &&
       (entry.keeps_value || !entry.history ||
        last_place->rescued_bytes + entry.size <= bounds::max_rescued_bytes)) {
@@ -299,9 +301,9 @@ void Objects::leave_draining_workers(wire::ObjectName name, Entry& entry) {
     return fetch(name, entry);
   }
   entry.loss = last_place != nullptr ? last_place->draining : entry.loss;
-  drop_copies(name, entry, [this](WorkerId worker, const Copy& /*copy*/) {
-    return !places_.at(worker).draining.empty();
-  });
+  for (auto next = entry.draining.begin(); next != entry.draining.end();) {
+    drop_copy(name, entry, *next++);
+  }
 }
 
 void Objects::fetch(wire::ObjectName name, Entry& entry) {
@@ -313,13 +315,13 @@ void Objects::fetch(wire::ObjectName name, Entry& entry) {
 
 /// Nothing uses it. Its entry stays while answers are due, or another's history mentions it.
 void Objects::retire(wire::ObjectName name, Entry& entry) {
-  drop_copies(name, entry, [](WorkerId /*worker*/, const Copy& /*copy*/) { return true; });
+  drop_copies(name, entry);
   entry.value = entry.keeps_value ? entry.value : wire::Payload();
   if (entry.value.segment() >= 0) {
     // The history can hold more of these than the program may have descriptors.
     entry.value = wire::Payload(entry.value.piece(0));
   }
-  if (!entry.copies.empty() || entry.mentions > 0) {
+  if (!entry.copies.all().empty() || entry.mentions > 0) {
     return count_history(entry);
   }
   forget_history(entry);

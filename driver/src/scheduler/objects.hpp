@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/request.hpp"
+#include "scheduler/copies.hpp"
 
 #include <list>
 #include <unordered_map>
@@ -68,24 +68,14 @@ class Objects {
   /// `how` completes "it was lost ...".
   void worker_lost(WorkerId worker, const std::string& how);
 
-  std::optional<wire::ObjectName> next_change();
+  /// An object, and the worker if it is the copy there that has changed.
+  using Change = std::pair<wire::ObjectName, std::optional<WorkerId>>;
+  std::optional<Change> next_change();
   /// Tasks to run again, for objects that were lost.
   std::vector<Recipe> take_recomputations() { return std::exchange(recomputations_, {}); }
   std::size_t size() const { return entries_.size(); }
 
  private:
-  struct Copy {
-    enum class Phase : std::uint8_t { queued, asked, needs_upload, uploading, held, refused };
-
-    Phase phase = Phase::queued;
-    /// While asked: the worker that it is fetching from.
-    std::optional<WorkerId> source{};
-    std::string problem{};
-    Time refused_at{};
-
-    bool in_transit() const { return phase == Phase::asked || phase == Phase::uploading; }
-  };
-
   /// An input of a remembered task. It doesn't keep a stored one on any worker.
   struct Source {
     wire::Payload small_value;
@@ -109,7 +99,9 @@ class Objects {
     std::size_t uses = 0;
     /// By the histories of other objects.
     std::size_t mentions = 0;
-    std::map<WorkerId, Copy> copies{};
+    Copies copies{};
+    /// The workers that have a copy, and drain.
+    std::set<WorkerId> draining{};
     std::optional<WorkerId> fetching_from{};
     std::vector<Receipt> wants{};
     const PinnedFunction* made_by = nullptr;
@@ -120,12 +112,8 @@ class Objects {
     std::string loss{};
     std::string lost_for_good{};
 
-    std::optional<WorkerId> holder() const;
+    std::optional<WorkerId> holder() const { return copies.first(Copy::Phase::held); }
     bool exists() const { return !value.empty() || holder(); }
-    bool any_copy(Copy::Phase phase) const;
-    bool in_transit() const {
-      return any_copy(Copy::Phase::asked) || any_copy(Copy::Phase::uploading);
-    }
   };
 
   struct Place {
@@ -137,12 +125,13 @@ class Objects {
 
   void advance(wire::ObjectName name, Entry& entry);
   void start_transfers(wire::ObjectName name, Entry& entry);
-  std::optional<WorkerId> free_source(const Entry& entry) const;
   void leave_draining_workers(wire::ObjectName name, Entry& entry);
   void fetch(wire::ObjectName name, Entry& entry);
   void retire(wire::ObjectName name, Entry& entry);
-  template <class Condition>
-  void drop_copies(wire::ObjectName name, Entry& entry, const Condition& condition);
+  void set_copy(wire::ObjectName name, Entry& entry, WorkerId worker, Copy copy);
+  void erase_copy(wire::ObjectName name, Entry& entry, WorkerId worker);
+  void drop_copy(wire::ObjectName name, Entry& entry, WorkerId worker);
+  void drop_copies(wire::ObjectName name, Entry& entry);
 
   void remember(wire::ObjectName name, Entry& entry, const Recipe& recipe);
   void forget_history(Entry& entry);
@@ -154,6 +143,7 @@ class Objects {
   std::map<wire::ObjectName, Entry> entries_;
   std::unordered_map<WorkerId, Place> places_;
   std::deque<wire::ObjectName> changed_;
+  std::deque<Change> changed_copies_;
   std::vector<Recipe> recomputations_;
   /// The objects that have a history, oldest first, and what it all keeps in memory.
   std::list<wire::ObjectName> remembered_;

@@ -1,5 +1,5 @@
 // The Scheduler's workers and lanes. The other scheduler_*.cpp files have its tasks, their inputs,
-// actors, the variants of kernels, and what goes where.
+// actors, the variants of kernels, the workers' ranks, and what goes where.
 #include "scheduler/scheduler.hpp"
 
 #include "text/wording.hpp"
@@ -81,11 +81,11 @@ void Scheduler::leave_pool(Worker& worker) {
   while (!worker.staging.empty()) {
     move_to(tasks_.at(*worker.staging.rbegin()), Task::Phase::queued);
   }
-  Pool* pool = std::exchange(worker.pool, nullptr);
+  Pool* pool = worker.pool;
   if (pool == nullptr) {
     return;
   }
-  pool->ranks.erase(worker.rank);
+  unrank(worker);
   rerank(worker);
   roster_.remove(pool->id, worker.name);
   if (pool->ranks.empty()) {
@@ -178,7 +178,11 @@ void Scheduler::route(Lane& lane) {
   }
   lane.routes.clear();
   for (const Roster::Route& found : roster_.routes(*lane.function, lane.cpus, lane.resources)) {
-    lane.routes.push_back({&pools_.at(found.pool), found.function, found.build});
+    Pool& pool = pools_.at(found.pool);
+    lane.routes.push_back({&pool, found.function, found.build});
+    for (const auto& [kind, amount] : lane.resources) {
+      rank_by_resource(pool, kind);
+    }
   }
 }
 
@@ -214,17 +218,13 @@ void Scheduler::tick() {
 }
 
 std::uint64_t Scheduler::wanted_workers() const {
-  std::uint64_t cpus = 0;
-  Resources resources;
+  std::uint64_t cpus = booked_cpus_;
+  Resources resources = booked_resources_;
   for (const Lane* lane : waiting_lanes_) {
     cpus += lane->queue.size() * lane->cpus;
     for (const auto& [kind, amount] : lane->resources) {
       resources[kind] += lane->queue.size() * amount;
     }
-  }
-  for (const auto& [id, worker] : workers_) {
-    cpus += static_cast<std::uint64_t>(worker.cpus + worker.staging_cpus);
-    add(resources, worker.resources);
   }
   const auto workers_for = [](std::uint64_t amount, std::uint64_t each) {
     return each > 0 ? (amount + each - 1) / each : 0;
@@ -279,8 +279,7 @@ void Scheduler::expire_unserved(Lane& lane) {
 /// Such a wait ends only when the program releases an actor, so it would look like a hang.
 void Scheduler::explain_if_actors_block(Lane& lane) {
   const auto has_room = [&](const Lane::Route& route) {
-    return std::any_of(route.pool->ranks.begin(), route.pool->ranks.end(),
-                       [&](const Rank& rank) { return rank.worker->fits_beside_actors(lane); });
+    return has_room_beside_actors(*route.pool, lane);
   };
   if (!lane.explained && now_ - lane.queue.front().since >= std::chrono::seconds(1) &&
       std::none_of(lane.routes.begin(), lane.routes.end(), has_room)) {

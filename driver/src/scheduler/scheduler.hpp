@@ -135,7 +135,8 @@ class Scheduler {
 
   /// Orders a pool's workers, best first: those with a CPU for us, then by the work ahead.
   struct Rank {
-    enum class Room : std::uint8_t { open, ahead_only, none };
+    /// The last is for a worker of which our own tasks have all of some resource.
+    enum class Room : std::uint8_t { open, ahead_only, none, spent };
 
     /// Only `rerank` changes these, and it then moves the rank if it is out of order.
     mutable Room room;
@@ -151,6 +152,8 @@ class Scheduler {
   struct Pool {
     PoolId id;
     std::set<Rank> ranks{};
+    /// For each kind that some task has asked for: the same workers, by how much of it is free.
+    std::map<std::string, std::set<Rank>> ranks_by_resource{};
     std::uint64_t blocked_in_pass = 0;
     /// What older tasks were waiting for in the pass given.
     Resources awaited{};
@@ -165,6 +168,7 @@ class Scheduler {
     wire::Load load;
     Pool* pool = nullptr;  ///< Null once it drains.
     std::set<Rank>::iterator rank{};
+    std::map<std::string, std::set<Rank>::iterator> resource_ranks{};
     Tasks tasks{};
     std::uint64_t bytes = 0;
     std::int64_t cpus = 0;
@@ -302,12 +306,18 @@ class Scheduler {
   static bool awaits_compile(const Task& task, const Worker& worker);
   Worker& worker_with_variant(const Task& task, Worker& best);
 
-  // scheduler_placing.cpp
+  // scheduler_ranks.cpp
   void rerank(Worker& worker);
+  static void rank_by_resources(Worker& worker);
+  static void rank_by_resource(Pool& pool, const std::string& kind);
+  static void unrank(Worker& worker);
+  Worker* best_worker(const Task& task, bool* passed_over = nullptr);
+  static bool has_room_beside_actors(const Pool& pool, const Lane& lane);
+
+  // scheduler_placing.cpp
   Lane* oldest_lane();
   void place_next(Lane& lane);
   void block(Lane& lane, bool with_pools);
-  Worker* best_worker(const Task& task, bool* passed_over = nullptr);
   bool can_take(const Task& task, const Worker& worker) const;
   Worker& nearer_worker(const Task& task, Worker& best);
   Duration time_to_move(const Task& task, const Worker& worker) const;
@@ -340,8 +350,8 @@ class Scheduler {
   std::uint64_t pass_ = 0;
 
   Tasks parked_;
-  /// Each parked task that waits for an object is listed under one.
-  std::map<wire::ObjectName, std::set<wire::TaskId>> waiters_;
+  /// Each parked task that waits for an object, or for its copy at a worker, is listed under one.
+  std::map<Objects::Change, std::set<wire::TaskId>> waiters_;
   std::unordered_map<wire::TaskId, Actor> actors_;
   /// Work lists, so that a long chain of tasks needs no deep stack.
   std::deque<wire::TaskId> to_reconsider_;
@@ -352,6 +362,10 @@ class Scheduler {
   std::set<std::pair<wire::VariantName, WorkerId>> variant_holders_;
   /// Workers where tasks of ours wait, and have not been recalled.
   std::set<WorkerId> overloaded_;
+  WorkerId last_overloaded_{};  ///< The last to be looked at.
+  /// What the tasks that are at workers, or on their way, need in all.
+  std::uint64_t booked_cpus_ = 0;
+  Resources booked_resources_;
   std::size_t free_workers_ = 0;
   std::size_t recalling_workers_ = 0;
 };

@@ -47,8 +47,8 @@ bool Scheduler::follow_up() {
     if (task != tasks_.end() && task->second->phase == Task::Phase::parked) {
       reconsider(task->second);
     }
-  } else if (const std::optional<wire::ObjectName> name = objects_.next_change()) {
-    if (const auto waiting = waiters_.extract(*name)) {
+  } else if (const std::optional<Objects::Change> change = objects_.next_change()) {
+    if (const auto waiting = waiters_.extract(*change)) {
       to_reconsider_.assign(waiting.mapped().begin(), waiting.mapped().end());
     }
   } else if (!actors_to_serve_.empty()) {
@@ -149,7 +149,8 @@ bool Scheduler::inputs_ready(Tasks::iterator task, const Worker* at) {
     move_to(task, Task::Phase::parked);
   }
   if (awaited) {
-    waiters_[*awaited].insert(task->request.id);
+    waiters_[{*awaited, all_exist && at != nullptr ? std::optional(at->id) : std::nullopt}].insert(
+        task->request.id);
   }
   return !awaited;
 }

@@ -15,80 +15,7 @@ constexpr std::chrono::milliseconds worth_moving{2};
 /// What a byte is taken to cost on its way to another worker.
 constexpr std::chrono::nanoseconds time_per_byte{1};
 
-template <class Test>
-inline bool all_amounts(const Resources& resources, const Test& test) {
-  return resources.empty() ||
-         std::all_of(resources.begin(), resources.end(),
-                     [&](const auto& entry) { return test(entry.first, entry.second); });
-}
-
-/// Counts only the kinds that are `wanted`.
-inline bool fit_together(const Resources& held, const Resources& wanted, const Resources& all) {
-  return all_amounts(wanted, [&](const std::string& kind, std::uint64_t amount) {
-    return amount_of(held, kind) + amount <= amount_of(all, kind);
-  });
-}
-
 }  // namespace
-
-bool Scheduler::Worker::fits_beside_reported_actors(const Lane& lane) const {
-  return std::uint64_t{load.actors_cpus} + lane.cpus <= capacity.cpus &&
-         fit_together(load.actors_resources, lane.resources, capacity.resources);
-}
-
-bool Scheduler::Worker::fits_beside_actors(const Lane& lane) const {
-  return actors_cpus + lane.cpus <= capacity.cpus &&
-         fit_together(actors_resources, lane.resources, capacity.resources) &&
-         fits_beside_reported_actors(lane);
-}
-
-bool Scheduler::Worker::has_some_of(const Resources& wanted) const {
-  return all_amounts(wanted, [this](const std::string& kind, std::uint64_t /*amount*/) {
-    return amount_of(resources, kind) < amount_of(capacity.resources, kind);
-  });
-}
-
-bool Scheduler::Worker::has_all_of(const Resources& wanted) const {
-  return all_amounts(wanted, [this](const std::string& kind, std::uint64_t amount) {
-    return amount_of(resources, kind) + amount_of(load.others_resources, kind) + amount <=
-           amount_of(capacity.resources, kind);
-  });
-}
-
-void Scheduler::rerank(Worker& worker) {
-  const bool is_free = worker.pool != nullptr && worker.excess() < 0;
-  free_workers_ =
-      free_workers_ + (is_free ? 1 : 0) - (std::exchange(worker.counted_free, is_free) ? 1 : 0);
-  const bool is_short =
-      !fit_together(worker.load.others_resources, worker.resources, worker.capacity.resources);
-  const bool is_overloaded =
-      worker.pool != nullptr && std::max<std::int64_t>(std::min(worker.excess(), worker.cpus),
-                                                       is_short ? 1 : 0) > worker.recalled_cpus;
-  if (is_overloaded && !worker.counted_overloaded) {
-    overloaded_.insert(worker.id);
-  } else if (!is_overloaded && worker.counted_overloaded) {
-    overloaded_.erase(worker.id);
-  }
-  worker.counted_overloaded = is_overloaded;
-  if (worker.pool == nullptr) {
-    return;
-  }
-  // Where others compete, one more task waits there: a worker can give its fair share only to a
-  // driver that has something queued when a CPU comes free.
-  const bool open = worker.cpus < worker.capacity.cpus + (worker.load.others_cpus > 0 ? 1 : 0);
-  const bool usable =
-      std::max<std::int64_t>(worker.actors_cpus, worker.load.actors_cpus) < worker.capacity.cpus &&
-      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
-  const Rank& rank = *worker.rank;
-  rank.room = !usable ? Rank::Room::none : (open ? Rank::Room::open : Rank::Room::ahead_only);
-  rank.load =
-      open ? worker.excess() + worker.staging_cpus : worker.expected.count() / worker.capacity.cpus;
-  std::set<Rank>& ranks = worker.pool->ranks;
-  if ((worker.rank != ranks.begin() && rank < *std::prev(worker.rank)) ||
-      (std::next(worker.rank) != ranks.end() && *std::next(worker.rank) < rank)) {
-    worker.rank = ranks.insert(ranks.extract(worker.rank)).position;
-  }
-}
 
 void Scheduler::dispatch() {
   for (bool changed = true; changed;) {
@@ -126,49 +53,13 @@ void Scheduler::block(Lane& lane, bool with_pools) {
     Pool& pool = *route.pool;
     if (with_pools) {
       pool.blocked_in_pass = pass_;
-    } else if (std::any_of(pool.ranks.begin(), pool.ranks.end(), [&](const Rank& rank) {
-                 return rank.worker->fits_beside_actors(lane);
-               })) {
+    } else if (has_room_beside_actors(pool, lane)) {
       if (std::exchange(pool.awaited_in_pass, pass_) != pass_) {
         pool.awaited.clear();
       }
       add(pool.awaited, lane.resources);
     }
   }
-}
-
-/// The best in rank that has the lane's other resources free, or else some of each. Only a lane
-/// that needs those, one that actors crowd, or one whose variant is being compiled, looks past the
-/// first. `passed_over` is set if a worker was left out for that last reason.
-Scheduler::Worker* Scheduler::best_worker(const Task& task, bool* passed_over) {
-  const Lane& lane = *task.lane;
-  Worker* best = nullptr;
-  const auto merit = [&](const Worker& worker) {
-    return std::tuple(worker.rank->room, !worker.has_all_of(lane.resources), *worker.rank);
-  };
-  for (const Lane::Route& route : lane.routes) {
-    const Pool& pool = *route.pool;
-    const auto is_unawaited = [&](const std::string& kind, std::uint64_t /*amount*/) {
-      return pool.awaited_in_pass != pass_ || !pool.awaited.contains(kind);
-    };
-    if (pool.blocked_in_pass == pass_ || !all_amounts(lane.resources, is_unawaited)) {
-      continue;
-    }
-    for (const Rank& rank : pool.ranks) {
-      Worker& worker = *rank.worker;
-      if (awaits_compile(task, worker)) {
-        if (passed_over != nullptr) {
-          *passed_over = true;
-        }
-      } else if (worker.fits_beside_actors(lane) && worker.has_some_of(lane.resources)) {
-        best = best == nullptr || merit(worker) < merit(*best) ? &worker : best;
-        if (rank.room != Rank::Room::open || worker.has_all_of(lane.resources)) {
-          break;
-        }
-      }
-    }
-  }
-  return best;
 }
 
 /// For a worker that was not found by its rank.
@@ -265,7 +156,11 @@ void Scheduler::book(Task& task, Worker& worker) {
   const bool is_actor = task.role() == Role::constructor;
   task.expected = is_actor ? Duration() : lane.estimate.get() * lane.cpus;
   worker.backlog += task.expected;
-  add(worker.resources, lane.resources);
+  booked_cpus_ += lane.cpus;
+  if (!lane.resources.empty()) {
+    add(worker.resources, lane.resources);
+    add(booked_resources_, lane.resources);
+  }
   if (is_actor) {
     worker.actors_cpus += lane.cpus;
     add(worker.actors_resources, lane.resources);
@@ -280,7 +175,11 @@ void Scheduler::unbook(Task& task, Worker& worker) {
     lane.pioneers.erase(pioneer);
   }
   worker.backlog -= task.expected;
-  subtract(worker.resources, lane.resources);
+  booked_cpus_ -= lane.cpus;
+  if (!lane.resources.empty()) {
+    subtract(worker.resources, lane.resources);
+    subtract(booked_resources_, lane.resources);
+  }
   if (task.role() == Role::constructor) {
     worker.actors_cpus -= lane.cpus;
     subtract(worker.actors_resources, lane.resources);
@@ -337,20 +236,20 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
 }
 
 /// Asks for tasks back while a CPU is free elsewhere. After each event this looks at only a few
-/// workers. On a tick it looks at all that are overloaded, and trusts neither estimates nor that
-/// earlier recalls will be answered.
+/// workers. On a tick it goes on for as long as it finds tasks to move, from where it last stopped,
+/// and trusts neither estimates nor that earlier recalls will be answered.
 void Scheduler::rebalance(bool thorough) {
-  constexpr std::size_t quick_looks = 4;
   ++pass_;
   std::size_t wanted = free_workers_ - (thorough ? 0 : std::min(free_workers_, recalling_workers_));
-  std::size_t looks = thorough ? overloaded_.size() : quick_looks;
-  for (auto next = overloaded_.begin(); next != overloaded_.end() && wanted > 0 && looks > 0;
-       --looks) {
-    Worker& worker = workers_.at(*next++);
-    if ((thorough || worker.expected >= worth_moving * worker.capacity.cpus) &&
-        recall_from(worker)) {
-      --wanted;
-    }
+  std::size_t vain_looks = thorough ? 256 : 4;
+  for (std::size_t unseen = overloaded_.size(); unseen > 0 && wanted > 0 && vain_looks > 0;
+       --unseen) {
+    const auto next = overloaded_.upper_bound(last_overloaded_);
+    last_overloaded_ = next != overloaded_.end() ? *next : *overloaded_.begin();
+    Worker& worker = workers_.at(last_overloaded_);
+    const bool moves =
+        (thorough || worker.expected >= worth_moving * worker.capacity.cpus) && recall_from(worker);
+    --(moves ? wanted : vain_looks);
   }
 }
 
