@@ -64,6 +64,7 @@ class Connections {
   const std::shared_ptr<const std::string>& id_of(WorkerId worker) const {
     return joined_.at(worker)->id;
   }
+  int descriptor_of(WorkerId worker) const { return joined_.at(worker)->client->descriptor(); }
   /// For other workers to dial.
   const std::string& address_of(WorkerId worker) const;
   const WorkerSource& source() const { return source_; }

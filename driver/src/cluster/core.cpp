@@ -45,6 +45,9 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
       work(scheduler());
     });
   };
+  services_->attend = [this](const AnyFuture::State& future, std::optional<Duration> limit) {
+    attend(future, limit);
+  };
   thread_ = std::thread([this] { run(); });
 }
 
@@ -65,6 +68,8 @@ void Core::run() {
   for (Decided decided; !stopped_;) {
     end_turn(loop_.run_one(), decided);
   }
+  const std::lock_guard alone(services_->attend_mutex);
+  services_->attend = nullptr;
   tell_pool(0);
   connections_.reset();
 }
@@ -86,6 +91,10 @@ void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
     decided.push_back(std::move(receipt));
   }
   outcomes_.clear();
+  if (attended_ != nullptr && attended_->done()) {
+    attended_ = nullptr;
+    loop_.dismiss();
+  }
   publish_census();
   has_read_clock_ = false;
   is_quiet_.store(!stopped_ && !scheduler_.has_tasks(), std::memory_order_relaxed);
@@ -96,6 +105,19 @@ void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
     future_of(receipt).announce();
   }
   decided.clear();
+}
+
+void Core::attend(const AnyFuture::State& future, std::optional<Duration> limit) {
+  transport::EventLoop::Turn turn = loop_.try_turn();
+  const std::optional<driver::WorkerId> worker =
+      turn && !stopped_ && !future.done() ? scheduler_.worker_of(future.task()) : std::nullopt;
+  if (worker) {
+    attended_ = &future;
+    loop_.attend(turn, connections_->descriptor_of(*worker), limit);
+    attended_ = nullptr;
+    Decided decided;
+    end_turn(std::move(turn), decided);
+  }
 }
 
 driver::Scheduler& Core::scheduler() {
@@ -287,6 +309,9 @@ void Core::submit(driver::TaskRequest&& request, wire::VariantName variant) {
   if (is_quiet_.load(std::memory_order_relaxed) && request.inputs.empty() &&
       request.arguments.size() <= most_bytes_at_once) {
     turn = loop_.try_turn();
+  }
+  if (turn) {
+    future_of(request.receipt).expect_lone_answer();
   }
   std::unique_lock lock(mutex_);
   require_open();

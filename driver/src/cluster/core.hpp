@@ -105,6 +105,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void require_open() const;
   void take_inbox();
   void end_turn(transport::EventLoop::Turn turn, Decided& decided);
+  void attend(const AnyFuture::State& future, std::optional<Duration> limit);
   void publish_census();
   void tell_pool(std::uint64_t workers);
   driver::Scheduler& scheduler();
@@ -143,6 +144,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   Submitted taken_;
   std::vector<std::pair<driver::Receipt, AnyFuture::State::Settled>> outcomes_;
   driver::Connections::Census published_census_;
+  /// What a thread waits for at its worker's socket.
+  const AnyFuture::State* attended_ = nullptr;
   bool has_read_clock_ = false;
   bool stopped_ = false;
 

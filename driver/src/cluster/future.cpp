@@ -95,11 +95,28 @@ bool AnyFuture::State::cancel() {
 }
 
 bool AnyFuture::State::wait(std::optional<Seconds> limit) {
+  if (!done() && expects_lone_answer_.exchange(false)) {
+    limit = attend(limit);
+  }
   if (done()) {
     return true;
   }
   std::unique_lock lock = lock_to_await();
   return wait_on(settled_, lock, limit, [this] { return done(); });
+}
+
+std::optional<Seconds> AnyFuture::State::attend(std::optional<Seconds> limit) const {
+  const std::unique_lock alone(services_->attend_mutex, std::try_to_lock);
+  if (!alone || !services_->attend) {
+    return limit;
+  }
+  if (!limit) {
+    services_->attend(*this, std::nullopt);
+    return limit;
+  }
+  const Time start = Clock::now();
+  services_->attend(*this, driver::to_duration(*limit));
+  return *limit - (Clock::now() - start);
 }
 
 const AnyFuture::State::Settled& AnyFuture::State::outcome() {

@@ -27,6 +27,10 @@ struct FutureServices {
   std::shared_ptr<driver::CallbackThread> callbacks = std::make_shared<driver::CallbackThread>();
   std::mutex mutex;
   std::function<void(Work)> to_loop;
+
+  /// Waits for the next news from a task's worker, and acts on it. Empty once the cluster closes.
+  std::function<void(const AnyFuture::State& future, std::optional<Duration> limit)> attend;
+  std::mutex attend_mutex;
 };
 
 /// Also what a Ref points to.
@@ -68,6 +72,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
 
   bool done() const { return done_.load(std::memory_order_acquire); }
   bool wait(std::optional<Seconds> limit);
+  /// Has the first `wait` read the answer itself, which saves waking the loop's thread for it.
+  void expect_lone_answer() { expects_lone_answer_ = true; }
   /// Waits, and throws if the outcome is an error.
   const Settled& outcome();
   /// Decodes it on the first call, on the caller's thread.
@@ -112,6 +118,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   };
 
   std::unique_lock<std::mutex> lock_to_await();
+  /// Returns what is left of the limit.
+  std::optional<Seconds> attend(std::optional<Seconds> limit) const;
   Arrivals& arrivals();
   Listeners& listeners();
   bool has_item() const { return arrivals_ && !arrivals_->items.empty(); }
@@ -125,6 +133,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::atomic<bool> done_ = false;
   /// Of a batch, most are done before anything waits for them.
   std::atomic<bool> is_awaited_ = false;
+  std::atomic<bool> expects_lone_answer_ = false;
   bool is_put_ = false;
   Settled outcome_;
   std::unique_ptr<Value> decoded_;

@@ -68,6 +68,8 @@ class Scheduler {
   /// While that is so, tasks wait without limit for the first worker.
   void expect_workers(bool expected) { expects_workers_ = expected; }
 
+  /// Where it has been sent, if it has.
+  std::optional<WorkerId> worker_of(wire::TaskId task) const;
   const Roster& roster() const { return roster_; }
   Objects& objects() { return objects_; }
   /// These include settled tasks that a worker has yet to answer.

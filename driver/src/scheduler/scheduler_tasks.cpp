@@ -54,6 +54,12 @@ void Scheduler::acknowledge(const wire::Attempt& attempt) {
   }
 }
 
+std::optional<WorkerId> Scheduler::worker_of(wire::TaskId task) const {
+  const auto entry = tasks_.find(task);
+  const Worker* worker = entry != tasks_.end() ? entry->second->worker : nullptr;
+  return worker != nullptr ? std::optional(worker->id) : std::nullopt;
+}
+
 /// It starts out parked.
 Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request, wire::VariantName variant) {
   Lane& lane = lane_for(request, variant);

@@ -32,7 +32,7 @@ Client::Client(Network& network, const std::string& address, wire::Channel chann
     local_.emplace(
         network.loop(), std::move(socket),
         [this](ByteSpan frame, os::Descriptor segment) { receive(frame, {}, std::move(segment)); },
-        [this] { hang_up(Dialer::End::closed); });
+        [this] { hang_up(Dialer::End::closed); }, EventLoop::Waiter::any_thread);
   } catch (const std::system_error& error) {
     throw Unreachable(error.what());
   }

@@ -29,6 +29,8 @@ class Client {
   Client& operator=(const Client&) = delete;
 
   bool is_local() const { return local_.has_value(); }
+  /// For EventLoop::attend, once the worker has answered.
+  int descriptor() const { return local_ ? local_->descriptor() : dialer_->descriptor(); }
   const wire::Channel& channel() const { return channel_; }
 
   void send(wire::Message&& message) { channel_.send(std::move(message)); }

@@ -3,7 +3,11 @@
 #include "os/descriptor.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
 
+#include <array>
+#include <unordered_map>
 #include <utility>  // Boost 1.74 uses std::exchange without including it.
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -73,6 +77,8 @@ struct Ready {
   Ready(asio::io_context& io, int number)
       : copy(os::checked(::fcntl(number, F_DUPFD_CLOEXEC, 0), "copy a descriptor")),
         descriptor(io, copy.get()) {}
+  /// For one that outlives the subscription.
+  Ready(asio::io_context& io, const os::Descriptor& lasting) : descriptor(io, lasting.get()) {}
 
   template <class Handler>
   void wait(Handler handler) {
@@ -86,6 +92,8 @@ struct Ready {
   os::Descriptor copy;
   asio::posix::stream_descriptor descriptor;
 };
+
+using Readable = Ready<asio::posix::stream_descriptor::wait_read>;
 
 struct Interval {
   Interval(asio::io_context& io, Duration length) : timer(io), interval(length) {}
@@ -117,23 +125,85 @@ struct Signals {
   asio::signal_set signals;
 };
 
+/// The loop waits on an epoll instance that holds only this descriptor. Asio has no way to look
+/// away from a descriptor without waking, and this gives one.
+struct Attendable {
+  void let_loop_see(int operation, bool sees) const {
+    epoll_event event{sees ? std::uint32_t{EPOLLIN} : 0, {}};
+    os::checked(::epoll_ctl(screen.get(), operation, descriptor, &event), "watch a descriptor");
+  }
+
+  int descriptor;
+  EventLoop::Callback callback;
+  os::Descriptor screen{os::checked(::epoll_create1(EPOLL_CLOEXEC), "watch a descriptor")};
+  EventLoop::Subscription readable{};
+  bool is_attended = false;
+};
+
 }  // namespace
 
-struct EventLoop::Context : Loop {};
+struct EventLoop::Context : Loop {
+  std::unordered_map<int, std::shared_ptr<Attendable>> attendables;
+  os::Descriptor dismissal = os::make_event();
+};
 
 EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
 
 EventLoop::~EventLoop() = default;
 
-EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callback) {
-  return Repeater<Ready<asio::posix::stream_descriptor::wait_read>>::start(*context_, descriptor,
-                                                                           std::move(callback));
-}
-
 EventLoop::Subscription EventLoop::when_writable(int descriptor, Callback callback) {
   return Repeater<Ready<asio::posix::stream_descriptor::wait_write>>::start(*context_, descriptor,
                                                                             std::move(callback));
 }
+
+EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callback, Waiter waiter) {
+  if (waiter == Waiter::loop) {
+    return Repeater<Readable>::start(*context_, descriptor, std::move(callback));
+  }
+  const auto watched = std::make_shared<Attendable>(Attendable{descriptor, std::move(callback)});
+  watched->let_loop_see(EPOLL_CTL_ADD, true);
+  watched->readable = Repeater<Readable>::start(*context_, watched->screen, [watched] {
+    if (!watched->is_attended) {
+      watched->callback();
+    }
+  });
+  context_->attendables[descriptor] = watched;
+  return {watched.get(), [this, watched](void* /*unused*/) {
+            watched->readable.reset();
+            context_->attendables.erase(watched->descriptor);
+            if (watched->is_attended) {
+              dismiss();
+            }
+          }};
+}
+
+void EventLoop::attend(Turn& turn, int descriptor, std::optional<Duration> limit) {
+  const auto found = context_->attendables.find(descriptor);
+  if (found == context_->attendables.end()) {
+    return;
+  }
+  const std::shared_ptr<Attendable> watched = found->second;
+  watched->let_loop_see(EPOLL_CTL_MOD, false);
+  watched->is_attended = true;
+  turn.unlock();
+  std::array<pollfd, 2> news{{{descriptor, POLLIN, 0}, {context_->dismissal.get(), POLLIN, 0}}};
+  const std::int64_t nanos = std::chrono::nanoseconds(limit.value_or(Duration())).count();
+  const timespec patience{nanos / std::nano::den, nanos % std::nano::den};
+  ::ppoll(news.data(), news.size(), limit ? &patience : nullptr, nullptr);
+  turn.lock();
+  watched->is_attended = false;
+  if (news[1].revents != 0) {
+    os::clear_event(context_->dismissal.get());
+  }
+  if (watched->readable && news[0].revents != 0) {
+    watched->callback();
+  }
+  if (watched->readable) {
+    watched->let_loop_see(EPOLL_CTL_MOD, true);
+  }
+}
+
+void EventLoop::dismiss() { os::signal_event(context_->dismissal.get()); }
 
 EventLoop::Subscription EventLoop::every(Duration interval, Callback callback) {
   return Repeater<Interval>::start(*context_, interval, std::move(callback));

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace callsign::transport {
@@ -15,6 +16,8 @@ class EventLoop {
   using Callback = std::function<void()>;
   /// Its callback is not called once this is destroyed, which the callback itself may do.
   using Subscription = std::shared_ptr<void>;
+  /// With `any_thread`, `attend` takes the descriptor.
+  enum class Waiter { loop, any_thread };
 
   EventLoop();
   EventLoop(const EventLoop&) = delete;
@@ -22,7 +25,8 @@ class EventLoop {
   ~EventLoop();
 
   /// The descriptor stays the caller's: the loop never reads or closes it.
-  [[nodiscard]] Subscription when_readable(int descriptor, Callback callback);
+  [[nodiscard]] Subscription when_readable(int descriptor, Callback callback,
+                                           Waiter waiter = Waiter::loop);
   [[nodiscard]] Subscription when_writable(int descriptor, Callback callback);
   [[nodiscard]] Subscription every(Duration interval, Callback callback);
   [[nodiscard]] Subscription on_signals(const std::vector<int>& signals, Callback callback);
@@ -37,6 +41,12 @@ class EventLoop {
   /// waits, a thread may act as a callback does.
   void post(Callback callback);
   Turn try_turn();
+
+  /// Waits for the descriptor in the loop's place, and then runs its callback on this thread. The
+  /// turn is given up meanwhile. It runs nothing if the limit passes or `dismiss` is called
+  /// first, or if there is no such subscription. One thread may attend at a time.
+  void attend(Turn& turn, int descriptor, std::optional<Duration> limit);
+  void dismiss();
 
  private:
   struct Context;

@@ -50,15 +50,19 @@ class LocalSocket::State {
         receive_(std::move(receive)),
         ended_(std::move(ended)) {}
 
-  static void start(const std::shared_ptr<State>& state) {
-    state->readable_ =
-        state->loop_.when_readable(state->socket_.get(), [weak = std::weak_ptr(state)] {
+  static void start(const std::shared_ptr<State>& state, EventLoop::Waiter waiter) {
+    state->readable_ = state->loop_.when_readable(
+        state->socket_.get(),
+        [weak = std::weak_ptr(state)] {
           // Holds it through callbacks that destroy its owner.
           if (const auto self = weak.lock()) {
             self->read();
           }
-        });
+        },
+        waiter);
   }
+
+  int descriptor() const { return socket_.get(); }
 
   void close() {
     readable_.reset();
@@ -179,13 +183,15 @@ os::Descriptor LocalSocket::connect(const std::string& name) {
 }
 
 LocalSocket::LocalSocket(EventLoop& loop, os::Descriptor connected, Receive receive,
-                         std::function<void()> ended)
+                         std::function<void()> ended, EventLoop::Waiter waiter)
     : state_(std::make_shared<State>(loop, std::move(connected), std::move(receive),
                                      std::move(ended))) {
-  State::start(state_);
+  State::start(state_, waiter);
 }
 
 LocalSocket::~LocalSocket() { state_->close(); }
+
+int LocalSocket::descriptor() const { return state_->descriptor(); }
 
 void LocalSocket::send(const os::Buffer& frame, const wire::Payload& attached) {
   state_->send(frame, attached);

@@ -17,11 +17,12 @@ class LocalSocket {
 
   /// `ended` is called once, after the last frame.
   LocalSocket(EventLoop& loop, os::Descriptor connected, Receive receive,
-              std::function<void()> ended);
+              std::function<void()> ended, EventLoop::Waiter waiter = EventLoop::Waiter::loop);
   LocalSocket(const LocalSocket&) = delete;
   LocalSocket& operator=(const LocalSocket&) = delete;
   ~LocalSocket();
 
+  int descriptor() const;
   /// Never waits. If `attached` is in a segment, that goes along.
   void send(const os::Buffer& frame, const wire::Payload& attached = {});
 

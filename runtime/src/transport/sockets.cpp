@@ -52,7 +52,9 @@ class Socket {
          std::function<void(Parts)> receive)
       : raw(context, type), loop_(loop), receive_(std::move(receive)) {
     raw.set(zmq::sockopt::linger, 0);
-    readable_ = loop.when_readable(raw.get(zmq::sockopt::fd), [this] { read_waiting(); });
+    readable_ = loop.when_readable(
+        descriptor, [this] { read_waiting(); },
+        type == zmq::socket_type::dealer ? EventLoop::Waiter::any_thread : EventLoop::Waiter::loop);
   }
 
   void set_up_for_tcp(const Address& address) {
@@ -114,6 +116,7 @@ class Socket {
   }
 
   zmq::socket_t raw;
+  const int descriptor = raw.get(zmq::sockopt::fd);
 
  private:
   /// Stops after a few, so that one busy peer can't keep the loop from its other work.
@@ -303,6 +306,8 @@ Dialer::Dialer(Network& network, const Address& address, Receive receive, Ended 
 }
 
 Dialer::~Dialer() = default;
+
+int Dialer::descriptor() const { return state_->dealer.descriptor; }
 
 void Dialer::send(const os::Buffer& frame, const os::Buffer& chunk) {
   // This fails only once the connection has ended, which the monitor reports.

@@ -73,6 +73,8 @@ class Dialer {
   Dialer& operator=(const Dialer&) = delete;
   ~Dialer();
 
+  /// For EventLoop::attend.
+  int descriptor() const;
   void send(const os::Buffer& frame, const os::Buffer& chunk);
 
  private:
