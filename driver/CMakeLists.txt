@@ -8,6 +8,7 @@ callsign_add_part(driver
     src/cluster/connections.cpp
     src/cluster/core.cpp
     src/cluster/core_calls.cpp
+    src/cluster/core_turns.cpp
     src/cluster/future.cpp
     src/cluster/routes.cpp
     src/cluster/service_name.cpp

@@ -14,8 +14,8 @@ from ._future import await_task
 
 T = TypeVar("T")
 
-# Half of this is enough to keep a CPU busy with the shortest tasks, and to get past a slow one.
-_CALLS_PER_CPU = 512
+# Enough to keep a CPU busy with the shortest tasks, and to get past one that is slow.
+_CALLS_PER_CPU = 256
 # How long reading rows may hold up a result that is ready.
 _PATIENCE_SECONDS = 0.002
 _MAX_ARGUMENT_BYTES = 256 << 20
@@ -92,7 +92,7 @@ class Results(Generic[T]):
         self._rows: Iterator[tuple[Any, ...]] | None = rows
         self._most = buffersize or _CALLS_PER_CPU * cpus
         # Calls that are submitted together travel together.
-        self._refill_below = buffersize or self._most // 2
+        self._refill_below = buffersize or self._most * 3 // 4
         self._least = buffersize or 2 * cpus
         self._bytes = 0
         self._deadline = None if timeout is None else time.monotonic() + timeout

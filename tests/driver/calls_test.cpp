@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <future>
 #include <numeric>
 #include <set>
 #include <thread>
@@ -113,6 +114,45 @@ TEST_CASE("a future can be waited for with a limit, and the task runs on") {
   CHECK(future.record().worker == cluster.workers().at(0).id);
   CHECK(future.record().attempts == 1);
   CHECK_FALSE(future.cancel());
+}
+
+TEST_CASE(
+    "a thread that waits for a lone call hears of a cancel or a close, and holds nothing up") {
+  for (const bool closes : {false, true}) {
+    const Cluster cluster = Cluster::local({.modules = {built("lib/probe.so")}, .cpus = 2});
+    CHECK(cluster.submit("probe.gate").wait_for(Seconds(60)));
+    const Gate gate;
+    std::promise<Future<Value>> submitted;
+    std::string error;
+    std::thread waiter([&] {
+      const Future<Value> future = cluster.submit("probe.gate", gate.path());
+      submitted.set_value(future);
+      error = error_of(future);
+    });
+    gate.await_arrival();
+    if (closes) {
+      cluster.close();
+    } else {
+      CHECK(cluster.submit("probe.add", 1).get() == Value(11));
+      submitted.get_future().get().cancel();
+    }
+    waiter.join();
+    CHECK(error == has("Cancelled"));
+  }
+}
+
+TEST_CASE("short tasks' results don't wait for a long one that was lined up behind them") {
+  const Cluster cluster = probe_cluster();
+  const auto through = cluster.function<Index(std::string)>("probe.gate");
+  through.map(Words(2000));
+  const Gate gate;
+  std::vector<Future<Index>> futures;
+  while (futures.size() < 50) {
+    futures.push_back(through.submit(""));
+  }
+  const Future<Index> last = through.submit(gate.path());
+  CHECK(eventually([&] { return futures.back().done(); }));
+  CHECK_FALSE(last.done());
 }
 
 TEST_CASE("continuations chain, may make calls, and pass errors on") {

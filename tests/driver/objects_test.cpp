@@ -259,10 +259,9 @@ TEST_CASE("a host's executors map one copy of what was put") {
   CHECK(cluster.options({.cpus = 2}).submit("probe.file_of", data).get() == first);
 }
 
-TEST_CASE("a driver on the worker's host reuses its segments, unless a task has kept one" *
-          doctest::skip(os::environment("CALLSIGN_TRANSPORT").has_value())) {
+TEST_CASE("segments for arguments are reused, unless a task has kept one") {
   const Cluster cluster = probe_cluster();
-  REQUIRE(cluster.workers().at(0).is_local);
+  REQUIRE(cluster.workers().at(0).is_local == !os::environment("CALLSIGN_TRANSPORT"));
   const Value first = cluster.submit("probe.file_of", all(1, mib)).get();
   CHECK(cluster.submit("probe.file_of", all(2, mib)).get() == first);
   for (Index value = 0; value < 5; ++value) {

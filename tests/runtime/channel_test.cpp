@@ -2,6 +2,8 @@
 #include "support/checks.hpp"
 #include "wire/value_codec.hpp"
 
+#include <sys/stat.h>
+
 #include <numeric>
 
 namespace callsign::test {
@@ -77,6 +79,39 @@ TEST_CASE("large payloads arrive whole and in order, and never overrun the windo
   REQUIRE(pair.received.size() == 2);
   CHECK((wire::decode_value(std::get<wire::Call>(pair.received[0]).arguments) == arguments));
   CHECK((wire::decode_value(std::get<wire::Call>(pair.received[0]).checkpoint) == checkpoint));
+}
+
+TEST_CASE("arguments that come in chunks reuse a segment, unless it is held or spoiled") {
+  Pair pair;
+  pair.receiver.reuse_segments(std::make_shared<wire::SegmentPool>());
+  const auto pass = [&](const Value& arguments) {
+    pair.sender.send(wire::Call{.arguments = wire::encode_value(arguments)});
+    pair.forward();
+    pair.acknowledge();
+    const wire::Payload arrived = std::get<wire::Call>(pair.received.at(0)).arguments;
+    pair.received.clear();
+    CHECK((wire::decode_value(arrived) == arguments));
+    return arrived;
+  };
+  const auto file_of = [](const wire::Payload& payload) {
+    struct stat status {};
+    ::fstat(payload.segment(), &status);
+    return status.st_ino;
+  };
+  const auto first = file_of(pass(counting(600'000)));
+  wire::Payload held = pass(List{"other", counting(599'000)});
+  CHECK(file_of(held) == first);
+  CHECK(file_of(pass(counting(600'000))) != first);
+  std::exchange(held, {}).spoil();
+  CHECK(file_of(pass(counting(600'000))) != first);
+}
+
+TEST_CASE("a copy that threads share out is whole, in a new segment and in a used one") {
+  const auto pool = std::make_shared<wire::SegmentPool>();
+  for (const std::size_t count : {9'000'001U, 8'999'003U}) {
+    const Value value = List{count, counting(count), counting(5000)};
+    CHECK((wire::decode_value(pool->copy(wire::encode_value(value)).value()) == value));
+  }
 }
 
 TEST_CASE("heartbeats pass while the window is full, and any frame ends a silence") {

@@ -3,6 +3,7 @@
 #include "signature/check.hpp"
 #include "support/checks.hpp"
 #include "text/wording.hpp"
+#include "wire/flat_value.hpp"
 #include "wire/value_codec.hpp"
 
 #include <callsign/files.hpp>
@@ -136,6 +137,34 @@ TEST_CASE("any value survives the codec") {
     const wire::Payload payload = wire::encode_value(value);
     RC_ASSERT(static_cast<bool>(wire::decode_value(payload) == value));
     RC_ASSERT(static_cast<bool>(wire::decode_value(payload.in_segment()) == value));
+  }));
+}
+
+TEST_CASE("the codec's short cut writes what the schema's code does, and reads as it does") {
+  const auto text_of = [](const wire::Payload& payload) {
+    return std::string(os::as_text(payload.contiguous().bytes()));
+  };
+  CHECK(rc::check([&] {
+    const List scalars{
+        {}, true, false, *rc::gen::arbitrary<std::int64_t>(), -0.0, *rc::gen::arbitrary<double>()};
+    List items(static_cast<std::size_t>(below(12)));
+    for (Value& item : items) {
+      item = scalars[static_cast<std::size_t>(below(6))];
+    }
+    const Value value = items.size() % 3 == 1 ? items[0] : Value(items);
+    std::string bytes = text_of(wire::Payload(wire::encode_flat(value)));
+    RC_ASSERT(bytes == text_of(wire::encode_by_schema(value)));
+    RC_ASSERT(static_cast<bool>(wire::decode_flat(os::as_bytes(bytes)) == value));
+
+    for (std::size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
+      std::string changed = bytes;
+      changed[bit / 8] = static_cast<char>(changed[bit / 8] ^ (1 << (bit % 8)));
+      const os::Buffer aligned = os::Buffer::copy_of(os::as_bytes(changed));
+      if (const std::optional<Value> read = wire::decode_flat(aligned.bytes())) {
+        const Value expected = wire::decode_by_schema(wire::Payload(aligned));
+        RC_ASSERT(text_of(wire::encode_value(*read)) == text_of(wire::encode_value(expected)));
+      }
+    }
   }));
 }
 

@@ -101,6 +101,44 @@ TEST_CASE("a task that needs every GPU is not starved by shares of one, nor are 
   }
 }
 
+TEST_CASE("the one free GPU of many is found, though its worker has the fewest CPUs free") {
+  World world(1);
+  while (world.workers.size() < 100) {
+    world.add_worker(4, 0, 1);
+  }
+  world.drivers.emplace_back(world);
+  Task task{0, 1, 10s};
+  task.options.resources = {{gpu_resource, whole_unit}};
+  while (world.tasks.size() < 99) {
+    world.add_task(10ms, task);
+  }
+  add_tasks(world, 0, 10s, 10s, 100ms, 3);
+  task.length = 10ms;
+  const std::uint64_t last = world.add_task(200ms, task);
+  world.time.run_until(world.time.now() + 300ms);
+  CHECK(world.tasks[last].settlements == 1);
+}
+
+TEST_CASE("tasks stuck behind long ones at hundreds of workers all move to free ones") {
+  constexpr int busy = 300;
+  World world(1);
+  while (world.workers.size() < busy) {
+    world.add_worker(1);
+  }
+  world.drivers.emplace_back(world);
+  // These teach the scheduler that the function is short, so it sends the others ahead.
+  add_tasks(world, 0, 100us, 2 * busy * 100us, 10ms);
+  for (int count = 0; count < 2 * busy; ++count) {
+    world.add_task(500ms, {0, 0, 2s});
+  }
+  world.time.run_until(world.time.now() + 600ms);
+  for (int count = 0; count < busy; ++count) {
+    world.add_worker(1);
+  }
+  world.time.run_until(world.time.now() + 2200ms);
+  CHECK(world.all_settled());
+}
+
 TEST_CASE("an object that all workers want leaves the driver once") {
   World world(1);
   while (world.workers.size() < 40) {

@@ -413,8 +413,8 @@ void Worker::report(ExecutorId id, worker::Report news, wire::Payload payload) {
 
 void Worker::read_reports(ExecutorId id) {
   if (executors_.contains(id)) {
-    for (const auto& [news, payload] : std::exchange(executors_.at(id).reports, {})) {
-      dispatcher_.executor_reported(id, news, payload);
+    for (auto& [news, payload] : std::exchange(executors_.at(id).reports, {})) {
+      dispatcher_.executor_reported(id, news, std::move(payload));
     }
   }
 }

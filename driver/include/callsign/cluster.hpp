@@ -128,9 +128,7 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
   std::deque<Future<Result>> futures;
   std::vector<std::conditional_t<std::is_void_v<Result>, char, Result>> results;
   const auto collect = [&](std::size_t leave) {
-    // Those that are done are taken at once, while their memory is still in the cache.
-    for (; !futures.empty() && (futures.size() > leave || futures.front().done());
-         futures.pop_front()) {
+    for (; futures.size() > leave; futures.pop_front()) {
       if constexpr (std::is_void_v<Result>) {
         futures.front().get();
       } else {

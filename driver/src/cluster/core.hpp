@@ -89,12 +89,23 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   using Submitted = std::vector<std::pair<driver::TaskRequest, wire::VariantName>>;
   using Decided = std::vector<driver::Receipt>;
 
+  static AnyFuture::State& future_of(const driver::Receipt& receipt) {
+    return *static_cast<AnyFuture::State*>(receipt.get());
+  }
+
+  // core_turns.cpp
+  void run();
+  void tell_pool(std::uint64_t workers);
+  void end_turn(transport::EventLoop::Turn turn, Decided& decided);
+  void attend(const AnyFuture::State& future, std::optional<Duration> limit);
+  driver::Scheduler& scheduler();
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
+  void take_inbox();
+
   std::vector<driver::Receipt> own_inputs(const wire::References& references) const;
   std::shared_ptr<AnyFuture::State> hold(wire::Payload payload, bool by_content,
                                          std::optional<Value> known);
 
-  void run();
   /// Throws Cancelled once the cluster is closed.
   template <class Work>
   auto on_loop(Work work);
@@ -103,12 +114,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   bool await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready);
   void reload_answered(driver::WorkerId worker, const std::string& problem);
   void require_open() const;
-  void take_inbox();
-  void end_turn(transport::EventLoop::Turn turn, Decided& decided);
-  void attend(const AnyFuture::State& future, std::optional<Duration> limit);
   void publish_census();
-  void tell_pool(std::uint64_t workers);
-  driver::Scheduler& scheduler();
 
   void send(driver::WorkerId worker, wire::Message&& message) override;
   void succeed(const driver::Receipt& receipt, driver::WorkerId worker,

@@ -51,7 +51,7 @@ bool AnyFuture::State::settle(Settled outcome) {
   return first;
 }
 
-bool AnyFuture::State::decide(Settled outcome) {
+bool AnyFuture::State::decide(Settled&& outcome) {
   const std::lock_guard lock(mutex_);
   if (done()) {
     return false;

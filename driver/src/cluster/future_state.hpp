@@ -66,7 +66,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   /// Returns false, and changes nothing, if it was settled before.
   bool settle(Settled outcome);
   /// The two halves of `settle`: set the outcome, and tell those who wait for it.
-  bool decide(Settled outcome);
+  bool decide(Settled&& outcome);
   void announce();
   bool cancel();
 

@@ -40,7 +40,7 @@ class SpareBlocks {
 #ifdef __SANITIZE_ADDRESS__
   static constexpr std::size_t most_bytes = 0;  // So that a use after free still shows.
 #else
-  static constexpr std::size_t most_bytes = std::size_t{2} << 20U;
+  static constexpr std::size_t most_bytes = std::size_t{4} << 20U;
 #endif
 
   struct Block {

@@ -265,7 +265,7 @@ class Executor {
     report.run.time = last_call_ended_ - start;
     report.run.arguments_free =
         claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
-    link_.report(report, payload);
+    link_.answer(report, payload, last_call_ended_);
   }
 
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {

@@ -21,6 +21,9 @@ NodeLink::Claim NodeLink::claim() {
   while (true) {
     const std::span<std::byte> record = orders_.peek();
     if (record.empty()) {
+      if (unannounced_answers_ > 0) {
+        wake_node();
+      }
       if (orders_.ask_to_be_woken()) {
         wait();
       }
@@ -70,6 +73,23 @@ std::vector<wire::Payload> NodeLink::map_segments(const Order& order, bool wante
 }
 
 void NodeLink::report(const Report& report, const wire::Payload& payload) {
+  write(report, payload);
+  wake_node();
+}
+
+void NodeLink::answer(const Report& report, const wire::Payload& payload, Time now) {
+  // Both are well within what the node sends ahead, so that it refills the ring in time.
+  constexpr std::chrono::microseconds longest_quiet{250};
+  constexpr std::uint32_t most_unannounced = 256;
+  write(report, payload);
+  if (!orders_.has_more() || payload.is_large() || now - woke_node_at_ >= longest_quiet ||
+      ++unannounced_answers_ >= most_unannounced) {
+    woke_node_at_ = now;
+    wake_node();
+  }
+}
+
+void NodeLink::write(const Report& report, const wire::Payload& payload) {
   if (payload.is_large()) {
     const wire::Payload shared = payload.in_segment();
     if (!os::send_descriptors(socket_descriptor, std::array{shared.segment()})) {
@@ -82,6 +102,7 @@ void NodeLink::report(const Report& report, const wire::Payload& payload) {
     reports_.ask_to_be_woken();
     record = reports_.reserve(size);
     if (record == nullptr) {
+      wake_node();
       wait();
     }
   }
@@ -90,6 +111,10 @@ void NodeLink::report(const Report& report, const wire::Payload& payload) {
     payload.copy_to(record + sizeof report);
   }
   reports_.commit();
+}
+
+void NodeLink::wake_node() {
+  unannounced_answers_ = 0;
   if (reports_.take_sleeping_reader()) {
     os::signal_event(node_event_descriptor);
   }

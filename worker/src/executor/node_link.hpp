@@ -27,16 +27,23 @@ class NodeLink {
   void release() { orders_.release(); }
 
   void report(const Report& report, const wire::Payload& payload);
+  /// The last report on an order. Waking the node costs more than a short task does, so while other
+  /// orders wait, it may be left asleep for the moment.
+  void answer(const Report& report, const wire::Payload& payload, Time now);
   /// Sleeps until the node signals.
   static void wait();
 
  private:
   static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
+  void write(const Report& report, const wire::Payload& payload);
+  void wake_node();
 
   std::shared_ptr<std::byte> memory_;
   SharedArea* area_;
   RingReader orders_;
   RingWriter reports_;
+  Time woke_node_at_{};
+  std::uint32_t unannounced_answers_ = 0;
 };
 
 }  // namespace callsign::worker

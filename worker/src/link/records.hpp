@@ -80,6 +80,7 @@ struct Report {
   std::uint64_t payload_bytes = 0;
   bool ends_trial = false;
 
+  bool is_last() const { return kind >= Kind::result && !is_interim(); }
   /// The order goes on after it.
   bool is_interim() const { return kind >= Kind::item; }
 };

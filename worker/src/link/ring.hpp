@@ -49,6 +49,8 @@ class RingReader {
 
   /// The oldest record, or nothing. Throws BadMessage if the ring is damaged.
   std::span<std::byte> peek();
+  /// Whether another follows the one that was peeked.
+  bool has_more() const { return ring_.written != peeked_end_; }
   void release();
 
   bool take_sleeping_writer() { return ring_.writer_asleep && ring_.writer_asleep.exchange(false); }

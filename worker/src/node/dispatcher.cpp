@@ -171,7 +171,7 @@ void Dispatcher::stop(Job& job, ErrorKind kind, const std::string& reason, Durat
   }
 }
 
-void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Payload payload) {
+void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Payload&& payload) {
   Executor& executor = executors_.at(id);
   if (report.kind == Report::Kind::ready) {
     executor.ready = true;
@@ -220,7 +220,7 @@ void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
   }
 }
 
-void Dispatcher::ended(Jobs::iterator job, const Report& report, wire::Payload payload) {
+void Dispatcher::ended(Jobs::iterator job, const Report& report, wire::Payload&& payload) {
   const wire::Attempt attempt = job->call.attempt;
   const bool succeeded = report.kind == Report::Kind::result;
   if (succeeded && job->function().role == Role::constructor) {

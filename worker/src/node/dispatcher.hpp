@@ -78,7 +78,7 @@ class Dispatcher {
   void receive(DriverId id, wire::Message&& message);
 
   /// Throws BadMessage if the executor has no task to report on.
-  void executor_reported(ExecutorId id, const Report& report, wire::Payload payload);
+  void executor_reported(ExecutorId id, const Report& report, wire::Payload&& payload);
   /// `how` completes "its process ...". Its last reports must have been given first.
   void executor_exited(ExecutorId id, const std::string& how);
 
@@ -215,7 +215,7 @@ class Dispatcher {
   void accept(Driver& driver, wire::Call&& call);
   void require_valid(const Driver& driver, const wire::Call& call) const;
   void pass_on(Job& job, Report::Kind kind, wire::Payload payload);
-  void ended(Jobs::iterator job, const Report& report, wire::Payload payload);
+  void ended(Jobs::iterator job, const Report& report, wire::Payload&& payload);
   std::optional<Jobs::iterator> find(Driver& driver, const wire::Attempt& attempt) const;
   void recall(Driver& driver, const wire::Attempt& attempt);
   void cancel(Jobs::iterator job);

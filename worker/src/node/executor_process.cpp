@@ -126,6 +126,7 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      call.trial,
                      call.seed};
   unannounced_orders_ = true;
+  ++open_orders_;
   return orders_.commit();
 }
 
@@ -143,7 +144,10 @@ bool ExecutorProcess::send_segments(std::span<const int> segments) {
 bool ExecutorProcess::revoke(std::uint64_t ticket) {
   auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket));
   auto expected = Order::State::queued;
-  return order != nullptr && order->state.compare_exchange_strong(expected, Order::State::revoked);
+  const bool revoked =
+      order != nullptr && order->state.compare_exchange_strong(expected, Order::State::revoked);
+  open_orders_ -= revoked ? 1 : 0;
+  return revoked;
 }
 
 void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
@@ -205,8 +209,11 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
       report.run.kernel > wire::KernelOrigin::memory) {
     throw BadMessage("a report is damaged");
   }
-  if (const std::string output = report.ends_trial ? take_last_output() : ""; !output.empty()) {
-    receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(output))));
+  open_orders_ -= report.is_last() ? 1 : 0;
+  if (report.ends_trial) {
+    if (const std::string output = take_last_output(); !output.empty()) {
+      receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(output))));
+    }
   }
   if (report.payload_bytes <= bounds::max_inline_bytes) {
     receive_(report, wire::Payload(

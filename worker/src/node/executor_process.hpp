@@ -15,7 +15,7 @@ namespace callsign::worker {
 class ExecutorProcess {
  public:
   /// May throw BadMessage, which kills the executor.
-  using Receive = std::function<void(const Report& report, wire::Payload payload)>;
+  using Receive = std::function<void(const Report& report, wire::Payload&& payload)>;
 
   struct Plan {
     const Snapshot& snapshot;
@@ -42,6 +42,8 @@ class ExecutorProcess {
   /// Wakes the executor if it sleeps with orders waiting. Once per batch is enough.
   void wake();
   void read_reports();
+  /// If so, the executor may go on to the next without saying that one has ended.
+  bool has_several_orders() const { return open_orders_ > 1; }
 
   /// Once the process has ended: reads its last reports, and completes "its process ...".
   std::optional<std::string> poll_exit();
@@ -75,6 +77,7 @@ class ExecutorProcess {
   transport::EventLoop::Subscription on_report_;
   transport::EventLoop::Subscription on_output_;
   std::string output_tail_;
+  std::int64_t open_orders_ = 0;
   bool unannounced_orders_ = false;
   bool damaged_ = false;
 };

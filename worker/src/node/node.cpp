@@ -23,6 +23,7 @@ namespace {
 
 /// How long a drained worker waits for drivers to take their last answers.
 constexpr std::chrono::seconds farewell_time{3};
+constexpr std::chrono::milliseconds glance_interval{1};
 
 wire::Capacity capacity_for(const NodeSettings& settings) {
   return {settings.cpus, settings.cpus * bounds::max_calls_per_cpu, bounds::credit_bytes,
@@ -87,6 +88,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       dispatcher().dispatch();
       for (auto& [id, executor] : executors_) {
         executor.wake();
+        if (!on_glance_ && executor.has_several_orders()) {
+          on_glance_ = loop_.every(glance_interval, [this] { glance(); });
+        }
       }
     } while (storage_.peers().flush() || sessions_->flush() || has_room_again());
     if (dispatcher_.draining() && dispatcher_.idle()) {
@@ -97,6 +101,18 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
           (all_told ? Clock::now() : std::max(Clock::now(), dispatcher_.drain_deadline())) +
               farewell_time);
       stopped_ = stopped_ || sessions_->empty() || Clock::now() >= leave_by_;
+    }
+  }
+
+  /// Finds the results that an executor has left unannounced, in case its next task is a long one.
+  void glance() {
+    bool goes_on = false;
+    for (auto& [id, executor] : executors_) {
+      executor.read_reports();
+      goes_on = goes_on || executor.has_several_orders();
+    }
+    if (!goes_on) {
+      on_glance_.reset();
     }
   }
 
@@ -166,7 +182,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     drain(settings_.drain_time);
   }
 
-  void on_report(ExecutorId id, const Report& report, wire::Payload payload) {
+  void on_report(ExecutorId id, const Report& report, wire::Payload&& payload) {
     if (report.kind == Report::Kind::load_failed) {
       load_problems_[id] = os::as_text(payload.contiguous().bytes());
       return;
@@ -329,7 +345,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
                                      environment_for(outfit, settings_.gpus)};
     try {
       executors_.try_emplace(id, loop_, plan, log_,
-                             [this, id](const Report& report, wire::Payload payload) {
+                             [this, id](const Report& report, wire::Payload&& payload) {
                                on_report(id, report, std::move(payload));
                              });
       return true;
@@ -373,6 +389,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   transport::EventLoop::Subscription on_child_;
   transport::EventLoop::Subscription on_stop_;
   transport::EventLoop::Subscription on_tick_;
+  transport::EventLoop::Subscription on_glance_;
   std::map<ExecutorId, ExecutorProcess> executors_;
   std::optional<Sessions> sessions_;  ///< Once the modules have loaded.
   std::set<DriverId> congested_;
