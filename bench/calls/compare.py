@@ -7,16 +7,22 @@ import json
 import socket
 import statistics
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import measures
-from measures import CHAIN, COLD, LARGE, MAP, MEMORY, ROUND_TRIP, SHORTEST, SMALL, START, SUBMIT
-from subject import CPP, CPP_TCP, ECHO, PEERS, PYTHON, PYTHON_TCP, Subject
-
 from figures import number, print_table, spread
+from measures import CHAIN, COLD, LARGE, MAP, MEMORY, ROUND_TRIP, SHORTEST, SMALL, START, SUBMIT
+from subject import CPP, CPP_TCP, ECHO, FLOORS, PEERS, PYTHON, PYTHON_TCP, Subject
 
 # By subject, and then by measure.
 Round = dict[str, dict[str, float]]
+
+
+def advantages(rounds: list[Round], measure: str, ours: str, rival: str) -> list[float]:
+    """How many times better, in each round."""
+    power = 1 if measures.UNITS[measure].endswith("/s") else -1
+    return [(each[ours][measure] / each[rival][measure]) ** power for each in rounds]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +39,7 @@ class Target:
 
     def advantages(self, rounds: list[Round], language: int) -> list[float]:
         ours = ((CPP_TCP, PYTHON_TCP) if self.rival == ECHO else (CPP, PYTHON))[language]
-        power = 1 if measures.UNITS[self.measure].endswith("/s") else -1
-        return [
-            (each[ours][self.measure] / each[self.rival][self.measure]) ** power for each in rounds
-        ]
+        return advantages(rounds, self.measure, ours, self.rival)
 
 
 TARGETS = (
@@ -55,17 +58,28 @@ TARGETS = (
 )
 
 
-def print_medians(rounds: list[Round]) -> None:
-    rows = [["Measure", *rounds[0]]]
-    for name, unit in measures.UNITS.items():
-        cells = [
-            number(statistics.median(each[subject][name] for each in rounds))
-            if name in found
-            else ""
-            for subject, found in rounds[0].items()
-        ]
-        rows.append([f"{name}, {unit}", *cells])
-    print_table(f"Medians of {len(rounds)} rounds", rows)
+def print_by_measure(title: str, subjects: Sequence[str], cell: Callable[[str, str], str]) -> None:
+    rows = [["Measure", *subjects]]
+    for measure in measures.UNITS:
+        if any(cells := [cell(measure, subject) for subject in subjects]):
+            rows.append([measure, *cells])
+    print_table(title, rows)
+
+
+def print_figures(rounds: list[Round], peers: Sequence[str]) -> None:
+    def median(measure: str, subject: str) -> str:
+        if measure not in rounds[0][subject]:
+            return ""
+        middle = statistics.median(each[subject][measure] for each in rounds)
+        return f"{number(middle)} {measures.UNITS[measure]}"
+
+    def advantage(measure: str, peer: str) -> str:
+        is_shared = measure in rounds[0][peer] and measure != measures.IDLE
+        return spread(advantages(rounds, measure, PYTHON, peer)) if is_shared else ""
+
+    print_by_measure(f"On one host: medians of {len(rounds)} rounds", (CPP, PYTHON, *peers), median)
+    print_by_measure("By TCP, and the floors", (CPP_TCP, PYTHON_TCP, *FLOORS), median)
+    print_by_measure(f"How many times better {PYTHON} is: median (range)", peers, advantage)
 
 
 def print_ratios(rounds: list[Round]) -> None:
@@ -74,10 +88,10 @@ def print_ratios(rounds: list[Round]) -> None:
         if target.rival in rounds[0]:
             rows.append([target.label, target.rival])
             for language in (0, 1):
-                advantages = target.advantages(rounds, language)
+                ratios = target.advantages(rounds, language)
                 goal = target.goals[language] if target.goals else 0
-                missed = ", missed" if statistics.median(advantages) < goal else ""
-                rows[-1] += [spread(advantages), f"{goal:g}{missed}" if goal else ""]
+                missed = ", missed" if statistics.median(ratios) < goal else ""
+                rows[-1] += [spread(ratios), f"{goal:g}{missed}" if goal else ""]
     print_table("How many times better: median (range)", rows)
 
 
@@ -95,13 +109,13 @@ def main() -> None:
     sizes = measures.QUICK if options.quick else measures.Sizes()
     rounds: list[Round] = [{} for _ in range(options.rounds or sizes.rounds)]
     for at, found in enumerate(rounds):
-        for name in (CPP, PYTHON, *options.peers, CPP_TCP, ECHO, PYTHON_TCP):
+        for name in (PYTHON, CPP, *options.peers, CPP_TCP, PYTHON_TCP, *FLOORS):
             print(f"round {at + 1} of {len(rounds)}: {name}", file=sys.stderr)
             with Subject(name, options.programs.resolve()) as subject:
                 found[name] = measures.measure(subject, sizes)
     if options.json:
         options.json.write_text(json.dumps({"version": 1, "rounds": rounds}, indent=1))
-    print_medians(rounds)
+    print_figures(rounds, options.peers)
     print_ratios(rounds)
     if options.chart:
         import chart

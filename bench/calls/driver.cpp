@@ -29,6 +29,9 @@ class Driver {
     if (workload == "sleep") {
       return sleep(numbers);
     }
+    if (workload == "largest_share") {
+      return {largest_share()};
+    }
     const Integer count = numbers.at(0);
     if (workload == "array") {
       return {pass_array(count, numbers.at(1))};
@@ -53,6 +56,17 @@ class Driver {
   }
 
  private:
+  /// Of the tasks so far, the part that went to the busiest worker.
+  double largest_share() const {
+    double all = 0;
+    double most = 0;
+    for (const callsign::WorkerInfo& worker : cluster_.workers()) {
+      all += static_cast<double>(worker.bytes_sent);
+      most = std::max(most, static_cast<double>(worker.bytes_sent));
+    }
+    return most / all;
+  }
+
   void one_at_a_time(Integer count) const {
     for (Integer x = 0; x < count; ++x) {
       check(increment_.submit(x).get(), x + 1);
@@ -95,17 +109,21 @@ class Driver {
     std::memset(array.mutable_data(), 1, array.byte_size());
     return seconds_for([&] {
       for (Integer call = 0; call < count; ++call) {
-        array.mutable_view<std::uint8_t, 1>()[0] = static_cast<std::uint8_t>(call % 256);
-        check(sum_of_pages.submit(array).get(), bytes / page_bytes - 1 + call % 256);
+        Integer expected = bytes / page_bytes;
+        for (Integer place = 0; place < bytes / stamp_bytes; ++place) {
+          const auto stamp = static_cast<std::uint8_t>((call + place) % 251);
+          array.mutable_view<std::uint8_t, 1>()[place * stamp_bytes] = stamp;
+          expected += (1 + place) * stamp - 1;
+        }
+        check(sum_of_pages.submit(array).get(), expected);
       }
     });
   }
 
   void work_there(Integer count, Integer steps) const {
     const auto function = cluster_.function<Integer(Integer)>("bench.work");
-    for (const Integer answer : function.map(Numbers(static_cast<std::size_t>(count), steps))) {
-      check(answer, steps);
-    }
+    const Numbers answers = function.map(Numbers(static_cast<std::size_t>(count), steps));
+    check(std::count(answers.begin(), answers.end(), steps), count);
   }
 
   static void work_here(Integer count, Integer steps) {

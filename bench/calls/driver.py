@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import tasks
-from systems import SYSTEMS, System
+from systems import SYSTEMS, Callsign, System
 
 
 def check(answer: object, expected: object) -> None:
@@ -53,8 +53,10 @@ class Workloads:
 
         def calls() -> None:
             for call in range(count):
-                array[0] = call % 256
-                expected = size // tasks.PAGE_BYTES - 1 + call % 256
+                expected = size // tasks.PAGE_BYTES
+                for place in range(size // tasks.STAMP_BYTES):
+                    array[place * tasks.STAMP_BYTES] = stamp = (call + place) % 251
+                    expected += (1 + place) * stamp - 1
                 check(self._system.call_with_array(function, array), expected)
 
         return [seconds_for(calls)]
@@ -68,6 +70,10 @@ class Workloads:
         for at in range(count):
             tasks.work(steps + at % 2)
 
+    def largest_share(self) -> list[float]:
+        assert isinstance(self._system, Callsign)
+        return [self._system.largest_share()]
+
     def sleep(self, *micros: int) -> list[float]:
         """The makespan, and then how long each task took."""
         function, lengths = self._system.remote(tasks.sleep), list[float]()
@@ -80,12 +86,14 @@ def main() -> None:
     os.dup2(2, 1)
     system = SYSTEMS[sys.argv[1]]()
     workloads = Workloads(system)
-    for line in sys.stdin:
-        name, *numbers = line.split()
-        start = time.perf_counter()
-        figures = getattr(workloads, name)(*map(int, numbers)) or [time.perf_counter() - start]
-        print(*figures, file=answers, flush=True)
-    system.stop()
+    try:
+        for line in sys.stdin:
+            name, *numbers = line.split()
+            start = time.perf_counter()
+            figures = getattr(workloads, name)(*map(int, numbers)) or [time.perf_counter() - start]
+            print(*figures, file=answers, flush=True)
+    finally:
+        system.stop()
 
 
 if __name__ == "__main__":

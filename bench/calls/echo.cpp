@@ -1,10 +1,13 @@
-// The floors: a bare ZeroMQ echo with CURVE over loopback TCP, between two processes.
+// bench_echo FLOOR: a bare echo between two processes. The floors are ZeroMQ by `tcp` on loopback
+// or by `ipc`; by TCP with `curve`, and that `relayed` through a third process; and a TCP `socket`.
 #include "../stopwatch.hpp"
 #include "bounds.hpp"
 #include "os/process.hpp"
 #include "requests.hpp"
 #include "transport/cluster_key.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 #include <zmq.hpp>
@@ -19,114 +22,187 @@ namespace {
 namespace os = callsign::os;
 using callsign::transport::ClusterKey;
 
-constexpr const char* server_argument = "--serve";
-constexpr auto chunk_bytes = static_cast<std::int64_t>(callsign::mebibyte);
-using Small = std::array<std::int64_t, 16>;
+/// Each message starts with one, which is sent back: its number, and its size.
+using Head = std::array<std::int64_t, 16>;
 
-/// Sends back the first 128 bytes of each message.
-void serve() {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::string key;
-  os::read_some(STDIN_FILENO, key);
-  zmq::context_t context;
-  zmq::socket_t socket(context, zmq::socket_type::dealer);
-  socket.set(zmq::sockopt::curve_server, true);
-  socket.set(zmq::sockopt::curve_secretkey,
-             ClusterKey::parse(key, "the key").server_pair().secret_key);
-  socket.bind("tcp://127.0.0.1:*");
-  os::write_all(STDIN_FILENO, socket.get(zmq::sockopt::last_endpoint));
-  for (zmq::message_t message; socket.recv(message);) {
-    if (message.size() > sizeof(Small)) {
-      message = zmq::message_t(message.data(), sizeof(Small));
-    }
-    socket.send(message, zmq::send_flags::none);
-  }
-}
-
-class Client {
+/// One end of a connection.
+class Wire {
  public:
-  Client() {
-    constexpr int patience_millis = 30'000;
-    const ClusterKey key = ClusterKey::generate();
-    link_.second = {};
-    os::write_all(link_.first.get(), key.text());
-    std::string endpoint;
-    os::read_some(link_.first.get(), endpoint);
-    socket_.set(zmq::sockopt::linger, 0);
-    socket_.set(zmq::sockopt::rcvtimeo, patience_millis);
-    socket_.set(zmq::sockopt::curve_serverkey, key.server_pair().public_key);
-    socket_.set(zmq::sockopt::curve_publickey, key.client_pair().public_key);
-    socket_.set(zmq::sockopt::curve_secretkey, key.client_pair().secret_key);
-    socket_.connect(endpoint);
-    echo(1, 1);
+  virtual ~Wire() = default;
+  /// The bytes stay as they are until they are answered.
+  virtual void send(std::string_view bytes) = 0;
+  /// Keeps only the head.
+  virtual Head receive() = 0;
+
+  std::string endpoint;
+};
+
+class ZeroMq final : public Wire {
+ public:
+  /// With no `target`, it listens.
+  ZeroMq(const std::string& floor, const ClusterKey& key, const std::string& target) {
+    socket.set(zmq::sockopt::linger, 0);
+    const bool is_encrypted = floor == "curve" || floor == "relayed";
+    if (is_encrypted && target.empty()) {
+      socket.set(zmq::sockopt::curve_server, true);
+      socket.set(zmq::sockopt::curve_secretkey, key.server_pair().secret_key);
+    } else if (is_encrypted) {
+      socket.set(zmq::sockopt::curve_serverkey, key.server_pair().public_key);
+      socket.set(zmq::sockopt::curve_publickey, key.client_pair().public_key);
+      socket.set(zmq::sockopt::curve_secretkey, key.client_pair().secret_key);
+    }
+    if (target.empty()) {
+      socket.bind(floor == "ipc" ? "ipc://@callsign-echo-" + std::to_string(::getpid())
+                                 : "tcp://127.0.0.1:*");
+      endpoint = socket.get(zmq::sockopt::last_endpoint);
+    } else {
+      socket.connect(target);
+    }
   }
 
-  /// With at most `window` in flight.
-  double echo(std::int64_t count, std::int64_t window) {
-    return seconds_for([&] {
-      exchange(count, window, [&](std::int64_t number) {
-        const Small words{number};
-        socket_.send(zmq::buffer(words), zmq::send_flags::none);
-      });
-    });
+  void send(std::string_view bytes) override {
+    socket.send(bytes.size() == sizeof(Head)
+                    ? zmq::message_t(bytes.data(), bytes.size())
+                    : zmq::message_t(const_cast<char*>(bytes.data()), bytes.size(), nullptr),
+                zmq::send_flags::none);
   }
 
-  /// The chunks go from where they lie, and the other end keeps none.
-  double pass_array(std::int64_t count, std::int64_t bytes) {
-    constexpr std::int64_t window = 8;
-    std::vector<char> array(static_cast<std::size_t>(bytes), 1);
-    return seconds_for([&] {
-      for (std::int64_t call = 0; call < count; ++call) {
-        exchange(bytes / chunk_bytes, window, [&](std::int64_t number) {
-          char* chunk = array.data() + number * chunk_bytes;
-          std::memcpy(chunk, &number, sizeof number);
-          socket_.send(zmq::message_t(chunk, chunk_bytes, nullptr), zmq::send_flags::none);
-        });
-      }
-    });
+  Head receive() override {
+    Head head{};
+    check(socket.recv(zmq::buffer(head)) ? 1 : 0, 1);
+    return head;
+  }
+
+  static inline zmq::context_t context;
+  zmq::socket_t socket{context, zmq::socket_type::dealer};
+};
+
+class TcpSocket final : public Wire {
+ public:
+  explicit TcpSocket(const std::string& target) {
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    auto* general = reinterpret_cast<sockaddr*>(&address);
+    socklen_t size = sizeof address;
+    const int yes = 1;
+    ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+    if (target.empty()) {
+      os::checked(::bind(socket_.get(), general, size), "bind");
+      os::checked(::listen(socket_.get(), 1), "listen");
+      ::getsockname(socket_.get(), general, &size);
+      endpoint = std::to_string(address.sin_port);
+    } else {
+      address.sin_port = static_cast<in_port_t>(std::stoi(target));
+      os::checked(::connect(socket_.get(), general, size), "connect");
+    }
+  }
+
+  void send(std::string_view bytes) override { os::write_all(socket_.get(), bytes); }
+
+  Head receive() override {
+    if (!std::exchange(endpoint, "").empty()) {
+      socket_ = os::Descriptor(os::checked(::accept(socket_.get(), nullptr, nullptr), "accept"));
+    }
+    Head head{};
+    read(head.data(), sizeof head);
+    for (auto left = static_cast<std::size_t>(head[1]) - sizeof head; left > 0;) {
+      left -= read(discarded_.data(), std::min(left, discarded_.size()));
+    }
+    return head;
   }
 
  private:
-  template <class Send>
-  void exchange(std::int64_t count, std::int64_t window, const Send& send) {
-    Small words{};
-    for (std::int64_t sent = 0, received = 0; received < count; ++received) {
-      for (; sent < count && sent - received < window; ++sent) {
-        send(sent);
-      }
-      check(socket_.recv(zmq::buffer(words)) ? words[0] : -1, received);
-    }
+  std::size_t read(void* to, std::size_t size) const {
+    check(::recv(socket_.get(), to, size, MSG_WAITALL), static_cast<std::int64_t>(size));
+    return size;
   }
 
-  std::pair<os::Descriptor, os::Descriptor> link_ = os::make_socket_pair();
-  os::Process server_{{.arguments = {"/proc/self/exe", server_argument},
-                       .descriptors = {link_.second.get(), 2, 2}}};
-  zmq::context_t context_;
-  zmq::socket_t socket_{context_, zmq::socket_type::dealer};
+  os::Descriptor socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  std::vector<char> discarded_ = std::vector<char>(callsign::mebibyte);
 };
 
-Figures answer(std::optional<Client>& client, const std::string& workload, const Numbers& numbers) {
-  constexpr std::int64_t pipelined = 1000;
-  if (workload == "start") {
-    return {seconds_for([&] { client.emplace(); })};
+std::unique_ptr<Wire> make_wire(const std::string& floor, const ClusterKey& key,
+                                const std::string& target) {
+  if (floor == "socket") {
+    return std::make_unique<TcpSocket>(target);
   }
-  if (workload == "array") {
-    return {client.value().pass_array(numbers.at(0), numbers.at(1))};
+  return std::make_unique<ZeroMq>(floor, key, target);
+}
+
+/// The other process, which is killed with this.
+struct Server {
+  Server(const std::string& floor, const ClusterKey& key)
+      : process({.arguments = {"/proc/self/exe", floor, "--serve"},
+                 .descriptors = {link.second.get(), 2, 2}}) {
+    link.second = {};
+    os::write_all(link.first.get(), key.text());
+    os::read_some(link.first.get(), endpoint);
   }
-  return {client.value().echo(numbers.at(0), workload == "round_trip" ? 1 : pipelined)};
+
+  std::pair<os::Descriptor, os::Descriptor> link = os::make_socket_pair();
+  os::Process process;
+  std::string endpoint;
+};
+
+void serve(const std::string& floor) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::string text;
+  os::read_some(STDIN_FILENO, text);
+  const ClusterKey key = ClusterKey::parse(text, "the key");
+  const std::unique_ptr<Wire> wire = make_wire(floor, key, "");
+  os::write_all(STDIN_FILENO, wire->endpoint);
+  if (floor == "relayed") {
+    const Server last("curve", key);
+    ZeroMq onward(floor, key, last.endpoint);
+    zmq::proxy(dynamic_cast<ZeroMq&>(*wire).socket, onward.socket);
+  }
+  while (true) {
+    const Head head{wire->receive()[0], sizeof(Head)};
+    wire->send(os::as_text(std::as_bytes(std::span(head))));
+  }
+}
+
+/// Sends `count` times `bytes`, in messages of `size`, with at most `window` unanswered.
+double exchange(Wire& wire, std::int64_t count, std::int64_t bytes, std::int64_t size,
+                std::int64_t window) {
+  std::vector<char> all(static_cast<std::size_t>(bytes), 1);
+  const std::int64_t messages = bytes / size;
+  return seconds_for([&] {
+    for (std::int64_t call = 0; call < count; ++call) {
+      for (std::int64_t sent = 0, received = 0; received < messages; ++received) {
+        for (; sent < messages && sent - received < window; ++sent) {
+          const Head head{sent, size};
+          std::memcpy(all.data() + sent * size, head.data(), sizeof head);
+          wire.send({all.data() + sent * size, static_cast<std::size_t>(size)});
+        }
+        check(wire.receive()[0], received);
+      }
+    }
+  });
+}
+
+double run(Wire& wire, const std::string& workload, const Numbers& numbers) {
+  constexpr std::int64_t small = sizeof(Head);
+  const std::int64_t count = numbers.at(0);
+  if (workload == "array" || workload == "frame") {
+    const std::int64_t bytes = numbers.at(1);
+    return exchange(wire, count, bytes, workload == "frame" ? bytes : 1 << 20, 8);
+  }
+  return exchange(wire, 1, count * small, small, workload == "submit" ? 1000 : 1);
 }
 
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) try {
-  if (argc > 1 && std::string_view(argv[1]) == bench::server_argument) {
-    bench::serve();
-    return 0;
+  const std::string floor = argc > 1 ? argv[1] : "curve";
+  if (argc > 2) {
+    bench::serve(floor);
   }
-  std::optional<bench::Client> client;
+  const auto key = bench::ClusterKey::generate();
+  const bench::Server server(floor, key);
+  const std::unique_ptr<bench::Wire> wire = bench::make_wire(floor, key, server.endpoint);
   return bench::serve_requests([&](const std::string& workload, const bench::Numbers& numbers) {
-    return bench::answer(client, workload, numbers);
+    return bench::Figures{bench::run(*wire, workload, numbers)};
   });
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

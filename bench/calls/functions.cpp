@@ -11,7 +11,7 @@ CALLSIGN_MODULE(registry) {
   registry.add("bench.sum_of_pages(x: u8[n]) -> int", [](callsign::View<const std::uint8_t, 1> x) {
     std::int64_t sum = 0;
     for (callsign::Index at = 0; at < x.size(); at += bench::page_bytes) {
-      sum += x[at];
+      sum += x[at] * (at % bench::stamp_bytes == 0 ? 1 + at / bench::stamp_bytes : 1);
     }
     return sum;
   });

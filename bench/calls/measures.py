@@ -4,11 +4,11 @@ import dataclasses
 import math
 import time
 
-from subject import CPP_TCP, ECHO, PYTHON_TCP, Subject
+from subject import CPP_TCP, FLOORS, PYTHON_TCP, Subject
 
 MIB = 1 << 20
 
-START, MEMORY, IDLE = "Start to first result", "Idle memory", "Idle CPU"
+START, MEMORY, IDLE = "Start to first result", "Idle memory", "Idle use of a core"
 ROUND_TRIP, SUBMIT, MAP, CHAIN = (
     "Round trip",
     "Tasks by `submit`",
@@ -16,7 +16,7 @@ ROUND_TRIP, SUBMIT, MAP, CHAIN = (
     "Chain, a link",
 )
 SMALL, LARGE, COLD = "1 MiB argument", "256 MiB argument", "256 MiB, the first call"
-SHORTEST = "Shortest task at 50% efficiency"
+SHORTEST, WHOLE = "Shortest task at 50% efficiency", "256 MiB in one frame"
 UNITS = {
     ROUND_TRIP: "µs",
     SUBMIT: "/s",
@@ -25,9 +25,10 @@ UNITS = {
     SMALL: "GB/s",
     LARGE: "GB/s",
     COLD: "GB/s",
+    WHOLE: "GB/s",
     START: "ms",
     MEMORY: "MiB",
-    IDLE: "% of a core",
+    IDLE: "%",
     SHORTEST: "µs",
 }
 
@@ -82,16 +83,16 @@ def shortest_efficient_task(subject: Subject, sizes: Sizes, overhead: float) -> 
 
 
 def measure(subject: Subject, sizes: Sizes) -> dict[str, float]:
-    is_whole = subject.name not in (ECHO, CPP_TCP, PYTHON_TCP)
+    is_whole = subject.name not in (*FLOORS, CPP_TCP, PYTHON_TCP)
     found = {}
     subject.ask("submit", 100)
-    if is_whole:
+    if subject.name not in FLOORS:
         time.sleep(sizes.seconds)
         found[START] = 1e3 * subject.start_seconds
         found[MEMORY] = subject.memory_bytes() / MIB
         used = subject.cpu_seconds()
         time.sleep(2 * sizes.seconds)
-        found[IDLE] = 100 * (subject.cpu_seconds() - used) / (2 * sizes.seconds)
+        found[IDLE] = 100 * max(0, subject.cpu_seconds() - used) / (2 * sizes.seconds)
     found[ROUND_TRIP] = 1e6 * in_turn(subject, sizes, "round_trip")
     found[SUBMIT] = 1 / seconds_each(subject, sizes, "submit", sizes.tasks)
     if is_whole:
@@ -104,6 +105,8 @@ def measure(subject: Subject, sizes: Sizes) -> dict[str, float]:
     found[COLD] = sizes.large_bytes / 1e9 / subject.seconds("array", 1, sizes.large_bytes)
     large = seconds_each(subject, sizes, "array", 4, sizes.large_bytes)
     found[LARGE] = sizes.large_bytes / 1e9 / large
+    if subject.name in FLOORS:
+        found[WHOLE] = sizes.large_bytes / 1e9 / subject.seconds("frame", 1, sizes.large_bytes)
     if is_whole and sizes is not QUICK:
         found[SHORTEST] = 1e6 * shortest_efficient_task(subject, sizes, 1 / found[MAP])
     elif is_whole:

@@ -4,7 +4,7 @@ import argparse
 import heapq
 import random
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from figures import number, print_table, spread
@@ -18,7 +18,7 @@ def ratios(larger: list[float], smaller: list[float]) -> str:
 def compare(
     title: str, rounds: int, sizes: tuple[int, int], measure: Callable[[str, int], dict[str, float]]
 ) -> None:
-    rows = [["Driver", "For each task", *(f"{size:,}" for size in sizes), "Ratio"]]
+    rows = [["Driver", "Of the tasks", *(f"{size:,}" for size in sizes), "Ratio"]]
     for name in (CPP, PYTHON):
         found = [[measure(name, size) for size in sizes] for _ in range(rounds)]
         for what in found[0][0]:
@@ -35,13 +35,14 @@ def cost_of_tasks(programs: Path, name: str, workers: int, tasks: int) -> dict[s
         peak, used = subject.peak_bytes_of_driver(), subject.cpu_seconds(driver_only=True)
         seconds = subject.seconds("submit", tasks)
         return {
-            "µs": 1e6 * seconds / tasks,
-            "µs of the driver's CPU": 1e6 * (subject.cpu_seconds(driver_only=True) - used) / tasks,
-            "bytes in the driver": max(1, subject.peak_bytes_of_driver() - peak) / tasks,
+            "µs each": 1e6 * seconds / tasks,
+            "Driver's CPU, µs": 1e6 * (subject.cpu_seconds(driver_only=True) - used) / tasks,
+            "Driver's memory, bytes": max(1, subject.peak_bytes_of_driver() - peak) / tasks,
+            "Busiest worker's part, %": 100 * subject.seconds("largest_share"),
         }
 
 
-def greedy_makespan(lengths: list[float], workers: int) -> float:
+def greedy_makespan(lengths: Sequence[float], workers: int) -> float:
     """Each task, in order, goes at no cost to the first worker that is free."""
     free_at = [0.0] * workers
     for length in lengths:
@@ -51,11 +52,11 @@ def greedy_makespan(lengths: list[float], workers: int) -> float:
 
 def print_makespans(programs: Path, rounds: int, seconds: float) -> None:
     """The tasks sleep, so that more workers than cores can be measured. Each round has a seed."""
-    rows = [["Workers", "Shortest task", CPP, PYTHON]]
+    rows = [["Workers", "Shortest task", CPP, "By length asked", PYTHON, "By length asked"]]
     for workers, least_micros in ((2, 100), (2, 2000), (8, 500), (8, 5000)):
         rows.append([str(workers), f"{least_micros / 1000:g} ms"])
         for name in (CPP, PYTHON):
-            found = []
+            found, by_asked = [], []
             with Subject(name, programs, workers) as subject:
                 subject.ask("sleep", *[20_000] * workers)
                 for seed in range(rounds):
@@ -64,8 +65,13 @@ def print_makespans(programs: Path, rounds: int, seconds: float) -> None:
                         length = least_micros * chance.paretovariate(1.1)
                         micros.append(int(min(length, 1e6 * seconds / 4)))
                     makespan, *lengths = subject.ask("sleep", *micros)
+                    if sum(lengths) > makespan * workers or any(
+                        1e6 * took < asked for took, asked in zip(lengths, micros, strict=True)
+                    ):
+                        raise RuntimeError("tasks were cut short, or shared a worker")
                     found.append(makespan / greedy_makespan(lengths, workers))
-            rows[-1].append(spread(found))
+                    by_asked.append(1e6 * makespan / greedy_makespan(micros, workers))
+            rows[-1] += [spread(found), spread(by_asked)]
     print_table(f"Makespan over an ideal greedy scheduler's: median (range) of {rounds}", rows)
 
 

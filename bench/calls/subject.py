@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,18 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).parent
+PATIENCE_SECONDS = 600
 CPP, PYTHON, ECHO = "Callsign C++", "Callsign Python", "CURVE echo"
 CPP_TCP, PYTHON_TCP = f"{CPP}, TCP", f"{PYTHON}, TCP"
 PEERS = ("Ray", "Dask", "ProcessPool", "HyperQueue")
+# Each with its argument for echo.cpp.
+FLOORS = {
+    ECHO: "curve",
+    "CURVE echo, relayed": "relayed",
+    "ZeroMQ tcp": "tcp",
+    "ZeroMQ ipc": "ipc",
+    "TCP socket": "socket",
+}
 
 
 class Subject:
@@ -23,32 +33,35 @@ class Subject:
         if name in (CPP_TCP, PYTHON_TCP):
             environment["CALLSIGN_TRANSPORT"] = "tcp"
         command: list[str | Path] = [programs / "bench_driver"]
-        if name == ECHO:
-            command = [programs / "bench_echo"]
+        if name in FLOORS:
+            command = [programs / "bench_echo", FLOORS[name]]
         elif not name.startswith(CPP):
             command = [sys.executable, HERE / "driver.py", name.split()[0]]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )
-        self.start_seconds = self.seconds("start", workers)
+        # Once the driver has died, what it started can't be found from it.
+        self._seen: set[psutil.Process] = set()
+        try:
+            self.start_seconds = self.seconds("start", workers)
+        except BaseException:
+            self._stop()
+            raise
+        self._tree()
 
     def __enter__(self) -> "Subject":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        tree = self._tree()
-        try:
-            self._process.communicate(timeout=60)
-        finally:
-            for process in tree:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+        if self._stop() != 0 and exception[0] is None:
+            raise RuntimeError(f"{self.name} failed as it stopped")
 
     def ask(self, workload: str, *numbers: int) -> list[float]:
         assert self._process.stdin and self._process.stdout
         print(workload, *numbers, file=self._process.stdin, flush=True)
-        if figures := self._process.stdout.readline().split():
-            return [float(each) for each in figures]
+        answers = self._process.stdout
+        if select.select([answers], [], [], PATIENCE_SECONDS)[0] and (line := answers.readline()):
+            return [float(each) for each in line.split()]
         raise RuntimeError(f"{self.name} failed at the workload {workload}")
 
     def seconds(self, workload: str, *numbers: int) -> float:
@@ -75,4 +88,15 @@ class Subject:
         if self._process.poll() is not None:
             return []
         driver = psutil.Process(self._process.pid)
-        return [driver, *driver.children(recursive=True)]
+        tree = [driver, *driver.children(recursive=True)]
+        self._seen.update(tree)
+        return tree
+
+    def _stop(self) -> int:
+        self._tree()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.communicate(timeout=60)
+        for process in self._seen:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        return self._process.wait()

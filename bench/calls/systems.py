@@ -73,6 +73,11 @@ class Callsign(System):
     def map(self, function: Any, arguments: Sequence[int]) -> Iterable[Any]:
         return self._cluster.map(function, arguments)
 
+    def largest_share(self) -> float:
+        """Of the tasks so far, the part that went to the busiest worker."""
+        sent = [worker.bytes_sent for worker in self._cluster.workers()]
+        return max(sent) / sum(sent)
+
 
 class Ray(System):
     def __init__(self) -> None:

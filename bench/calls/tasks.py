@@ -4,6 +4,8 @@ import time
 from typing import Any
 
 PAGE_BYTES = 4096
+# The driver changes one byte of each of these for each call.
+STAMP_BYTES = 1 << 20
 
 
 def increment(x: int) -> int:
@@ -11,8 +13,10 @@ def increment(x: int) -> int:
 
 
 def sum_of_pages(x: Any) -> int:
-    """Reads each page, so that a mapping alone doesn't pass for a transfer."""
-    return int(x[::PAGE_BYTES].sum())
+    """Reads each page, so that a mapping alone doesn't pass for a transfer. A stamp counts by its
+    place too."""
+    stamps = enumerate(x[::STAMP_BYTES].tolist())
+    return int(x[::PAGE_BYTES].sum()) + sum(place * stamp for place, stamp in stamps)
 
 
 def work(steps: int) -> int:
