@@ -138,13 +138,13 @@ class Results(Generic[T]):
         self.close()
 
     def _fill(self) -> None:
-        unread, rows = self._unread, self._rows
+        unread = self._unread
         patient_until = time.monotonic() + _PATIENCE_SECONDS
-        while rows is not None and len(unread) < self._most:
+        while self._rows is not None and len(unread) < self._most:
             if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
                 return
             try:
-                task, self._read = self._submit(next(rows))
+                task, self._read = self._submit(next(self._rows))
             except Exception as error:
                 # The results before a bad row are still given.
                 self._input_error = None if isinstance(error, StopIteration) else error

@@ -119,6 +119,48 @@ TEST_CASE("the one free GPU of many is found, though its worker has the fewest C
   CHECK(world.tasks[last].settlements == 1);
 }
 
+TEST_CASE("the one worker that actors leave room on is found, though it leads in nothing") {
+  World world(1);
+  world.drivers.emplace_back(world);
+  const auto add_worker_with_actor = [&](int cpus, std::uint64_t gpus) {
+    world.add_worker(8, 0, 2);
+    // It fills the worker until the end, so that the next actor goes to the next worker.
+    Task filler{0, 1, 30s};
+    filler.options.cpus = 8 - cpus;
+    Task actor{0, constructor_function, 1ms};
+    actor.options.cpus = cpus;
+    set_amount(actor.options.resources, gpu_resource, gpus * whole_unit);
+    world.add_task(100ms, actor);
+    world.add_task(150ms, filler);
+    world.time.run_until(world.time.now() + 200ms);
+  };
+  for (int pair = 0; pair < 35; ++pair) {
+    add_worker_with_actor(1, 2);
+    add_worker_with_actor(6, 0);
+  }
+  add_worker_with_actor(2, 1);
+  Task task{0, 2, 10ms};
+  task.options.cpus = 4;
+  task.options.resources = {{gpu_resource, whole_unit}};
+  const std::uint64_t last = world.add_task(40s, task);
+  world.time.run_until(world.time.now() + 41s);
+  CHECK(world.tasks[last].settlements == 1);
+}
+
+TEST_CASE("a task that can run is not held up by hundreds of kinds that wait for a GPU") {
+  World world(1);
+  world.add_worker(2, 0, 1);
+  world.drivers.emplace_back(world);
+  Task task{0, 1, 10s};
+  for (std::uint64_t share = whole_unit; share > 700; --share) {
+    task.options.resources = {{gpu_resource, share}};
+    world.add_task(10ms, task);
+  }
+  const std::uint64_t plain = world.add_task(100ms, {0, 2, 10ms});
+  world.time.run_until(world.time.now() + 300ms);
+  CHECK(world.tasks[plain].settlements == 1);
+}
+
 TEST_CASE("tasks stuck behind long ones at hundreds of workers all move to free ones") {
   constexpr int busy = 300;
   World world(1);

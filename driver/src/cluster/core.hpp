@@ -97,7 +97,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void run();
   void tell_pool(std::uint64_t workers);
   void end_turn(transport::EventLoop::Turn turn, Decided& decided);
-  void attend(const AnyFuture::State& future, std::optional<Duration> limit);
+  /// These two run on a caller's thread. It could not go on from a turn that was cut short, so an
+  /// exception ends the program, as it does on the loop's.
+  void send_inbox(transport::EventLoop::Turn turn) noexcept;
+  void attend(const AnyFuture::State& future, std::optional<Duration> limit) noexcept;
   driver::Scheduler& scheduler();
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
   void take_inbox();

@@ -64,7 +64,7 @@ void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
   decided.clear();
 }
 
-void Core::attend(const AnyFuture::State& future, std::optional<Duration> limit) {
+void Core::attend(const AnyFuture::State& future, std::optional<Duration> limit) noexcept {
   transport::EventLoop::Turn turn = loop_.try_turn();
   const std::optional<driver::WorkerId> worker =
       turn && !stopped_ && !future.done() ? scheduler_.worker_of(future.task()) : std::nullopt;
@@ -102,12 +102,16 @@ void Core::submit(driver::TaskRequest&& request, wire::VariantName variant) {
   const bool first = inbox_.size() == 1;
   lock.unlock();
   if (turn) {
-    take_inbox();
-    Decided decided;
-    end_turn(std::move(turn), decided);
+    send_inbox(std::move(turn));
   } else if (first) {
     loop_.post([this] { take_inbox(); });
   }
+}
+
+void Core::send_inbox(transport::EventLoop::Turn turn) noexcept {
+  take_inbox();
+  Decided decided;
+  end_turn(std::move(turn), decided);
 }
 
 void Core::take_inbox() {

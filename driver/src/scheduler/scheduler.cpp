@@ -32,6 +32,7 @@ void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
   const PoolId pool = roster_.add(name, welcome.catalog, capacity.cpus, capacity.resources);
   Worker& worker =
       workers_.emplace(id, Worker{id, name, welcome.host, capacity, welcome.load}).first->second;
+  worker_ids_.insert(id);
   join_pool(worker, pool);
   last_capacity_ = capacity;
   for (const wire::VariantName variant : welcome.variants) {
@@ -75,6 +76,7 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
     forget_variant(worker, variant);
   }
   workers_.erase(id);
+  worker_ids_.erase(id);
 }
 
 void Scheduler::leave_pool(Worker& worker) {
@@ -154,7 +156,7 @@ Scheduler::Lane& Scheduler::lane_for(const TaskRequest& request, wire::VariantNa
   const auto cpus = static_cast<std::uint32_t>(request.options.cpus);
   const Resources& resources = request.options.resources;
   auto found = lanes_.find(std::tie(request.function, cpus, resources, variant));
-  // Each placing looks at every waiting lane. So variants past these share one.
+  // Each event looks at the lanes that wait. So variants past these share one.
   constexpr std::size_t most_waiting_lanes = 32;
   if (found == lanes_.end() &&
       (waiting_lanes_.size() >= most_waiting_lanes || lanes_.size() > 2 * lanes_kept)) {
@@ -204,12 +206,13 @@ void Scheduler::tick() {
                         describe_duration(to_duration(*task->request.options.timeout)),
                         task->worker != nullptr ? "at worker " + task->worker->name : waiting));
   }
-  for (Lane* lane : waiting_lanes_) {
+  for (const auto& [first, lane] : waiting_lanes_) {
     if (!lane->queue.empty()) {
+      search_further(*lane);
       lane->routes.empty() ? expire_unserved(*lane) : explain_if_actors_block(*lane);
     }
   }
-  dispatch();
+  dispatch(SIZE_MAX);
   rebalance(true);
   if (lanes_.size() > lanes_kept) {
     std::erase_if(
@@ -220,7 +223,7 @@ void Scheduler::tick() {
 std::uint64_t Scheduler::wanted_workers() const {
   std::uint64_t cpus = booked_cpus_;
   Resources resources = booked_resources_;
-  for (const Lane* lane : waiting_lanes_) {
+  for (const auto& [first, lane] : waiting_lanes_) {
     cpus += lane->queue.size() * lane->cpus;
     for (const auto& [kind, amount] : lane->resources) {
       resources[kind] += lane->queue.size() * amount;
@@ -281,7 +284,8 @@ void Scheduler::explain_if_actors_block(Lane& lane) {
   const auto has_room = [&](const Lane::Route& route) {
     return has_room_beside_actors(*route.pool, lane);
   };
-  if (!lane.explained && now_ - lane.queue.front().since >= std::chrono::seconds(1) &&
+  if (!lane.explained &&
+      now_ - lane.queue.front().since >= std::chrono::seconds(1) + longest_search() &&
       std::none_of(lane.routes.begin(), lane.routes.end(), has_room)) {
     lane.explained = true;
     effects_.notice(

@@ -228,7 +228,11 @@ class Scheduler {
     DurationEstimate estimate{};
     Time unserved_since{};
     bool explained = false;
-    bool listed = false;  ///< In `waiting_lanes_`.
+    /// Its key in `waiting_lanes_`: the task that was first in its queue when that was last set.
+    std::optional<wire::TaskId> listed{};
+    /// Workers that could run it, which a slow search has found; and the last that it looked at.
+    std::vector<WorkerId> hints{};
+    WorkerId searched_to{};
     std::uint64_t blocked_in_pass = 0;
 
     const Route* route_to(const Worker& worker) const;
@@ -314,10 +318,16 @@ class Scheduler {
   static void rank_by_resource(Pool& pool, const std::string& kind);
   static void unrank(Worker& worker);
   Worker* best_worker(const Task& task, bool* passed_over = nullptr);
-  static bool has_room_beside_actors(const Pool& pool, const Lane& lane);
+  bool has_room_beside_actors(const Pool& pool, const Lane& lane);
+  template <class Test>
+  bool any_of_best(const Pool& pool, const Lane& lane, const Test& suffices);
+  void search_further(Lane& lane);
+  Duration longest_search() const;
 
   // scheduler_placing.cpp
-  Lane* oldest_lane();
+  void dispatch(std::size_t most_blocked);
+  void place_from_lanes(std::size_t most_blocked);
+  void relist(Lane& lane);
   void place_next(Lane& lane);
   void block(Lane& lane, bool with_pools);
   bool can_take(const Task& task, const Worker& worker) const;
@@ -327,7 +337,7 @@ class Scheduler {
   void unbook(Task& task, Worker& worker);
   void send(Tasks::iterator task, Worker& worker, const Lane::Route& route);
   void rebalance(bool thorough);
-  bool recall_from(Worker& worker);
+  bool recall_from(Worker& worker, std::size_t vain_looks);
   void recall(Task& task);
 
   /// Each CPU is sent this much expected work ahead, which hides the round trip. A longer task is
@@ -348,7 +358,7 @@ class Scheduler {
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
   using LaneKey = std::tuple<const PinnedFunction*, std::uint32_t, Resources, wire::VariantName>;
   std::map<LaneKey, Lane, std::less<>> lanes_;
-  std::vector<Lane*> waiting_lanes_;
+  std::set<std::pair<wire::TaskId, Lane*>> waiting_lanes_;
   std::uint64_t pass_ = 0;
 
   Tasks parked_;
@@ -360,11 +370,13 @@ class Scheduler {
   std::set<wire::TaskId> actors_to_serve_;
 
   std::unordered_map<WorkerId, Worker> workers_;
+  std::set<WorkerId> worker_ids_;
   std::map<PoolId, Pool> pools_;
   std::set<std::pair<wire::VariantName, WorkerId>> variant_holders_;
   /// Workers where tasks of ours wait, and have not been recalled.
   std::set<WorkerId> overloaded_;
-  WorkerId last_overloaded_{};  ///< The last to be looked at.
+  /// The last that a quick look reached, and a thorough one.
+  std::array<WorkerId, 2> last_overloaded_{};
   /// What the tasks that are at workers, or on their way, need in all.
   std::uint64_t booked_cpus_ = 0;
   Resources booked_resources_;

@@ -17,32 +17,55 @@ constexpr std::chrono::nanoseconds time_per_byte{1};
 
 }  // namespace
 
-void Scheduler::dispatch() {
+/// Tasks that each need another amount of memory each have a lane. So after an event, only so many
+/// lanes that must wait are passed. A tick passes them all.
+void Scheduler::dispatch() { dispatch(64); }
+
+void Scheduler::dispatch(std::size_t most_blocked) {
   for (bool changed = true; changed;) {
     while (follow_up()) {
     }
     ++pass_;
-    while (Lane* lane = oldest_lane()) {
-      place_next(*lane);
-    }
+    place_from_lanes(most_blocked);
     changed = follow_up();
   }
-  std::erase_if(waiting_lanes_, [](Lane* lane) {
-    lane->listed = !lane->queue.empty();
-    return !lane->listed;
-  });
   rebalance(false);
 }
 
-Scheduler::Lane* Scheduler::oldest_lane() {
-  Lane* oldest = nullptr;
-  for (Lane* lane : waiting_lanes_) {
-    if (!lane->queue.empty() && lane->blocked_in_pass != pass_ &&
-        (oldest == nullptr || lane->queue.front().request.id < oldest->queue.front().request.id)) {
-      oldest = lane;
+/// The oldest task first.
+void Scheduler::place_from_lanes(std::size_t most_blocked) {
+  for (auto next = waiting_lanes_.begin(); next != waiting_lanes_.end() && most_blocked > 0;) {
+    auto place = *next;
+    Lane& lane = *place.second;
+    const auto first = [&] { return lane.queue.front().request.id; };
+    if (lane.blocked_in_pass == pass_) {
+      ++next;
+      --most_blocked;
+      continue;
     }
+    if (!lane.queue.empty() && first() == place.first) {
+      const wire::TaskId rival =
+          ++next != waiting_lanes_.end() ? next->first : wire::TaskId{UINT64_MAX};
+      do {
+        place_next(lane);
+      } while (!lane.queue.empty() && lane.blocked_in_pass != pass_ && first() < rival);
+    }
+    relist(lane);
+    place.first = std::min(place.first, lane.listed.value_or(place.first));
+    next = waiting_lanes_.lower_bound(place);
   }
-  return oldest;
+}
+
+void Scheduler::relist(Lane& lane) {
+  const std::optional<wire::TaskId> key =
+      lane.queue.empty() ? std::nullopt : std::optional(lane.queue.front().request.id);
+  if (lane.listed && lane.listed != key) {
+    waiting_lanes_.erase({*lane.listed, &lane});
+  }
+  if (key && lane.listed != key) {
+    waiting_lanes_.emplace(*key, &lane);
+  }
+  lane.listed = key;
 }
 
 /// Younger tasks must not fill the room that this lane waits for: its pools' CPUs, or else only
@@ -244,11 +267,12 @@ void Scheduler::rebalance(bool thorough) {
   std::size_t vain_looks = thorough ? 256 : 4;
   for (std::size_t unseen = overloaded_.size(); unseen > 0 && wanted > 0 && vain_looks > 0;
        --unseen) {
-    const auto next = overloaded_.upper_bound(last_overloaded_);
-    last_overloaded_ = next != overloaded_.end() ? *next : *overloaded_.begin();
-    Worker& worker = workers_.at(last_overloaded_);
-    const bool moves =
-        (thorough || worker.expected >= worth_moving * worker.capacity.cpus) && recall_from(worker);
+    WorkerId& last = last_overloaded_[thorough ? 1 : 0];
+    const auto next = overloaded_.upper_bound(last);
+    last = next != overloaded_.end() ? *next : *overloaded_.begin();
+    Worker& worker = workers_.at(last);
+    const bool moves = (thorough || worker.expected >= worth_moving * worker.capacity.cpus) &&
+                       recall_from(worker, thorough ? SIZE_MAX : 32);
     --(moves ? wanted : vain_looks);
   }
 }
@@ -259,7 +283,7 @@ void Scheduler::recall(Task& task) {
 }
 
 /// Recalls the newer half of what waits at a worker. Returns whether any could run elsewhere.
-bool Scheduler::recall_from(Worker& worker) {
+bool Scheduler::recall_from(Worker& worker, std::size_t vain_looks) {
   // A task waits near its inputs for as long as moving them would take, and no longer.
   const auto fits_elsewhere = [&](const Task& task) {
     const Lane& lane = *task.lane;
@@ -270,9 +294,11 @@ bool Scheduler::recall_from(Worker& worker) {
   const std::int64_t before = worker.recalled_cpus;
   const std::int64_t goal = before + std::max<std::int64_t>((worker.excess() - before + 1) / 2, 1);
   for (auto task = worker.tasks.rbegin();
-       task != worker.tasks.rend() && worker.recalled_cpus < goal; ++task) {
+       task != worker.tasks.rend() && worker.recalled_cpus < goal && vain_looks > 0; ++task) {
     if (task->phase == Task::Phase::sent && !task->settled && fits_elsewhere(*task)) {
       recall(*task);
+    } else {
+      --vain_looks;
     }
   }
   rerank(worker);

@@ -8,7 +8,7 @@ namespace callsign::driver {
 namespace {
 
 /// How far down an order to look.
-constexpr int most_looks = 32;
+constexpr std::size_t most_looks = 32;
 /// Work ahead is compared in these steps, so that short tasks go in runs, and in fewer frames.
 constexpr std::chrono::microseconds run_length{128};
 
@@ -35,24 +35,6 @@ void move_rank(std::set<Rank>& ranks, typename std::set<Rank>::iterator& at,
       (std::next(at) != ranks.end() && *std::next(at) < *at)) {
     at = ranks.insert(ranks.extract(at)).position;
   }
-}
-
-/// Looks at a pool's best workers by CPUs, and then by each of the resources, until `suffices`.
-template <class Pool, class Test>
-bool any_of_best(const Pool& pool, const Resources& resources, const Test& suffices) {
-  const auto any_of_first = [&](const auto& ranks) {
-    auto rank = ranks.begin();
-    for (int looks = 0; looks < most_looks && rank != ranks.end(); ++looks, ++rank) {
-      if (suffices(*rank->worker)) {
-        return true;
-      }
-    }
-    return false;
-  };
-  return any_of_first(pool.ranks) ||
-         !all_amounts(resources, [&](const std::string& kind, std::uint64_t /*amount*/) {
-           return !any_of_first(pool.ranks_by_resource.at(kind));
-         });
 }
 
 }  // namespace
@@ -144,6 +126,57 @@ void Scheduler::unrank(Worker& worker) {
   worker.pool = nullptr;
 }
 
+/// Looks at a pool's best workers by CPUs, then by each of the lane's resources, and then at its
+/// hints, until one `suffices`.
+template <class Test>
+bool Scheduler::any_of_best(const Pool& pool, const Lane& lane, const Test& suffices) {
+  const auto any_of_first = [&](const std::set<Rank>& ranks) {
+    auto rank = ranks.begin();
+    for (std::size_t looks = 0; looks < most_looks && rank != ranks.end(); ++looks, ++rank) {
+      if (suffices(*rank->worker)) {
+        return true;
+      }
+    }
+    return false;
+  };
+  const auto any_by_resource = [&](const auto& need) {
+    return any_of_first(pool.ranks_by_resource.at(need.first));
+  };
+  const auto hint_suffices = [&](WorkerId id) {
+    const auto hinted = workers_.find(id);
+    return hinted != workers_.end() && hinted->second.pool == &pool && suffices(hinted->second);
+  };
+  return any_of_first(pool.ranks) ||
+         std::any_of(lane.resources.begin(), lane.resources.end(), any_by_resource) ||
+         std::any_of(lane.hints.begin(), lane.hints.end(), hint_suffices);
+}
+
+/// A worker may suit a lane and be among the best in no one order. So each tick looks at a few
+/// more, and in time at all.
+void Scheduler::search_further(Lane& lane) {
+  if (worker_ids_.size() <= most_looks) {
+    return;
+  }
+  std::vector<WorkerId> found;
+  auto next = worker_ids_.upper_bound(lane.searched_to);
+  for (std::size_t looks = 0; looks < most_looks; ++looks, ++next) {
+    next = next != worker_ids_.end() ? next : worker_ids_.begin();
+    lane.searched_to = *next;
+    const Worker& worker = workers_.at(*next);
+    if (lane.route_to(worker) != nullptr && worker.fits_beside_actors(lane) &&
+        !awaits_compile(lane.queue.front(), worker)) {
+      found.push_back(*next);
+    }
+  }
+  if (!found.empty()) {
+    lane.hints = std::move(found);
+  }
+}
+
+Duration Scheduler::longest_search() const {
+  return bounds::tick * static_cast<Duration::rep>(worker_ids_.size() / most_looks);
+}
+
 /// The best in rank that has the lane's other resources free, or else some of each. Only a lane
 /// that needs those, one that actors crowd, or one whose variant is being compiled, looks past the
 /// first. `passed_over` is set if a worker was left out for that last reason.
@@ -174,15 +207,14 @@ Scheduler::Worker* Scheduler::best_worker(const Task& task, bool* passed_over) {
              ranks.begin()->room != Rank::Room::spent;
     };
     if (pool.blocked_in_pass != pass_ && all_amounts(lane.resources, is_on_offer)) {
-      any_of_best(pool, lane.resources, consider);
+      any_of_best(pool, lane, consider);
     }
   }
   return best;
 }
 
-/// By its best workers. Where actors hold much of it, those are the ones that have the fewest.
 bool Scheduler::has_room_beside_actors(const Pool& pool, const Lane& lane) {
-  return any_of_best(pool, lane.resources,
+  return any_of_best(pool, lane,
                      [&](const Worker& worker) { return worker.fits_beside_actors(lane); });
 }
 

@@ -352,8 +352,8 @@ void Scheduler::move_to(Tasks::iterator task, Task::Phase phase) {
   release(*task);
   task->phase = phase;
   task->since = now_;
-  if (phase == Task::Phase::queued && !std::exchange(lane.listed, true)) {
-    waiting_lanes_.push_back(&lane);
+  if (phase == Task::Phase::queued && task == lane.queue.begin()) {
+    relist(lane);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdint>
 
 namespace callsign::os {
@@ -62,12 +63,13 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size) {
   return memory;
 }
 
-void populate(std::byte* start, std::size_t size) {
+bool populate(std::byte* start, std::size_t size) {
   // MADV_POPULATE_WRITE. Linux before 5.14 refuses it, and faults the pages in as they are written.
   constexpr int populate_write = 23;
   const std::size_t past_page =
       reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(::getpagesize());
-  ::madvise(start - past_page, size + past_page, populate_write);
+  return ::madvise(start - past_page, size + past_page, populate_write) == 0 ||
+         (errno != ENOMEM && errno != EFAULT);
 }
 
 std::size_t file_size(int descriptor) {

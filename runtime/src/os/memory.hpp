@@ -32,7 +32,8 @@ std::shared_ptr<std::byte> allocate(std::size_t size);
 std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 
 /// Asks for the pages of a writable mapping at once, which is quicker than a fault for each.
-void populate(std::byte* start, std::size_t size);
+/// Returns false, with errno set, if the host has none.
+bool populate(std::byte* start, std::size_t size);
 
 /// Maps the whole of a file, read-only.
 Buffer map_file(int descriptor);

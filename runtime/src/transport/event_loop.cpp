@@ -129,7 +129,8 @@ struct Signals {
 /// away from a descriptor without waking, and this gives one.
 struct Attendable {
   void let_loop_see(int operation, bool sees) const {
-    epoll_event event{sees ? std::uint32_t{EPOLLIN} : 0, {}};
+    // A hang-up can't be masked, but it can be reported only once.
+    epoll_event event{sees ? EPOLLIN : EPOLLONESHOT, {}};
     os::checked(::epoll_ctl(screen.get(), operation, descriptor, &event), "watch a descriptor");
   }
 

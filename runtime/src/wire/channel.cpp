@@ -255,9 +255,9 @@ void Channel::store(std::span<const std::byte> chunk) {
 void Channel::arrived(const Payload& whole) {
   Arrival& arrival = *arrival_;
   const auto size = awaited_size();
-  auto position = arrival.sizes.begin();
+  std::ptrdiff_t position = 0;
   for_each_payload(arrival.message, [&](Payload& payload) {
-    if (position++ == size) {
+    if (position++ == size - arrival.sizes.begin()) {
       payload = whole;
     }
   });

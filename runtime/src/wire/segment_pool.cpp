@@ -52,7 +52,10 @@ void SegmentPool::Blank::write(std::size_t offset, std::span<const std::byte> by
   // In steps, so that the pages are still in the cache when they are written.
   for (std::size_t done = 0, step = 0; done < bytes.size(); done += step) {
     step = std::min(bytes.size() - done, 256 * kibibyte);
-    os::populate(memory + offset + done, step);
+    if (!os::populate(memory + offset + done, step)) {
+      payload.spoil();
+      os::throw_errno("get pages of shared memory");
+    }
     std::copy_n(bytes.data() + done, step, memory + offset + done);
   }
 }
@@ -76,15 +79,20 @@ std::optional<Payload> SegmentPool::copy(const Payload& payload) {
   if (!blank) {
     return std::nullopt;
   }
+  std::atomic<bool> failed = false;
   std::size_t offset = 0;
   for (std::size_t position = 0; position < payload.piece_count(); ++position) {
     const std::span<const std::byte> bytes = payload.piece(position).bytes();
     in_parallel_parts(bytes.size(), [&](std::size_t start, std::size_t size) {
-      blank->write(offset + start, bytes.subspan(start, size));
+      try {
+        blank->write(offset + start, bytes.subspan(start, size));
+      } catch (const std::system_error&) {
+        failed = true;
+      }
     });
     offset += bytes.size();
   }
-  return blank->payload;
+  return failed ? std::nullopt : std::optional(blank->payload);
 }
 
 std::unique_ptr<SegmentPool::Segment> SegmentPool::take(std::size_t capacity) {
@@ -96,7 +104,7 @@ std::unique_ptr<SegmentPool::Segment> SegmentPool::take(std::size_t capacity) {
     idle_.erase(std::next(fitting).base());
     return segment;
   }
-  while (segments_ >= bounds::max_reused_segments || bytes_ + capacity > bounds::max_reused_bytes) {
+  while (segments_ >= bounds::max_reused_segments || bytes_ + capacity > max_bytes_) {
     if (idle_.empty()) {
       return nullptr;
     }

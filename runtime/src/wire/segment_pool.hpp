@@ -14,6 +14,7 @@ class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
  public:
   /// A payload whose bytes are still to be written.
   struct Blank {
+    /// Throws std::system_error if the host has no pages for it.
     void write(std::size_t offset, std::span<const std::byte> bytes) const;
 
     Payload payload;
@@ -21,6 +22,8 @@ class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
     /// Its pages don't exist yet.
     bool is_new;
   };
+
+  explicit SegmentPool(std::size_t max_bytes = bounds::max_reused_bytes) : max_bytes_(max_bytes) {}
 
   /// These two are empty if the pool is at its limits.
   std::optional<Blank> take_blank(std::size_t size);
@@ -41,6 +44,7 @@ class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
   void give_back(std::unique_ptr<Segment> segment);
   void drop_oldest();
 
+  std::size_t max_bytes_;
   std::mutex mutex_;
   std::deque<std::unique_ptr<Segment>> idle_;
   std::size_t segments_ = 0;

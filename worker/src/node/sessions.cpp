@@ -22,6 +22,8 @@ Sessions::Sessions(transport::Network& network, const transport::Address& addres
       capacity_(capacity),
       listener_(listener),
       log_(log),
+      segments_(std::make_shared<wire::SegmentPool>(std::min<std::uint64_t>(
+          bounds::max_reused_bytes, amount_of(capacity.resources, memory_resource) / 8))),
       socket_(network, address, [this](const auto& peer, auto frame, auto chunk) {
         receive(session_of(peer), frame, chunk, {});
       }) {}

@@ -70,7 +70,7 @@ class Sessions {
   wire::Capacity capacity_;
   Listener& listener_;
   Log& log_;
-  std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
+  std::shared_ptr<wire::SegmentPool> segments_;
   std::map<DriverId, Session> sessions_;
   std::unordered_map<transport::Listener::Peer, DriverId> ids_;
   std::uint64_t sessions_started_ = 0;
