@@ -283,7 +283,7 @@ nb::object exception_of(const nb::python_error& error) {
 }
 
 nb::object error_class(ErrorKind kind) {
-  return nb::module_::import_("callsign._errors").attr(error_name(kind));
+  return nb::module_::import_("callsign._errors").attr(detail::error_name(kind));
 }
 
 }  // namespace callsign::python

@@ -86,7 +86,7 @@ TEST_CASE("a view's rows share its elements, and keep its constant extents") {
   const ShapedArray<Index, 4, dynamic, 2> cube(4, 3, 2);
   std::iota(cube.begin(), cube.end(), 0);
   CHECK(cube.row(2)(1, 1) == cube(2, 1, 1));
-  CHECK(decltype(cube.row(0).row(0))::declared_size == 2);
+  CHECK(detail::DeclaredBy<decltype(cube.row(0).row(0))>::size == 2);
   const View<const Index, 3> middle = cube.rows(1, 3);
   CHECK(middle.size() == 12);
   CHECK(middle(1, 2, 0) == cube(2, 2, 0));

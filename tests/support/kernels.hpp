@@ -39,12 +39,14 @@ inline std::string write_kernel(const Folder& folder, int offset = 0) {
       static_assert(K != 13, "thirteen is not allowed");
       static Index calls = 0;
       callsign::ShapedArray<Index, 5> out;
-      out[0] = sizeof(T), out[1] = x.declared[0], out[2] = K + offset, out[3] = On, out[4] = ++calls;
+      out[0] = sizeof(T), out[1] = callsign::detail::DeclaredBy<decltype(x)>::extents[0];
+      out[2] = K + offset, out[3] = On, out[4] = ++calls;
       return out;
     }
     template <auto A, Index B> auto sizes(callsign::Shaped<const float, A, B> x) {
       callsign::ShapedArray<Index, 4> out;
-      out[0] = x.declared[0], out[1] = B, out[2] = x.extent(0), out[3] = x.extent(1);
+      out[0] = callsign::detail::DeclaredBy<decltype(x)>::extents[0];
+      out[1] = B, out[2] = x.extent(0), out[3] = x.extent(1);
       return out;
     })"));
 }

@@ -32,7 +32,7 @@ class Served {
     driver->greet();
     offence(*driver);
     const auto goodbye = driver->next<wire::Goodbye>();
-    return std::string(error_name(goodbye.kind)) + ": " + goodbye.reason;
+    return std::string(detail::error_name(goodbye.kind)) + ": " + goodbye.reason;
   }
 
  private:
@@ -117,7 +117,7 @@ TEST_CASE("the worker checks arguments again, and a bad value fails only its cal
   const auto failure_for = [&](const wire::Payload& arguments) {
     driver->send(wire::Call{{}, add, arguments});
     const auto failure = driver->next<wire::Failure>();
-    return std::string(error_name(failure.kind)) + ": " + failure.message;
+    return std::string(detail::error_name(failure.kind)) + ": " + failure.message;
   };
   const auto built_by = [](const auto& fill) {
     return wire::Payload(wire::build_message<schema::Value>(kibibyte, fill));

@@ -85,8 +85,6 @@ void declare(const char* signature, Function function, abi::Role role) {
 template <class Class>
 inline Class* actor = nullptr;
 
-}  // namespace detail
-
 /// What Registry::add_actor returns, for the class's methods to be added to.
 template <class Class>
 class ActorMethods {
@@ -105,12 +103,14 @@ class ActorMethods {
   template <class Result, class... Parameters, class Member>
   ActorMethods add(const char* signature, Member member) const {
     const auto call = [member](Parameters... arguments) -> Result {
-      return (detail::actor<Class>->*member)(std::forward<Parameters>(arguments)...);
+      return (actor<Class>->*member)(std::forward<Parameters>(arguments)...);
     };
-    detail::declare(signature, call, abi::Role::method);
+    declare(signature, call, abi::Role::method);
     return *this;
   }
 };
+
+}  // namespace detail
 
 /// Where a module declares its functions.
 class Registry {
@@ -126,7 +126,7 @@ class Registry {
   /// `add_actor<Sum, double>("demo.Sum(start: float)").method("add(x: float) -> float",
   /// &Sum::add)`.
   template <class Class, class... Parameters>
-  ActorMethods<Class> add_actor(const char* signature) {
+  detail::ActorMethods<Class> add_actor(const char* signature) {
     const auto build = [](Parameters... arguments) {
       detail::actor<Class> = new Class(std::forward<Parameters>(arguments)...);
     };

@@ -50,7 +50,8 @@ struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Exte
     const auto tensor = value.as<Tensor>();
     const auto elements = tensor.view<T, Form::rank>();
     for (int axis = 0; axis < Form::rank; ++axis) {
-      if (Form::declared[axis] >= 0 && Form::declared[axis] != elements.extent(axis)) {
+      const Index constant = Declared<Extents...>::extents[axis];
+      if (constant >= 0 && constant != elements.extent(axis)) {
         throw SignatureMismatch(tensor.describe() + " differs from an array's constant extents");
       }
     }

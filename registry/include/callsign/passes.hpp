@@ -10,7 +10,7 @@ namespace detail {
 
 template <class V>
 concept AnyView = requires {
-  V::declared_size;
+  typename DeclaredBy<V>;
 };
 
 template <class V>
@@ -18,7 +18,7 @@ using ElementOf = std::remove_const_t<typename V::Element>;
 
 /// Whether a view may end in less than a whole vector. If not, no code is compiled for that.
 template <class V>
-inline constexpr bool may_have_remainder = V::declared_size % lane_count<ElementOf<V>> != 0;
+inline constexpr bool may_have_remainder = DeclaredBy<V>::size % lane_count<ElementOf<V>> != 0;
 
 template <class First, class... Others>
 Index common_size(const First& first, const Others&... others) {

@@ -86,7 +86,7 @@ inline abi::Value to_abi(const Value& value, Scratch& scratch) {
   } else if (const auto* integer = value.get_if<std::int64_t>()) {
     lent.integer = *integer;
   } else if (const auto* big = value.get_if<BigInt>()) {
-    if (const std::optional<std::uint64_t> wide = big->narrow<std::uint64_t>()) {
+    if (const std::optional<std::uint64_t> wide = narrowed<std::uint64_t>(*big)) {
       return Bridge<std::uint64_t>::to(*wide, scratch);
     }
     lent.bytes = big->decimal().data();

@@ -44,7 +44,7 @@ std::optional<T> fit_number(const Value& value) {
     return flag != nullptr ? std::optional<T>(*flag) : std::nullopt;
   } else if constexpr (Integer<T>) {
     if (const auto* big = value.get_if<BigInt>()) {
-      return big->narrow<T>();
+      return narrowed<T>(*big);
     }
     if (real != nullptr && *real >= -0x1p53 && *real <= 0x1p53 && __builtin_trunc(*real) == *real) {
       return fit_number<T>(static_cast<std::int64_t>(*real));

@@ -32,6 +32,8 @@ enum class ErrorKind : std::uint8_t {
 
 inline constexpr int error_kind_count = 17;
 
+namespace detail {
+
 constexpr const char* error_name(ErrorKind kind) {
   constexpr const char* names[error_kind_count] = {
       "UnknownFunction", "SignatureMismatch", "BuildMismatch", "NotData",    "TaskFailed",
@@ -41,10 +43,12 @@ constexpr const char* error_name(ErrorKind kind) {
   return names[static_cast<int>(kind)];
 }
 
+}  // namespace detail
+
 class Error : public std::runtime_error {
  public:
   ErrorKind kind() const noexcept { return kind_; }
-  const char* name() const noexcept { return error_name(kind_); }
+  const char* name() const noexcept { return detail::error_name(kind_); }
 
  protected:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -53,29 +57,34 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+namespace detail {
+
 template <ErrorKind Kind>
 class ErrorOf : public Error {
  public:
   explicit ErrorOf(const std::string& message) : Error(Kind, message) {}
 };
 
-using UnknownFunction = ErrorOf<ErrorKind::unknown_function>;
-using SignatureMismatch = ErrorOf<ErrorKind::signature_mismatch>;
-using BuildMismatch = ErrorOf<ErrorKind::build_mismatch>;
-using NotData = ErrorOf<ErrorKind::not_data>;
-using TaskFailed = ErrorOf<ErrorKind::task_failed>;    ///< The function threw.
-using TaskCrashed = ErrorOf<ErrorKind::task_crashed>;  ///< Its process died.
-using TaskTimeout = ErrorOf<ErrorKind::task_timeout>;
-using Cancelled = ErrorOf<ErrorKind::cancelled>;
-using WorkerLost = ErrorOf<ErrorKind::worker_lost>;
-using ObjectLost = ErrorOf<ErrorKind::object_lost>;
-using Unreachable = ErrorOf<ErrorKind::unreachable>;
-using Unauthorized = ErrorOf<ErrorKind::unauthorized>;
-using LimitExceeded = ErrorOf<ErrorKind::limit_exceeded>;
-using BadFile = ErrorOf<ErrorKind::bad_file>;  ///< A module, data, sweep or key file is unusable.
-using StructureMismatch = ErrorOf<ErrorKind::structure_mismatch>;
-using BadOption = ErrorOf<ErrorKind::bad_option>;
-using BadMessage = ErrorOf<ErrorKind::bad_message>;  ///< A peer broke the protocol.
+}  // namespace detail
+
+using UnknownFunction = detail::ErrorOf<ErrorKind::unknown_function>;
+using SignatureMismatch = detail::ErrorOf<ErrorKind::signature_mismatch>;
+using BuildMismatch = detail::ErrorOf<ErrorKind::build_mismatch>;
+using NotData = detail::ErrorOf<ErrorKind::not_data>;
+using TaskFailed = detail::ErrorOf<ErrorKind::task_failed>;    ///< The function threw.
+using TaskCrashed = detail::ErrorOf<ErrorKind::task_crashed>;  ///< Its process died.
+using TaskTimeout = detail::ErrorOf<ErrorKind::task_timeout>;
+using Cancelled = detail::ErrorOf<ErrorKind::cancelled>;
+using WorkerLost = detail::ErrorOf<ErrorKind::worker_lost>;
+using ObjectLost = detail::ErrorOf<ErrorKind::object_lost>;
+using Unreachable = detail::ErrorOf<ErrorKind::unreachable>;
+using Unauthorized = detail::ErrorOf<ErrorKind::unauthorized>;
+using LimitExceeded = detail::ErrorOf<ErrorKind::limit_exceeded>;
+/// A module, data, sweep or key file is unusable.
+using BadFile = detail::ErrorOf<ErrorKind::bad_file>;
+using StructureMismatch = detail::ErrorOf<ErrorKind::structure_mismatch>;
+using BadOption = detail::ErrorOf<ErrorKind::bad_option>;
+using BadMessage = detail::ErrorOf<ErrorKind::bad_message>;  ///< A peer broke the protocol.
 
 namespace detail {
 

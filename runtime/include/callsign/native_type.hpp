@@ -62,7 +62,7 @@ struct Native<T> {
 template <class T, auto... Extents>
 struct Native<Shaped<T, Extents...>> {
   static constexpr NativeType type{NativeType::Kind::tensor, dtype_of<T>, sizeof...(Extents),
-                                   Shaped<T, Extents...>::declared};
+                                   Declared<Extents...>::extents};
 };
 
 /// std::tuple, std::pair and std::array.

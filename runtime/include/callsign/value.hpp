@@ -42,16 +42,6 @@ class BigInt {
 
   const std::string& decimal() const { return decimal_; }
 
-  /// Empty if it doesn't fit a T.
-  template <detail::Integer T>
-  std::optional<T> narrow() const {
-    T number = 0;
-    const bool fits =
-        std::from_chars(decimal_.data(), decimal_.data() + decimal_.size(), number).ec ==
-        std::errc();
-    return fits ? std::optional<T>(number) : std::nullopt;
-  }
-
   friend bool operator==(const BigInt& a, const BigInt& b) { return a.decimal_ == b.decimal_; }
 
  private:
@@ -59,8 +49,20 @@ class BigInt {
 };
 
 namespace detail {
+
 class Referent;
+
+/// Empty if it doesn't fit a T.
+template <Integer T>
+std::optional<T> narrowed(const BigInt& big) {
+  const std::string& digits = big.decimal();
+  T number = 0;
+  const bool fits =
+      std::from_chars(digits.data(), digits.data() + digits.size(), number).ec == std::errc();
+  return fits ? std::optional<T>(number) : std::nullopt;
 }
+
+}  // namespace detail
 
 /// Stands, in a call's arguments, for a value that a cluster holds. Cluster::put makes one. Copies
 /// share it, and the value is freed when the last one goes.
@@ -140,7 +142,7 @@ class Value {
   }
 
   Value(BigInt number) {
-    if (const std::optional<std::int64_t> small = number.narrow<std::int64_t>()) {
+    if (const std::optional<std::int64_t> small = detail::narrowed<std::int64_t>(number)) {
       held_ = *small;
     } else {
       held_ = std::move(number);

@@ -56,20 +56,32 @@ struct Parts<T, First, Rest...> {
   using Rows = Shaped<T, dynamic, Rest...>;
 };
 
+/// What a view's type says of its shape, with `any_extent` for what it leaves to run time.
+template <auto... Extents>
+struct Declared {
+  /// One more than the rank, because an array can't be empty.
+  static constexpr Index extents[sizeof...(Extents) + 1] = {extent_number(Extents)..., 0};
+  static constexpr Index size =
+      ((extent_number(Extents) >= 0) && ...) ? (extent_number(Extents) * ... * 1) : any_extent;
+};
+
+template <class T, auto... Extents>
+Declared<Extents...> declared_by(const Shaped<T, Extents...>& view);
+
+/// For a Shaped, or a class derived from one.
+template <class V>
+using DeclaredBy = decltype(detail::declared_by(std::declval<const V&>()));
+
 }  // namespace detail
 
 /// Row-major elements whose extents are each a constant or `dynamic`.
 template <class T, auto... Extents>
 class Shaped {
+  using Declared = detail::Declared<Extents...>;
+
  public:
   using Element = T;
   static constexpr int rank = sizeof...(Extents);
-  /// One more than the rank, because an array can't be empty.
-  static constexpr Index declared[rank + 1] = {detail::extent_number(Extents)..., 0};
-  /// The number of elements, if every extent is a constant.
-  static constexpr Index declared_size = ((detail::extent_number(Extents) >= 0) && ...)
-                                             ? (detail::extent_number(Extents) * ... * 1)
-                                             : detail::any_extent;
 
   /// `shape` holds `rank` extents, which agree with the constant ones.
   Shaped(T* data, const Index* shape) : data_(data) {
@@ -82,8 +94,8 @@ class Shaped {
   template <detail::Integer... Sizes>
   explicit Shaped(T* data, Sizes... sizes) : data_(data), shape_{static_cast<Index>(sizes)...} {
     if constexpr (sizeof...(Sizes) == 0) {
-      static_assert(declared_size >= 0, "give one size for each extent");
-      __builtin_memcpy(shape_, declared, sizeof shape_);
+      static_assert(Declared::size >= 0, "give one size for each extent");
+      __builtin_memcpy(shape_, Declared::extents, sizeof shape_);
     } else {
       static_assert(sizeof...(Sizes) == rank, "give one size for each extent");
       if (((detail::extent_number(Extents) >= 0 &&
@@ -109,11 +121,13 @@ class Shaped {
   const Index* shape() const { return shape_; }
 
   /// A constant wherever the type has one.
-  Index extent(int axis) const { return declared[axis] < 0 ? shape_[axis] : declared[axis]; }
+  Index extent(int axis) const {
+    return Declared::extents[axis] < 0 ? shape_[axis] : Declared::extents[axis];
+  }
 
   Index size() const {
-    if constexpr (declared_size >= 0) {
-      return declared_size;
+    if constexpr (Declared::size >= 0) {
+      return Declared::size;
     } else {
       Index count = 1;
       for (int axis = 0; axis < rank; ++axis) {
@@ -149,13 +163,13 @@ class Shaped {
     return part;
   }
 
- protected:
-  T* data_;
-
  private:
   template <class, auto...>
   friend class Shaped;
+  template <class, auto...>
+  friend class ShapedArray;
 
+  T* data_;
   Index shape_[rank + 1] = {};
 };
 
