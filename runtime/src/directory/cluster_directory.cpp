@@ -161,17 +161,15 @@ std::optional<transport::Address> ClusterDirectory::service() const {
 
 std::vector<WorkerRecord> ClusterDirectory::records(std::vector<std::string>* problems) const {
   std::vector<WorkerRecord> records;
-  std::error_code error;
-  for (fs::directory_iterator entry(path_ / "workers", error), end; !error && entry != end;
-       entry.increment(error)) {
+  for (const fs::path& entry : os::entries_of(path_ / "workers")) {
     try {
-      if (entry->path().extension() == ".json") {
-        records.push_back(read_record(entry->path()));
+      if (entry.extension() == ".json") {
+        records.push_back(read_record(entry));
       }
     } catch (const Error& problem) {
       if (problems != nullptr) {
         problems->push_back(
-            fmt::format("{} is not a worker's record: {}", entry->path().string(), problem.what()));
+            fmt::format("{} is not a worker's record: {}", entry.string(), problem.what()));
       }
     }
   }

@@ -78,13 +78,11 @@ void PoolFiles::want(const std::string& driver, std::uint64_t workers) const {
 
 std::uint64_t PoolFiles::wanted_workers() const {
   std::uint64_t workers = 0;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_ / "drivers", error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (std::error_code ignored; is_fresh(entry->path(), bounds::record_life)) {
-      workers += read_field<std::uint64_t>(entry->path(), "workers").value_or(0);
+  for (const fs::path& entry : os::entries_of(folder_ / "drivers")) {
+    if (std::error_code ignored; is_fresh(entry, bounds::record_life)) {
+      workers += read_field<std::uint64_t>(entry, "workers").value_or(0);
     } else {
-      fs::remove(entry->path(), ignored);
+      fs::remove(entry, ignored);
     }
   }
   return workers;

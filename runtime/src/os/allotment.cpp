@@ -1,5 +1,6 @@
 #include "os/allotment.hpp"
 
+#include "os/file.hpp"
 #include "os/host.hpp"
 #include "text/wording.hpp"
 
@@ -61,12 +62,10 @@ void apply_cgroups(Allotment& allotment, const fs::path& root) {
 /// CUDA numbers the devices that it can see from 0, whatever their files are called.
 std::vector<std::string> gpus_in(const fs::path& devices) {
   std::vector<std::string> gpus;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(devices, error)) {
-    const std::string name = entry.path().filename();
+  for (const fs::path& entry : entries_of(devices)) {
+    const std::string name = entry.filename();
     if (name.size() > 6 && name.starts_with("nvidia") &&
-        name.find_first_not_of("0123456789", 6) == std::string::npos &&
-        std::ifstream(entry.path())) {
+        name.find_first_not_of("0123456789", 6) == std::string::npos && std::ifstream(entry)) {
       gpus.push_back(std::to_string(gpus.size()));
     }
   }

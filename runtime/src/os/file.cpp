@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,10 +14,18 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 
 namespace callsign::os {
+namespace {
 
 namespace fs = std::filesystem;
+
+Descriptor open_directory(const fs::path& path) {
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+}  // namespace
 
 Descriptor open_for_reading(const fs::path& path) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -56,13 +65,23 @@ void create_file_once(const fs::path& path, std::string_view contents) {
   draft.publish_unless_present();
 }
 
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  return entries;
+}
+
 void remove_oldest(const fs::path& folder, std::size_t count,
                    const std::function<bool(const fs::path&)>& is_spare) {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, fs::path>> spare;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (is_spare(entry.path())) {
-      spare.emplace_back(entry.last_write_time(ignored), entry.path());
+  for (const fs::path& entry : entries_of(folder)) {
+    if (is_spare(entry)) {
+      spare.emplace_back(fs::last_write_time(entry, ignored), entry);
     }
   }
   std::sort(spare.rbegin(), spare.rend());
@@ -106,6 +125,27 @@ TemporaryDirectory::TemporaryDirectory(const std::string& prefix) {
 TemporaryDirectory::~TemporaryDirectory() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+}
+
+LockedDirectory::LockedDirectory(const std::string& prefix)
+    : directory_(prefix), lock_(open_directory(path())) {
+  ::flock(lock_.get(), LOCK_EX | LOCK_NB);
+}
+
+void LockedDirectory::remove_abandoned(const std::string& prefix) {
+  // A new one is not locked at once.
+  constexpr std::time_t least_age_seconds = 10;
+  std::error_code ignored;
+  for (const fs::path& entry : entries_of(fs::temp_directory_path(ignored))) {
+    const Descriptor other =
+        entry.filename().string().starts_with(prefix) ? open_directory(entry) : Descriptor();
+    struct stat status {};
+    if (other && ::fstat(other.get(), &status) == 0 && status.st_uid == ::geteuid() &&
+        std::time(nullptr) - status.st_mtime > least_age_seconds &&
+        ::flock(other.get(), LOCK_EX | LOCK_NB) == 0) {
+      fs::remove_all(entry, ignored);
+    }
+  }
 }
 
 }  // namespace callsign::os

@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace callsign::os {
 
@@ -18,6 +19,9 @@ std::string read_file(const std::filesystem::path& path, std::size_t max_bytes);
 void replace_file(const std::filesystem::path& path, std::string_view contents);
 /// The same, but of several racing writers only the first has any effect.
 void create_file_once(const std::filesystem::path& path, std::string_view contents);
+
+/// What a folder holds. Others may be changing it, so an error only ends the listing.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
 /// Of the files in `folder` that `is_spare` picks, keeps the `count` newest.
 void remove_oldest(const std::filesystem::path& folder, std::size_t count,
@@ -40,6 +44,22 @@ class TemporaryDirectory {
 
  private:
   std::filesystem::path path_;
+};
+
+/// A temporary directory whose owner holds a lock on it. A process that is killed can't remove its
+/// own, but others can tell that it is abandoned.
+class LockedDirectory {
+ public:
+  explicit LockedDirectory(const std::string& prefix);
+
+  /// Removes this user's that have the prefix and no owner.
+  static void remove_abandoned(const std::string& prefix);
+
+  const std::filesystem::path& path() const { return directory_.path(); }
+
+ private:
+  TemporaryDirectory directory_;
+  Descriptor lock_;
 };
 
 }  // namespace callsign::os

@@ -1,5 +1,7 @@
 #include "os/process_table.hpp"
 
+#include "os/file.hpp"
+
 #include <unistd.h>
 
 #include <csignal>
@@ -23,29 +25,18 @@ std::vector<std::string> stat_fields(const fs::path& entry) {
   return {std::istream_iterator<std::string>(rest), {}};
 }
 
-/// A listing that ends quietly when its process does.
-std::vector<fs::path> list(const fs::path& directory) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
-
 }  // namespace
 
 std::vector<pid_t> children_of(pid_t parent) {
   std::vector<pid_t> children;
   if (::access("/proc/thread-self/children", R_OK) == 0) {
-    for (const fs::path& thread : list(entry_of(parent) / "task")) {
+    for (const fs::path& thread : entries_of(entry_of(parent) / "task")) {
       std::ifstream listed(thread / "children");
       children.insert(children.end(), std::istream_iterator<pid_t>(listed), {});
     }
     return children;
   }
-  for (const fs::path& entry : list("/proc")) {
+  for (const fs::path& entry : entries_of("/proc")) {
     const auto pid = static_cast<pid_t>(std::strtol(entry.filename().c_str(), nullptr, 10));
     const std::vector<std::string> fields =
         pid > 0 ? stat_fields(entry) : std::vector<std::string>();

@@ -1,6 +1,6 @@
 #include "jit/framework_caches.hpp"
 
-#include "os/descriptor.hpp"
+#include "os/file.hpp"
 
 #include <callsign/error.hpp>
 
@@ -16,22 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Executors change these folders all the while, so an error only ends the listing.
-template <class Iterator = fs::directory_iterator>
-std::vector<fs::path> contents_of(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (Iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
-}
-
+/// Executors change these folders all the while, so an error only ends the count.
 FrameworkCache measure(const fs::path& folder) {
   FrameworkCache cache{folder, 0, 0};
-  for (const fs::path& path : contents_of<fs::recursive_directory_iterator>(folder)) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
     struct stat status {};
-    if (::lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+    if (::lstat(entry->path().c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
       cache.bytes += static_cast<std::uint64_t>(status.st_size);
       cache.used_at = std::max({cache.used_at, status.st_atime, status.st_mtime});
     }
@@ -43,8 +35,8 @@ FrameworkCache measure(const fs::path& folder) {
 
 std::vector<FrameworkCache> FrameworkCache::find(const fs::path& directory) {
   std::vector<FrameworkCache> caches;
-  for (const fs::path& cpu : contents_of(directory / "python")) {
-    for (const fs::path& folder : contents_of(cpu)) {
+  for (const fs::path& cpu : os::entries_of(directory / "python")) {
+    for (const fs::path& folder : os::entries_of(cpu)) {
       std::error_code ignored;
       const bool is_ours = fs::is_directory(fs::symlink_status(folder, ignored)) &&
                            (folder.filename() == "jax" || fs::exists(folder / "lock", ignored));
@@ -62,7 +54,7 @@ bool FrameworkCache::remove() const {
     return false;
   }
   // A running JAX doesn't make its folder again.
-  for (const fs::path& path : is_of_jax() ? contents_of(folder) : std::vector{folder}) {
+  for (const fs::path& path : is_of_jax() ? os::entries_of(folder) : std::vector{folder}) {
     std::error_code error;
     fs::remove_all(path, error);
     if (error) {

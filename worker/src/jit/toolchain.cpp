@@ -7,11 +7,8 @@
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <gnu/libc-version.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,37 +43,12 @@ std::string cpu_description() {
   return description;
 }
 
-/// A directory for one run of the compiler. A process that is killed can't remove its own, so each
-/// new one removes those whose owner no longer holds the lock.
-class Workspace {
- public:
-  Workspace() {
-    ::flock(lock_.get(), LOCK_EX);
-    constexpr std::chrono::seconds time_to_take_lock{10};
-    std::error_code error;
-    for (fs::directory_iterator entry(path().parent_path(), error), end; !error && entry != end;
-         entry.increment(error)) {
-      std::error_code ignored;
-      const bool is_ours = entry->path().filename().string().starts_with(prefix);
-      const os::Descriptor other(
-          is_ours ? ::open(entry->path().c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-                  : -1);
-      struct stat status {};
-      if (other && ::fstat(other.get(), &status) == 0 && status.st_uid == ::geteuid() &&
-          std::time(nullptr) - status.st_mtime > time_to_take_lock.count() &&
-          ::flock(other.get(), LOCK_EX | LOCK_NB) == 0) {
-        fs::remove_all(entry->path(), ignored);
-      }
-    }
-  }
-
-  const fs::path& path() const { return directory_.path(); }
-
- private:
-  static constexpr const char* prefix = "callsign-compile-";
-  os::TemporaryDirectory directory_{prefix};
-  os::Descriptor lock_{::open(path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-};
+/// A directory for one run of the compiler.
+os::LockedDirectory make_workspace() {
+  const std::string prefix = "callsign-compile-";
+  os::LockedDirectory::remove_abandoned(prefix);
+  return os::LockedDirectory(prefix);
+}
 
 std::string run(os::Command command, Duration time_limit) {
   const std::string compiler = command.arguments.front();
@@ -219,7 +191,7 @@ Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
   const Words facts = Words{identity_} + flags.compile + toolchain.libraries.identity;
   toolchain.identity = digest({facts.begin(), facts.end()});
 
-  const Workspace headers;
+  const os::LockedDirectory headers = make_workspace();
   fs::create_directory(headers.path() / "callsign");
   for (const EmbeddedHeader& header : embedded_headers()) {
     os::replace_file(headers.path() / "callsign" / header.name, header.text);
@@ -244,7 +216,7 @@ std::string Toolchain::compile(std::string_view preprocessed, const fs::path& di
       }
     }
   };
-  const Workspace scratch;
+  const os::LockedDirectory scratch = make_workspace();
   const fs::path input = scratch.path() / "module.ii";
   const fs::path output = scratch.path() / "module.so";
   os::replace_file(input, preprocessed);

@@ -4,9 +4,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <fstream>
 
@@ -16,13 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* prefix = "callsign-program-";
-
-/// No descriptor if another has the lock.
-os::Descriptor lock(const fs::path& folder) {
-  os::Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  return opened && ::flock(opened.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(opened)
-                                                                 : os::Descriptor();
-}
 
 /// A log that stays open is only appended to, and is whole at any time.
 bool overwrites(pid_t process, const std::string& descriptor) {
@@ -45,7 +35,7 @@ bool is_log(const fs::path& file) {
 
 CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
     : temporary_(prefix),
-      lock_(lock(temporary_.path())),
+
       path_(fs::canonical(temporary_.path()) / "checkpoint") {
   fs::create_directory(path_);
   if (restored) {
@@ -54,31 +44,15 @@ CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
   }
 }
 
-void CheckpointDirectory::remove_abandoned() {
-  // A new one is not locked at once.
-  constexpr std::time_t least_age_seconds = 10;
-  std::error_code error;
-  for (fs::directory_iterator entry(fs::temp_directory_path(error), error), end;
-       !error && entry != end; entry.increment(error)) {
-    struct stat status {};
-    if (entry->path().filename().string().starts_with(prefix) &&
-        ::lstat(entry->path().c_str(), &status) == 0 && status.st_uid == ::geteuid() &&
-        std::time(nullptr) - status.st_mtime > least_age_seconds && lock(entry->path())) {
-      std::error_code ignored;
-      fs::remove_all(entry->path(), ignored);
-    }
-  }
-}
+void CheckpointDirectory::remove_abandoned() { os::LockedDirectory::remove_abandoned(prefix); }
 
 bool CheckpointDirectory::is_being_written(pid_t writer) const {
   for (const pid_t process : writer != 0 ? os::process_tree(writer) : std::vector<pid_t>()) {
-    std::error_code error;
-    for (fs::directory_iterator entry(fmt::format("/proc/{}/fd", process), error), end;
-         !error && entry != end; entry.increment(error)) {
+    for (const fs::path& entry : os::entries_of(fmt::format("/proc/{}/fd", process))) {
       std::error_code closed;
-      const fs::path file = fs::read_symlink(entry->path(), closed);
+      const fs::path file = fs::read_symlink(entry, closed);
       if (file.string().starts_with(path_.string() + "/") && !is_log(file) &&
-          overwrites(process, entry->path().filename())) {
+          overwrites(process, entry.filename())) {
         return true;
       }
     }

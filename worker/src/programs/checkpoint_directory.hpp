@@ -32,8 +32,7 @@ class CheckpointDirectory {
  private:
   bool is_being_written(pid_t writer) const;
 
-  os::TemporaryDirectory temporary_;
-  os::Descriptor lock_;
+  os::LockedDirectory temporary_;
   std::filesystem::path path_;
   files::Listing taken_;
   files::Listing seen_;
