@@ -183,8 +183,8 @@ class Inspection {
   /// The library declares these variants, in this order.
   void check(const std::string& library, const std::vector<KernelVariant>& variants) {
     libraries_.push_back(os::sealed_segment("callsign-kernel", library));
-    const std::vector<Declaration>& declared =
-        variants_.emplace_back(host_.load_variants(os::path_of(libraries_.back().get())));
+    const std::vector<Declaration> declared =
+        host_.load_variants(os::path_of(libraries_.back().get()));
     for (std::size_t at = 0; at < variants.size(); ++at) {
       check_variant(variants[at], declared.at(at).function);
     }
@@ -195,7 +195,6 @@ class Inspection {
   ModuleHost host_;
   FunctionTable table_;
   std::vector<os::Descriptor> libraries_;
-  std::vector<std::vector<Declaration>> variants_;
 };
 
 /// Modules are never unloaded, and they point to their host, so it lasts as long as the process.
@@ -242,7 +241,7 @@ void warm_cache(const Words& modules, const Words& wanted, const CompilerSetting
     } catch (const CompileError& error) {
       refuse(variant.describe(), error, {variant});
     }
-    if (!inspection.compiler_of(kernel.module).has(variant)) {
+    if (!inspection.compiler_of(kernel.module).cached(variant)) {
       throw BadFile("the cache is read-only, full or too small, so it has not kept " +
                     variant.describe());
     }

@@ -74,14 +74,17 @@ const abi::Function& Kernels::variant_for(const FunctionTable::Entry& entry,
 const Kernels::Loaded& Kernels::select(const Kernel& kernel, const Variant& exact) {
   const KernelConstants& constants = kernel.entry.constants;
   std::multimap<std::ptrdiff_t, const Loaded*> by_looseness;
-  std::vector<std::string> held;
   for (const auto& [variant, loaded] : kernel.variants) {
-    held.push_back(constants.describe(variant));
     if (constants.serves(variant, exact)) {
       by_looseness.emplace(std::count(variant.begin(), variant.end(), detail::any_extent), &loaded);
     }
   }
   if (by_looseness.empty()) {
+    std::vector<std::string> held;
+    held.reserve(kernel.variants.size());
+    for (const auto& [variant, loaded] : kernel.variants) {
+      held.push_back(constants.describe(variant));
+    }
     throw BadFile(fmt::format(
         "its library has no variant for {}; name those values to `callsign build`. It has:\n  {}",
         constants.describe(exact), abridge(join(held, "\n  "), 2 * kibibyte)));
@@ -93,9 +96,13 @@ const Kernels::Loaded& Kernels::specialise(Kernel& kernel, const Variant& exact,
                                            wire::RunFacts& facts) {
   const FunctionTable::Entry& entry = kernel.entry;
   const ModuleCompiler compiler(setup_.modules[entry.module], kernel.source, setup_.cache);
-  if (kernel.variants.contains(exact) || compiler.has({&entry, exact})) {
+  if (const auto found = kernel.variants.find(exact); found != kernel.variants.end()) {
     kernel.specialiser.note(exact);
-    return load(kernel, compiler, exact, facts);
+    return found->second;
+  }
+  if (std::optional<std::string> library = compiler.cached({&entry, exact})) {
+    kernel.specialiser.note(exact);
+    return install(kernel, exact, {std::move(*library), false}, facts);
   }
   Variant wanted = kernel.specialiser.choose(
       exact, compiler.cache(), compiler.key_of("the variants of " + entry.signature.name));
@@ -135,10 +142,6 @@ const Kernels::Loaded& Kernels::load(Kernel& kernel, const ModuleCompiler& compi
     return found->second;
   }
   const KernelVariant wanted{&kernel.entry, variant};
-  const auto failed = [&](std::string problem) -> const Loaded& {
-    ++failures_;
-    return kernel.variants[variant] = {{}, std::move(problem)};
-  };
   std::erase_if(kernel.timed_out,
                 [](const auto& entry) { return entry.second.first < Clock::now(); });
   if (const auto late = kernel.timed_out.find(variant); late != kernel.timed_out.end()) {
@@ -157,19 +160,31 @@ const Kernels::Loaded& Kernels::load(Kernel& kernel, const ModuleCompiler& compi
     throw BadFile(problem);
   } catch (const CompileError& error) {
     facts.kernel = wire::KernelOrigin::compiled;
-    return failed(fmt::format("{} does not compile: {}", wanted.describe(), error.what()));
+    return note_failure(kernel, variant,
+                        fmt::format("{} does not compile: {}", wanted.describe(), error.what()));
   }
+  return install(kernel, variant, library, facts);
+}
+
+const Kernels::Loaded& Kernels::install(Kernel& kernel, const Variant& variant,
+                                        const DiskCache::Found& library, wire::RunFacts& facts) {
   facts.kernel = std::min(
       facts.kernel, library.made_now ? wire::KernelOrigin::compiled : wire::KernelOrigin::disk);
   libraries_.push_back(os::sealed_segment("callsign-kernel", library.contents));
   try {
     const abi::Function function =
         host_.load_variants(os::path_of(libraries_.back().get())).at(0).function;
-    check_variant(wanted, function);
+    check_variant({&kernel.entry, variant}, function);
     return kernel.variants[variant] = {function};
   } catch (const BadFile& error) {
-    return failed(error.what());
+    return note_failure(kernel, variant, error.what());
   }
+}
+
+const Kernels::Loaded& Kernels::note_failure(Kernel& kernel, const Variant& variant,
+                                             std::string problem) {
+  ++failures_;
+  return kernel.variants[variant] = {{}, std::move(problem)};
 }
 
 }  // namespace callsign::worker

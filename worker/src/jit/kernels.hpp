@@ -52,6 +52,9 @@ class Kernels {
   const Loaded& specialise(Kernel& kernel, const Variant& exact, wire::RunFacts& facts);
   const Loaded& load(Kernel& kernel, const ModuleCompiler& compiler, const Variant& variant,
                      wire::RunFacts& facts);
+  const Loaded& install(Kernel& kernel, const Variant& variant, const DiskCache::Found& library,
+                        wire::RunFacts& facts);
+  const Loaded& note_failure(Kernel& kernel, const Variant& variant, std::string problem);
 
   const ExecutorSetup& setup_;
   ModuleHost& host_;

@@ -21,8 +21,8 @@ DiskCache::Found ModuleCompiler::variant(const KernelVariant& variant) const {
   return library(trailer_for(false, {variant}), variant.describe(), [] {});
 }
 
-bool ModuleCompiler::has(const KernelVariant& variant) const {
-  return cache_.find(key_of(trailer_for(false, {variant}))).has_value();
+std::optional<std::string> ModuleCompiler::cached(const KernelVariant& variant) const {
+  return cache_.find(key_of(trailer_for(false, {variant})));
 }
 
 std::string ModuleCompiler::key_of(std::string_view text) const {

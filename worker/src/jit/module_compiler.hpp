@@ -18,7 +18,8 @@ class ModuleCompiler {
                           const std::function<void()>& compiling) const;
   DiskCache::Found variant(const KernelVariant& variant) const;
 
-  bool has(const KernelVariant& variant) const;
+  /// The library, if the cache has it.
+  std::optional<std::string> cached(const KernelVariant& variant) const;
   const DiskCache& cache() const { return cache_; }
   /// For anything that holds only for this source and toolchain.
   std::string key_of(std::string_view text) const;

@@ -133,7 +133,8 @@ class Snapshotter {
  private:
   void add_library(const std::string& path, std::string_view contents) {
     os::Descriptor copy = os::sealed_segment("callsign-module", contents);
-    const std::string build = digest({os::as_text(os::map_file(copy.get()).bytes())});
+    // Of the copy, since the file may change meanwhile.
+    const std::string build = digest_of_file(os::path_of(copy.get()));
     snapshot.setup.modules.push_back({{path, build}, fs::absolute(path), build});
     snapshot.modules.push_back({std::move(copy), {}});
   }
