@@ -24,11 +24,8 @@ struct Refusal {
 };
 
 const Type& entry_type(const Type& type, const Key& key) {
-  const auto* name = std::get_if<std::string>(&key);
-  for (std::size_t at = 0; name != nullptr && at < type.fields.size(); ++at) {
-    if (type.fields[at] == *name) {
-      return type.items[at];
-    }
+  if (const Type* field = field_type(type, key)) {
+    return *field;
   }
   return item_type(type, type.kind == Type::Kind::dict ? 1 : type.items.size());
 }

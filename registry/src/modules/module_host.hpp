@@ -14,7 +14,7 @@
 
 namespace callsign {
 
-/// One call of a module to Registry::add or Registry::add_kernel.
+/// A function, kernel, constructor or method that a module has added to its Registry.
 struct Declaration {
   std::string signature;
   std::string instance;  ///< Empty unless it is a kernel.

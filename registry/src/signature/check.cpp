@@ -220,11 +220,8 @@ class Checker {
       if (fits(checked, type.items[0])) {
         return type.items[1];
       }
-    } else if (const auto* name = std::get_if<std::string>(&key)) {
-      if (const auto field = std::find(type.fields.begin(), type.fields.end(), *name);
-          field != type.fields.end()) {
-        return type.items[static_cast<std::size_t>(field - type.fields.begin())];
-      }
+    } else if (const Type* field = field_type(type, key)) {
+      return *field;
     }
     throw Mismatch{fmt::format("expected {}, got a dict with the key {}", type_text(type),
                                abridge(detail::quote_key(key), 80))};

@@ -76,17 +76,12 @@ class Converter {
   Value convert_dict(const Dict& dict, const Type& type) const {
     Dict converted;
     for (const auto& [key, item] : dict) {
-      const auto* name = std::get_if<std::string>(&key);
       if (type.kind == Kind::record) {
-        const auto field =
-            std::find(type.fields.begin(), type.fields.end(), name != nullptr ? *name : "");
-        converted.set(
-            key,
-            field == type.fields.end()
-                ? item
-                : convert(item, type.items[static_cast<std::size_t>(field - type.fields.begin())]));
+        const Type* field = field_type(type, key);
+        converted.set(key, field != nullptr ? convert(item, *field) : item);
         continue;
       }
+      const auto* name = std::get_if<std::string>(&key);
       const Value number = name != nullptr && type.items[0].kind == Kind::scalar
                                ? loose_number(*name).value_or(Value())
                                : Value();

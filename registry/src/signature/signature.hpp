@@ -100,6 +100,17 @@ inline const Type& item_type(const Type& type, std::size_t position) {
   return at < type.items.size() ? type.items[at] : any;
 }
 
+/// The type of a record's field. Null if it has none of that name.
+inline const Type* field_type(const Type& type, const Key& key) {
+  const auto* name = std::get_if<std::string>(&key);
+  for (std::size_t at = 0; name != nullptr && at < type.fields.size(); ++at) {
+    if (type.fields[at] == *name) {
+      return &type.items[at];
+    }
+  }
+  return nullptr;
+}
+
 std::string type_text(const Type& type);
 
 /// Throws SignatureMismatch, pointing at the place.

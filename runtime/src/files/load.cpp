@@ -28,7 +28,7 @@ Value read_contents(const fs::path& path, const os::Buffer& contents,
     Dict arrays = files::read_npz(path, entry, depth);
     return entry ? arrays.at(*entry) : Value(std::move(arrays));
   }
-  if (rest.starts_with("\x93NUMPY")) {
+  if (files::starts_as_npy(rest)) {
     if (entry) {
       throw BadFile(fmt::format("it holds a single array, so it has no entry '{}'", *entry));
     }

@@ -201,6 +201,8 @@ Header read_header(const Source& source, std::uint64_t& remaining) {
 
 }  // namespace
 
+bool starts_as_npy(std::string_view bytes) { return bytes.starts_with(magic); }
+
 Tensor read_npy(const Source& source, Depth depth) {
   std::uint64_t remaining = source.size;
   const Header header = read_header(source, remaining);

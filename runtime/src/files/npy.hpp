@@ -16,6 +16,8 @@ struct Source {
   std::function<void(std::span<std::byte>)> read;
 };
 
+bool starts_as_npy(std::string_view bytes);
+
 /// Throws BadFile, before any allocation that the source's size doesn't justify.
 Tensor read_npy(const Source& source, Depth depth);
 

@@ -20,8 +20,8 @@ inline bool starts_as_pickle(std::string_view bytes) {
 [[noreturn]] inline void refuse_pickle() {
   throw BadFile(
       "it is a pickle, which can run any code as it is read, and Callsign never unpickles; if you "
-      "trust it, "
-      "load it in Python and write its arrays with safetensors.torch.save_file or numpy.savez");
+      "trust it, load it in Python and write its arrays with safetensors.torch.save_file or "
+      "numpy.savez");
 }
 
 }  // namespace callsign::files

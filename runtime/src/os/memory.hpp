@@ -35,9 +35,10 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 /// Returns false, with errno set, if the host has none.
 bool populate(std::byte* start, std::size_t size);
 
+std::size_t file_size(int descriptor);
+
 /// Maps the whole of a file, read-only.
 Buffer map_file(int descriptor);
-std::size_t file_size(int descriptor);
 /// The same, but a write gives this process a copy of that page, and never reaches the file.
 Buffer map_copy_on_write(int descriptor);
 std::shared_ptr<std::byte> map_writable(int descriptor, std::size_t size);
