@@ -58,9 +58,8 @@ class Adapter:
             # A position comes back rounded.
             if again != setting and not self._ranges[dimension].get("is_position"):
                 self._repeats_itself = False
-        trial = self._asked.pop(point) if not self._repeats_itself else None
-        if trial is not None:
-            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)
+        if not self._repeats_itself:
+            self._study.tell(self._asked.pop(point), state=self._optuna.trial.TrialState.FAIL)
 
     def tell(
         self, point: int, settings: dict[int, Any], state: str, value: float, progress: int

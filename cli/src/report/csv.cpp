@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace callsign::cli {
 namespace {
@@ -36,8 +37,8 @@ std::string csv_cell(const Value& value) {
   if (const auto* text = value.get_if<std::string>()) {
     return quoted_text(*text);
   }
-  if (const auto* real = value.get_if<double>(); real != nullptr && !__builtin_isfinite(*real)) {
-    return quoted_text(__builtin_isnan(*real) ? "nan" : fmt::format("{}", *real));
+  if (const auto* real = value.get_if<double>(); real != nullptr && !std::isfinite(*real)) {
+    return quoted_text(std::isnan(*real) ? "nan" : fmt::format("{}", *real));
   }
   if (value.is_none()) {
     return "";

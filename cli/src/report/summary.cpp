@@ -35,14 +35,14 @@ std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repea
   std::vector<std::size_t> shown;
   std::size_t scalars = 0;
   for (std::size_t at = 0; at < table.columns.size(); ++at) {
-    const auto& [name, kind] = table.columns[at];
+    const Kind kind = table.columns[at].kind;
     const bool is_empty = std::all_of(table.rows.begin(), table.rows.end(),
                                       [&](const List& row) { return row[at].is_none(); });
     const bool is_wanted =
-        has_repeats ? at == 1 || name.ends_with("complete_repeats") || kind == Kind::parameter ||
-                          kind == Kind::statistic
+        has_repeats ? table.is_fact(at, "point") || table.is_fact(at, "complete_repeats") ||
+                          kind == Kind::parameter || kind == Kind::statistic
                     : kind != Kind::fact ||
-                          !(name.ends_with("seed") || name.ends_with("error") || is_empty);
+                          !(table.is_fact(at, "seed") || table.is_fact(at, "error") || is_empty);
     if (is_wanted &&
         ((kind != Kind::scalar && kind != Kind::statistic) || ++scalars <= scalars_shown)) {
       shown.push_back(at);
@@ -56,11 +56,10 @@ void print_trials(Ledger& ledger) {
   const StudyTable table = driver::tabulate(ledger);
   std::vector<Row> rows(1 + (table.rows.size() + repeats - 1) / repeats);
   for (const std::size_t column : columns_to_show(table, repeats > 1)) {
-    const auto& [name, kind] = table.columns[column];
-    rows[0].push_back(name);
+    const bool is_time = table.is_fact(column, "seconds");
+    rows[0].push_back(table.columns[column].name);
     for (std::size_t row = 1; row < rows.size(); ++row) {
       const Value& value = table.rows[(row - 1) * repeats][column];
-      const bool is_time = kind == Kind::fact && value.kind() == Value::Kind::real;
       rows[row].push_back(
           value.is_none() ? "-"
                           : (is_time ? fmt::format("{:.2f}", value.as<double>()) : cell(value)));
@@ -82,8 +81,8 @@ void print_summary(const Study& study) {
   std::map<TrialState, std::size_t> counts;
   for (const Trial& trial : trials) {
     if (++counts[trial.state] <= failures_shown && trial.state == TrialState::failed) {
-      print_line(harmless(fmt::format("trial {} failed: {}{}{}\n", trial.number, trial.error,
-                                      trial.log.empty() ? "" : "\nits last output:\n", trial.log)));
+      print_line(harmless(
+          fmt::format("trial {} failed: {}\n", trial.number, driver::describe_failure(trial))));
     }
   }
   Words states;
@@ -116,7 +115,7 @@ std::string study_as_json(const Study& study) {
     Dict fields = driver::describe_trial(trial);
     fields.set("result", study.result(trial.number));
     for (std::size_t at = 0; at < table.columns.size(); ++at) {
-      if (table.columns[at].kind == Kind::statistic || at == 1) {
+      if (table.columns[at].kind == Kind::statistic || table.is_fact(at, "point")) {
         fields.set(table.columns[at].name, table.rows[trial.number][at]);
       }
     }

@@ -17,7 +17,7 @@ class Conversation {
 
   /// Takes in what has come, without waiting. Empty until the child has ended.
   std::optional<os::ExitStatus> listen();
-  /// The rest of a whole line of its output that starts so.
+  /// What follows `mark` in its output, to the end of that line. Empty until the line is whole.
   std::optional<std::string> line_after(std::string_view mark) const;
   const std::string& output() const { return output_; }
   /// The end of its standard error.

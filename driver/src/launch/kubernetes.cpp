@@ -71,6 +71,8 @@ struct Place {
                                                       {"deployments", deployments}}));
   }
 
+  std::string selector() const { return cluster_label + ("=" + name); }
+
   Words kubectl() const {
     return Words{"kubectl"} + (context.empty() ? Words() : Words{"--context=" + context}) +
            Words{"--namespace=" + name_space};
@@ -79,9 +81,9 @@ struct Place {
   /// On the server, so that the key is not copied into an annotation.
   Words apply() const { return kubectl() + Words{"apply", "--server-side", "--filename=-"}; }
 
-  List get(const char* kind, const std::string& selector) const {
+  List get(const char* kind, const std::string& labels) const {
     const std::string answer =
-        ask("kubectl", kubectl() + Words{"get", kind, "--selector=" + selector, "--output=json"});
+        ask("kubectl", kubectl() + Words{"get", kind, "--selector=" + labels, "--output=json"});
     return list_at(parse_json(answer).value_or(Value()), {"items"});
   }
 
@@ -158,7 +160,7 @@ PodState state_of(const Value& pod) {
 /// Such as a quota that forbids the pods.
 std::string why_no_pods(const Place& place, const Manifests& manifests) {
   std::string lines;
-  for (const Value& deployment : place.get("deployments", cluster_label + ("=" + place.name))) {
+  for (const Value& deployment : place.get("deployments", place.selector())) {
     for (const Value& condition : list_at(deployment, {"status", "conditions"})) {
       if (text_at(deployment, {"metadata", "name"}) == manifests.deployment &&
           text_at(condition, {"type"}) == "ReplicaFailure") {
@@ -219,7 +221,7 @@ std::vector<WorkerRecord> launch_on_kubernetes(const Plan& plan, const Kubernete
   Place place = place_for(plan, kubernetes);
   const Manifests manifests = place.next();
   // Where kubectl or its server is missing, nothing is left for `down` to stumble on.
-  const bool is_first = place.get("deployments", cluster_label + ("=" + place.name)).empty();
+  const bool is_first = place.get("deployments", place.selector()).empty();
   ++place.deployments;
   place.write(plan.directory);
   try {
@@ -233,10 +235,12 @@ std::vector<WorkerRecord> launch_on_kubernetes(const Plan& plan, const Kubernete
     return pods;
   } catch (...) {
     try {
-      is_first ? static_cast<void>(delete_from_kubernetes(plan.directory))
-               : static_cast<void>(ask("kubectl", place.kubectl() + Words{"delete", "deployment",
-                                                                          manifests.deployment,
-                                                                          "--ignore-not-found"}));
+      if (is_first) {
+        delete_from_kubernetes(plan.directory);
+      } else {
+        ask("kubectl", place.kubectl() + Words{"delete", "deployment", manifests.deployment,
+                                               "--ignore-not-found"});
+      }
     } catch (const Unreachable& error) {
       say(fmt::format("cannot delete {}; `callsign down` tries again: {}", manifests.deployment,
                       error.what()));
@@ -250,7 +254,7 @@ std::size_t delete_from_kubernetes(const ClusterDirectory& directory) {
   if (!place) {
     return 0;
   }
-  const std::string selector = cluster_label + ("=" + place->name);
+  const std::string selector = place->selector();
   std::size_t workers = 0;
   for (const Value& deployment : place->get("deployments", selector)) {
     workers += dig(deployment, {"spec", "replicas"}).as<std::size_t>();

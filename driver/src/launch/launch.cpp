@@ -58,7 +58,7 @@ Words describe_launch(const Plan& plan) {
 }
 
 std::vector<WorkerRecord> launch(const Plan& plan, const Say& say) {
-  // So that a wrong option leaves no trace.
+  // This checks the options before the directory is made, so that a wrong one leaves no trace.
   describe_launch(plan);
   plan.directory.create();
   const auto deadline = [&](Seconds usual) {

@@ -41,10 +41,9 @@ Words share_of(const WorkerOptions& options, const os::Allotment& host, std::siz
 
 std::vector<Words> commands_for(const WorkerOptions& options, const Words& common) {
   const os::Allotment host = os::Allotment::detect();
-  std::vector<Words> commands(static_cast<std::size_t>(options.workers), common);
+  std::vector<Words> commands(static_cast<std::size_t>(options.workers));
   for (std::size_t worker = 0; worker < commands.size(); ++worker) {
-    const Words share = share_of(options, host, worker);
-    commands[worker].insert(commands[worker].end(), share.begin(), share.end());
+    commands[worker] = common + share_of(options, host, worker);
   }
   return commands;
 }

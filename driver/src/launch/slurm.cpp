@@ -24,13 +24,13 @@ constexpr Seconds usual_idle_time{60};
 
 bool is_elastic(const Slurm& slurm) { return slurm.min || slurm.max; }
 
-Words request_flags(const WorkerOptions& workers) {
+Words request_flags(const WorkerOptions& workers, const char* gpu_flag) {
   Words flags;
   if (workers.cpus > 0) {
     flags.push_back(fmt::format("--cpus-per-task={}", workers.cpus));
   }
   if (workers.gpus.value_or(0) > 0) {
-    flags.push_back(fmt::format("--gres=gpu:{}", *workers.gpus));
+    flags.push_back(fmt::format("{}{}", gpu_flag, *workers.gpus));
   }
   if (workers.memory_bytes > 0) {
     flags.push_back("--mem=" + in_mebibytes(workers.memory_bytes) + "M");
@@ -47,9 +47,9 @@ std::string script_for(const Plan& plan) {
 Submission job_for(const Plan& plan, const Slurm& slurm) {
   const SlurmQueue queue(plan.directory);
   // The name comes last, since the jobs are found by it.
-  return job_of(
-      request_flags(plan.workers) + site_flags(slurm) + Words{"--job-name=" + queue.job_name()},
-      script_for(plan), queue.folder() / "", ".log");
+  return job_of(request_flags(plan.workers, "--gres=gpu:") + site_flags(slurm) +
+                    Words{"--job-name=" + queue.job_name()},
+                script_for(plan), queue.folder() / "", ".log");
 }
 
 int number_in(const char* variable, int otherwise) {
@@ -68,7 +68,7 @@ Words environment_of_step(const Plan& plan) {
 }
 
 Words step_for(Plan plan, const Slurm& slurm) {
-  preparation(plan.where);
+  preparation(plan.where);  // Checks the variables' names, which the script will not hold.
   plan.where.environment.clear();
   const int count = plan.workers.workers;
   const int nodes = number_in("SLURM_JOB_NUM_NODES", 1);
@@ -77,10 +77,6 @@ Words step_for(Plan plan, const Slurm& slurm) {
   asked.cpus = asked.cpus > 0 ? asked.cpus : number_in("SLURM_CPUS_PER_TASK", 0);
   // Workers that share a node must not each count all its CPUs.
   asked.cpus = asked.cpus == 0 && count > nodes ? 1 : asked.cpus;
-  Words flags = request_flags(asked);
-  for (std::string& flag : flags) {
-    flag = flag.starts_with("--gres=gpu:") ? "--gpus-per-task=" + flag.substr(11) : flag;
-  }
   return Words{"srun",
                fmt::format("--ntasks={}", count),
                fmt::format("--nodes={}", std::min(count, nodes)),
@@ -88,7 +84,8 @@ Words step_for(Plan plan, const Slurm& slurm) {
                "--kill-on-bad-exit=0",
                "--wait=0",
                "--job-name=callsign"} +
-         flags + site_flags(slurm) + Words{"bash", "-c", script_for(plan)};
+         request_flags(asked, "--gpus-per-task=") + site_flags(slurm) +
+         Words{"bash", "-c", script_for(plan)};
 }
 
 Keeper::Orders orders_for(Plan plan, const Slurm& slurm) {

@@ -49,7 +49,7 @@ class SlurmQueue {
   std::filesystem::path folder_;
 };
 
-/// "2 jobs are pending: Resources", or nothing.
+/// "2 jobs pending (17, 18): Resources", or nothing.
 std::string describe_pending(const std::map<std::string, SlurmQueue::Job>& jobs);
 
 }  // namespace callsign::driver

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t most_at_once = 32;
 constexpr int most_tries = 6;
 constexpr std::chrono::seconds farewell_time{30};
+constexpr std::string_view gone_mark = "callsign-worker-is-gone";
 
 /// The remote shell, whichever it is, gets nothing to parse: the script comes on standard input.
 const Words remote_bash{"bash", "-l", "-s"};
@@ -48,6 +49,8 @@ struct Recipe {
   Words ssh;  ///< Ends with the host.
   Words rsync;
   std::string script;
+  /// Where rsync puts its copy, if there is one.
+  std::string synced{};
 };
 
 /// Where a module is, seen from the copy of `folder`.
@@ -127,6 +130,7 @@ Recipe recipe_for(Plan plan, const Ssh& ssh, const std::string& host) {
   if (!ssh.sync.empty()) {
     const Copy copy = copy_for(recipe.ssh, ssh.sync, plan.directory);
     recipe.rsync = copy.rsync;
+    recipe.synced = copy.path;
     enter = fmt::format("cd ~/{} || exit\n", copy.path);
     for (std::string& module : plan.workers.modules) {
       module = within(fs::canonical(ssh.sync), module);
@@ -210,7 +214,7 @@ void call_roll(const Plan& plan, const Ssh& ssh, std::list<Start>& starts) {
       WorkerRecord& record = *start.record;
       record.ssh = start.recipe.ssh;
       record.tunnel = ssh.tunnel;
-      record.synced = ssh.sync.empty() ? "" : copy_for(record.ssh, ssh.sync, plan.directory).path;
+      record.synced = start.recipe.synced;
       // Behind NAT, a host doesn't know the name that it is reached by.
       const transport::Address named{start.host().substr(start.host().find('@') + 1),
                                      transport::Address::parse(record.address).port};
@@ -247,14 +251,15 @@ std::string check_script(const WorkerRecord& worker, bool kill) {
       "runs() {{ set -- $(sed 's/.*) //' /proc/{0}/stat 2>/dev/null); [ \"$1\" != Z ] && "
       "[ \"$(cat /proc/sys/kernel/random/boot_id)/${{20}}\" = {1} ]; }}\n"
       "{2}"
-      "if runs; then echo it still runs >&2; else echo callsign-worker-is-gone; fi\n"
+      "if runs; then echo it still runs >&2; else echo {3}; fi\n"
       "exit\n"
       "}}\n",
       worker.pid, shell_quoted(worker.process_identity),
       kill ? fmt::format("runs && kill -KILL {}\n"
                          "for try in {{1..50}}; do runs && sleep 0.1; done\n",
                          worker.pid)
-           : "");
+           : "",
+      gone_mark);
 }
 
 }  // namespace
@@ -363,7 +368,7 @@ Words confirm_gone(const std::vector<WorkerRecord>& workers, bool kill) {
     if (!talk.listen() && Clock::now() < deadline) {
       return false;
     }
-    answer = talk.line_after("callsign-worker-is-gone")
+    answer = talk.line_after(gone_mark)
                  ? ""
                  : "by SSH to " + worker.ssh.back() + ":" + indented_tail(talk.errors());
     talks.erase(&worker);

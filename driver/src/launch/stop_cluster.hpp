@@ -14,7 +14,7 @@ struct StopOutcome {
   std::size_t stale = 0;
   /// Slurm jobs that had no worker yet.
   std::size_t cancelled = 0;
-  /// A line for each worker on another host that can't be shown to have stopped.
+  /// A line for each worker, or set of jobs or pods, that can't be shown to have stopped.
   std::vector<std::string> problems;
 };
 

@@ -34,11 +34,10 @@ Words worker_arguments(const Plan& plan, const char* launch);
 Words resource_flags(const WorkerOptions& options);
 std::string in_mebibytes(std::uint64_t bytes);
 
-/// Lines of bash for the environment and the setup.
+/// Lines of bash for the environment and the setup. Throws BadOption.
 std::string preparation(const UpOptions& where);
-/// Those, and lines that become the worker. They leave standard input and
-/// output to it. By SSH or after a setup, the command is the PATH's, or else the one at this one's
-/// path.
+/// Those, and lines that become the worker. They leave standard input and output to it. By SSH or
+/// after a setup, the command is the PATH's, or else the one at this one's path.
 std::string worker_script(const UpOptions& where, const Words& arguments);
 /// A command and its input, as a shell would be given them.
 std::string with_input(const Words& command, const std::string& input);

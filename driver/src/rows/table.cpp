@@ -187,13 +187,13 @@ class Table {
   }
 
   Row read_row(const Record& record) const {
+    if (!record.problem.empty()) {
+      return {record.line, {}, fmt::format("line {}: {}", record.line, record.problem)};
+    }
     Row row{record.line};
     for (std::size_t at = 0; at < std::max(columns_.size(), record.cells.size()); ++at) {
       const std::string cell = at < record.cells.size() ? record.cells[at] : "";
       try {
-        if (!record.problem.empty()) {
-          return {record.line, {}, fmt::format("line {}: {}", record.line, record.problem)};
-        }
         if (at >= columns_.size() && !trim_cell(cell).empty()) {
           throw BadFile(
               fmt::format("the header has only {}; a cell that holds the delimiter needs quotes",

@@ -137,9 +137,7 @@ Position Bayes::maximise(const Merit& merit, const std::vector<Position>& leader
   constexpr int rounds = 20;
   std::vector<Position> starts;
   for (std::size_t start = 0; start < starts_of_each_kind; ++start) {
-    Position anywhere(space_.dimensions.size());
-    std::generate(anywhere.begin(), anywhere.end(), [&] { return random.uniform(); });
-    starts.push_back(space_.snap(std::move(anywhere)));
+    starts.push_back(space_.snap(random_position(space_, random)));
     const double radius = 0.3 * std::pow(0.01, random.uniform());
     starts.push_back(near(leaders[start % leaders.size()], radius, random));
   }

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "search/gaussian_process.hpp"
-#include "search/tpe.hpp"
+#include "search/history.hpp"
+#include "search/random.hpp"
 
 namespace callsign::driver {
 

@@ -126,9 +126,10 @@ GaussianProcess::Settings GaussianProcess::fit(const Data& data) {
   }
   std::vector<double> strides(settings.size(), 0.3);
   std::vector<double> last_slopes(settings.size());
-  for (int round = 0;
-       round<most_rounds&& * std::max_element(strides.begin(), strides.end())> settled_stride;
-       ++round) {
+  const auto is_moving = [&] {
+    return *std::max_element(strides.begin(), strides.end()) > settled_stride;
+  };
+  for (int round = 0; round < most_rounds && is_moving(); ++round) {
     const std::vector<double> gradient = Solved(data, settings).gradient();
     for (std::size_t at = 0; at < settings.size(); ++at) {
       const Prior prior = prior_of(at, inputs);

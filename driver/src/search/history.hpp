@@ -27,4 +27,7 @@ struct Point {
 
 using History = std::deque<Point>;
 
+/// Whether a position is worth trying, given the points that there are.
+using IsNew = std::function<bool(const Position&)>;
+
 }  // namespace callsign::driver

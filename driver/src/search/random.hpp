@@ -1,5 +1,7 @@
 #pragma once
 
+#include "space/space.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -35,5 +37,11 @@ class Random {
  private:
   std::uint64_t state_;
 };
+
+inline Position random_position(const Space& space, Random& random) {
+  Position position(space.dimensions.size());
+  std::generate(position.begin(), position.end(), [&] { return random.uniform(); });
+  return position;
+}
 
 }  // namespace callsign::driver

@@ -2,6 +2,7 @@
 
 #include "search/bayes.hpp"
 #include "search/sobol.hpp"
+#include "search/tpe.hpp"
 #include "space/grid.hpp"
 
 #include <bit>
@@ -10,12 +11,6 @@
 
 namespace callsign::driver {
 namespace {
-
-Position random_position(const Space& space, Random& random) {
-  Position position(space.dimensions.size());
-  std::generate(position.begin(), position.end(), [&] { return random.uniform(); });
-  return position;
-}
 
 /// A model that is sure of where the best is would put every running trial there, and learn little.
 bool are_close(const Position& one, const Position& other) {
@@ -104,16 +99,11 @@ class ModelSampler final : public Sampler {
     const IsNew is_new = [this](const Position& position) {
       return !tried_.contains(hash(position));
     };
-    std::vector<const Position*> running;
-    for (const Point& point : history) {
-      if (!point.has_ended() && !point.position.empty()) {
-        running.push_back(&point.position);
-      }
-    }
     const IsNew is_apart = [&](const Position& position) {
       return is_new(position) &&
-             std::none_of(running.begin(), running.end(),
-                          [&](const Position* other) { return are_close(position, *other); });
+             std::none_of(running_.begin(), running_.end(), [&](std::size_t other) {
+               return are_close(position, history[other].position);
+             });
     };
     const Position position = choose(history, is_apart, random);
     if (is_new(position)) {
@@ -154,7 +144,11 @@ class ModelSampler final : public Sampler {
   void catch_up(const History& history) {
     for (; points_seen_ < history.size(); ++points_seen_) {
       tried_.insert(hash(history[points_seen_].position));
+      running_.push_back(points_seen_);
     }
+    std::erase_if(running_, [&](std::size_t point) {
+      return history[point].has_ended() || history[point].position.empty();
+    });
   }
 
   Position choose(const History& history, const IsNew& is_new, Random& random) {
@@ -178,6 +172,7 @@ class ModelSampler final : public Sampler {
   std::optional<std::uint64_t> size_;
   std::optional<std::uint64_t> end_;
   std::unordered_set<std::uint64_t> tried_;
+  std::vector<std::size_t> running_;
   std::size_t points_seen_ = 0;
 };
 

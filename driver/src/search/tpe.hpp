@@ -5,9 +5,6 @@
 
 namespace callsign::driver {
 
-/// Whether a position is worth trying: no point has it yet.
-using IsNew = std::function<bool(const Position&)>;
-
 /// The multivariate tree-structured Parzen estimator: of some positions drawn near the best points,
 /// the one that is likeliest there rather than near the rest. Running and failed points count
 /// among the rest. Some point must have a loss.

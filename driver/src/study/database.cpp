@@ -84,15 +84,17 @@ void prepare_for_writing(Sqlite& database, const std::string& name) {
   if (exists) {
     return;
   }
+  static const std::string set_id = fmt::format("PRAGMA application_id = {}", application_id);
+  static const std::string set_version = fmt::format("PRAGMA user_version = {}", format_version);
   for (const char* sql :
-       {"BEGIN", "PRAGMA application_id = 0x43537374", "PRAGMA user_version = 1",
+       {"BEGIN", set_id.c_str(), set_version.c_str(),
         "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
         "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed INTEGER, value REAL, "
         "error TEXT, log TEXT, worker TEXT, attempts INTEGER, seconds REAL, kernel TEXT, "
         "kernel_seconds REAL, build TEXT, result_is_in_file INTEGER, exact_params BLOB, "
         "exact_result BLOB, params TEXT, scalars TEXT)",
-        "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value "
-        "REAL, PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
+        "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value REAL, "
+        "PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
         "COMMIT"}) {
     database.run(sql);
   }

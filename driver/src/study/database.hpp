@@ -14,7 +14,7 @@ struct Changes {
     std::map<std::string, double> metrics;
   };
 
-  /// Every trial goes first.
+  /// All that is stored is deleted first.
   bool starts_anew = false;
   std::optional<Dict> definition{};
   std::map<std::uint64_t, Entry> entries{};

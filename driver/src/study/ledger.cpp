@@ -252,14 +252,18 @@ void Ledger::inspect(const std::function<void(const StudyContents&, const Standi
   look(contents_, standings_);
 }
 
+Entry& Ledger::entry_at(std::uint64_t number) {
+  if (number >= contents_.entries.size()) {
+    throw BadOption(fmt::format("the study has no trial {}", number));
+  }
+  return contents_.entries[number];
+}
+
 Value Ledger::result(std::uint64_t number) {
   {
     const std::lock_guard lock(mutex_);
-    if (number >= contents_.entries.size()) {
-      throw BadOption(fmt::format("the study has no trial {}", number));
-    }
-    if (!contents_.entries[number].result_is_in_file) {
-      return contents_.entries[number].result;
+    if (const Entry& entry = entry_at(number); !entry.result_is_in_file) {
+      return entry.result;
     }
   }
   flush();

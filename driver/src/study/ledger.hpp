@@ -21,7 +21,7 @@ class Ledger {
     std::string log{};
   };
 
-  /// To write. An empty directory stores nothing. Throws BadFile.
+  /// To write. Without `options.study`, nothing is stored. Throws BadFile.
   Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler make_sampler = nullptr);
   /// To read.
   explicit Ledger(const std::filesystem::path& directory);
@@ -78,6 +78,7 @@ class Ledger {
   void start(const Dict& call);
   std::optional<std::uint64_t> total() const;
   std::optional<std::uint64_t> add_trial();
+  Entry& entry_at(std::uint64_t number);
   Entry& running_entry(std::uint64_t number);
   double metric_of(std::uint64_t number, const Value& result, const Metric& metric);
   void end(Entry& entry, TrialState state, const Run& run,
@@ -112,7 +113,7 @@ class Ledger {
   std::deque<std::pair<std::uint64_t, std::uint64_t>> unannounced_;
 };
 
-/// Its notices go to standard error, and the first names the keys that are ignored.
+/// Its notices, and the file's, go to standard error.
 std::shared_ptr<Ledger> create_ledger(SweepFile file, const SweepOptions& options,
                                       Ledger::MakeSampler make_sampler = nullptr);
 

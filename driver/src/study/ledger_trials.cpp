@@ -79,10 +79,7 @@ Entry& Ledger::running_entry(std::uint64_t number) {
   if (is_closed_) {
     throw BadOption("the study is closed, or only open to read");
   }
-  if (number >= contents_.entries.size()) {
-    throw BadOption(fmt::format("the study has no trial {}", number));
-  }
-  Entry& entry = contents_.entries[number];
+  Entry& entry = entry_at(number);
   if (entry.trial.state != TrialState::running) {
     throw BadOption(fmt::format("trial {} is {}, not running", number, name_of(entry.trial.state)));
   }
@@ -154,6 +151,7 @@ double Ledger::metric_of(std::uint64_t number, const Value& result, const Metric
 }
 
 void Ledger::finish(std::uint64_t number, Value result, const Run& run) {
+  // This also refuses what is not data, which on the store's thread would end the whole study.
   const std::size_t size = wire::encode_value(result).size();
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);

@@ -21,7 +21,8 @@ class Sqlite {
   Sqlite& operator=(const Sqlite&) = delete;
   ~Sqlite();
 
-  /// Runs one statement, which is prepared only once. Values are none, ints, floats, str and bytes.
+  /// Runs one statement. It is prepared only once and found again by its address, so `sql` must be
+  /// static. Values are none, ints, floats, str and bytes.
   void run(const char* sql, std::initializer_list<Value> values = {},
            const std::function<void(List& row)>& take = nullptr);
   /// The first cell that a statement gives.

@@ -54,6 +54,9 @@ class Builder {
   /// A user's name keeps its spelling unless it is taken. Ours give way, but for the two by which
   /// programs find a trial.
   void add(std::string name, Kind kind, const std::function<Value(const Entry&)>& cell_of) {
+    if (kind == Kind::fact) {
+      table_.facts[table_.columns.size()] = name;
+    }
     const auto is_taken = [&] {
       return names_.contains(name) || (name == "state" && kind != Kind::fact);
     };

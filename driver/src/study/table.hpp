@@ -18,6 +18,12 @@ struct StudyTable {
   std::vector<Column> columns;
   /// One for each trial. A missing value is none.
   std::vector<List> rows;
+  /// The usual name of each fact, by its column. In `columns` it may have given way to a user's.
+  std::map<std::size_t, std::string> facts;
+
+  bool is_fact(std::size_t column, std::string_view name) const {
+    return facts.contains(column) && facts.at(column) == name;
+  }
 };
 
 StudyTable tabulate(Ledger& ledger);

@@ -3,6 +3,7 @@
 #include "os/host.hpp"
 #include "text/cell.hpp"
 #include "text/wording.hpp"
+#include "wire/messages.hpp"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -32,6 +33,11 @@ std::string describe_params(const Space& space, const Dict& params) {
     }
   }
   return join(settings, " ");
+}
+
+std::string describe_failure(const Trial& trial) {
+  return fmt::format("{}{}{}", trial.error, trial.log.empty() ? "" : wire::output_heading,
+                     trial.log);
 }
 
 Progress::Progress(Ledger& ledger)

@@ -32,5 +32,7 @@ class Progress {
 
 /// "hidden=64 rate=0.1".
 std::string describe_params(const Space& space, const Dict& params);
+/// A failed trial's error, and what it printed last.
+std::string describe_failure(const Trial& trial);
 
 }  // namespace callsign::driver

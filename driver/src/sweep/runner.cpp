@@ -270,10 +270,9 @@ void Runner::give_up() {
                      [](const Entry& entry) { return entry.trial.state == TrialState::failed; });
     const Trial& trial = last->trial;
     message = fmt::format(
-        "the sweep has stopped, since its first {} all failed. Trial {} ({}) ended with\n{}{}{}",
+        "the sweep has stopped, since its first {} all failed. Trial {} ({}) ended with\n{}",
         counted(standings.ended_count(), "trial"), trial.number,
-        describe_params(ledger_->file().space, trial.params), trial.error,
-        trial.log.empty() ? "" : wire::output_heading, trial.log);
+        describe_params(ledger_->file().space, trial.params), describe_failure(trial));
   });
   throw TaskFailed(message);
 }

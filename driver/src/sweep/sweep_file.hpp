@@ -49,7 +49,7 @@ struct SweepFile {
 
   /// "FILE:LINE: ".
   std::string place(int line) const;
-  /// What is allowed, but may not be what was meant. The first names the ignored keys.
+  /// What is allowed, but may not be what was meant.
   Words notices() const;
   /// The command as a worker's --program, which takes the inputs and parameters and no others.
   /// Sets `function`.
