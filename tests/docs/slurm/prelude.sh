@@ -1,0 +1,2 @@
+# In place of the jobs.
+callsign up --module train.py --local 1

@@ -1,0 +1,1 @@
+const auto cluster = Cluster::local({.modules = {"mlp.cpp"}});
