@@ -7,7 +7,7 @@ FROM debian:12-slim
 COPY . /tmp/callsign
 # The development packages stay: the libraries come with them, and workers need the compiler.
 RUN /tmp/callsign/scripts/install-packages build \
- && apt-get install --yes --no-install-recommends python3-dev python3-venv libopenblas0-pthread \
+ && apt-get install --yes --no-install-recommends libopenblas0-pthread \
  && python3 -m venv /opt/callsign \
  && /opt/callsign/bin/pip install --no-cache-dir /tmp/callsign \
  && rm -rf /tmp/callsign /var/lib/apt/lists/* \

@@ -6,12 +6,18 @@ callsign_add_part(driver
     src/cluster/callback_thread.cpp
     src/cluster/cluster.cpp
     src/cluster/connections.cpp
+    src/cluster/connections_finding.cpp
     src/cluster/core.cpp
     src/cluster/core_calls.cpp
+    src/cluster/core_questions.cpp
     src/cluster/core_turns.cpp
+    src/cluster/descriptions.cpp
     src/cluster/future.cpp
     src/cluster/routes.cpp
     src/cluster/service_name.cpp
+    src/cluster/task_output.cpp
+    src/cluster/text_writer.cpp
+    src/cluster/timeline.cpp
     src/cluster/tunnel.cpp
     src/launch/conversation.cpp
     src/launch/detach.cpp
@@ -43,6 +49,7 @@ callsign_add_part(driver
     src/scheduler/scheduler_ranks.cpp
     src/scheduler/scheduler_tasks.cpp
     src/scheduler/scheduler_variants.cpp
+    src/scheduler/scheduler_waits.cpp
     src/search/bayes.cpp
     src/search/gaussian_process.cpp
     src/search/importance.cpp

@@ -27,6 +27,7 @@ callsign_add_part(runtime
     src/os/process_table.cpp
     src/release.cpp
     src/resources.cpp
+    src/tally.cpp
     src/text/cell.cpp
     src/text/digest.cpp
     src/text/encoding.cpp
@@ -41,6 +42,7 @@ callsign_add_part(runtime
     src/transport/interfaces.cpp
     src/transport/local_socket.cpp
     src/transport/sockets.cpp
+    src/waits.cpp
     src/wire/channel.cpp
     src/wire/flat_value.cpp
     src/wire/frame_codec.cpp

@@ -96,6 +96,16 @@ struct Message {
 
     output @27 :Checkpoint;
     # Worker to driver, just before a trial's answer: the last text that it printed, not as a value.
+
+    printed @28 :Text;           # Worker to driver: lines of its tasks' output, each with its mark.
+    timing @29 :Timing;          # Worker to driver, just before the answer of a call that has run.
+
+    backlog @30 :Payload;
+    # Driver to worker, of at most 64 KiB: what waits in the driver. For three seconds, the worker
+    # passes it on to observers, unread.
+
+    question @31 :Question;      # Observer to worker. Gets one `answer`.
+    answer @32 :Answer;
   }
 }
 
@@ -104,6 +114,12 @@ struct Hello {
   newestVersion @1 :UInt32;
   driver @2 :Text;   # Names the driver in the worker's log.
   isWorker @3 :Bool;  # It will only fetch objects, and its Welcome has no catalog.
+
+  isObserver @4 :Bool;
+  # It will only ask questions, and doesn't count as a driver. It gets a `reloaded` for each reload.
+
+  wantsOutput @5 :Bool;
+  wantsTimings @6 :Bool;
 }
 
 struct Goodbye {
@@ -136,6 +152,7 @@ struct Welcome {
   release @12 :Text;     # Callsign's version.
   compiler @13 :Text;    # The first line of its --version. Empty with no source module.
   ailments @14 :Text;    # A line for each thing that is wrong with its compiler or its cache.
+  edited @15 :Text;      # The modules whose files have been written since it loaded them.
 }
 
 struct Reloaded {
@@ -260,4 +277,33 @@ struct Checkpoint {
   task @0 :UInt64;
   attempt @1 :UInt32;
   value @2 :Payload;
+}
+
+struct Timing {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  executor @2 :UInt64;   # Numbers the process that ran it.
+
+  # By the worker's monotonic clock, which has any zero.
+  arrivedNanos @3 :UInt64;
+  startedNanos @4 :UInt64;
+
+  # As in Result.
+  runNanos @5 :UInt64;
+  kernel @6 :KernelOrigin;
+  kernelNanos @7 :UInt64;
+}
+
+struct Question {
+  number @0 :UInt64;   # The answer repeats it.
+
+  union {
+    status @1 :Void;
+    logFrom @2 :UInt64;   # A count of the bytes that were ever logged.
+  }
+}
+
+struct Answer {
+  number @0 :UInt64;
+  value @1 :Payload;   # A dict; docs/protocol.md gives its keys.
 }

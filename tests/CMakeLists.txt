@@ -66,6 +66,7 @@ add_executable(callsign_tests
   worker/cache_test.cpp
   worker/executor_faults_test.cpp
   worker/jit_test.cpp
+  worker/output_test.cpp
   worker/protocol_test.cpp
   worker/reload_test.cpp
   worker/resources_test.cpp
@@ -81,8 +82,8 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites actors cache cli driver executor_faults files jit launch memory modules objects package policy
-           properties registry reload resources runtime strangers study sweep toolchain worker_faults)
+set(suites actors cache cli driver executor_faults files jit launch memory modules objects output package
+           policy properties registry reload resources runtime strangers study sweep toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()

@@ -38,6 +38,7 @@ callsign_add_part(worker
     src/node/dispatcher_actors.cpp
     src/node/dispatcher_images.cpp
     src/node/dispatcher_placing.cpp
+    src/node/dispatcher_survey.cpp
     src/node/environment.cpp
     src/node/executor_process.cpp
     src/node/health.cpp
@@ -45,6 +46,9 @@ callsign_add_part(worker
     src/node/lifetime.cpp
     src/node/log.cpp
     src/node/node.cpp
+    src/node/observers.cpp
+    src/node/output_pipe.cpp
+    src/node/output_relay.cpp
     src/node/sessions.cpp
     src/node/sources.cpp
     src/programs/checkpoint_directory.cpp

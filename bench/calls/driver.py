@@ -1,4 +1,4 @@
-"""driver.py SYSTEM: runs workloads as subject.py asks, checks every answer, and gives the seconds."""
+"""driver.py SYSTEM: runs workloads as subject.py asks, checks every answer, and times them."""
 
 import os
 import sys

@@ -50,6 +50,8 @@ int run(int argc, char** argv) {
   commands.emplace_back("up", up_command());
   commands.emplace_back("down", down_command());
   commands.emplace_back("status", status_command());
+  commands.emplace_back("logs", logs_command());
+  commands.emplace_back("dashboard", dashboard_command());
   commands.emplace_back("functions", functions_command());
   commands.emplace_back("reload", reload_command());
   commands.emplace_back("doctor", doctor_command());

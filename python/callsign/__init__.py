@@ -2,7 +2,7 @@
 
 from . import _core, _notebook
 from ._calls import Actor, Stream
-from ._cluster import Cluster
+from ._cluster import Cluster, FunctionInfo, WorkerInfo
 from ._context import Context, context
 from ._core import Ref
 from ._errors import (
@@ -26,7 +26,7 @@ from ._errors import (
     WorkerLost,
 )
 from ._files import load, save
-from ._future import Future
+from ._future import Future, TaskRecord
 from ._launch import Kubernetes, Slurm, Ssh
 from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
@@ -45,6 +45,7 @@ __all__ = [
     "Cluster",
     "Context",
     "Error",
+    "FunctionInfo",
     "Future",
     "Kubernetes",
     "LimitExceeded",
@@ -59,11 +60,13 @@ __all__ = [
     "Study",
     "TaskCrashed",
     "TaskFailed",
+    "TaskRecord",
     "TaskTimeout",
     "Trial",
     "Unauthorized",
     "UnknownFunction",
     "Unreachable",
+    "WorkerInfo",
     "WorkerLost",
     "actor",
     "context",

@@ -20,7 +20,16 @@ from ._errors import BadOption
 from ._files import Path
 from ._frameworks import Array
 from ._future import Future, watcher
-from ._launch import Kubernetes, Slurm, Ssh, as_list, checked_launcher, cluster_name, worker_options
+from ._launch import (
+    Kubernetes,
+    Slurm,
+    Ssh,
+    as_list,
+    checked_launcher,
+    cluster_name,
+    driver_options,
+    worker_options,
+)
 from ._map import Progress, Results, length_of, share_if_constant
 from ._options import (
     checked_amount,
@@ -101,6 +110,8 @@ class Cluster:
         python: Path | None = None,
         wait_for_worker: float | None = None,
         worker_timeout: float | None = None,
+        show_output: bool = True,
+        timeline: Path | None = None,
     ) -> "Cluster":
         """Starts private workers on this host, which stop when it closes or this program dies.
 
@@ -108,29 +119,13 @@ class Cluster:
         default, the files whose functions this program has registered. `programs` are as
         "train(rate: float)=python train.py". `cpus`, `gpus` and the other resources are for each
         worker; by default they share out the host's. The workers use this interpreter and its
-        `sys.path`, unless `python` names another.
+        `sys.path`, unless `python` names another. What tasks print goes to standard error, unless
+        `show_output` is off. `timeline` is a file to write, for Perfetto to open.
         """
+        keywords = dict(locals())
+        del keywords["cls"], keywords["modules"]
         _refuse_while_importing()
-        options = worker_options(
-            modules,
-            True,
-            programs=programs,
-            metric_patterns=metric_patterns,
-            workers=workers,
-            cpus=cpus,
-            gpus=gpus,
-            memory_bytes=memory_bytes,
-            resources=resources,
-            store_bytes=store_bytes,
-            spill_directory=spill_directory,
-            max_calls=max_calls,
-            compiler=compiler,
-            compile_timeout=compile_timeout,
-            python=python,
-            wait_for_worker=wait_for_worker,
-            worker_timeout=worker_timeout,
-        )
-        return cls(_core.Cluster.local(options))
+        return cls(_core.Cluster.local(worker_options(modules, True, **keywords)))
 
     @classmethod
     def up(
@@ -185,6 +180,8 @@ class Cluster:
         wait_for_worker: float | None = None,
         worker_timeout: float | None = None,
         allow_mixed_builds: bool = False,
+        show_output: bool = True,
+        timeline: Path | None = None,
     ) -> "Cluster":
         """Connects to a running cluster, by name or, with a slash or as a Path, by directory."""
         _refuse_while_importing()
@@ -192,9 +189,9 @@ class Cluster:
             cluster_name(name),
             as_list(addresses),
             os.fsdecode(key_file or ""),
-            checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
-            checked_seconds("worker_timeout", worker_timeout),
-            bool(allow_mixed_builds),
+            driver_options(
+                False, wait_for_worker, worker_timeout, allow_mixed_builds, show_output, timeline
+            ),
         )
         return cls(core)
 

@@ -40,8 +40,18 @@ class CompletionQueue:
     def watch(self, task: Task, number: int, /) -> None: ...
     def next(self) -> int: ...
 
+class DriverOptions: ...
 class WorkerOptions: ...
 
+def driver_options(
+    owns_workers: bool,
+    wait_for_worker: float | None,
+    worker_timeout: float | None,
+    allow_mixed_builds: bool,
+    show_output: bool,
+    timeline: str,
+    /,
+) -> DriverOptions: ...
 def worker_options(
     modules: list[str],
     workers: int,
@@ -58,8 +68,7 @@ def worker_options(
     import_path: list[str],
     programs: list[str],
     metric_patterns: list[str],
-    wait_for_worker: float | None,
-    worker_timeout: float | None,
+    driver: DriverOptions,
     /,
 ) -> WorkerOptions: ...
 
@@ -88,9 +97,7 @@ class Cluster:
         name: str,
         addresses: list[str],
         key_file: str,
-        wait_for_worker: float | None,
-        worker_timeout: float | None,
-        allow_mixed_builds: bool,
+        driver: DriverOptions,
         /,
     ) -> Cluster: ...
     def options(

@@ -74,6 +74,24 @@ def cluster_name(name: Path) -> str:
     return name if isinstance(name, str) else os.path.abspath(name)
 
 
+def driver_options(
+    owns_workers: bool,
+    wait_for_worker: float | None,
+    worker_timeout: float | None,
+    allow_mixed_builds: bool,
+    show_output: bool,
+    timeline: Path | None,
+) -> _core.DriverOptions:
+    return _core.driver_options(
+        owns_workers,
+        checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
+        checked_seconds("worker_timeout", worker_timeout),
+        bool(allow_mixed_builds),
+        bool(show_output),
+        os.fsdecode(timeline or ""),
+    )
+
+
 def worker_options(
     modules: Path | Iterable[Path] | None,
     has_this_interpreter: bool,
@@ -94,6 +112,8 @@ def worker_options(
     python: Path | None = None,
     wait_for_worker: float | None = None,
     worker_timeout: float | None = None,
+    show_output: bool = True,
+    timeline: Path | None = None,
 ) -> _core.WorkerOptions:
     if isinstance(modules, (str, os.PathLike)):
         modules = [modules]
@@ -117,8 +137,7 @@ def worker_options(
         [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
         programs,
         [f"{name}={pattern}" for name, pattern in (metric_patterns or {}).items()],
-        checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
-        checked_seconds("worker_timeout", worker_timeout),
+        driver_options(True, wait_for_worker, worker_timeout, False, show_output, timeline),
     )
 
 

@@ -1,6 +1,7 @@
 #include <callsign/cluster.hpp>
 
 #include "cluster/core.hpp"
+#include "cluster/descriptions.hpp"
 #include "gil.hpp"
 #include "tasks.hpp"
 #include "values.hpp"
@@ -28,11 +29,15 @@ std::vector<std::string> texts(const nb::list& items) {
   return converted;
 }
 
-DriverOptions driver_options(DriverOptions options, std::optional<double> wait_for_worker,
-                             std::optional<double> worker_timeout, bool allow_mixed_builds) {
+DriverOptions driver_options(bool owns_workers, std::optional<double> wait_for_worker,
+                             std::optional<double> worker_timeout, bool allow_mixed_builds,
+                             bool show_output, const nb::str& timeline) {
+  DriverOptions options = owns_workers ? WorkerOptions().driver : DriverOptions();
   options.wait_for_worker = Seconds(wait_for_worker.value_or(options.wait_for_worker.count()));
   options.worker_timeout = Seconds(worker_timeout.value_or(options.worker_timeout.count()));
   options.allow_mixed_builds = allow_mixed_builds;
+  options.show_output = show_output;
+  options.timeline = text_from_python(timeline);
   return options;
 }
 
@@ -42,25 +47,24 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
                              const nb::str& spill_directory, int max_calls, const nb::str& compiler,
                              std::optional<double> compile_timeout, const nb::str& interpreter,
                              const nb::list& import_path, const nb::list& programs,
-                             const nb::list& metric_patterns, std::optional<double> wait_for_worker,
-                             std::optional<double> worker_timeout) {
-  WorkerOptions options{texts(modules),
-                        workers,
-                        cpus,
-                        gpus,
-                        memory_bytes,
-                        resources,
-                        store_bytes,
-                        text_from_python(spill_directory),
-                        max_calls,
-                        text_from_python(compiler),
-                        std::optional<Seconds>(compile_timeout),
-                        text_from_python(interpreter),
-                        texts(import_path),
-                        texts(programs),
-                        texts(metric_patterns)};
-  options.driver = driver_options(options.driver, wait_for_worker, worker_timeout, false);
-  return options;
+                             const nb::list& metric_patterns, const DriverOptions& driver) {
+  return {texts(modules),
+          workers,
+          cpus,
+          gpus,
+          memory_bytes,
+          resources,
+          store_bytes,
+          text_from_python(spill_directory),
+          max_calls,
+          text_from_python(compiler),
+          std::optional<Seconds>(compile_timeout),
+          text_from_python(interpreter),
+          texts(import_path),
+          texts(programs),
+          texts(metric_patterns),
+          "",
+          driver};
 }
 
 Handle local(const WorkerOptions& options) {
@@ -113,12 +117,9 @@ void down(const nb::str& name) {
 }
 
 Handle connect(const nb::str& name, const nb::list& addresses, const nb::str& key_file,
-               std::optional<double> wait_for_worker, std::optional<double> worker_timeout,
-               bool allow_mixed_builds) {
+               const DriverOptions& driver) {
   const std::string cluster = text_from_python(name);
-  const ConnectOptions options{
-      texts(addresses), text_from_python(key_file),
-      driver_options({}, wait_for_worker, worker_timeout, allow_mixed_builds)};
+  const ConnectOptions options{texts(addresses), text_from_python(key_file), driver};
   return Handle(without_gil([&] { return Cluster::connect(cluster, options); }));
 }
 
@@ -220,41 +221,11 @@ nb::object allocate(const Handle& handle, int dtype, const Shape& shape) {
   return to_array(handle.get().allocate(static_cast<DType>(dtype), shape));
 }
 
-nb::object workers_of(const Handle& handle) {
+template <auto Member>
+nb::object rows_of(const Handle& handle) {
   List rows;
-  for (const WorkerInfo& worker : without_gil([&] { return handle.get().workers(); })) {
-    rows.emplace_back(Dict{{"address", worker.address},
-                           {"problem", worker.problem},
-                           {"id", worker.id},
-                           {"host", worker.host},
-                           {"pid", worker.pid},
-                           {"cpus", worker.cpus},
-                           {"busy_cpus", worker.busy_cpus},
-                           {"queued", worker.queued},
-                           {"drivers", worker.drivers},
-                           {"finished", worker.finished},
-                           {"resources", to_value(worker.resources)},
-                           {"is_local", worker.is_local},
-                           {"bytes_sent", worker.bytes_sent},
-                           {"bytes_received", worker.bytes_received},
-                           {"objects", worker.objects},
-                           {"stored_bytes", worker.stored_bytes},
-                           {"spilled_bytes", worker.spilled_bytes},
-                           {"bytes_from_peers", worker.bytes_from_peers}});
-  }
-  return to_python(rows);
-}
-
-nb::object functions_of(const Handle& handle) {
-  List rows;
-  for (const FunctionInfo& function : without_gil([&] { return handle.get().functions(); })) {
-    rows.emplace_back(Dict{{"name", function.name},
-                           {"signature", function.signature},
-                           {"signature_fingerprint", function.signature_fingerprint},
-                           {"build", function.build},
-                           {"module", function.module},
-                           {"is_kernel", function.is_kernel},
-                           {"workers", to_value(function.workers)}});
+  for (const auto& info : without_gil([&] { return (handle.get().*Member)(); })) {
+    rows.emplace_back(driver::as_dict(info));
   }
   return to_python(rows);
 }
@@ -269,6 +240,8 @@ void bind_cluster(nb::module_& core) {
   });
   const nb::class_<WorkerOptions> options(core, "WorkerOptions");
   core.def("worker_options", worker_options);
+  const nb::class_<DriverOptions> of_driver(core, "DriverOptions");
+  core.def("driver_options", driver_options);
   nb::class_<Handle>(core, "Cluster")
       .def_static("local", local)
       .def_static("up", up, arg(), arg().none(), arg(), arg(), arg(), arg(), arg(), arg(),
@@ -281,8 +254,8 @@ void bind_cluster(nb::module_& core) {
       .def("put", put, arg().none())
       .def("share", share, arg(), arg(), arg().none())
       .def("allocate", allocate)
-      .def("workers", workers_of)
-      .def("functions", functions_of)
+      .def("workers", rows_of<&Cluster::workers>)
+      .def("functions", rows_of<&Cluster::functions>)
       .def("reload", [](const Handle& handle) { without_gil([&] { handle.get().reload(); }); })
       .def("close", [](const Handle& handle) { without_gil([&] { handle.get().close(); }); });
 }

@@ -68,6 +68,16 @@ inline constexpr std::size_t max_unwritten_log_bytes = 4 * mebibyte;
 inline constexpr std::size_t max_executor_children = 256;
 inline constexpr std::size_t max_old_logs = 64;
 
+// What is shown to people.
+inline constexpr std::size_t max_output_line_bytes = 16 * kibibyte;
+inline constexpr std::size_t output_burst_bytes = 256 * kibibyte;
+inline constexpr std::size_t output_bytes_per_second = 32 * kibibyte;
+inline constexpr std::size_t kept_log_bytes = 2 * mebibyte;
+inline constexpr std::size_t max_kept_failures = 20;
+inline constexpr std::size_t max_wait_groups = 64;
+inline constexpr std::size_t max_timeline_bytes = 512 * mebibyte;
+inline constexpr std::chrono::seconds backlog_life{3};
+
 // Launchers.
 inline constexpr std::size_t max_launched_workers = 4096;
 inline constexpr int max_job_failures = 3;

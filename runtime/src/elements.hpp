@@ -17,7 +17,7 @@ template <int Candidate = 0, class Visitor>
 auto with_element_type(DType dtype, const Visitor& visitor) {
   using T = std::tuple_element_t<Candidate, ElementTypes>;
   static_assert(dtype_of<T> == static_cast<DType>(Candidate));
-  if constexpr (Candidate + 1 < dtype_count) {
+  if constexpr (Candidate + 1 < detail::dtype_count) {
     if (dtype != dtype_of<T>) {
       return with_element_type<Candidate + 1>(dtype, visitor);
     }

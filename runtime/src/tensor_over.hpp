@@ -6,6 +6,13 @@ namespace callsign::detail {
 
 /// Tensors over memory that is managed elsewhere.
 struct TensorOver {
+  static std::size_t bytes_for(DType dtype, const Shape& shape) {
+    return Tensor::bytes_for(dtype, shape);
+  }
+
+  /// The elements, kept alive and unchanged for as long as the pointer is.
+  static std::shared_ptr<const void> elements_of(const Tensor& tensor) { return tensor.data_; }
+
   /// `data` is aligned, and nothing else writes to it.
   static Tensor writable(DType dtype, Shape shape, std::shared_ptr<void> data) {
     const std::size_t size = Tensor::bytes_for(dtype, shape);

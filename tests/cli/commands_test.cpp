@@ -1,4 +1,6 @@
+#include "os/host.hpp"
 #include "support/checks.hpp"
+#include "text/wording.hpp"
 
 #include <csignal>
 
@@ -47,7 +49,7 @@ TEST_CASE("up, status, functions, call and down work together") {
   CHECK(up.output.status == 0);
   CHECK(up.in_it({"up", "--module", built("lib/probe.so"), "--local", "1", "--cpus", "5"}).status ==
         0);
-  CHECK(json(up.in_it({"status", "--json"}).out).as<List>().size() == 3);
+  CHECK(json(up.in_it({"status", "--json"}).out).at("workers").as<List>().size() == 3);
   CHECK(up.in_it({"status"}).out == has("127.0.0.1:", "0/5", "serving"));
   CHECK(up.in_it({"functions"}).out == has("probe.so", "probe.add(a: int, b: int = 10) -> int"));
   CHECK(json(up.in_it({"functions", "--json"}).out)
@@ -119,7 +121,8 @@ TEST_CASE("call reads JSON, bare words and files, and keeps results apart from o
             .out.starts_with("[0, 1, 2, 3,"));
   const Output printed = call({"probe.print", "hello"});
   CHECK(printed.out == "null\n");
-  CHECK(printed.err == "hello\n");
+  CHECK(printed.err == "[probe.print task 1 on " + os::host_name() + "] hello\n");
+  CHECK(call({"probe.print", "hello", "--no-output"}).err.empty());
 }
 
 TEST_CASE("the exit status is 2 for wrong input and 1 for failed work") {
@@ -139,7 +142,22 @@ TEST_CASE("the exit status is 2 for wrong input and 1 for failed work") {
   CHECK(ends(call({"probe.die", "segv", "--retries", "1"})) ==
         has("1 ", "TaskCrashed: after 2 attempts"));
   CHECK(ends(call({"probe.mix", "1", "100000000", "--timeout", "0.1"})) == has("1 TaskTimeout"));
-  CHECK(ends(run({"call", "--help"})) == has("0 ", "Example:"));
+  CHECK(ends(run({"up", "--local", "1", "--mem", "4"})) == has("2 ", "did you mean --memory-mib"));
+  CHECK(ends(run({"up", "a.py", "b.py"})) == has("2 ", "'a.py'", "put --module before it"));
+  CHECK(ends(run({"status", "--count=3"})) == has("2 ", "'--count'; see callsign status --help"));
+}
+
+TEST_CASE("every subcommand's help has an example of it") {
+  const std::string help = run({"--help"}).out;
+  int subcommands = 0;
+  for_each_line(help.substr(help.find("Subcommands:")), [&](std::string_view line) {
+    if (line.starts_with("  ") && line[2] != ' ') {
+      const std::string name(line.substr(2, line.find(' ', 2) - 2));
+      CHECK(run({name, "--help"}).out == has("Example:\n  callsign " + name));
+      ++subcommands;
+    }
+  });
+  CHECK(subcommands == 16);
 }
 
 TEST_CASE("a worker says so when its port is taken") {

@@ -24,7 +24,7 @@ TEST_CASE("every kind of value and every dtype comes back as it went") {
               Dict(),
               Dict{{1, Tuple{{1, "x"}}}, {"1", List{List()}}},
               std::string(3 * mebibyte, 's')};
-  for (int dtype = 0; dtype < dtype_count; ++dtype) {
+  for (int dtype = 0; dtype < detail::dtype_count; ++dtype) {
     for (const Shape& shape : {Shape{}, Shape{0, 2}, Shape{3, 2}, Shape{130, 130}, Shape{70'001}}) {
       Tensor tensor = Tensor::zeros(static_cast<DType>(dtype), shape);
       std::fill_n(static_cast<char*>(tensor.mutable_data()), tensor.byte_size() / 2, 1);

@@ -4,7 +4,7 @@ import sys
 
 import no_pickle
 import pytest
-from support import BUILD, ROOT
+from support import BUILD, ROOT, Lab
 
 import callsign
 
@@ -22,6 +22,15 @@ def cluster(private_directories):
     """One worker with two CPUs, which serves tasks.py and the C++ probe module."""
     with callsign.Cluster.local(["tasks", BUILD / "lib" / "probe.so"], cpus=2) as opened:
         yield opened
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setenv("CALLSIGN_PYTHON", sys.executable)
+    started = Lab(tmp_path / "lab")
+    started.up()
+    yield started
+    started.run("down")
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,8 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+import callsign
+
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("CALLSIGN_TEST_BUILD", ROOT / "build" / "test"))
+CALLSIGN = BUILD / "bin" / "callsign"
+WATCHED = ROOT / "tests" / "python" / "watched.py"
 # Only a failing test waits this out.
 PATIENCE = 120
 
@@ -64,3 +69,25 @@ class Gate:
 
     def open(self):
         Path(self.path + ".open").touch()
+
+
+class Lab:
+    """A named cluster that serves watched.py."""
+
+    def __init__(self, directory):
+        self.directory = directory
+
+    def run(self, *arguments, status=0):
+        command = [CALLSIGN, *arguments, "--cluster", self.directory]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def up(self, *flags):
+        self.run("up", "--local", "1", "--cpus", "2", "--gpus", "1", "--module", WATCHED, *flags)
+
+    def connect(self, **options):
+        return callsign.Cluster.connect(self.directory, **options)
+
+    def status(self):
+        return json.loads(self.run("status", "--json").stdout)

@@ -30,23 +30,29 @@ from support import BUILD, PATIENCE, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = ["python/stats.py", "hello/stats.cpp", "digits/mlp.cpp", "digits/digits.npz"]
+INCLUDES = [f"-I{folder}" for folder in ROOT.glob("*/include")]
 
 # All that doesn't run as it is written: the language, a pattern, and what takes its place.
 EXCEPTIONS = [
     # These install or build the project, as CI has just done, or need a container registry.
     ("sh", r"^(scripts/\S+).*", r'test -x "$ROOT/\1"'),
-    ("sh", r"^(pip install|conda|cmake --install|(.*\| )?docker) .*", ":"),
+    ("sh", r"^(pip install|conda|cmake|(.*\| )?docker) .*", ":"),
+    ("sh", r"^(sudo |python3 -m venv |export PATH=).*", ":"),
     # These need a site. The launchers' own tests make one.
     ("sh", r"^callsign (up|sweep)(?=[^#\n]* --(ssh|slurm|kubernetes) )", r"\g<0> --dry-run"),
     ("sh", r"(callsign reload) --sync \S+", r"\1"),
     ("python", r"\bon=(callsign\.\w+\(.*?\))", r"on=\1 and None"),
     ("cpp", r"\.on = ([\w:]+\{.*?\})", r".on = (\1, callsign::ThisHost{})"),
-    # This serves until it is stopped, and on every address.
+    # These go on until they are stopped, and the first on every address.
     ("sh", r"^callsign worker ", "serve "),
+    ("sh", r"^callsign (dashboard|.* --(watch|follow))[^#\n]*", r"until_it_prints \g<0>"),
+    # The build tree stands for an installed one.
+    ("sh", r"-I ~/.local/include", "$INCLUDES"),
+    ("sh", r"(~|\$HOME)/.local/lib", "$BUILD/lib"),
     # Other hosts are this one.
     ("sh|python|cpp", r"(\bnode\d+|(?<=--listen )):7000", "127.0.0.1:@PORT@"),
-    # Part of a pod's manifest, not a sweep.
-    ("yaml", r"\Acontainers:[\s\S]*", ""),
+    # Not sweeps: part of a pod's manifest, and of Prometheus's settings.
+    ("yaml", r"\A(containers|scrape_configs):[\s\S]*", ""),
 ]
 
 SHELL = """
@@ -55,6 +61,10 @@ serve() {
   [[ $* == *--listen* ]] || set -- "$@" --listen 127.0.0.1
   callsign worker "$@" &
   until callsign functions 2>/dev/null; do kill -0 $! && sleep 0.05 || exit; done
+}
+until_it_prints() {
+  local line
+  read -r -t 100 line < <(exec "$@") && echo "$line" && kill $!
 }
 """
 PYTHON = "from typing import Annotated\nimport callsign\nimport numpy as np\n"
@@ -131,10 +141,9 @@ def script_for(block):
 
 
 def compile_driver(source):
-    includes = [f"-I{folder}" for folder in ROOT.glob("*/include")]
     library = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lcallsign"]
     program = source.with_suffix("")
-    command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O0", *includes, source, *library]
+    command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O0", *INCLUDES, source, *library]
     subprocess.run([*command, "-o", program], check=True, timeout=PATIENCE)
     return program
 
@@ -158,6 +167,8 @@ def run(tmp_path):
     home = tmp_path / ".clusters"
     environment = os.environ | {
         "PATH": f"{BUILD}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "BUILD": str(BUILD),
+        "INCLUDES": " ".join(INCLUDES),
         "CALLSIGN_HOME": str(home),
         "CALLSIGN_PYTHON": sys.executable,
         "EDITOR": "touch",

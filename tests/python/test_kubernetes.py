@@ -115,7 +115,7 @@ def test_pods_start_are_found_by_their_service_and_go_with_down(site):
     key = (site.home / ".callsign/default/key").read_text().strip()
     assert key not in json.dumps(get(site, "secrets,deployments,pods"))
 
-    assert len(site.json("status", "--json")) == 2
+    assert len(site.json("status", "--json")["workers"]) == 2
     program = "import callsign; c = callsign.Cluster.connect('/etc/callsign')\n"
     program += "print(len(c.workers()), c.submit('where').result()['env']['TEXT'])"
     assert site.run(*with_secret(site, [sys.executable, "-c", program])).stdout == f"2 {text}\n"

@@ -7,11 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from support import BUILD, PATIENCE, eventually, is_running, write
+from support import CALLSIGN, PATIENCE, eventually, is_running, write
 
 import callsign
 
-CALLSIGN = BUILD / "bin" / "callsign"
 ECHO = "import json, sys; print('hello'); print(json.dumps({'words': sys.argv[1:]}))"
 TRAIN = """
     import argparse, json, os, pathlib, signal, sys, time

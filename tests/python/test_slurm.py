@@ -56,7 +56,8 @@ def jobs(site):
 
 def serving(site):
     status = site.callsign("status", "--json", *LAB, check=False).stdout
-    return [worker for worker in json.loads(status or "[]") if worker["state"] == "serving"]
+    workers = json.loads(status)["workers"] if status else []
+    return [worker for worker in workers if worker["state"] == "serving"]
 
 
 @pytest.fixture

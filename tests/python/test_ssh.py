@@ -196,7 +196,7 @@ def test_addresses_can_be_chosen_by_interface_and_port_range_and_be_ipv6(site):
     site.callsign(
         "up", *TASKS, "--ssh", "fd78::12", "--advertise", "[fd78::12]", "--listen", ":7000"
     )
-    addresses = [worker["address"] for worker in site.json("status", "--json")]
+    addresses = [worker["address"] for worker in site.json("status", "--json")["workers"]]
     assert addresses == ["10.78.0.11:7000", "10.78.0.11:7001", "[fd78::12]:7000"]
     full = site.callsign("up", *TASKS, "--ssh", "node1", "--listen", ":7000-7001", check=False)
     assert "7000-7001: Address already in use" in full.stderr

@@ -1,8 +1,6 @@
 """What a study survives, and the forms in which it is shown."""
 
 import csv
-import html
-import json
 import os
 import pty
 import random
@@ -15,11 +13,11 @@ import sys
 
 import pytest
 import trials
-from support import BUILD, PATIENCE, eventually, write
+from browser import new_page
+from support import CALLSIGN, PATIENCE, eventually, write
 
 import callsign
 
-CALLSIGN = BUILD / "bin" / "callsign"
 SWEEP = """
     function: train
     inputs: {journal: journal, gate: gate}
@@ -205,24 +203,21 @@ def test_text_stays_text_in_csv(nasty_study):
 
 
 def test_the_page_draws_sorts_and_keeps_text_as_text(nasty_study, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("there is no chromium")
     assert run([CALLSIGN, "results", "s", "--html", "page.html"]).returncode == 0
-    look = """<script>
+    look = """{
         const all = (selector) => [...document.querySelectorAll(selector)];
         const texts = (selector) => all(selector).map((node) => node.textContent);
         all("th")[1].click();
-        document.documentElement.textContent = JSON.stringify({
+        ({
           sections: texts("h2"), heads: texts("th"), cells: texts("td"), images: all("img").length,
           order: texts("td:first-child"), importance: texts("section:nth-of-type(4) text"),
           lines: all("section").map((each) => each.querySelectorAll("polyline").length),
           broken: document.querySelector("main").innerHTML.includes("NaN")});
-        </script>"""
-    page = write(tmp_path / "looked.html", (tmp_path / "page.html").read_text() + look)
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
-    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile"]
-    shown = run([*browser, *offline, "--dump-dom", page.as_uri()]).stdout
-    seen = json.loads(html.unescape(shown[shown.index("{") : shown.rindex("}") + 1]))
+        }"""
+    with new_page(tmp_path / "profile") as page:
+        page.open((tmp_path / "page.html").as_uri())
+        eventually(lambda: page.texts("h2"))
+        seen = page.value(look)
     assert len(seen["sections"]) == 5 and seen["lines"] == [1, 60, 59, 0, 0]
     assert not seen["images"] and not seen["broken"]
     assert NASTY[0] in seen["heads"] and set(NASTY) <= set(seen["cells"])

@@ -62,7 +62,7 @@ Value any_value(int depth) {
       return Bytes(static_cast<std::size_t>(below(30'000)), static_cast<std::byte>(below(256)));
     case Value::Kind::tensor:
       std::generate(shape.begin(), shape.end(), [] { return below(30); });
-      return filled(static_cast<DType>(below(dtype_count)), shape);
+      return filled(static_cast<DType>(below(detail::dtype_count)), shape);
     case Value::Kind::list:
       return items;
     case Value::Kind::tuple:
@@ -82,7 +82,7 @@ struct Typed {
 };
 
 Typed any_typed(int depth) {
-  const auto dtype = static_cast<DType>(below(dtype_count));
+  const auto dtype = static_cast<DType>(below(detail::dtype_count));
   const std::vector<Typed> leaves{
       {"int", below(1000)},
       {"float", 0.5},

@@ -161,5 +161,22 @@ TEST_CASE("checkpoint returns only once the driver holds the value") {
   gate.open();
 }
 
+TEST_CASE("an observer can only ask, and a driver can't") {
+  const Served served;
+  const auto observer = served.dial();
+  observer->send(wire::Hello{.is_observer = true});
+  observer->send(wire::Question{7});
+  const auto answer = observer->next<wire::Answer>();
+  CHECK(answer.number == 7);
+  CHECK(wire::decode_value(answer.value).at("drivers").as<int>() == 1);
+  observer->send(wire::Shutdown());
+  CHECK(observer->next<wire::Goodbye>().reason == "an observer may only ask questions");
+  CHECK(served.goodbye_after([](RawDriver& driver) { driver.send(wire::Question()); }) ==
+        has("BadMessage"));
+  CHECK(served.goodbye_after([](RawDriver& driver) {
+    driver.send(wire::Backlog{wire::encode_value(Bytes(mebibyte))});
+  }) == has("BadMessage", "64 KiB"));
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::test

@@ -8,10 +8,12 @@ namespace callsign::cli {
 std::unique_ptr<Command> build_command();
 std::unique_ptr<Command> cache_command();
 std::unique_ptr<Command> call_command();
+std::unique_ptr<Command> dashboard_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> functions_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> logs_command();
 std::unique_ptr<Command> map_command();
 std::unique_ptr<Command> reload_command();
 std::unique_ptr<Command> status_command();

@@ -60,8 +60,7 @@ class DoctorCommand final : public Command {
  private:
   static constexpr const char* how_to_reach =
       "read logs/ in the cluster's directory, on the worker's host. If a worker runs, open its "
-      "port "
-      "(--listen chooses it), or use --tunnel. `callsign down` clears what has died.";
+      "port (--listen chooses it), or use --tunnel. `callsign down` clears what has died.";
   static constexpr const char* how_to_match_keys =
       "copy one key file to every host, with mode 600, and restart the workers that had another.";
 

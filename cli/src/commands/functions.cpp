@@ -1,3 +1,4 @@
+#include "cluster/descriptions.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "terminal/table.hpp"
@@ -20,13 +21,7 @@ class FunctionsCommand final : public Command {
     List entries;
     std::vector<Row> rows{{"module", "build", "workers", "signature"}};
     for (const FunctionInfo& function : target_.open().functions()) {
-      entries.emplace_back(Dict{{"name", function.name},
-                                {"signature", function.signature},
-                                {"signature_fingerprint", function.signature_fingerprint},
-                                {"build", function.build},
-                                {"module", function.module},
-                                {"kernel", function.is_kernel},
-                                {"workers", to_value(function.workers)}});
+      entries.emplace_back(driver::as_dict(function));
       rows.push_back({function.module, function.build.substr(0, shown_of_build),
                       std::to_string(function.workers.size()), function.signature});
     }

@@ -32,7 +32,7 @@ class ResultsCommand final : public Command {
     }
     const Study study = Study::open(directory_);
     if (!page_.empty()) {
-      write_page(study);
+      write_page();
     }
     if (!checkpoint_.empty()) {
       write_checkpoint(study);
@@ -46,10 +46,10 @@ class ResultsCommand final : public Command {
   }
 
  private:
-  void write_page(const Study& study) const {
+  void write_page() const {
     try {
       os::DraftFile file(page_, os::DraftFile::Access::customary);
-      file.write(study_as_html(study, fs::canonical(directory_).filename()));
+      file.write(study_as_html(directory_));
       file.replace(false);
     } catch (const std::system_error& error) {
       throw BadFile(error.what());

@@ -1,90 +1,83 @@
+#include "cluster/core.hpp"
 #include "commands/commands.hpp"
-#include "commands/target.hpp"
 #include "directory/pool_files.hpp"
 #include "launch/slurm_queue.hpp"
 #include "launch/stop_cluster.hpp"
-#include "terminal/table.hpp"
 #include "text/json.hpp"
+#include "text/wording.hpp"
+#include "watch/tables.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <thread>
 
 namespace callsign::cli {
 namespace {
 
-Value as_json(const WorkerInfo& worker) {
-  if (!worker.problem.empty()) {
-    return Dict{{"address", worker.address},
-                {"state", "unreachable"},
-                {"id", worker.id},
-                {"pid", worker.pid},
-                {"problem", worker.problem}};
+void print_section(const char* title, std::vector<Row> rows, std::size_t most) {
+  if (rows.size() > 1) {
+    const std::size_t hidden = rows.size() - std::min(rows.size(), 1 + most);
+    rows.resize(rows.size() - hidden);
+    print_line(fmt::format("\n{}", title));
+    print_table(rows);
+    if (hidden > 0) {
+      print_line(fmt::format("and {} more, which --json lists", hidden));
+    }
   }
-  return Dict{{"address", worker.address},
-              {"state", "serving"},
-              {"id", worker.id},
-              {"host", worker.host},
-              {"pid", worker.pid},
-              {"cpus", worker.cpus},
-              {"busy_cpus", worker.busy_cpus},
-              {"queued", worker.queued},
-              {"drivers", worker.drivers - 1},
-              {"finished", worker.finished},
-              {"resources", to_value(worker.resources)},
-              {"objects", worker.objects},
-              {"stored_bytes", worker.stored_bytes},
-              {"spilled_bytes", worker.spilled_bytes}};
 }
 
-Row as_row(const WorkerInfo& worker) {
-  if (!worker.problem.empty()) {
-    return {worker.id.empty() ? "-" : worker.id,
-            "-",
-            worker.pid > 0 ? std::to_string(worker.pid) : "-",
-            worker.address,
-            "-",
-            "-",
-            "-",
-            "-",
-            "unreachable: " + worker.problem};
+void print_survey(const Survey& survey) {
+  constexpr std::size_t most_tasks = 20;
+  print_line(headline(survey));
+  print_section("Workers", worker_rows(survey), survey.workers.size());
+  print_section("Running", running_rows(survey), most_tasks);
+  print_section("Waiting", waiting_rows(survey), most_tasks);
+  std::vector<Row> failures{{"function", "task", "ago", "worker", "error"}};
+  for (const Value& failure : survey.failures) {
+    const auto message = failure.at("message").as<std::string>();
+    failures.push_back({failure.at("function").as<std::string>(), name_task(failure),
+                        describe_seconds(failure.at("seconds").as<double>()),
+                        failure.at("worker").as<std::string>(),
+                        abridge(message.substr(0, message.find('\n')), 160)});
   }
-  // This command is a driver too, but not one that the reader wants counted.
-  return {worker.id,
-          worker.host,
-          std::to_string(worker.pid),
-          worker.address,
-          fmt::format("{}/{}", worker.busy_cpus, worker.cpus),
-          std::to_string(worker.queued),
-          std::to_string(worker.finished),
-          std::to_string(worker.drivers - 1),
-          "serving"};
+  print_section("Recent failures", failures, 5);
 }
 
 class StatusCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.describe("Show a cluster's workers.", "callsign status --cluster lab");
+    flags.describe("Show a cluster's workers, what runs on them, and why any task is waiting.",
+                   "callsign status --cluster lab --watch");
     target_.declare_running(flags);
-    flags.flag("--json", json_, "Print JSON");
+    flags.flag("--watch", watches_, "Show it anew every second, until Ctrl-C");
+    flags.flag("--json", json_, "Print JSON; with --watch, a line each time");
   }
 
   int run() override {
-    List entries;
-    std::vector<Row> rows{
-        {"worker", "host", "pid", "address", "busy", "queued", "finished", "drivers", "state"}};
-    std::vector<WorkerInfo> workers;
+    std::shared_ptr<detail::Core> observer;
     try {
-      workers = target_.open().workers();
+      observer = observe(target_);
+      if (!watches_ && !observer->expects_workers()) {
+        observer->require_worker({});
+      }
     } catch (const Unreachable&) {
       tell_of_launchers(nullptr);
       throw;
     }
+    const std::vector<WorkerInfo> workers = observer->workers();
     tell_of_launchers(&workers);
-    for (const WorkerInfo& worker : workers) {
-      entries.push_back(as_json(worker));
-      rows.push_back(as_row(worker));
+    while (true) {
+      const Survey survey = Survey::take(*observer);
+      if (watches_ && !json_) {
+        os::write_all(STDOUT_FILENO, ::isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" : "\n");
+      }
+      json_ ? print_line(to_json(survey.as_dict())) : print_survey(survey);
+      if (!watches_) {
+        return exit_success;
+      }
+      std::this_thread::sleep_for(std::chrono::seconds(1));
     }
-    json_ ? print_line(to_json(entries)) : print_table(rows);
-    return exit_success;
   }
 
  private:
@@ -117,6 +110,7 @@ class StatusCommand final : public Command {
   }
 
   Target target_;
+  bool watches_ = false;
   bool json_ = false;
 };
 

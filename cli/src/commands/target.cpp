@@ -111,34 +111,42 @@ void Target::declare(Flags& flags) {
   flags.number("--workers", workers_, 1, "How many private workers (default: 1)");
   flags.seconds("--wait", wait_, "How long a call waits for a worker that can serve it");
   flags.flag("--allow-mixed-builds", allow_mixed_builds_, "Use workers whatever their build");
+  flags.flag("--no-output", hides_output_, "Don't show what tasks print");
+  flags.text("--timeline", "FILE", timeline_,
+             "Write each task's phases there, for Perfetto to open");
 }
 
 bool Target::is_chosen() const {
   return local_.serves_any() || !name_.empty() || !addresses_.empty() || !key_file_.empty();
 }
 
-Cluster Target::open() const {
-  WorkerOptions local = local_.options();
-  const bool is_private = local_.serves_any();
-  DriverOptions driver = is_private ? local.driver : DriverOptions();
+DriverOptions Target::applied_to(DriverOptions driver) const {
   driver.wait_for_worker = wait_ ? Seconds(*wait_) : driver.wait_for_worker;
   driver.allow_mixed_builds = allow_mixed_builds_;
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
-  if (!is_private) {
+  driver.show_output = !hides_output_;
+  driver.timeline = timeline_;
+  return driver;
+}
+
+ConnectOptions Target::connect_options() const { return {addresses_, key_file_, applied_to({})}; }
+
+Cluster Target::open() const {
+  WorkerOptions local = local_.options();
+  if (!local_.serves_any()) {
     if (workers_ != 1 || local_.any_setting() || launch_.is_given() || launch_.any_setting()) {
       throw BadOption(
           "--workers, --slurm, --cpus, --gpus, --compiler and the like set up private workers, so "
-          "they need "
-          "--module; for what a call needs, give --task-cpus or --task-gpus");
+          "they need --module; for what a call needs, give --task-cpus or --task-gpus");
     }
-    return Cluster::connect(name_.empty() ? "default" : name_, {addresses_, key_file_, driver});
+    return Cluster::connect(name(), connect_options());
   }
   if (!name_.empty() || !addresses_.empty() || !key_file_.empty()) {
     throw BadOption(
         "--module starts private workers, so it can't go with --cluster, --address or --key-file");
   }
   local.workers = workers_;
-  local.driver = driver;
+  local.driver = applied_to(local.driver);
   UpOptions where = launch_.options();
   if (!launch_.is_given() && !launch_.any_setting()) {
     return Cluster::local(local);
@@ -154,8 +162,7 @@ Cluster Target::open() const {
 }
 
 std::optional<ClusterDirectory> Target::directory() const {
-  return addresses_.empty() ? std::optional(ClusterDirectory(name_.empty() ? "default" : name_))
-                            : std::nullopt;
+  return addresses_.empty() ? std::optional(ClusterDirectory(name())) : std::nullopt;
 }
 
 void CallFlags::declare(Flags& flags) {

@@ -63,11 +63,16 @@ class Target {
   WorkerFlags& private_workers() { return local_; }
 
   Cluster open() const;
+  /// These two are for a running cluster.
+  std::string name() const { return name_.empty() ? "default" : name_; }
+  ConnectOptions connect_options() const;
   const LaunchFlags& launch() const { return launch_; }
   /// Empty unless the workers are found by a cluster's records.
   std::optional<ClusterDirectory> directory() const;
 
  private:
+  DriverOptions applied_to(DriverOptions driver) const;
+
   std::string name_;
   std::string key_file_;
   std::vector<std::string> addresses_;
@@ -76,6 +81,8 @@ class Target {
   int workers_ = 1;
   std::optional<double> wait_;
   bool allow_mixed_builds_ = false;
+  bool hides_output_ = false;
+  std::string timeline_;
 };
 
 /// The flags that say how each call is run.

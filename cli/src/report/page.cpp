@@ -42,7 +42,10 @@ List curves_of(const driver::StudyContents& contents, const std::string& name,
   return curves;
 }
 
-Dict plots_of(const Study& study) {
+}  // namespace
+
+Dict plots_of(const std::filesystem::path& directory) {
+  const Study study = Study::open(directory);
   driver::Ledger& ledger = driver::Ledger::of(study);
   const driver::SweepFile& file = ledger.file();
   driver::StudyTable table = driver::tabulate(ledger);
@@ -52,7 +55,8 @@ Dict plots_of(const Study& study) {
     columns.emplace_back(Dict{{"name", name}, {"kind", kinds.at(static_cast<std::size_t>(kind))}});
   }
   const std::optional<Trial> best = study.best();
-  Dict plots{{"function", file.function},
+  Dict plots{{"title", mend_utf8(std::filesystem::canonical(directory).filename().string())},
+             {"function", file.function},
              {"maximize", file.metric && file.metric->maximize},
              {"repeats", file.repeats},
              {"best", best ? Value(Dict{{"trial", best->number}, {"value", to_value(best->value)}})
@@ -79,14 +83,10 @@ Dict plots_of(const Study& study) {
   return plots;
 }
 
-}  // namespace
-
-std::string study_as_html(const Study& study, const std::string& title) {
-  Dict plots = plots_of(study);
-  plots.set("title", mend_utf8(title));
+std::string study_as_html(const std::filesystem::path& directory) {
   // Users' text is only in this, with no markup left in it. The script puts it in text nodes.
   std::string data;
-  for (const char letter : to_json(plots)) {
+  for (const char letter : to_json(plots_of(directory))) {
     data += letter == '<' ? "\\u003c" : std::string(1, letter);
   }
   return fmt::format(R"html(<!DOCTYPE html>
@@ -98,12 +98,12 @@ std::string study_as_html(const Study& study, const std::string& title) {
 <style>{}</style>
 <main></main>
 <script type="application/json" id="study">{}</script>
-<script>{}
+<script>{}{}
 drawStudy(document.querySelector("main"), JSON.parse(document.getElementById("study").textContent));
 </script>
 </html>
 )html",
-                     study_css, data, study_js);
+                     page_css, data, drawing_js, study_js);
 }
 
 }  // namespace callsign::cli

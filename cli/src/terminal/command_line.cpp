@@ -25,6 +25,30 @@ Number parse_number(const std::string& name, const std::string& text, Number lea
   return number;
 }
 
+[[noreturn]] void refuse_extras(const CLI::App& program) {
+  const CLI::App& app = program.get_subcommands().empty() ? program : *program.get_subcommands()[0];
+  const std::vector<std::string> words = program.remaining(true);
+  const std::string word = words.empty() ? "" : words[0].substr(0, words[0].find('='));
+  const std::string command = &app == &program ? "callsign" : "callsign " + app.get_name();
+  std::vector<std::string> names;
+  std::vector<std::string> longer;
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->get_group().empty() && !option->get_lnames().empty()) {
+      names.push_back("--" + option->get_lnames()[0]);
+      if (word.size() > 3 && names.back().starts_with(word)) {
+        longer.push_back(names.back());
+      }
+    }
+  }
+  std::string advice =
+      longer.empty() ? suggestion(word, names) : "; did you mean " + join(longer, " or ") + "?";
+  if (!word.starts_with('-') && std::count(names.begin(), names.end(), "--module") > 0) {
+    advice = "; if it is a module, put --module before it";
+  }
+  throw BadOption(fmt::format("{} doesn't take '{}'{}", command, word,
+                              advice.empty() ? fmt::format("; see {} --help", command) : advice));
+}
+
 }  // namespace
 
 void Flags::describe(const std::string& summary, const std::string& example) {
@@ -105,6 +129,8 @@ int run_command_line(int argc, char** argv, const Commands& commands) {
   }
   try {
     app.parse(argc, argv);
+  } catch (const CLI::ExtrasError&) {
+    refuse_extras(app);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? exit_success : exit_wrong_input;
   }

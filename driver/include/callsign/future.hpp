@@ -182,6 +182,8 @@ std::optional<std::size_t> wait_any(const std::vector<Future<T>>& futures,
   return futures.empty() ? std::nullopt : queue.next(limit);
 }
 
+namespace detail {
+
 /// What `as_completed` returns: a range for one pass.
 template <class T>
 class Completed {
@@ -215,14 +217,16 @@ class Completed {
 
  private:
   std::vector<Future<T>> futures_;
-  detail::CompletionQueue queue_;
+  CompletionQueue queue_;
   std::size_t given_ = 0;
 };
 
+}  // namespace detail
+
 /// Yields each future as it settles: `for (const auto& future : as_completed(futures))`.
 template <class T>
-Completed<T> as_completed(std::vector<Future<T>> futures) {
-  return Completed<T>(std::move(futures));
+detail::Completed<T> as_completed(std::vector<Future<T>> futures) {
+  return detail::Completed<T>(std::move(futures));
 }
 
 }  // namespace callsign

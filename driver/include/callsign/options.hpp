@@ -44,6 +44,10 @@ struct DriverOptions {
   bool allow_mixed_builds = false;
   /// Told why calls wait, and which workers are lost or left out. By default, standard error is.
   std::function<void(const std::string&)> notice{};
+  /// Write what tasks print to standard error, each line marked with its task and host.
+  bool show_output = true;
+  /// A file to write each task's queueing, transfer, compile and run to, for Perfetto to open.
+  std::filesystem::path timeline{};
 };
 
 struct WorkerOptions {

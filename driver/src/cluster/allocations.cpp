@@ -39,7 +39,7 @@ struct Allocations::Allocation {
 };
 
 Tensor Allocations::allocate(DType dtype, Shape shape) {
-  const std::size_t bytes = Tensor::bytes_for(dtype, shape);
+  const std::size_t bytes = detail::TensorOver::bytes_for(dtype, shape);
   if (bytes <= bounds::max_inline_bytes) {
     return Tensor::zeros(dtype, std::move(shape));
   }

@@ -47,7 +47,9 @@ void Cluster::down(const std::string& name) {
   }
 }
 
-Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
+std::shared_ptr<detail::Core> detail::Core::connect(const std::string& name,
+                                                    const ConnectOptions& options,
+                                                    Purpose purpose) {
   const ClusterDirectory directory(name);
   for (const std::string& address : options.addresses) {
     if (transport::Address::parse(address).port == 0) {
@@ -64,8 +66,13 @@ Cluster Cluster::connect(const std::string& name, const ConnectOptions& options)
       options.key_file.empty() ? directory.key() : read_key_file(options.key_file);
   driver::WorkerSource source{options.addresses,
                               options.addresses.empty() ? std::optional(directory) : std::nullopt};
-  const auto core = std::make_shared<detail::Core>(key, std::move(source), options.driver);
+  auto core = std::make_shared<Core>(key, std::move(source), options.driver, nullptr, purpose);
   core->meet_workers();
+  return core;
+}
+
+Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
+  const auto core = detail::Core::connect(name, options, detail::Core::Purpose::calls);
   if (!core->expects_workers()) {
     core->require_worker({});
   }

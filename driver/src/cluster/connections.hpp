@@ -43,13 +43,16 @@ class Connections {
   };
 
   Connections(transport::EventLoop& loop, const transport::ClusterKey& key, WorkerSource source,
-              Duration worker_timeout, wire::SegmentPool& segments, Listener& listener);
+              wire::Hello hello, Duration worker_timeout, wire::SegmentPool& segments,
+              Listener& listener);
   Connections(const Connections&) = delete;
   Connections& operator=(const Connections&) = delete;
   /// Says goodbye.
   ~Connections();
 
   void send(WorkerId worker, wire::Message&& message);
+  /// Some of those that are connected.
+  std::vector<WorkerId> some_workers(std::size_t most = SIZE_MAX) const;
   /// Returns those that it went to.
   std::vector<WorkerId> send_to_all(const wire::Message& message);
   /// Sends what has piled up, and closes the connections that have ended. Returns whether a worker
@@ -68,6 +71,7 @@ class Connections {
   /// For other workers to dial.
   const std::string& address_of(WorkerId worker) const;
   const WorkerSource& source() const { return source_; }
+  const wire::Hello& hello() const { return hello_; }
   std::vector<WorkerInfo> workers() const;
   /// Of those that are connected, by id.
   std::map<std::string, wire::Health> health() const;
@@ -98,7 +102,10 @@ class Connections {
     bool touched = false;
   };
 
+  // connections_finding.cpp
   Words addresses_of_service();
+  void refresh_record(const Peer& peer) const;
+
   void dial(Peer& peer);
   void lend_arguments(Peer& peer, wire::Call& call);
   static void take_back_arguments(Peer& peer, const wire::Message& answer);
@@ -107,13 +114,13 @@ class Connections {
   void on_hang_up(Peer& peer, transport::Dialer::End how);
   void end(Peer& peer, ErrorKind kind, const std::string& reason, bool drained = false);
   void fail_to_join(Peer& peer, const std::string& reason);
-  void refresh_record(const Peer& peer) const;
   void decide(Peer& peer);
   void touch(Peer& peer);
 
   transport::Network network_;
   std::string key_fingerprint_;
   WorkerSource source_;
+  wire::Hello hello_;
   std::optional<ServiceName> service_;
   Duration worker_timeout_;
   wire::SegmentPool& segments_;

@@ -1,12 +1,11 @@
 #include "cluster/core.hpp"
 
-#include "cluster/interruptible.hpp"
+#include "os/host.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
-
-#include <future>
+#include <unistd.h>
 
 namespace callsign::detail {
 namespace {
@@ -27,13 +26,22 @@ std::uint64_t random_identity() {
 }  // namespace
 
 Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
-           const DriverOptions& options, std::shared_ptr<void> workers)
+           const DriverOptions& options, std::shared_ptr<void> workers, Purpose purpose)
     : options_(checked(options)),
       owned_(std::move(workers)),
       identity_(random_identity()),
-      scheduler_(options, identity_, *this) {
-  connections_.emplace(loop_, key, std::move(source), driver::to_duration(options.worker_timeout),
-                       *segments_, static_cast<driver::Connections::Listener&>(*this));
+      timeline_(options.timeline.empty()
+                    ? nullptr
+                    : std::make_unique<driver::Timeline>(
+                          options.timeline, [this](const std::string& text) { notice(text); })),
+      scheduler_(options, identity_, *this, timeline_.get()) {
+  wire::Hello hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name()),
+                    .is_observer = purpose == Purpose::observing,
+                    .wants_output = options.show_output,
+                    .wants_timings = timeline_ != nullptr};
+  connections_.emplace(loop_, key, std::move(source), std::move(hello),
+                       driver::to_duration(options.worker_timeout), *segments_,
+                       static_cast<driver::Connections::Listener&>(*this));
   services_->to_loop = [this](FutureServices::Work work) {
     loop_.post([this, work = std::move(work)] {
       take_inbox();
@@ -50,42 +58,6 @@ void Core::require_open() const {
   if (closed_) {
     throw Cancelled("the cluster is closed");
   }
-}
-
-template <class Work>
-auto Core::on_loop(Work work) {
-  // An exception is carried as data, and thrown anew on the caller's thread.
-  using Outcome = std::variant<decltype(work()), AnyFuture::State::Failure>;
-  const auto promise = std::make_shared<std::promise<Outcome>>();
-  std::future<Outcome> answer = promise->get_future();
-  {
-    const std::lock_guard lock(mutex_);
-    require_open();
-    loop_.post([promise, &work] {
-      try {
-        promise->set_value(work());
-      } catch (const Error& error) {
-        promise->set_value(AnyFuture::State::Failure{error.kind(), error.what()});
-      }
-    });
-  }
-  Outcome outcome = answer.get();
-  if (const auto* failure = std::get_if<1>(&outcome)) {
-    raise(failure->kind, failure->message);
-  }
-  return std::get<0>(std::move(outcome));
-}
-
-template <class Ready>
-bool Core::await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready) {
-  while (!changed_.wait_until(lock, std::min(deadline, Clock::now() + bounds::tick), [&] {
-    return closed_ || ready();
-  }) && Clock::now() < deadline) {
-    lock.unlock();
-    driver::Interruptible::check();
-    lock.lock();
-  }
-  return !closed_ && ready();
 }
 
 void Core::publish_census() {
@@ -273,12 +245,19 @@ void Core::close() {
       });
     }
     thread_.join();
+    output_.finish();
+    if (timeline_) {
+      timeline_->finish();
+    }
     owned_.reset();
   });
   services_->callbacks->stop();
 }
 
 void Core::send(driver::WorkerId worker, wire::Message&& message) {
+  if (const auto* fetch = timeline_ ? std::get_if<wire::Fetch>(&message) : nullptr) {
+    timeline_->fetching(fetch->name);
+  }
   connections_->send(worker, std::move(message));
 }
 
@@ -322,12 +301,24 @@ void Core::notice(const std::string& text) {
 
 void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
   scheduler().worker_joined(worker, welcome);
+  if (!welcome.health.edited.empty() && !std::exchange(has_told_of_edits_, true)) {
+    notice(fmt::format(
+        "{} has changed on {} since the worker loaded it; `callsign reload` loads it anew",
+        welcome.health.edited, welcome.host));
+  }
 }
 
 void Core::received(driver::WorkerId worker, wire::Message&& message) {
+  if (const auto* object = timeline_ ? std::get_if<wire::Object>(&message) : nullptr) {
+    timeline_->fetched(object->name);
+  }
   if (const auto* reloaded = std::get_if<wire::Reloaded>(&message)) {
     scheduler().receive(worker, wire::Message(*reloaded));
     reload_answered(worker, reloaded->problem);
+  } else if (auto* printed = std::get_if<wire::Printed>(&message)) {
+    output_.show(std::move(printed->lines));
+  } else if (const auto* answer = std::get_if<wire::Answer>(&message)) {
+    take_answer(worker, answer);
   } else {
     scheduler().receive(worker, std::move(message));
   }
@@ -336,6 +327,8 @@ void Core::received(driver::WorkerId worker, wire::Message&& message) {
 void Core::lost(driver::WorkerId worker, const std::string& reason, bool drained) {
   scheduler().worker_lost(worker, reason, drained);
   reload_answered(worker, "it was lost: " + reason);
+  take_answer(worker, nullptr);
+  std::erase(told_of_backlog_, worker);
 }
 
 }  // namespace callsign::detail

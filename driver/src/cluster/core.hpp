@@ -3,8 +3,12 @@
 #include "cluster/allocations.hpp"
 #include "cluster/connections.hpp"
 #include "cluster/future_state.hpp"
+#include "cluster/interruptible.hpp"
+#include "cluster/task_output.hpp"
+#include "cluster/timeline.hpp"
 #include "scheduler/scheduler.hpp"
 
+#include <future>
 #include <shared_mutex>
 
 namespace callsign::detail {
@@ -33,14 +37,20 @@ struct Call {
 /// connections, and the doors by which other threads reach them.
 class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
  public:
+  /// An observer can only ask questions, and workers don't count it as a driver.
+  enum class Purpose { calls, observing };
+
   /// `workers` is dropped on closing, which stops those that belong to this driver.
   Core(const transport::ClusterKey& key, driver::WorkerSource source, const DriverOptions& options,
-       std::shared_ptr<void> workers = nullptr);
+       std::shared_ptr<void> workers = nullptr, Purpose purpose = Purpose::calls);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core() override { close(); }
 
   static Core& of(const Cluster& cluster) { return *cluster.core_; }
+  /// As Cluster::connect, but that no worker need answer.
+  static std::shared_ptr<Core> connect(const std::string& name, const ConnectOptions& options,
+                                       Purpose purpose);
 
   /// Checks and encodes the arguments, and submits the task. core_calls.cpp has these.
   static Call call(const Cluster& cluster, const PinnedFunction& function, Arguments arguments,
@@ -78,6 +88,11 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::vector<WorkerInfo> workers();
   std::map<std::string, wire::Health> health();
   std::vector<FunctionInfo> functions();
+  /// For an observer, one thread at a time. `question_for` takes a worker's id, and may pass it
+  /// over. Returns, by id, the answers that come within `patience`.
+  std::map<std::string, Value> ask(
+      const std::function<std::optional<wire::Question>(const std::string&)>& question_for,
+      Duration patience);
   void reload();
   void shut_down_workers();
   void close();
@@ -104,6 +119,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   driver::Scheduler& scheduler();
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
   void take_inbox();
+
+  // core_questions.cpp
+  void tell_backlog();
+  void take_answer(driver::WorkerId worker, const wire::Answer* answer);
 
   std::vector<driver::Receipt> own_inputs(const wire::References& references) const;
   std::shared_ptr<AnyFuture::State> hold(wire::Payload payload, bool by_content,
@@ -137,6 +156,9 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::shared_ptr<void> owned_;
   std::shared_ptr<FutureServices> services_ = std::make_shared<FutureServices>();
   std::uint64_t identity_;
+  driver::TaskOutput output_;
+  /// Null unless it was asked for. Only the thread that has the loop's turn uses it.
+  std::unique_ptr<driver::Timeline> timeline_;
   std::atomic<std::uint64_t> tasks_made_ = 0;
   std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
   driver::Allocations allocations_;
@@ -155,6 +177,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   driver::Connections::Census published_census_;
   /// What a thread waits for at its worker's socket.
   const AnyFuture::State* attended_ = nullptr;
+  /// The workers that were last told of tasks that wait here.
+  std::vector<driver::WorkerId> told_of_backlog_;
+  std::uint64_t backlogs_told_ = 0;
+  bool has_told_of_edits_ = false;
   bool has_read_clock_ = false;
   bool stopped_ = false;
 
@@ -166,6 +192,9 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// The workers that have yet to answer a reload, with their ids.
   std::map<driver::WorkerId, std::string> reloading_;
   std::shared_ptr<ReloadProblems> reload_problems_;
+  std::uint64_t questions_asked_ = 0;
+  std::set<driver::WorkerId> unanswered_;
+  std::map<std::string, wire::Payload> answers_;
 
   std::shared_mutex pins_mutex_;
   std::map<std::string, const PinnedFunction*, std::less<>> pins_;
@@ -173,5 +202,41 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::once_flag stopping_;
   std::thread thread_;
 };
+
+template <class Work>
+auto Core::on_loop(Work work) {
+  // An exception is carried as data, and thrown anew on the caller's thread.
+  using Outcome = std::variant<decltype(work()), AnyFuture::State::Failure>;
+  const auto promise = std::make_shared<std::promise<Outcome>>();
+  std::future<Outcome> answer = promise->get_future();
+  {
+    const std::lock_guard lock(mutex_);
+    require_open();
+    loop_.post([promise, &work] {
+      try {
+        promise->set_value(work());
+      } catch (const Error& error) {
+        promise->set_value(AnyFuture::State::Failure{error.kind(), error.what()});
+      }
+    });
+  }
+  Outcome outcome = answer.get();
+  if (const auto* failure = std::get_if<1>(&outcome)) {
+    raise(failure->kind, failure->message);
+  }
+  return std::get<0>(std::move(outcome));
+}
+
+template <class Ready>
+bool Core::await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready) {
+  while (!changed_.wait_until(lock, std::min(deadline, Clock::now() + bounds::tick), [&] {
+    return closed_ || ready();
+  }) && Clock::now() < deadline) {
+    lock.unlock();
+    driver::Interruptible::check();
+    lock.lock();
+  }
+  return !closed_ && ready();
+}
 
 }  // namespace callsign::detail

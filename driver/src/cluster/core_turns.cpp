@@ -16,11 +16,15 @@ void Core::run() {
     scheduler_.expect_workers(connections_->census().more_can_come);
     scheduler().tick();
     segments_->trim(Clock::now());
+    if (timeline_) {
+      timeline_->flush();
+    }
   });
   const auto seconds = loop_.every(std::chrono::seconds(1), [this] {
     tell_pool(std::max<std::uint64_t>(
         scheduler_.wanted_workers() + static_cast<std::uint64_t>(foreseen_workers_),
         threads_wanting_worker_ > 0 ? 1 : 0));
+    tell_backlog();
   });
   for (Decided decided; !stopped_;) {
     end_turn(loop_.run_one(), decided);

@@ -1,5 +1,5 @@
 // The Scheduler's workers and lanes. The other scheduler_*.cpp files have its tasks, their inputs,
-// actors, the variants of kernels, the workers' ranks, and what goes where.
+// actors, the variants of kernels, the workers' ranks, what goes where, and why a task waits.
 #include "scheduler/scheduler.hpp"
 
 #include "text/wording.hpp"
@@ -16,10 +16,12 @@ constexpr std::size_t lanes_kept = 1024;
 
 }  // namespace
 
-Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects)
+Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
+                     Tracer* tracer)
     : wait_for_worker_(to_duration(options.wait_for_worker)),
       identity_(identity),
       effects_(effects),
+      tracer_(tracer),
       roster_(options.allow_mixed_builds),
       objects_(effects) {}
 
@@ -256,43 +258,6 @@ Scheduler::Room Scheduler::room_for(const PinnedFunction& function,
     room.slots += ranks.size() * each;
   }
   return room;
-}
-
-void Scheduler::expire_unserved(Lane& lane) {
-  if (expects_workers_ && roster_.empty()) {
-    lane.unserved_since = now_;
-    return;
-  }
-  const Roster::Obstacle obstacle = roster_.obstacle(*lane.function, lane.cpus, lane.resources);
-  const std::string& name = lane.function->signature.name;
-  const std::string wait = describe_duration(wait_for_worker_);
-  if (!std::exchange(lane.explained, true)) {
-    effects_.notice(fmt::format("{} waits up to {} for a worker: {}", name, wait, obstacle.reason));
-  }
-  while (!lane.queue.empty() &&
-         now_ - std::max(lane.queue.front().since, lane.unserved_since) >= wait_for_worker_) {
-    fail(lane.queue.begin(), obstacle.kind,
-         fmt::format("{} waited {} for a worker: {}{}", name, wait, obstacle.reason,
-                     obstacle.kind == ErrorKind::unreachable && !last_loss_.empty()
-                         ? "\n  " + last_loss_
-                         : ""));
-  }
-}
-
-/// Such a wait ends only when the program releases an actor, so it would look like a hang.
-void Scheduler::explain_if_actors_block(Lane& lane) {
-  const auto has_room = [&](const Lane::Route& route) {
-    return has_room_beside_actors(*route.pool, lane);
-  };
-  if (!lane.explained &&
-      now_ - lane.queue.front().since >= std::chrono::seconds(1) + longest_search() &&
-      std::none_of(lane.routes.begin(), lane.routes.end(), has_room)) {
-    lane.explained = true;
-    effects_.notice(
-        fmt::format("{} waits for an actor to be released or a stream to be read: it "
-                    "needs {}, and those hold too much of every worker",
-                    lane.function->signature.name, describe(lane.cpus, lane.resources)));
-  }
 }
 
 }  // namespace callsign::driver

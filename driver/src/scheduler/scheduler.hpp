@@ -4,6 +4,8 @@
 #include "os/recycling.hpp"
 #include "recent_variants.hpp"
 #include "scheduler/objects.hpp"
+#include "scheduler/tracer.hpp"
+#include "waits.hpp"
 
 #include <map>
 #include <set>
@@ -28,7 +30,8 @@ class Scheduler {
   };
 
   /// `identity` is part of its results' names, so no other driver may have the same.
-  Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects);
+  Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
+            Tracer* tracer = nullptr);
 
   /// Gives the time of the events that follow.
   void advance(Time now) { now_ = now; }
@@ -68,6 +71,8 @@ class Scheduler {
   /// While that is so, tasks wait without limit for the first worker.
   void expect_workers(bool expected) { expects_workers_ = expected; }
 
+  /// The tasks that no worker has yet.
+  Waits waits();
   /// Where it has been sent, if it has.
   std::optional<WorkerId> worker_of(wire::TaskId task) const;
   const Roster& roster() const { return roster_; }
@@ -270,6 +275,7 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Started&& started);
   void on_answer(Tasks::iterator task, wire::Metrics&& metrics);
   void on_answer(Tasks::iterator task, wire::Output&& output);
+  void on_answer(Tasks::iterator task, wire::Timing&& timing);
   void commit_checkpoint(Task& method);
   void refuse_replay(Tasks::iterator task);
   bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);
@@ -286,9 +292,14 @@ class Scheduler {
   Tasks& list_of(const Task& task);
   void release(Task& task);
   void set_phase(Task& task, Task::Phase phase);
+  wire::ObjectName output_of(const Task& task) const;
+
+  // scheduler_waits.cpp
   void expire_unserved(Lane& lane);
   void explain_if_actors_block(Lane& lane);
-  wire::ObjectName output_of(const Task& task) const;
+  bool actors_block(const Lane& lane);
+  std::string awaited_by(const Lane& lane);
+  std::string awaited_by(const Task& parked) const;
 
   // scheduler_inputs.cpp
   void await_inputs(Tasks::iterator task);
@@ -347,6 +358,7 @@ class Scheduler {
   Duration wait_for_worker_;
   std::uint64_t identity_;
   Effects& effects_;
+  Tracer* tracer_;
   Roster roster_;
   Objects objects_;
   Time now_{};

@@ -161,6 +161,9 @@ void Scheduler::stage(Tasks::iterator task, Worker& worker) {
   worker.staging.insert(task->request.id);
   worker.staging_cpus += task->lane->cpus;
   book(*task, worker);
+  if (tracer_ != nullptr) {
+    tracer_->staged(task->request.id);
+  }
   reconsider(task);
 }
 

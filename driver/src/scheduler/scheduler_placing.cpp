@@ -255,6 +255,9 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
                          ? Duration()
                          : std::min(lane.estimate.get(), horizon) * lane.cpus;
   book(*task, worker);
+  if (tracer_ != nullptr) {
+    tracer_->sent(call, worker.id, worker.name);
+  }
   effects_.send(worker.id, std::move(message));
 }
 

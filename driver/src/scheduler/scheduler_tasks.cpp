@@ -66,7 +66,11 @@ Scheduler::Tasks::iterator Scheduler::enroll(TaskRequest&& request, wire::Varian
   ++lane.tasks;
   const auto task = parked_.emplace(parked_.end(), std::move(request), lane);
   task->phase = Task::Phase::parked;
+  task->since = now_;
   tasks_.emplace(task->request.id, task);
+  if (tracer_ != nullptr) {
+    tracer_->enrolled(task->request.id, *task->request.function);
+  }
   if (task->request.options.timeout) {
     deadlines_.insert(deadline_of(task->request));
   }
@@ -201,6 +205,12 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Metrics&& metrics) {
 void Scheduler::on_answer(Tasks::iterator task, wire::Output&& output) {
   if (const TrialOrder* trial = task->trial(); trial != nullptr && !output.text.is_large()) {
     trial->hear({TrialOrder::News::Kind::output, output.attempt, std::move(output.text)});
+  }
+}
+
+void Scheduler::on_answer(Tasks::iterator /*task*/, wire::Timing&& timing) {
+  if (tracer_ != nullptr) {
+    tracer_->timed(timing);
   }
 }
 
@@ -363,6 +373,9 @@ void Scheduler::forget(Tasks::iterator task) {
   tasks_.erase(task->request.id);
   --task->lane->tasks;
   release(*task);
+  if (tracer_ != nullptr) {
+    tracer_->forgotten(task->request.id);
+  }
   if (const auto actor =
           task->role() == Role::method ? actors_.find(task->request.actor) : actors_.end();
       actor != actors_.end()) {
@@ -383,6 +396,9 @@ void Scheduler::release(Task& task) {
   unstage(task);
   if (task.worker == nullptr) {
     return;
+  }
+  if (tracer_ != nullptr) {
+    tracer_->left(task.request.id);
   }
   if (task.role() != Role::function) {
     actor_left(task, false);

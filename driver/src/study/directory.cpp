@@ -101,7 +101,7 @@ void StudyDirectory::fence() const {
   for (const fs::path& folder : {path, checkpoint(0).parent_path(), result(0).parent_path()}) {
     std::error_code ignored;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-      if (entry.path().filename().string().starts_with(".draft-")) {
+      if (entry.path().filename().string().starts_with(os::DraftFile::prefix)) {
         fs::remove(entry, ignored);
       }
     }

@@ -157,9 +157,9 @@ inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
 /// Opens a module's one entry point: `CALLSIGN_MODULE(registry) { registry.add(...); }`.
 #ifdef CALLSIGN_COMPILED_BY_WORKER
 // The worker appends the exports. As a template, the body costs a kernel's compile nothing.
-#define CALLSIGN_MODULE(registry)   \
-  template <class CallsignRegistry> \
-  static void callsign_declare([[maybe_unused]] CallsignRegistry&(registry))
+#define CALLSIGN_MODULE(registry) \
+  template <class>                \
+  static void callsign_declare([[maybe_unused]] ::callsign::Registry&(registry))
 #else
 #define CALLSIGN_MODULE(registry)                                                      \
   static void callsign_declare(::callsign::Registry&);                                 \

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "os/memory.hpp"
+#include "tensor_over.hpp"
 
 #include <algorithm>
 
@@ -17,7 +18,7 @@ std::size_t round_up(std::size_t size, std::size_t unit) { return (size + unit -
 }  // namespace
 
 Tensor ArrayPool::allocate(DType dtype, Shape shape) {
-  const std::size_t bytes = Tensor::bytes_for(dtype, shape);
+  const std::size_t bytes = detail::TensorOver::bytes_for(dtype, shape);
   if (bytes < least_pooled_bytes) {
     return Tensor::uninitialized(dtype, std::move(shape));
   }

@@ -101,7 +101,9 @@ auto read_each(Reader in, const Read& read) {
   return items;
 }
 
-DType read_dtype(schema::DType dtype) { return known_enum<DType>(dtype, dtype_count, "dtype"); }
+DType read_dtype(schema::DType dtype) {
+  return known_enum<DType>(dtype, detail::dtype_count, "dtype");
+}
 
 Dimension read_dimension(schema::Dimension::Reader in) {
   return {in.isFixed() ? in.getFixed() : detail::any_extent,

@@ -90,7 +90,7 @@ class Resolver {
             fmt::format("{0} is not a type; if it is a dtype variable, add `where {0}: f32 | f64`",
                         name));
     Variable variable{name, {}};
-    for (int number = 0; as_dtype && number < dtype_count; ++number) {
+    for (int number = 0; as_dtype && number < detail::dtype_count; ++number) {
       variable.dtypes.push_back(static_cast<DType>(number));
     }
     return add_variable(std::move(variable));

@@ -25,7 +25,7 @@ const T& exactly(const Value& value, const char* expected) {
 }
 
 inline std::optional<DType> parse_dtype(std::string_view name) {
-  for (int number = 0; number < dtype_count; ++number) {
+  for (int number = 0; number < detail::dtype_count; ++number) {
     if (name == dtype_name(static_cast<DType>(number))) {
       return static_cast<DType>(number);
     }

@@ -28,17 +28,19 @@ enum class DType : std::uint8_t {
   c128
 };
 
+namespace detail {
 inline constexpr int dtype_count = 15;
+}
 
 constexpr const char* dtype_name(DType dtype) {
-  constexpr const char* names[dtype_count] = {"bool", "i8",  "i16", "i32", "i64",
-                                              "u8",   "u16", "u32", "u64", "f16",
-                                              "bf16", "f32", "f64", "c64", "c128"};
+  constexpr const char* names[detail::dtype_count] = {"bool", "i8",  "i16", "i32", "i64",
+                                                      "u8",   "u16", "u32", "u64", "f16",
+                                                      "bf16", "f32", "f64", "c64", "c128"};
   return names[static_cast<int>(dtype)];
 }
 
 constexpr std::size_t dtype_size(DType dtype) {
-  constexpr std::size_t sizes[dtype_count] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
+  constexpr std::size_t sizes[detail::dtype_count] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   return sizes[static_cast<int>(dtype)];
 }
 

@@ -30,9 +30,9 @@ enum class ErrorKind : std::uint8_t {
   bad_message
 };
 
-inline constexpr int error_kind_count = 17;
-
 namespace detail {
+
+inline constexpr int error_kind_count = 17;
 
 constexpr const char* error_name(ErrorKind kind) {
   constexpr const char* names[error_kind_count] = {

@@ -81,32 +81,12 @@ class Tensor {
     return {dtype, std::move(shape), std::const_pointer_cast<void>(data), size, false};
   }
 
-  /// The bytes that a tensor of this form needs. Throws LimitExceeded for an impossible shape.
-  static std::size_t bytes_for(DType dtype, const Shape& shape) {
-    if (shape.size() > max_rank) {
-      throw LimitExceeded("a tensor has " + std::to_string(shape.size()) +
-                          " dimensions; the limit is " + std::to_string(max_rank));
-    }
-    auto size = static_cast<Index>(dtype_size(dtype));
-    bool empty = false;
-    for (const Index extent : shape) {
-      empty = empty || extent == 0;
-      if (extent < 0 || (extent > 0 && __builtin_mul_overflow(size, extent, &size))) {
-        throw LimitExceeded("no tensor can have the shape " + describe(dtype, shape));
-      }
-    }
-    return empty ? 0 : static_cast<std::size_t>(size);
-  }
-
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   Index size() const { return static_cast<Index>(bytes_ / dtype_size(dtype_)); }
   std::size_t byte_size() const { return bytes_; }
   const void* data() const { return data_.get(); }
-
-  /// The elements, kept alive and unchanged for as long as the pointer is.
-  std::shared_ptr<const void> shared_data() const { return data_; }
 
   void* mutable_data() {
     if (!writable_ || data_.use_count() > 1) {
@@ -140,6 +120,23 @@ class Tensor {
 
  private:
   friend struct detail::TensorOver;
+
+  /// The bytes that a tensor of this form needs. Throws LimitExceeded for an impossible shape.
+  static std::size_t bytes_for(DType dtype, const Shape& shape) {
+    if (shape.size() > max_rank) {
+      throw LimitExceeded("a tensor has " + std::to_string(shape.size()) +
+                          " dimensions; the limit is " + std::to_string(max_rank));
+    }
+    auto size = static_cast<Index>(dtype_size(dtype));
+    bool empty = false;
+    for (const Index extent : shape) {
+      empty = empty || extent == 0;
+      if (extent < 0 || (extent > 0 && __builtin_mul_overflow(size, extent, &size))) {
+        throw LimitExceeded("no tensor can have the shape " + describe(dtype, shape));
+      }
+    }
+    return empty ? 0 : static_cast<std::size_t>(size);
+  }
 
   Tensor(DType dtype, Shape shape, std::shared_ptr<void> data, std::size_t bytes, bool writable)
       : data_(std::move(data)),

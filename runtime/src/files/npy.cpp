@@ -1,6 +1,7 @@
 #include "files/npy.hpp"
 
 #include "bounds.hpp"
+#include "tensor_over.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -17,7 +18,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_header_bytes = mebibyte;
 
 /// NumPy's code for each dtype, without its byte order. It has none for bf16.
-constexpr std::array<std::string_view, dtype_count> codes{
+constexpr std::array<std::string_view, detail::dtype_count> codes{
     "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8", "c8", "c16"};
 
 struct Header {
@@ -208,7 +209,7 @@ Tensor read_npy(const Source& source, Depth depth) {
   const Header header = read_header(source, remaining);
   std::size_t needed = 0;
   try {
-    needed = Tensor::bytes_for(header.dtype, header.shape);
+    needed = detail::TensorOver::bytes_for(header.dtype, header.shape);
   } catch (const LimitExceeded& error) {
     throw BadFile(error.what());
   }

@@ -1,6 +1,7 @@
 #include "files/safetensors.hpp"
 
 #include "bounds.hpp"
+#include "tensor_over.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
 
@@ -13,9 +14,9 @@
 namespace callsign::files {
 namespace {
 
-constexpr std::array<const char*, dtype_count> dtype_names{"BOOL", "I8",  "I16", "I32", "I64",
-                                                           "U8",   "U16", "U32", "U64", "F16",
-                                                           "BF16", "F32", "F64", "C64", nullptr};
+constexpr std::array<const char*, detail::dtype_count> dtype_names{
+    "BOOL", "I8",  "I16",  "I32", "I64", "U8",  "U16",  "U32",
+    "U64",  "F16", "BF16", "F32", "F64", "C64", nullptr};
 
 using Length = std::uint64_t;
 
@@ -46,10 +47,10 @@ StoredTensor parse_entry(const std::string& name, const Value& entry, const os::
     // The last extent is taken apart, since a c128 tensor of the highest rank is stored with one
     // more.
     const auto last = tensor.shape.end() - (tensor.shape.size() > Tensor::max_rank ? 1 : 0);
-    const auto outer =
-        static_cast<Index>(Tensor::bytes_for(*dtype, Shape(tensor.shape.begin(), last)));
+    const auto outer = static_cast<Index>(
+        detail::TensorOver::bytes_for(*dtype, Shape(tensor.shape.begin(), last)));
     const std::size_t needed =
-        Tensor::bytes_for(DType::u8, {outer, last != tensor.shape.end() ? *last : 1});
+        detail::TensorOver::bytes_for(DType::u8, {outer, last != tensor.shape.end() ? *last : 1});
     if (needed != tensor.bytes.size) {
       throw BadFile(
           fmt::format("its shape needs {} bytes, but it has {}", needed, tensor.bytes.size));

@@ -31,7 +31,7 @@ fs::path through_links(fs::path path) {
 DraftFile::DraftFile(const fs::path& destination, Access access)
     : destination_(
           fs::absolute(access == Access::customary ? through_links(destination) : destination)),
-      hidden_name_(destination_.parent_path() / (".draft-" + to_hex(random_bytes(8)))) {
+      hidden_name_(destination_.parent_path() / (prefix + to_hex(random_bytes(8)))) {
   struct stat old {};
   const bool replaces = access == Access::customary && ::stat(destination_.c_str(), &old) == 0;
   if (replaces) {

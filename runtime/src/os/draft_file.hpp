@@ -18,6 +18,9 @@ class DraftFile {
     customary,
   };
 
+  /// Of the name that it has meanwhile, where it needs one.
+  static constexpr const char* prefix = ".draft-";
+
   DraftFile(const std::filesystem::path& destination, Access access);
   DraftFile(const DraftFile&) = delete;
   DraftFile& operator=(const DraftFile&) = delete;

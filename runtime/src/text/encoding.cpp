@@ -15,8 +15,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
-
 /// Null for UTF-8.
 const char* guess_encoding(std::string_view bytes) {
   if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) {
@@ -80,8 +78,8 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
         "{}:{}: this is not text in {}; the file is damaged, or mixes encodings", path.string(),
         1 + std::count(text.begin(), damage, '\n'), encoding != nullptr ? encoding : "UTF-8"));
   }
-  while (text.starts_with(utf8_mark)) {
-    text.erase(0, utf8_mark.size());
+  while (text.starts_with(byte_order_mark)) {
+    text.erase(0, byte_order_mark.size());
   }
   // DOS programs end a file so.
   text.resize(text.size() - (text.ends_with('\x1a') ? 1 : 0));

@@ -6,6 +6,8 @@
 
 namespace callsign {
 
+inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
 /// The file's text in UTF-8, with no byte order mark. Reads UTF-8, UTF-16 and UTF-32, and takes
 /// what is none of those for Windows-1252. Throws BadFile.
 std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes);

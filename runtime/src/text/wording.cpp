@@ -80,6 +80,12 @@ std::string describe(const Error& error) {
   return fmt::format("{}: {}", error.name(), error.what());
 }
 
+std::string mark_lines(std::string_view mark, std::string_view lines) {
+  std::string marked;
+  for_each_line(lines, [&](std::string_view line) { marked.append(mark).append(line); });
+  return marked;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   const std::size_t first = text.find_first_not_of(blanks);

@@ -29,6 +29,18 @@ std::string abridge(std::string text, std::size_t max_bytes);
 /// "BadFile: cannot read ...".
 std::string describe(const Error& error);
 
+/// Each line has its line break, if it has one.
+template <class Visit>
+void for_each_line(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const std::size_t size = std::min(text.find('\n'), text.size() - 1) + 1;
+    visit(text.substr(0, size));
+    text.remove_prefix(size);
+  }
+}
+
+std::string mark_lines(std::string_view mark, std::string_view lines);
+
 std::string_view trim(std::string_view text);
 std::string describe_bytes(std::uint64_t bytes);
 std::string describe_duration(Duration duration);

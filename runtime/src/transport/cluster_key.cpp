@@ -1,6 +1,7 @@
 #include "transport/cluster_key.hpp"
 
 #include "text/digest.hpp"
+#include "text/encoding.hpp"
 #include "text/wording.hpp"
 
 #include <callsign/error.hpp>
@@ -24,7 +25,6 @@ const unsigned char* raw(std::string_view bytes) {
 ClusterKey ClusterKey::generate() { return ClusterKey(random_bytes(key_bytes)); }
 
 ClusterKey ClusterKey::parse(std::string_view text, const std::string& origin) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   text = trim(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
   std::string secret(key_bytes, '\0');
   const bool valid = text.starts_with(prefix) && text.size() == prefix.size() + 2 * key_bytes &&

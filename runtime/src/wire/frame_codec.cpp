@@ -26,6 +26,17 @@ Builder with_attempt(Builder out, const Attempt& attempt) {
   return out;
 }
 
+std::uint64_t in_nanos(Duration duration) {
+  return static_cast<std::uint64_t>(std::chrono::nanoseconds(duration).count());
+}
+
+template <class Builder>
+void write_run(const RunFacts& run, Builder out) {
+  out.setRunNanos(in_nanos(run.time));
+  out.setKernel(static_cast<schema::KernelOrigin>(run.kernel));
+  out.setKernelNanos(in_nanos(run.kernel_time));
+}
+
 void write_payload(const Payload& payload, schema::Payload::Builder out) {
   if (payload.is_large()) {
     out.setChunked(payload.size());
@@ -63,6 +74,9 @@ void write(const Hello& hello, Out out) {
   fields.setNewestVersion(hello.newest_version);
   fields.setDriver(abridge(hello.driver, max_name_bytes));
   fields.setIsWorker(hello.is_worker);
+  fields.setIsObserver(hello.is_observer);
+  fields.setWantsOutput(hello.wants_output);
+  fields.setWantsTimings(hello.wants_timings);
 }
 
 void write(const Goodbye& goodbye, Out out) {
@@ -89,6 +103,7 @@ void write(const Welcome& welcome, Out out) {
   fields.setRelease(welcome.health.release);
   fields.setCompiler(mend_utf8(abridge(welcome.health.compiler, max_name_bytes)));
   fields.setAilments(mend_utf8(abridge(welcome.health.ailments, 4 * kibibyte)));
+  fields.setEdited(mend_utf8(abridge(welcome.health.edited, max_short_text_bytes)));
   auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
   for (unsigned at = 0; at < variants.size(); ++at) {
     variants.set(at, static_cast<std::uint64_t>(welcome.variants[at]));
@@ -128,12 +143,9 @@ void write(const Call& call, Out out) {
 void write(const Result& result, Out out) {
   auto fields = with_attempt(out.initResult(), result.attempt);
   write_payload(result.value, fields.initValue());
-  fields.setRunNanos(static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.time).count()));
+  write_run(result.run, fields);
   fields.setStoredBytes(result.stored_bytes);
   fields.setArgumentsFree(result.run.arguments_free);
-  fields.setKernel(static_cast<schema::KernelOrigin>(result.run.kernel));
-  fields.setKernelNanos(
-      static_cast<std::uint64_t>(std::chrono::nanoseconds(result.run.kernel_time).count()));
 }
 
 void write(const Failure& failure, Out out) {
@@ -206,6 +218,29 @@ void write(const Reloaded& reloaded, Out out) {
   write_payload(reloaded.catalog, fields.initCatalog());
 }
 
+void write(const Printed& printed, Out out) { out.setPrinted(printed.lines); }
+void write(const Backlog& backlog, Out out) { write_payload(backlog.value, out.initBacklog()); }
+
+void write(const Timing& timing, Out out) {
+  auto fields = with_attempt(out.initTiming(), timing.attempt);
+  fields.setExecutor(timing.executor);
+  fields.setArrivedNanos(in_nanos(timing.arrived.time_since_epoch()));
+  fields.setStartedNanos(in_nanos(timing.started.time_since_epoch()));
+  write_run(timing.run, fields);
+}
+
+void write(const Question& question, Out out) {
+  auto fields = out.initQuestion();
+  fields.setNumber(question.number);
+  question.log_from ? fields.setLogFrom(*question.log_from) : fields.setStatus();
+}
+
+void write(const Answer& answer, Out out) {
+  auto fields = out.initAnswer();
+  fields.setNumber(answer.number);
+  write_payload(answer.value, fields.initValue());
+}
+
 template <class Reader>
 Attempt read_attempt(Reader in) {
   return {TaskId{in.getTask()}, in.getAttempt()};
@@ -219,10 +254,18 @@ Duration read_nanos(std::uint64_t nanos) {
   return std::chrono::nanoseconds(std::min(nanos, max_nanos));
 }
 
+template <class Reader>
+RunFacts read_run(Reader in) {
+  constexpr int origin_count = static_cast<int>(KernelOrigin::memory) + 1;
+  return {read_nanos(in.getRunNanos()),
+          known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin"),
+          read_nanos(in.getKernelNanos())};
+}
+
 /// A kind from a later version still reports that something failed.
 ErrorKind read_kind(schema::ErrorKind kind) {
-  return static_cast<int>(kind) < error_kind_count ? static_cast<ErrorKind>(kind)
-                                                   : ErrorKind::bad_message;
+  return static_cast<int>(kind) < detail::error_kind_count ? static_cast<ErrorKind>(kind)
+                                                           : ErrorKind::bad_message;
 }
 
 Load read_load(schema::Load::Reader in) {
@@ -273,8 +316,13 @@ class FrameReader {
     switch (in.which()) {
       case schema::Message::HELLO: {
         const auto fields = in.getHello();
-        return Hello{fields.getOldestVersion(), fields.getNewestVersion(),
-                     read_text(fields.getDriver(), max_name_bytes), fields.getIsWorker()};
+        return Hello{fields.getOldestVersion(),
+                     fields.getNewestVersion(),
+                     read_text(fields.getDriver(), max_name_bytes),
+                     fields.getIsWorker(),
+                     fields.getIsObserver(),
+                     fields.getWantsOutput(),
+                     fields.getWantsTimings()};
       }
       case schema::Message::GOODBYE: {
         const auto fields = in.getGoodbye();
@@ -358,6 +406,30 @@ class FrameReader {
       case schema::Message::RELEASE:
         return Release{read_name(in.getRelease())};
       default:
+        return read_for_people(in);
+    }
+  }
+
+  Message read_for_people(schema::Message::Reader in) {
+    switch (in.which()) {
+      case schema::Message::PRINTED:
+        return Printed{read_text(in.getPrinted(), bounds::max_frame_bytes)};
+      case schema::Message::TIMING: {
+        const auto fields = in.getTiming();
+        return Timing{read_attempt(fields), fields.getExecutor(),
+                      Time(read_nanos(fields.getArrivedNanos())),
+                      Time(read_nanos(fields.getStartedNanos())), read_run(fields)};
+      }
+      case schema::Message::BACKLOG:
+        return Backlog{read_payload(in.getBacklog())};
+      case schema::Message::QUESTION: {
+        const auto fields = in.getQuestion();
+        return Question{fields.getNumber(),
+                        fields.isLogFrom() ? std::optional(fields.getLogFrom()) : std::nullopt};
+      }
+      case schema::Message::ANSWER:
+        return Answer{in.getAnswer().getNumber(), read_payload(in.getAnswer().getValue())};
+      default:
         throw BadMessage("unknown kind of message " + std::to_string(static_cast<int>(in.which())));
     }
   }
@@ -368,18 +440,18 @@ class FrameReader {
     for (unsigned at = 0; at < names.size() && at < bounds::max_named_variants; ++at) {
       variants.push_back(VariantName{names[at]});
     }
-    return {
-        in.getVersion(),
-        read_text(in.getWorker(), max_name_bytes),
-        read_text(in.getHost(), max_name_bytes),
-        in.getPid(),
-        {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
-         read_resources(in.getResources())},
-        read_payload(in.getCatalog()),
-        read_load(in.getLoad()),
-        std::move(variants),
-        {read_text(in.getRelease(), max_name_bytes), read_text(in.getCompiler(), max_name_bytes),
-         read_text(in.getAilments(), 4 * kibibyte)}};
+    return {in.getVersion(),
+            read_text(in.getWorker(), max_name_bytes),
+            read_text(in.getHost(), max_name_bytes),
+            in.getPid(),
+            {in.getCpus(), in.getMaxCalls(), in.getCreditBytes(), in.getMaxPayloadBytes(),
+             read_resources(in.getResources())},
+            read_payload(in.getCatalog()),
+            read_load(in.getLoad()),
+            std::move(variants),
+            {read_text(in.getRelease(), max_name_bytes),
+             read_text(in.getCompiler(), max_name_bytes), read_text(in.getAilments(), 4 * kibibyte),
+             read_text(in.getEdited(), max_short_text_bytes)}};
   }
 
   void read_call(schema::Call::Reader in, Call& call) {
@@ -414,12 +486,10 @@ class FrameReader {
   }
 
   void read_result(schema::Result::Reader in, Result& result) {
-    constexpr int origin_count = static_cast<int>(KernelOrigin::memory) + 1;
     result.attempt = read_attempt(in);
     result.value = read_payload(in.getValue());
-    result.run = {read_nanos(in.getRunNanos()),
-                  known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin"),
-                  read_nanos(in.getKernelNanos()), in.getArgumentsFree()};
+    result.run = read_run(in);
+    result.run.arguments_free = in.getArgumentsFree();
     result.stored_bytes = in.getStoredBytes();
   }
 
@@ -461,6 +531,8 @@ std::size_t encoded_bytes(const Message& message) {
     bytes += std::min(holding->problem.size(), max_short_text_bytes);
   } else if (const auto* reloaded = std::get_if<Reloaded>(&message)) {
     bytes += std::min(reloaded->problem.size(), bounds::max_error_bytes);
+  } else if (const auto* printed = std::get_if<Printed>(&message)) {
+    bytes += printed->lines.size();
   }
   return bytes;
 }

@@ -7,6 +7,7 @@
 #include <callsign/error.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -44,6 +45,9 @@ struct Hello {
   std::uint32_t newest_version = newest_protocol;
   std::string driver;
   bool is_worker = false;
+  bool is_observer = false;
+  bool wants_output = false;
+  bool wants_timings = false;
 };
 
 struct Goodbye {
@@ -87,6 +91,7 @@ struct Health {
   std::string release{};
   std::string compiler{};
   std::string ailments{};
+  std::string edited{};
 };
 
 struct Welcome {
@@ -223,10 +228,37 @@ struct Reloaded {
   Payload catalog;
 };
 
-using Message =
-    std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept, Cancel,
-                 Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded, Item, Taken, Started,
-                 Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output>;
+struct Printed {
+  std::string lines;
+};
+
+struct Timing {
+  Attempt attempt;
+  std::uint64_t executor = 0;
+  Time arrived{};
+  Time started{};
+  RunFacts run{};
+};
+
+struct Backlog {
+  Payload value;
+};
+
+struct Question {
+  std::uint64_t number = 0;
+  /// Without this, it is about the status.
+  std::optional<std::uint64_t> log_from{};
+};
+
+struct Answer {
+  std::uint64_t number = 0;
+  Payload value;
+};
+
+using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
+                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded,
+                             Item, Taken, Started, Hold, Holding, Fetch, Object, Release, Prepared,
+                             Metrics, Output, Printed, Timing, Backlog, Question, Answer>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>
@@ -251,6 +283,10 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
     visit(welcome->catalog);
   } else if (auto* reloaded = std::get_if<Reloaded>(&message)) {
     visit(reloaded->catalog);
+  } else if (auto* backlog = std::get_if<Backlog>(&message)) {
+    visit(backlog->value);
+  } else if (auto* answer = std::get_if<Answer>(&message)) {
+    visit(answer->value);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "wire/value_codec.hpp"
 
+#include "tensor_over.hpp"
 #include "text/utf8.hpp"
 #include "wire/capnp.hpp"
 #include "wire/flat_value.hpp"
@@ -127,9 +128,9 @@ class Encoder {
     }
     out.setDtype(static_cast<schema::DType>(tensor.dtype()));
     out.setShape(kj::arrayPtr(tensor.shape().data(), tensor.shape().size()));
-    write_blob(
-        {std::static_pointer_cast<const std::byte>(tensor.shared_data()), tensor.byte_size()},
-        out.initElements());
+    write_blob({std::static_pointer_cast<const std::byte>(detail::TensorOver::elements_of(tensor)),
+                tensor.byte_size()},
+               out.initElements());
   }
 
   void write_items(const Value& value, schema::Value::Builder out, int depth) {
@@ -240,7 +241,7 @@ class Decoder {
   }
 
   Tensor read_tensor(schema::Tensor::Reader in) {
-    const auto dtype = known_enum<DType>(in.getDtype(), dtype_count, "dtype");
+    const auto dtype = known_enum<DType>(in.getDtype(), detail::dtype_count, "dtype");
     const auto extents = in.getShape();
     if (extents.size() > Tensor::max_rank) {
       throw LimitExceeded(fmt::format("a tensor has more than {} dimensions", Tensor::max_rank));
@@ -249,7 +250,7 @@ class Decoder {
     for (unsigned axis = 0; axis < extents.size(); ++axis) {
       shape[axis] = extents[axis];
     }
-    const std::size_t needed = Tensor::bytes_for(dtype, shape);
+    const std::size_t needed = detail::TensorOver::bytes_for(dtype, shape);
     const os::Buffer elements = read_blob(in.getElements());
     if (elements.size != needed) {
       throw BadMessage(

@@ -189,7 +189,7 @@ class Executor {
 
   void serve() {
     try {
-      link_.report({Report::Kind::ready}, load_modules());
+      link_.report_after_output({Report::Kind::ready}, load_modules());
     } catch (const BadFile& error) {
       link_.report({Report::Kind::load_failed}, text_payload(error.what()));
       return;
@@ -258,9 +258,7 @@ class Executor {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
     report.ends_trial = claim.order.trial != 0;
-    if (report.ends_trial) {
-      std::fflush(stdout);
-    }
+    report.started = start;
     last_call_ended_ = Clock::now();
     report.run.time = last_call_ended_ - start;
     report.run.arguments_free =

@@ -1,6 +1,10 @@
 #include "executor/node_link.hpp"
 
+#include <fcntl.h>
+#include <stdio_ext.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +16,8 @@ NodeLink::NodeLink()
     : memory_(os::map_writable(area_descriptor, sizeof(SharedArea))),
       area_(reinterpret_cast<SharedArea*>(memory_.get())),
       orders_(area_->orders),
-      reports_(area_->reports) {
+      reports_(area_->reports),
+      output_(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
   // A child that a task forks must not be able to answer in its name.
   ::madvise(area_, sizeof(SharedArea), MADV_DONTFORK);
 }
@@ -81,12 +86,38 @@ void NodeLink::answer(const Report& report, const wire::Payload& payload, Time n
   // Both are well within what the node sends ahead, so that it refills the ring in time.
   constexpr std::chrono::microseconds longest_quiet{250};
   constexpr std::uint32_t most_unannounced = 256;
+  // Asking the pipe would slow the shortest tasks. A first write, which wakes the node, takes
+  // longer than this; later ones may not.
+  constexpr std::chrono::microseconds too_short_to_print{5};
+  if ((report.run.time > too_short_to_print || now - printed_at_ < std::chrono::seconds(1) ||
+       ::__fpending(stdout) > 0) &&
+      has_unread_output()) {
+    printed_at_ = now;
+    return report_after_output(report, payload);
+  }
   write(report, payload);
   if (!orders_.has_more() || payload.is_large() || now - woke_node_at_ >= longest_quiet ||
       ++unannounced_answers_ >= most_unannounced) {
     woke_node_at_ = now;
     wake_node();
   }
+}
+
+void NodeLink::report_after_output(Report report, const wire::Payload& payload) {
+  report.left_output = has_unread_output();
+  const std::uint32_t taken_before = area_->outputs_taken;
+  this->report(report, payload);
+  while (report.left_output && area_->outputs_taken == taken_before) {
+    wait();
+  }
+}
+
+bool NodeLink::has_unread_output() const {
+  if (::__fpending(stdout) > 0) {
+    std::fflush(stdout);
+  }
+  int unread = 0;
+  return ::ioctl(output_.get(), FIONREAD, &unread) == 0 && unread > 0;
 }
 
 void NodeLink::write(const Report& report, const wire::Payload& payload) {

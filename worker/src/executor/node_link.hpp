@@ -30,6 +30,8 @@ class NodeLink {
   /// The last report on an order. Waking the node costs more than a short task does, so while other
   /// orders wait, it may be left asleep for the moment.
   void answer(const Report& report, const wire::Payload& payload, Time now);
+  /// As `report`, but it returns only when the node has read all that has been printed.
+  void report_after_output(Report report, const wire::Payload& payload);
   /// Sleeps until the node signals.
   static void wait();
 
@@ -37,11 +39,15 @@ class NodeLink {
   static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
   void write(const Report& report, const wire::Payload& payload);
   void wake_node();
+  bool has_unread_output() const;
 
   std::shared_ptr<std::byte> memory_;
   SharedArea* area_;
   RingReader orders_;
   RingWriter reports_;
+  /// Standard output, whatever a task puts in its place.
+  os::Descriptor output_;
+  Time printed_at_{};
   Time woke_node_at_{};
   std::uint32_t unannounced_answers_ = 0;
 };

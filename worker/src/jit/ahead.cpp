@@ -23,7 +23,7 @@ std::vector<Index> all_values(const KernelConstant& constant, const Signature& s
       values.push_back(static_cast<Index>(dtype));
     }
   } else if (constant.sort == Sort::dtype || constant.sort == Sort::boolean) {
-    while (std::ssize(values) < (constant.sort == Sort::dtype ? dtype_count : 2)) {
+    while (std::ssize(values) < (constant.sort == Sort::dtype ? detail::dtype_count : 2)) {
       values.push_back(std::ssize(values));
     }
   }
@@ -213,7 +213,7 @@ Inspection& inspect(const Words& modules, const CompilerSettings& compiler, cons
       if (constant.sort == Sort::dimension && variant.constants[at] == detail::any_extent) {
         hints.insert(fmt::format("if a kernel needs {0} as a constant, give its values: {0}=64,128",
                                  constant.name));
-      } else if (all_values(constant, variant.kernel->signature).size() == dtype_count) {
+      } else if (all_values(constant, variant.kernel->signature).size() == detail::dtype_count) {
         hints.insert(
             fmt::format("if a kernel isn't for every dtype, name some: {}=f32,f64", constant.name));
       }

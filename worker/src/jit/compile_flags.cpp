@@ -85,7 +85,6 @@ Words with_libraries_bare(const Words& words, const fs::path& base) {
 }  // namespace
 
 Words flags_named_in(std::string_view source) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   constexpr std::string_view mark = "callsign:";
   Words flags;
   std::istringstream lines(

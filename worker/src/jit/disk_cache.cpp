@@ -1,5 +1,6 @@
 #include "jit/disk_cache.hpp"
 
+#include "os/draft_file.hpp"
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "text/digest.hpp"
@@ -185,7 +186,7 @@ std::vector<DiskCache::Entry> DiskCache::scan() const {
       found.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, name, status.st_size);
     } else if (is_old && name.ends_with(".lock") && is_key(path.stem().string())) {
       const EntryLock removed_unless_held(path, {});
-    } else if (is_old && name.starts_with(".draft-")) {
+    } else if (is_old && name.starts_with(os::DraftFile::prefix)) {
       ::unlink(path.c_str());
     }
   }
@@ -218,6 +219,14 @@ std::vector<DiskCache::Entry> DiskCache::list() const {
     }
   }
   return entries;
+}
+
+std::uint64_t DiskCache::bytes() const {
+  std::uint64_t total = 0;
+  for (const Entry& entry : scan()) {
+    total += entry.bytes;
+  }
+  return total;
 }
 
 std::uint64_t DiskCache::clear() const {

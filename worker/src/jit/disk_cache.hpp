@@ -49,6 +49,7 @@ class DiskCache {
 
   /// The latest used first.
   std::vector<Entry> list() const;
+  std::uint64_t bytes() const;
   /// Returns the bytes removed. Throws BadFile if an entry can't be.
   std::uint64_t clear() const;
 

@@ -8,21 +8,21 @@
 namespace callsign::worker {
 namespace {
 
-constexpr std::array<const char*, dtype_count> element_types{"bool",
-                                                             "::std::int8_t",
-                                                             "::std::int16_t",
-                                                             "::std::int32_t",
-                                                             "::std::int64_t",
-                                                             "::std::uint8_t",
-                                                             "::std::uint16_t",
-                                                             "::std::uint32_t",
-                                                             "::std::uint64_t",
-                                                             "::callsign::Float16",
-                                                             "::callsign::BFloat16",
-                                                             "float",
-                                                             "double",
-                                                             "::std::complex<float>",
-                                                             "::std::complex<double>"};
+constexpr std::array<const char*, detail::dtype_count> element_types{"bool",
+                                                                     "::std::int8_t",
+                                                                     "::std::int16_t",
+                                                                     "::std::int32_t",
+                                                                     "::std::int64_t",
+                                                                     "::std::uint8_t",
+                                                                     "::std::uint16_t",
+                                                                     "::std::uint32_t",
+                                                                     "::std::uint64_t",
+                                                                     "::callsign::Float16",
+                                                                     "::callsign::BFloat16",
+                                                                     "float",
+                                                                     "double",
+                                                                     "::std::complex<float>",
+                                                                     "::std::complex<double>"};
 
 std::string define(const KernelConstant& constant, Index value) {
   using Sort = KernelConstant::Sort;

@@ -14,6 +14,8 @@ struct SharedArea {
   std::atomic<bool> draining;
   /// Counts the checkpoints and metrics that drivers have acknowledged.
   std::atomic<std::uint32_t> checkpoints_held;
+  /// Counts the reports with `left_output` that the node has read.
+  std::atomic<std::uint32_t> outputs_taken;
   /// Which module the executor is loading, for the error if that kills it.
   std::atomic<std::uint32_t> loading_module;
 };
@@ -78,7 +80,11 @@ struct Report {
   wire::RunFacts run{};
   /// The payload is LoadedModules, a message or a value.
   std::uint64_t payload_bytes = 0;
+  Time started{};
   bool ends_trial = false;
+  /// There is output in the pipe. The executor starts nothing until the node has read that, so the
+  /// node knows whose it is.
+  bool left_output = false;
 
   bool is_last() const { return kind >= Kind::result && !is_interim(); }
   /// The order goes on after it.

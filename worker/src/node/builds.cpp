@@ -18,6 +18,7 @@ Builds::Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatche
 
 void Builds::load(std::vector<Snapshot> snapshots) {
   deadline_ = Clock::now() + bounds::load_time;
+  pending_times_ = write_times();
   for (Snapshot& snapshot : snapshots) {
     const ImageId image{++images_made_};
     snapshots_.emplace(image, std::move(snapshot));
@@ -76,6 +77,7 @@ void Builds::finish() {
     return fail(error.what());
   }
   served_.clear();
+  served_times_ = pending_times_;
   for (const auto& [image, catalog] : std::exchange(pending_, {})) {
     served_.push_back(image);
   }
@@ -90,7 +92,27 @@ wire::Health Builds::health() const {
   for (const ImageId image : served_) {
     setups.push_back(&snapshots_.at(image).setup);
   }
-  return check_health(setups);
+  wire::Health health = check_health(setups);
+  const WriteTimes now = write_times();
+  std::vector<std::string> edited;
+  for (std::size_t at = 0; at < now.size(); ++at) {
+    if (now[at] > served_times_[at]) {
+      edited.push_back(sources_.modules[at]);
+    }
+  }
+  health.edited = join(edited);
+  return health;
+}
+
+Builds::WriteTimes Builds::write_times() const {
+  WriteTimes times;
+  for (const std::string& module : sources_.modules) {
+    std::error_code missing;
+    times.push_back(std::filesystem::is_regular_file(module, missing)
+                        ? std::filesystem::last_write_time(module, missing)
+                        : std::filesystem::file_time_type::min());
+  }
+  return times;
 }
 
 void Builds::fail(const std::string& problem) {

@@ -43,7 +43,11 @@ class Builds {
   wire::Health health() const;
 
  private:
+  using WriteTimes = std::vector<std::filesystem::file_time_type>;
+
   void finish();
+  /// Of each module that is a file.
+  WriteTimes write_times() const;
 
   const Sources& sources_;
   std::uint32_t cpus_;
@@ -55,10 +59,12 @@ class Builds {
   std::uint64_t images_made_ = 0;
   wire::Payload catalog_;
   std::vector<ImageId> served_;
+  WriteTimes served_times_;
 
   std::future<std::vector<Snapshot>> reading_;
   /// The images of the build that is loading, with their catalogs as they come.
   std::map<ImageId, std::optional<Catalog>> pending_;
+  WriteTimes pending_times_;
   Time deadline_{};
 };
 

@@ -1,5 +1,6 @@
 // The Dispatcher's events. dispatcher_placing.cpp decides what runs when, dispatcher_images.cpp
-// which executors there are, and dispatcher_actors.cpp serves actors.
+// which executors there are, dispatcher_actors.cpp serves actors, and dispatcher_survey.cpp tells
+// people of it all.
 #include "node/dispatcher.hpp"
 
 #include "text/wording.hpp"
@@ -37,8 +38,9 @@ void Dispatcher::advance(Time now) {
   usage_floor_ = std::max(usage_floor_, least.value_or(0));
 }
 
-void Dispatcher::driver_joined(DriverId id) {
-  Driver& driver = drivers_.emplace(id, Driver{id}).first->second;
+void Dispatcher::driver_joined(DriverId id, const wire::Hello& hello) {
+  Driver& driver =
+      drivers_.emplace(id, Driver{id, hello.driver, hello.wants_timings}).first->second;
   driver.told = load_for(id);
   driver_reloaded(id);
 }
@@ -129,7 +131,7 @@ void Dispatcher::accept(Driver& driver, wire::Call&& call) {
   ++calls_;
   ++image->jobs;
   Jobs& queue = host != nullptr ? host->calls : driver.queue;
-  const auto job = queue.emplace(queue.end(), std::move(call), driver, *image, host);
+  const auto job = queue.emplace(queue.end(), std::move(call), driver, *image, host, now_);
   driver.jobs.emplace(job->call.attempt.task, job);
 }
 
@@ -190,6 +192,7 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
   }
   job->function().estimate.observe(report.run.time - report.run.kernel_time);
   ++finished_;
+  count_run(*job, report.started, report.run);
   if (!report.run.arguments_free) {
     job->call.arguments.spoil();
   }
@@ -223,6 +226,7 @@ void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
 void Dispatcher::ended(Jobs::iterator job, const Report& report, wire::Payload&& payload) {
   const wire::Attempt attempt = job->call.attempt;
   const bool succeeded = report.kind == Report::Kind::result;
+  job->function().tally->succeeded += succeeded && !job->stop ? 1 : 0;
   if (succeeded && job->function().role == Role::constructor) {
     start_actor(*job->executor);
   } else if (job->stop) {
@@ -250,6 +254,7 @@ void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
   Image& image = *executor.image;
   if (!executor.jobs.empty()) {
     image.load_failures = 0;
+    count_run(executor.jobs.front(), executor.head_since, {now_ - executor.head_since});
   } else if (!killed_by_us && !executor.has_run && (had_jobs || !executor.ready)) {
     count_load_failure(image);
   }
@@ -367,14 +372,19 @@ void Dispatcher::tell_load(Driver& driver) {
 }
 
 wire::Load Dispatcher::load_for(DriverId id) const {
+  wire::Load seen = load();
+  seen.others_cpus = static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(settings_.capacity.cpus, wanted_cpus_ - drivers_.at(id).wanted_cpus));
+  if (!wanted_resources_.empty()) {
+    seen.others_resources = wanted_resources_;
+    subtract(seen.others_resources, drivers_.at(id).wanted_resources);
+  }
+  return seen;
+}
+
+wire::Load Dispatcher::load() const {
   const std::uint32_t cpus = settings_.capacity.cpus;
   wire::Load load;
-  load.others_cpus = static_cast<std::uint32_t>(
-      std::min<std::uint64_t>(cpus, wanted_cpus_ - drivers_.at(id).wanted_cpus));
-  if (!wanted_resources_.empty()) {
-    load.others_resources = wanted_resources_;
-    subtract(load.others_resources, drivers_.at(id).wanted_resources);
-  }
   load.busy_cpus = cpus - free_.cpus();
   const auto running_methods = std::count_if(
       hosts_.begin(), hosts_.end(), [](const Executor* host) { return !host->jobs.empty(); });
@@ -394,6 +404,9 @@ wire::Load Dispatcher::load_for(DriverId id) const {
 /// Forgets a job, and gives its driver the one answer that it is owed.
 void Dispatcher::finish(Jobs::iterator job, wire::Message&& answer) {
   const Driver& driver = *job->driver;
+  if (const auto* failure = std::get_if<wire::Failure>(&answer)) {
+    count_failure(*job, *failure);
+  }
   forget(job);
   if (!driver.gone) {
     effects_.send(driver.id, std::move(answer));

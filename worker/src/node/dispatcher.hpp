@@ -7,6 +7,8 @@
 #include "recent_variants.hpp"
 #include "signature/catalog.hpp"
 #include "store/store.hpp"
+#include "tally.hpp"
+#include "waits.hpp"
 
 #include <deque>
 #include <map>
@@ -70,7 +72,7 @@ class Dispatcher {
   void serve(const Build& build);
   ImageId image_of(ExecutorId id) const { return executors_.at(id).image->id; }
 
-  void driver_joined(DriverId id);
+  void driver_joined(DriverId id, const wire::Hello& hello = {});
   /// The driver is being told of the current build, whose functions follow those that it has.
   void driver_reloaded(DriverId id);
   void driver_left(DriverId id);
@@ -89,6 +91,17 @@ class Dispatcher {
   void dispatch();
 
   wire::Load load_for(DriverId id) const;
+  /// What runs, what waits and why, and what has run, with the keys of docs/protocol.md.
+  Dict survey() const;
+
+  struct Owner {
+    DriverId driver;
+    /// As "mlp.train trial 3".
+    std::string task;
+  };
+  /// Whose is what the executor prints now.
+  std::optional<Owner> owner_of_output(ExecutorId id) const;
+
   const RecentVariants& variants() const { return variants_; }
   /// When it last had a call, be that an actor's.
   Time last_busy() const { return calls_ > 0 ? now_ : last_busy_; }
@@ -108,6 +121,7 @@ class Dispatcher {
     Role role;
     /// It ends by itself, soon or late, so that others may be lined up behind it.
     bool is_plain;
+    Tally* tally;
     DurationEstimate estimate{};
   };
 
@@ -139,14 +153,15 @@ class Dispatcher {
   };
 
   struct Job {
-    Job(wire::Call&& given, Driver& from, Image& in, Executor* its_host)
-        : call(std::move(given)), driver(&from), image(&in), host(its_host) {}
+    Job(wire::Call&& given, Driver& from, Image& in, Executor* its_host, Time now)
+        : call(std::move(given)), driver(&from), image(&in), host(its_host), arrived(now) {}
 
     wire::Call call;  ///< Its `function` is an index into the image.
     Driver* driver;
     Image* image;
     /// For a method, the executor of its actor.
     Executor* host;
+    Time arrived;
     Executor* executor = nullptr;
     Ticket ticket = 0;
     Duration expected{0};
@@ -163,6 +178,8 @@ class Dispatcher {
 
   struct Driver {
     DriverId id;
+    std::string name;
+    bool wants_timings;
     std::deque<Grant> grants{};  ///< The last is its current one.
     std::uint64_t functions = 0;
     Jobs queue{};
@@ -240,6 +257,15 @@ class Dispatcher {
   void kill(Executor& executor);
   void supervise(Executor& executor);
   void tell_load(Driver& driver);
+  wire::Load load() const;
+
+  // dispatcher_survey.cpp
+  void count_run(const Job& job, Time started, const wire::RunFacts& run);
+  void count_failure(const Job& job, const wire::Failure& failure);
+  Dict describe_job(const Job& job, Time since) const;
+  List running() const;
+  List waiting() const;
+  std::string awaited_by(const Job& job) const;
 
   Settings settings_;
   Effects& effects_;
@@ -249,6 +275,10 @@ class Dispatcher {
   std::map<ExecutorId, Executor> executors_;
 
   RecentVariants variants_;
+  /// By name, so that they outlast a reload.
+  std::map<std::string, Tally> tallies_;
+  /// The latest, each with its time.
+  std::deque<std::pair<Time, Dict>> failures_;
 
   Time now_{};
   Time last_busy_{};

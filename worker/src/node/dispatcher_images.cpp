@@ -24,7 +24,8 @@ void Dispatcher::serve(const Build& build) {
   for (const auto& [id, catalog] : build) {
     for (const CatalogEntry& entry : catalog) {
       const bool is_plain = entry.role == Role::function && !entry.signature.yields();
-      images_.at(id).functions.push_back({entry.signature.name, entry.role, is_plain});
+      images_.at(id).functions.push_back(
+          {entry.signature.name, entry.role, is_plain, &tallies_[entry.signature.name]});
     }
   }
 }

@@ -3,8 +3,6 @@
 #include "executor/native_functions.hpp"
 #include "os/process_table.hpp"
 #include "programs/program_functions.hpp"
-#include "text/utf8.hpp"
-#include "text/wording.hpp"
 
 #include <unistd.h>
 
@@ -48,14 +46,13 @@ struct ExecutorProcess::Wiring {
   wire::Payload setup;
 };
 
-ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log,
-                                 Receive receive)
-    : ExecutorProcess(loop, plan, log, std::move(receive), Wiring()) {}
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Receive receive,
+                                 OutputPipe::Print print)
+    : ExecutorProcess(loop, plan, std::move(receive), std::move(print), Wiring()) {}
 
-ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log,
-                                 Receive receive, Wiring&& wiring)
-    : log_(log),
-      cpus_(plan.cpus),
+ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Receive receive,
+                                 OutputPipe::Print print, Wiring&& wiring)
+    : cpus_(plan.cpus),
       receive_(std::move(receive)),
       memory_(os::map_writable(wiring.area.get(), sizeof(SharedArea))),
       area_(*reinterpret_cast<SharedArea*>(memory_.get())),
@@ -64,20 +61,16 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, L
       executor_event_(os::make_event()),
       node_event_(os::make_event()),
       socket_(std::move(wiring.sockets.first)),
-      output_(std::move(wiring.output.reader)),
+      output_(std::move(wiring.output.reader), std::move(print)),
       process_(wiring.command(plan, executor_event_.get(), node_event_.get())) {
-  for (const int descriptor : {node_event_.get(), socket_.get(), output_.get()}) {
+  for (const int descriptor : {node_event_.get(), socket_.get()}) {
     os::set_nonblocking(descriptor);
   }
   on_report_ = loop.when_readable(node_event_.get(), [this] {
     os::clear_event(node_event_.get());
     read_reports();
   });
-  on_output_ = loop.when_readable(output_.get(), [this] {
-    if (!read_output() && os::wait_readable(output_.get(), {}) && !read_output()) {
-      on_output_.reset();  // Readable with nothing to read: closed.
-    }
-  });
+  on_output_ = loop.when_readable(output_.descriptor(), [this] { read_output(); });
   if (!reports_.ask_to_be_woken()) {
     os::signal_event(node_event_.get());
   }
@@ -205,14 +198,19 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
   std::memcpy(static_cast<void*>(&report), record.data(), std::min(record.size(), sizeof report));
   if (record.size() != sizeof report + bytes_in_ring(report.payload_bytes) ||
       report.kind > Report::Kind::checkpoint ||
-      static_cast<int>(report.error) >= error_kind_count ||
+      static_cast<int>(report.error) >= detail::error_kind_count ||
       report.run.kernel > wire::KernelOrigin::memory) {
     throw BadMessage("a report is damaged");
   }
   open_orders_ -= report.is_last() ? 1 : 0;
-  if (report.ends_trial) {
-    if (const std::string output = take_last_output(); !output.empty()) {
-      receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(output))));
+  if (report.left_output) {
+    output_.read_all();
+    area_.outputs_taken = ++outputs_taken_;
+    os::signal_event(executor_event_.get());
+  }
+  if (output_.has_tail() && (report.is_last() || report.kind == Report::Kind::ready)) {
+    if (const std::string tail = output_.take_tail(); report.ends_trial && !tail.empty()) {
+      receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(tail))));
     }
   }
   if (report.payload_bytes <= bounds::max_inline_bytes) {
@@ -227,24 +225,27 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
   receive_(report, wire::Payload::of_segment(std::move(segments.front())));
 }
 
-bool ExecutorProcess::read_output() {
-  std::string text;
-  if (!os::read_some(output_.get(), text)) {
-    return false;
+/// No task starts while the pipe holds an earlier one's output. So once the reports are read, what
+/// was there before is of the oldest task that has not ended.
+void ExecutorProcess::read_output() {
+  if (!os::wait_readable(output_.descriptor(), {})) {
+    return;
   }
-  log_.pass_on(text);
-  output_tail_ += text;
-  output_tail_.erase(
-      0, output_tail_.size() - std::min(output_tail_.size(), bounds::stderr_tail_bytes));
-  return true;
+  const std::uint32_t taken_before = outputs_taken_;
+  read_reports();
+  if (outputs_taken_ == taken_before && !output_.read_once()) {
+    on_output_.reset();  // Readable with nothing to read: closed.
+  }
+}
+
+void ExecutorProcess::tick() {
+  read_reports();
+  output_.tick();
 }
 
 std::string ExecutorProcess::take_last_output() {
-  // A pipe holds little, but an escaped child could keep filling it.
-  constexpr int max_reads = 16;
-  for (int reads = 0; reads < max_reads && read_output(); ++reads) {
-  }
-  return mend_utf8(trim(std::exchange(output_tail_, {})));
+  output_.read_all();
+  return output_.take_tail();
 }
 
 std::optional<std::string> ExecutorProcess::poll_exit() {

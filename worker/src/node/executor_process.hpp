@@ -2,7 +2,7 @@
 
 #include "jit/snapshot.hpp"
 #include "link/records.hpp"
-#include "node/log.hpp"
+#include "node/output_pipe.hpp"
 #include "os/process.hpp"
 #include "transport/event_loop.hpp"
 
@@ -23,7 +23,9 @@ class ExecutorProcess {
     std::vector<std::string> environment;
   };
 
-  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log, Receive receive);
+  /// Output is printed after the reports of earlier tasks, and before its own task's last.
+  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Receive receive,
+                  OutputPipe::Print print);
   ExecutorProcess(const ExecutorProcess&) = delete;
   ExecutorProcess& operator=(const ExecutorProcess&) = delete;
   ~ExecutorProcess() { take_last_output(); }
@@ -42,6 +44,8 @@ class ExecutorProcess {
   /// Wakes the executor if it sleeps with orders waiting. Once per batch is enough.
   void wake();
   void read_reports();
+  /// Call every bounds::tick.
+  void tick();
   /// If so, the executor may go on to the next without saying that one has ended.
   bool has_several_orders() const { return open_orders_ > 1; }
 
@@ -53,16 +57,15 @@ class ExecutorProcess {
  private:
   /// The executor's ends, which the node closes once it has started.
   struct Wiring;
-  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Log& log, Receive receive,
-                  Wiring&& wiring);
+  ExecutorProcess(transport::EventLoop& loop, const Plan& plan, Receive receive,
+                  OutputPipe::Print print, Wiring&& wiring);
 
   void read_report(std::span<const std::byte> record);
-  bool read_output();
+  void read_output();
   std::string take_last_output();
 
   bool send_segments(std::span<const int> segments);
 
-  Log& log_;
   std::uint32_t cpus_;
   Receive receive_;
   std::shared_ptr<std::byte> memory_;
@@ -72,11 +75,11 @@ class ExecutorProcess {
   os::Descriptor executor_event_;
   os::Descriptor node_event_;
   os::Descriptor socket_;
-  os::Descriptor output_;
+  OutputPipe output_;
   os::Process process_;
   transport::EventLoop::Subscription on_report_;
   transport::EventLoop::Subscription on_output_;
-  std::string output_tail_;
+  std::uint32_t outputs_taken_ = 0;
   std::int64_t open_orders_ = 0;
   bool unannounced_orders_ = false;
   bool damaged_ = false;

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -37,6 +38,21 @@ class Log::Writer {
     }
     waiting_ += text;
     changed_.notify_all();
+    kept_ += text;
+    // By halves, so that each byte is moved only once.
+    if (kept_.size() > 2 * bounds::kept_log_bytes) {
+      const std::size_t old = kept_.size() - bounds::kept_log_bytes;
+      const std::size_t cut = std::min(kept_.find('\n', old), kept_.size() - 1) + 1;
+      kept_.erase(0, cut);
+      kept_from_ += cut;
+    }
+  }
+
+  Part read_from(std::uint64_t position) {
+    const std::lock_guard lock(mutex_);
+    const std::uint64_t end = kept_from_ + kept_.size();
+    const std::uint64_t start = std::clamp(position, kept_from_, end);
+    return {kept_.substr(start - kept_from_), start, end};
   }
 
   /// Waits a little for what is waiting to be written.
@@ -91,6 +107,9 @@ class Log::Writer {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::string waiting_;
+  /// The end of the log, for `callsign logs`, and how much came before that.
+  std::string kept_;
+  std::uint64_t kept_from_ = 0;
   std::filesystem::path path_;
   bool writing_ = false;
   bool stopped_ = false;
@@ -114,6 +133,14 @@ void Log::note(const std::string& line) {
   }
 }
 
+void Log::note_output(const std::string& task, std::string_view lines) {
+  if (!quiet_) {
+    pass_on(mark_lines(fmt::format("{} [{}] ", describe_time(std::time(nullptr)), task), lines));
+  }
+}
+
 void Log::pass_on(std::string_view text) { writer_->add(text); }
+
+Log::Part Log::read_from(std::uint64_t position) const { return writer_->read_from(position); }
 
 }  // namespace callsign::worker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -11,7 +12,7 @@ namespace callsign::worker {
 /// writing, so a reader that stalls costs output, never heartbeats.
 class Log {
  public:
-  /// A quiet log leaves out the notes.
+  /// A quiet log is its driver's own standard error, and takes only what is passed on.
   explicit Log(bool quiet);
   Log(const Log&) = delete;
   Log& operator=(const Log&) = delete;
@@ -21,7 +22,18 @@ class Log {
   void redirect(const std::filesystem::path& path);
 
   void note(const std::string& line);
+  /// `task` is as "mlp.train trial 3".
+  void note_output(const std::string& task, std::string_view lines);
   void pass_on(std::string_view text);
+
+  struct Part {
+    std::string text;
+    /// These count the bytes that were ever logged.
+    std::uint64_t start;
+    std::uint64_t end;
+  };
+  /// From a line's start, and from later than asked if the older lines are no longer kept.
+  Part read_from(std::uint64_t position) const;
 
  private:
   /// Shared with the thread, which may be stuck in a write when the worker exits.

@@ -4,6 +4,8 @@
 #include "node/dispatcher.hpp"
 #include "node/environment.hpp"
 #include "node/executor_process.hpp"
+#include "node/observers.hpp"
+#include "node/output_relay.hpp"
 #include "node/sessions.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
@@ -49,6 +51,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         on_child_(loop_.on_signals({SIGCHLD}, [this] { reap(); })),
         on_stop_(loop_.on_signals({SIGTERM, SIGINT}, [this] { on_stop_signal(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
+        output_(
+            os::host_name(),
+            [this](DriverId driver, wire::Message&& message) { send(driver, std::move(message)); }),
+        observers_(log, settings.store_bytes),
         storage_(
             store_settings(settings), settings.spill_directory, capacity_.max_payload_bytes,
             network_, log,
@@ -100,7 +106,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
           leave_by_,
           (all_told ? Clock::now() : std::max(Clock::now(), dispatcher_.drain_deadline())) +
               farewell_time);
-      stopped_ = stopped_ || sessions_->empty() || Clock::now() >= leave_by_;
+      stopped_ = stopped_ || sessions_->size() == 0 || Clock::now() >= leave_by_;
     }
   }
 
@@ -138,8 +144,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     builds_.tick();
     if (sessions_) {
       for (auto& [id, executor] : executors_) {
-        executor.read_reports();
+        executor.tick();
       }
+      output_.tick();
       sessions_->tick();
       storage_.peers().tick();
       dispatcher().tick();
@@ -153,7 +160,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   void heed_lifetime() {
-    if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), !sessions_->empty()});
+    const bool has_drivers = sessions_->size() > observers_.sessions().size();
+    if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), has_drivers});
         !reason.empty()) {
       log_.note("stopping, since " + reason);
       drain(settings_.drain_time);
@@ -193,6 +201,15 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     dispatcher().executor_reported(id, report, std::move(payload));
   }
 
+  void on_output(ExecutorId id, std::string_view lines) {
+    if (const std::optional<Dispatcher::Owner> owner = dispatcher_.owner_of_output(id)) {
+      log_.note_output(owner->task, lines);
+      output_.relay(owner->driver, owner->task, lines);
+    } else {
+      log_.pass_on(lines);
+    }
+  }
+
   /// One that is asked for during a load waits for the next, since the files may have changed.
   void reload_for(DriverId driver) {
     if (reload_next_.size() >= bounds::max_waiting_reloads) {
@@ -218,6 +235,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         }
         send(driver,
              wire::Reloaded{problem, problem.empty() ? builds_.catalog() : wire::Payload()});
+      }
+      for (const DriverId observer :
+           problem.empty() ? observers_.sessions() : std::set<DriverId>()) {
+        send(observer, wire::Reloaded{"", builds_.catalog()});
       }
       start_reload();
     } else if (problem.empty()) {
@@ -278,22 +299,28 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   // Sessions::Listener
 
-  wire::Welcome joined(DriverId driver, bool is_worker) override {
-    if (is_worker) {
+  wire::Welcome joined(DriverId driver, const wire::Hello& hello) override {
+    if (hello.is_worker) {
       fetchers_.insert(driver);
       return {.worker = settings_.id, .host = os::host_name()};
     }
-    if (dispatcher_.draining()) {
+    if (hello.is_observer) {
+      observers_.joined(driver);
+    } else if (dispatcher_.draining()) {
       throw Unreachable("it is stopping");
+    } else {
+      dispatcher().driver_joined(driver, hello);
     }
-    dispatcher().driver_joined(driver);
+    if (hello.wants_output) {
+      output_.subscribe(driver);
+    }
     return {0,
             settings_.id,
             os::host_name(),
             static_cast<std::uint32_t>(::getpid()),
             capacity_,
             builds_.catalog(),
-            dispatcher_.load_for(driver),
+            hello.is_observer ? wire::Load() : dispatcher_.load_for(driver),
             dispatcher_.variants().names(),
             builds_.health()};
   }
@@ -309,6 +336,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         throw BadMessage("a worker may only fetch from another");
       }
       storage_.store().receive(driver, message);
+    } else if (observers_.sessions().contains(driver)) {
+      answer(driver, message);
+    } else if (auto* backlog = std::get_if<wire::Backlog>(&message)) {
+      observers_.keep_backlog(driver, std::move(backlog->value));
     } else if (std::holds_alternative<wire::Shutdown>(message)) {
       drain(std::min<Duration>(bounds::shutdown_grace, settings_.drain_time));
     } else if (std::holds_alternative<wire::Reload>(message)) {
@@ -318,10 +349,22 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     }
   }
 
+  void answer(DriverId observer, const wire::Message& message) {
+    const auto* question = std::get_if<wire::Question>(&message);
+    if (question == nullptr) {
+      throw BadMessage("an observer may only ask questions");
+    }
+    if (sessions_->unsent_bytes(observer) >= bounds::max_unsent_result_bytes) {
+      throw LimitExceeded("the observer keeps asking, but doesn't read the answers");
+    }
+    send(observer, observers_.answer(*question, dispatcher()));
+  }
+
   void left(DriverId driver) override {
     std::erase(reloading_for_, driver);
     std::erase(reload_next_, driver);
-    if (fetchers_.erase(driver) == 0) {
+    output_.driver_left(driver);
+    if (!observers_.left(driver) && fetchers_.erase(driver) == 0) {
       dispatcher().driver_left(driver);
     }
   }
@@ -329,6 +372,11 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   // Dispatcher::Effects
 
   void send(DriverId driver, wire::Message&& message) override {
+    if (const auto* failure = std::get_if<wire::Failure>(&message);
+        failure != nullptr && failure->kind != ErrorKind::cancelled) {
+      log_.note(fmt::format("task {} failed: {}", static_cast<std::uint64_t>(failure->attempt.task),
+                            failure->message));
+    }
     sessions_->send(driver, std::move(message));
   }
 
@@ -344,10 +392,12 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     const ExecutorProcess::Plan plan{builds_.snapshot(image), outfit.cpus,
                                      environment_for(outfit, settings_.gpus)};
     try {
-      executors_.try_emplace(id, loop_, plan, log_,
-                             [this, id](const Report& report, wire::Payload&& payload) {
-                               on_report(id, report, std::move(payload));
-                             });
+      executors_.try_emplace(
+          id, loop_, plan,
+          [this, id](const Report& report, wire::Payload&& payload) {
+            on_report(id, report, std::move(payload));
+          },
+          [this, id](std::string_view lines) { on_output(id, lines); });
       return true;
     } catch (const std::system_error& error) {
       log_.pass_on(fmt::format("cannot start an executor: {}\n", error.what()));
@@ -403,6 +453,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   /// One time serves for all the events of a batch.
   bool has_read_clock_ = false;
   bool stopped_ = false;
+  OutputRelay output_;
+  Observers observers_;
   Storage storage_;
   Dispatcher dispatcher_;
   Builds builds_;

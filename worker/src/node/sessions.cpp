@@ -91,10 +91,10 @@ void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSp
         greet(id, session, message);
       }
     }
-    // Each call is owed at most an answer, a Kept and a checkpoint, each CPU a stream's items, and
-    // each object a Holding and its value.
+    // Each call is owed at most an answer, a Kept, a checkpoint and a Timing, each CPU a stream's
+    // items, and each object a Holding and its value. Output is slow enough to fit beside those.
     if (session.channel.unsent_messages() >
-        4 * std::size_t{capacity_.max_calls} + 2 * bounds::max_objects) {
+        5 * std::size_t{capacity_.max_calls} + 4 * bounds::max_objects) {
       throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
     }
   } catch (const Error& error) {
@@ -109,7 +109,7 @@ void Sessions::greet(DriverId id, Session& session, const wire::Message& first) 
   if (hello == nullptr) {
     throw BadMessage("a connection must start with a Hello");
   }
-  session.name = hello->is_worker ? "" : hello->driver;
+  session.name = hello->is_worker || hello->is_observer ? "" : hello->driver;
   const std::uint32_t version = std::min(hello->newest_version, wire::newest_protocol);
   if (version < std::max(hello->oldest_version, wire::oldest_protocol)) {
     throw Unreachable(
@@ -120,7 +120,7 @@ void Sessions::greet(DriverId id, Session& session, const wire::Message& first) 
   if (sessions_.size() > bounds::max_drivers) {
     throw LimitExceeded(fmt::format("the worker already serves {} drivers", bounds::max_drivers));
   }
-  wire::Welcome welcome = listener_.joined(id, hello->is_worker);
+  wire::Welcome welcome = listener_.joined(id, *hello);
   welcome.version = version;
   session.joined = true;
   session.channel.send(std::move(welcome));

@@ -19,7 +19,7 @@ class Sessions {
    public:
     virtual ~Listener() = default;
     /// Returns the greeting, or throws an Error to refuse the driver.
-    virtual wire::Welcome joined(DriverId driver, bool is_worker) = 0;
+    virtual wire::Welcome joined(DriverId driver, const wire::Hello& hello) = 0;
     /// May throw an Error, which ends the session.
     virtual void received(DriverId driver, wire::Message&& message) = 0;
     virtual void left(DriverId driver) = 0;
@@ -31,7 +31,7 @@ class Sessions {
   std::uint16_t port() const { return socket_.port(); }
   /// Also takes connections from this host, at the local socket for this address.
   void listen_locally(const std::string& address);
-  bool empty() const { return sessions_.empty(); }
+  std::size_t size() const { return sessions_.size(); }
 
   void send(DriverId driver, wire::Message&& message);
   std::uint64_t unsent_bytes(DriverId driver) const;

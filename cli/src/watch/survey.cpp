@@ -1,0 +1,103 @@
+#include "watch/survey.hpp"
+
+#include "cluster/core.hpp"
+#include "wire/value_codec.hpp"
+
+#include <algorithm>
+
+namespace callsign::cli {
+namespace {
+
+constexpr std::chrono::seconds patience{3};
+
+void append(List& to, const Value& items, const Dict& more) {
+  for (const Value& item : items.as<List>()) {
+    Dict entry = item.as<Dict>();
+    for (const auto& [key, value] : more) {
+      entry.set(key, value);
+    }
+    to.emplace_back(std::move(entry));
+  }
+}
+
+/// Several workers hear from each driver, and the latest word counts.
+void take_backlogs(std::map<std::string, Value>& latest, const Value& backlogs) {
+  for (const Bytes& bytes : backlogs.as<std::vector<Bytes>>()) {
+    const Value backlog = wire::decode_value(wire::Payload(os::Buffer::copy_of(bytes)));
+    Value& known = latest[backlog.at("id").as<std::string>()];
+    if (known.is_none() || known.at("number").as<Index>() < backlog.at("number").as<Index>()) {
+      known = backlog;
+    }
+  }
+}
+
+std::map<std::string, Tally> tallies_in(const Value& functions) {
+  std::map<std::string, Tally> tallies;
+  for (const auto& [name, tally] : functions.as<std::map<std::string, Value>>()) {
+    tallies[name] = Tally::from(tally);
+  }
+  return tallies;
+}
+
+void sort_by_age(List& items, double direction) {
+  std::stable_sort(items.begin(), items.end(), [&](const Value& a, const Value& b) {
+    return direction * a.at("seconds").as<double>() < direction * b.at("seconds").as<double>();
+  });
+}
+
+}  // namespace
+
+std::shared_ptr<detail::Core> observe(const Target& target) {
+  ConnectOptions options = target.connect_options();
+  options.driver.show_output = false;
+  options.driver.notice = [](const std::string& /*text*/) {};
+  return detail::Core::connect(target.name(), options, detail::Core::Purpose::observing);
+}
+
+Survey Survey::take(detail::Core& observer) {
+  // In this order, so that one that joins in between is not taken for a silent one.
+  const std::vector<WorkerInfo> known = observer.workers();
+  const auto answers = observer.ask([](const auto& /*id*/) { return wire::Question(); }, patience);
+  Survey survey;
+  std::map<std::string, Value> backlogs;
+  for (const WorkerInfo& info : known) {
+    Dict worker{{"id", info.id}, {"host", info.host}, {"pid", info.pid}, {"address", info.address}};
+    const auto answer = info.problem.empty() ? answers.find(info.id) : answers.end();
+    if (answer == answers.end()) {
+      worker.set("state", "unreachable");
+      worker.set("problem", info.problem.empty() ? "it has stopped answering" : info.problem);
+    }
+    const Dict where{{"worker", info.id}, {"host", info.host}};
+    for (const auto& [key, value] : answer != answers.end() ? answer->second.as<Dict>() : Dict()) {
+      if (key == Key("running")) {
+        append(survey.running, value, where);
+      } else if (key == Key("waiting")) {
+        append(survey.waiting, value, where);
+      } else if (key == Key("failures")) {
+        append(survey.failures, value, where);
+      } else if (key == Key("functions")) {
+        survey.tallies[info.id] = tallies_in(value);
+      } else if (key == Key("backlogs")) {
+        take_backlogs(backlogs, value);
+      } else {
+        worker.set(key, value);
+      }
+    }
+    survey.workers.emplace_back(std::move(worker));
+  }
+  for (const auto& [id, backlog] : backlogs) {
+    append(survey.waiting, backlog.at("waiting"),
+           {{"driver", backlog.at("driver")}, {"worker", Value()}, {"host", Value()}});
+  }
+  sort_by_age(survey.running, -1);
+  sort_by_age(survey.waiting, -1);
+  sort_by_age(survey.failures, 1);
+  survey.failures.resize(std::min(survey.failures.size(), bounds::max_kept_failures));
+  return survey;
+}
+
+Dict Survey::as_dict() const {
+  return {{"workers", workers}, {"running", running}, {"waiting", waiting}, {"failures", failures}};
+}
+
+}  // namespace callsign::cli

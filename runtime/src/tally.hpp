@@ -1,0 +1,50 @@
+#pragma once
+
+#include "bounds.hpp"
+
+#include <callsign/value.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace callsign {
+
+/// Bucket N counts the times that are under 2^N microseconds, and in no earlier one. The last has
+/// all the rest.
+struct Histogram {
+  void add(Duration time) {
+    const auto micros = static_cast<std::uint64_t>(time / std::chrono::microseconds(1));
+    ++buckets[std::min<std::size_t>(std::bit_width(micros), buckets.size() - 1)];
+    seconds += std::chrono::duration<double>(time).count();
+  }
+
+  static double upper_seconds(std::size_t bucket);
+  std::uint64_t count() const;
+  /// An estimate, within its bucket, of the seconds that this share of the times are under.
+  double quantile(double share) const;
+
+  std::array<std::uint64_t, 38> buckets{};
+  double seconds = 0;
+};
+
+/// What the calls of a function have come to.
+struct Tally {
+  /// As a worker's answer has it. The second throws SignatureMismatch.
+  Dict as_dict() const;
+  static Tally from(const Value& dict);
+
+  /// With a `sign` of -1, it takes away.
+  void add(const Tally& other, int sign = 1);
+
+  std::uint64_t succeeded = 0;
+  std::uint64_t failed = 0;
+  /// Calls that compiled their kernel, and that loaded it from the cache.
+  std::uint64_t compiled = 0;
+  std::uint64_t loaded = 0;
+  Histogram run{};
+  /// From a call's arrival at the worker to its answer.
+  Histogram latency{};
+};
+
+}  // namespace callsign

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "bounds.hpp"
+
+#include <callsign/value.hpp>
+
+#include <map>
+
+namespace callsign {
+
+/// Counts waiting tasks by their function and by what they wait for, for `callsign status`.
+class Waits {
+ public:
+  /// `awaited` completes "it waits for". Past bounds::max_wait_groups, the rest share one group.
+  void add(const std::string& function, const std::string& awaited, std::uint64_t tasks,
+           Duration longest);
+  void add_unexplained(std::uint64_t tasks, Duration longest);
+
+  /// A dict for each group, which fit in one frame together.
+  List groups() const;
+
+ private:
+  struct Group {
+    std::uint64_t tasks = 0;
+    Duration longest{0};
+  };
+
+  std::map<std::pair<std::string, std::string>, Group> groups_;
+};
+
+}  // namespace callsign

@@ -1,0 +1,1 @@
+callsign up --module stats.py --local 1 --cluster lab

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "bounds.hpp"
+#include "os/descriptor.hpp"
+
+#include <functional>
+
+namespace callsign::worker {
+
+/// The node's end of an executor's standard output and error. It cuts what comes into lines, as a
+/// terminal would show them: without colours, and without what a carriage return writes over.
+class OutputPipe {
+ public:
+  /// Takes lines of UTF-8, each with its line break.
+  using Print = std::function<void(std::string_view lines)>;
+
+  OutputPipe(os::Descriptor reader, Print print);
+
+  int descriptor() const { return reader_.get(); }
+  /// Returns false if there was nothing.
+  bool read_once();
+  void read_all();
+  /// Call every bounds::tick. It shows a line that stays unfinished, such as a progress bar.
+  void tick();
+
+  /// Shows an unfinished line now, and returns the end of what has come since the last such call.
+  std::string take_tail();
+  bool has_tail() const { return !tail_.empty(); }
+
+ private:
+  void take(char letter, std::string& lines);
+  void end_line(std::string& lines);
+  void show_unfinished_line();
+
+  os::Descriptor reader_;
+  Print print_;
+  std::string tail_;
+  std::string line_;
+  Duration unfinished_for_{0};
+  enum class Within { text, carriage_return, escape, control_sequence } within_ = Within::text;
+  /// The line break that comes next belongs to a line that has been shown.
+  bool was_shown_early_ = false;
+};
+
+}  // namespace callsign::worker
