@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import dataclasses
 import functools
+import inspect
 import operator
 import os
 import sys
@@ -122,10 +123,8 @@ class Cluster:
         `sys.path`, unless `python` names another. What tasks print goes to standard error, unless
         `show_output` is off. `timeline` is a file to write, for Perfetto to open.
         """
-        keywords = dict(locals())
-        del keywords["cls"], keywords["modules"]
         _refuse_while_importing()
-        return cls(_core.Cluster.local(worker_options(modules, True, **keywords)))
+        return cls(_core.Cluster.local(worker_options(locals(), has_this_interpreter=True)))
 
     @classmethod
     def up(
@@ -150,8 +149,10 @@ class Cluster:
         which lasts until `Cluster.down`. The further keywords are those of `local`.
         """
         _refuse_while_importing()
+        given = inspect.signature(cls.local).bind(modules, **workers)
+        given.apply_defaults()
         core = _core.Cluster.up(
-            worker_options(modules, not isinstance(on, (Ssh, Kubernetes)) and not setup, **workers),
+            worker_options(given.arguments, not isinstance(on, (Ssh, Kubernetes)) and not setup),
             checked_launcher(on),
             cluster_name(cluster),
             as_list(setup),
@@ -189,9 +190,7 @@ class Cluster:
             cluster_name(name),
             as_list(addresses),
             os.fsdecode(key_file or ""),
-            driver_options(
-                False, wait_for_worker, worker_timeout, allow_mixed_builds, show_output, timeline
-            ),
+            driver_options(locals(), owns_workers=False),
         )
         return cls(core)
 

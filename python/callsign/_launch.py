@@ -3,13 +3,16 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from . import _core, _registry
 from ._calls import NO_FILE
 from ._errors import BadOption
 from ._files import Path
 from ._options import checked_bytes, checked_count, checked_resources, checked_seconds
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,70 +77,47 @@ def cluster_name(name: Path) -> str:
     return name if isinstance(name, str) else os.path.abspath(name)
 
 
-def driver_options(
-    owns_workers: bool,
-    wait_for_worker: float | None,
-    worker_timeout: float | None,
-    allow_mixed_builds: bool,
-    show_output: bool,
-    timeline: Path | None,
-) -> _core.DriverOptions:
+def driver_options(given: Mapping[str, Any], owns_workers: bool) -> _core.DriverOptions:
+    """`given` has each parameter of `Cluster.local` or `Cluster.connect`."""
     return _core.driver_options(
         owns_workers,
-        checked_seconds("wait_for_worker", wait_for_worker, zero_allowed=True),
-        checked_seconds("worker_timeout", worker_timeout),
-        bool(allow_mixed_builds),
-        bool(show_output),
-        os.fsdecode(timeline or ""),
+        checked_seconds("wait_for_worker", given["wait_for_worker"], zero_allowed=True),
+        checked_seconds("worker_timeout", given["worker_timeout"]),
+        bool(given.get("allow_mixed_builds")),
+        bool(given["show_output"]),
+        os.fsdecode(given["timeline"] or ""),
     )
 
 
-def worker_options(
-    modules: Path | Iterable[Path] | None,
-    has_this_interpreter: bool,
-    /,
-    *,
-    programs: str | Iterable[str] = (),
-    metric_patterns: Mapping[str, str] | None = None,
-    workers: int = 1,
-    cpus: int | None = None,
-    gpus: int | None = None,
-    memory_bytes: int | None = None,
-    resources: Mapping[str, float] | None = None,
-    store_bytes: int | None = None,
-    spill_directory: Path | None = None,
-    max_calls: int | None = None,
-    compiler: str | None = None,
-    compile_timeout: float | None = None,
-    python: Path | None = None,
-    wait_for_worker: float | None = None,
-    worker_timeout: float | None = None,
-    show_output: bool = True,
-    timeline: Path | None = None,
-) -> _core.WorkerOptions:
+def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _core.WorkerOptions:
+    """`given` has each parameter of `Cluster.local`."""
+
+    def checked(check: Callable[..., T], name: str, *limits: int) -> T:
+        return check(name, given[name], *limits)
+
+    modules, programs, python = given["modules"], as_list(given["programs"]), given["python"]
     if isinstance(modules, (str, os.PathLike)):
         modules = [modules]
-    programs = as_list(programs)
     if modules is None:
         modules = [] if programs else _registered_files()
     uses_this_one = has_this_interpreter and not python
     return _core.worker_options(
         [os.fsdecode(each) for each in modules],
-        checked_count("workers", workers, 1) or 1,
-        checked_count("cpus", cpus, 1) or 0,
-        checked_count("gpus", gpus, 0),
-        checked_bytes("memory_bytes", memory_bytes) or 0,
-        checked_resources(resources),
-        checked_bytes("store_bytes", store_bytes) or 0,
-        os.fsdecode(spill_directory or ""),
-        checked_count("max_calls", max_calls, 0) or 0,
-        compiler or "",
-        checked_seconds("compile_timeout", compile_timeout),
+        checked(checked_count, "workers", 1) or 1,
+        checked(checked_count, "cpus", 1) or 0,
+        checked(checked_count, "gpus", 0),
+        checked(checked_bytes, "memory_bytes") or 0,
+        checked_resources(given["resources"]),
+        checked(checked_bytes, "store_bytes") or 0,
+        os.fsdecode(given["spill_directory"] or ""),
+        checked(checked_count, "max_calls", 0) or 0,
+        given["compiler"] or "",
+        checked(checked_seconds, "compile_timeout"),
         sys.executable if uses_this_one else os.fsdecode(python or ""),
         [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
         programs,
-        [f"{name}={pattern}" for name, pattern in (metric_patterns or {}).items()],
-        driver_options(True, wait_for_worker, worker_timeout, False, show_output, timeline),
+        [f"{name}={pattern}" for name, pattern in (given["metric_patterns"] or {}).items()],
+        driver_options(given, owns_workers=True),
     )
 
 

@@ -1,6 +1,7 @@
 #include "tasks.hpp"
 
 #include "gil.hpp"
+#include "study/entry.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -61,12 +62,12 @@ nb::object next_item(const Task& task) {
 
 nb::object record_of(const Task& task) {
   const TaskRecord record = task->record();
-  constexpr std::array<const char*, 4> origins{"none", "compiled", "disk", "memory"};
-  return to_python(Dict{{"worker", record.worker},
-                        {"attempts", record.attempts},
-                        {"run_time", record.run_time.count()},
-                        {"kernel", origins.at(static_cast<std::size_t>(record.kernel))},
-                        {"kernel_time", record.kernel_time.count()}});
+  return to_python(Dict{
+      {"worker", record.worker},
+      {"attempts", record.attempts},
+      {"run_time", record.run_time.count()},
+      {"kernel", record.kernel != KernelOrigin::none ? driver::name_of(record.kernel) : "none"},
+      {"kernel_time", record.kernel_time.count()}});
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ inline constexpr std::size_t max_old_logs = 64;
 
 // What is shown to people.
 inline constexpr std::size_t max_output_line_bytes = 16 * kibibyte;
-inline constexpr std::size_t output_burst_bytes = 256 * kibibyte;
+inline constexpr std::size_t output_burst_bytes = mebibyte;
 inline constexpr std::size_t output_bytes_per_second = 32 * kibibyte;
 inline constexpr std::size_t kept_log_bytes = 2 * mebibyte;
 inline constexpr std::size_t max_kept_failures = 20;

@@ -1,11 +1,11 @@
 #include "resources.hpp"
 
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 namespace callsign {
@@ -89,8 +89,7 @@ std::pair<std::string, double> parse_resource(std::string_view text) {
   const std::size_t equals = std::min(text.find('='), text.size());
   const std::string_view digits = text.substr(std::min(equals + 1, text.size()));
   double amount = 0;
-  const auto parsed = std::from_chars(digits.begin(), digits.end(), amount);
-  if (parsed.ec != std::errc() || parsed.ptr != digits.end()) {
+  if (!read_number(digits, amount)) {
     throw BadOption(fmt::format("'{}' is not a resource; write NAME=AMOUNT", text));
   }
   return {std::string(text.substr(0, equals)), amount};

@@ -64,7 +64,12 @@ def test_a_flood_is_limited_and_output_can_be_turned_off(capfd):
     with callsign.Cluster.local(WATCHED, cpus=1) as cluster:
         cluster.submit("say", "." * 1000, 50_000).result()
     lines = marked(capfd)
-    assert 200 < len(lines) < 5000
+    left_out = [re.search(r"] left out (\d+) lines?$", line) for line in lines]
+    shown = sum(line.startswith("[say") for line in lines)
+    assert (
+        1000 < shown < 10_000 and shown + sum(int(each[1]) for each in left_out if each) == 50_000
+    )
+    assert lines[-1].startswith("[say")
     assert f"[{HOST}] tasks print more than 32 KiB a second, so lines are left out" in lines
     with callsign.Cluster.local(WATCHED, cpus=1, show_output=False) as cluster:
         cluster.submit("say", "hello").result()
@@ -210,7 +215,8 @@ def test_a_timeline_has_each_phase_of_each_task(tmp_path, monkeypatch):
     there = ["transfer arguments", "queued at worker"]
     assert names[1] == ["queued", *there, "compile", "run", "transfer result"]
     assert names[2] == ["queued", "transfer inputs", *names[4][1:], "fetch result"]
-    assert names[3] == names[4] * 2 == ["queued", *there, "run", "transfer result"] * 2
+    assert names[3] == ["queued", *there, "run", "failed"] * 2
+    assert names[4] == ["queued", *there, "run", "transfer result"]
     assert names[505] == ["queued"] and len(names) == 505
     _, start, end = phases[1][3]
     assert end - start == pytest.approx(1e6 * kernel.kernel_time, abs=1)

@@ -60,10 +60,10 @@ TEST_CASE("a driver gets a burst of output, then a steady share, and a count of 
   CHECK(sent.empty());
   relay.subscribe(driver);
   const std::string line = std::string(1014, '.') + "\n";
-  for (int count = 0; count < 300; ++count) {
+  for (int count = 0; count < 1100; ++count) {
     relay.relay(driver, "f", line);
   }
-  CHECK(std::count(sent.begin(), sent.end(), '\n') == 257);
+  CHECK(std::count(sent.begin(), sent.end(), '\n') == 1025);
   CHECK(sent.ends_with("[f on h] " + line +
                        "[h] tasks print more than 32 KiB a second, so lines are left out\n"));
   sent.clear();
@@ -71,7 +71,18 @@ TEST_CASE("a driver gets a burst of output, then a steady share, and a count of 
     relay.tick();
   }
   relay.relay(driver, "f", "again\n");
-  CHECK(sent == "[h] left out 44 lines\n[f on h] again\n");
+  const std::string marked = "[f on h] " + line;
+  CHECK(sent == "[h] left out 72 lines\n" + marked + marked + marked + marked + "[f on h] again\n");
+
+  // The end of a task's output doesn't wait, but that is so only once a second.
+  for (const bool is_shown : {true, false}) {
+    for (int count = 0; count < 100; ++count) {
+      relay.relay(driver, "f", line);
+    }
+    relay.relay(driver, "f", "the end\n");
+    relay.task_ends(driver);
+    CHECK(sent.ends_with("[f on h] the end\n") == is_shown);
+  }
 }
 
 TEST_SUITE_END();

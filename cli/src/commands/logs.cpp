@@ -52,7 +52,12 @@ class LogsCommand final : public Command {
       }
     }
     if (!found && !follows_ && !print_file(chosen_.empty() ? newest_file() : chosen_)) {
-      observer->require_worker({});
+      if (!observer->expects_workers()) {
+        observer->require_worker({});
+      }
+      if (chosen_.empty()) {
+        throw Unreachable("no worker gives a log, and none has left one here");
+      }
       throw BadOption(fmt::format(
           "no worker that answers has the id or host '{}'; callsign status lists them", chosen_));
     }

@@ -5,6 +5,7 @@
 #include "sweep/runner.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -125,12 +126,8 @@ class SweepCommand final : public Command {
     options_.study = study_;
     options_.progress = true;
     options_.trials = trials_ > 0 ? std::optional<std::uint64_t>(trials_) : std::nullopt;
-    if (!seed_.empty()) {
-      const auto parsed =
-          std::from_chars(seed_.data(), seed_.data() + seed_.size(), options_.seed.emplace());
-      if (parsed.ec != std::errc() || parsed.ptr != seed_.data() + seed_.size()) {
-        throw BadOption(fmt::format("--seed needs a whole number of 64 bits, not '{}'", seed_));
-      }
+    if (!seed_.empty() && !read_number(seed_, options_.seed.emplace())) {
+      throw BadOption(fmt::format("--seed needs a whole number of 64 bits, not '{}'", seed_));
     }
     SweepFile file = driver::read_sweep_file(std::filesystem::path(path_), options_);
     file.options = call_flags_.applied_to(file.options);

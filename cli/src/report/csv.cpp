@@ -3,6 +3,7 @@
 #include "study/table.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
+#include "text/words.hpp"
 
 #include <fmt/core.h>
 
@@ -26,11 +27,7 @@ std::string quoted_text(std::string text) {
   if (text.find_first_of(",\"\n\r;\t") == std::string::npos) {
     return text;
   }
-  std::string quoted = "\"";
-  for (const char letter : text) {
-    quoted.append(letter == '"' ? 2 : 1, letter);
-  }
-  return quoted + '"';
+  return '"' + doubling('"', text) + '"';
 }
 
 std::string csv_cell(const Value& value) {

@@ -1,13 +1,12 @@
 #include "terminal/command_line.hpp"
 
 #include "release.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 #include "wire/messages.hpp"
 
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
-
-#include <charconv>
 
 namespace callsign::cli {
 namespace {
@@ -17,8 +16,7 @@ template <class Number>
 Number parse_number(const std::string& name, const std::string& text, Number least,
                     const char* what) {
   Number number{};
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() || !(number >= least)) {
+  if (!read_number(text, number) || !(number >= least)) {
     throw CLI::ValidationError(
         fmt::format("{} needs {} of at least {}, not '{}'", name, what, least, text));
   }

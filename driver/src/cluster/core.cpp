@@ -2,6 +2,7 @@
 
 #include "os/host.hpp"
 #include "text/digest.hpp"
+#include "text/utf8.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -35,7 +36,7 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
                     : std::make_unique<driver::Timeline>(
                           options.timeline, [this](const std::string& text) { notice(text); })),
       scheduler_(options, identity_, *this, timeline_.get()) {
-  wire::Hello hello{.driver = fmt::format("{} on {}", ::getpid(), os::host_name()),
+  wire::Hello hello{.driver = fmt::format("{} on {}", ::getpid(), mend_utf8(os::host_name())),
                     .is_observer = purpose == Purpose::observing,
                     .wants_output = options.show_output,
                     .wants_timings = timeline_ != nullptr};
@@ -309,8 +310,8 @@ void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
 }
 
 void Core::received(driver::WorkerId worker, wire::Message&& message) {
-  if (const auto* object = timeline_ ? std::get_if<wire::Object>(&message) : nullptr) {
-    timeline_->fetched(object->name);
+  if (timeline_) {
+    timeline_->heard(message);
   }
   if (const auto* reloaded = std::get_if<wire::Reloaded>(&message)) {
     scheduler().receive(worker, wire::Message(*reloaded));

@@ -77,8 +77,9 @@ List checked_arguments(const Signature& signature, Arguments&& arguments) {
 /// The same in every driver. What only a worker will know of the arguments is left out.
 wire::VariantName name_variant(const PinnedFunction& kernel, List arguments) {
   for (Value& argument : arguments) {
-    if (const Ref* ref = argument.get_if<Ref>(); ref != nullptr && ref->referent()->known()) {
-      argument = Value(*ref->referent()->known());
+    if (const Ref* ref = argument.get_if<Ref>();
+        ref != nullptr && RefAccess::referent(*ref)->known()) {
+      argument = Value(*RefAccess::referent(*ref)->known());
     }
   }
   const Bindings bindings = check_arguments(kernel.signature, arguments);

@@ -36,7 +36,7 @@ void Core::run() {
 }
 
 void Core::tell_pool(std::uint64_t workers) {
-  if (connections_->census().more_can_come) {
+  if (connections_->census().more_can_come && !connections_->hello().is_observer) {
     PoolFiles(*connections_->source().directory).want(fmt::format("{:x}", identity_), workers);
   }
 }

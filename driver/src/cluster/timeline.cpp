@@ -57,7 +57,7 @@ void Timeline::sent(const wire::Call& call, WorkerId worker, const std::string& 
   task.worker = worker;
   task.attempt = call.attempt.number;
   task.trial = call.trial;
-  task.has_run = false;
+  task.ending = "lost";
   const std::optional<Time> staged_at = std::exchange(task.staged_at, std::nullopt);
   add_phase("queued", id, task, staged_at.value_or(Clock::now()));
   if (staged_at) {
@@ -99,27 +99,37 @@ void Timeline::timed(const wire::Timing& timing) {
   add_slice("run", task.function->signature.name,
             timing.run.time - (took_getting ? kernel_time : Duration(0)));
   free_at->second = task.since;
-  task.has_run = true;
 }
 
 void Timeline::left(wire::TaskId id) {
   Task& task = tasks_.at(id);
-  const char* after_run = task.function->role == Role::constructor ? "actor" : "transfer result";
-  add_phase(task.has_run ? after_run : "returned or lost", id, task, Clock::now());
-  task.has_left = true;
+  add_phase(task.ending, id, task, Clock::now());
 }
 
-void Timeline::forgotten(wire::TaskId id) {
+void Timeline::forgotten(wire::TaskId id, bool was_waiting) {
   auto entry = tasks_.extract(id);
-  if (!entry.mapped().has_left) {
+  if (was_waiting) {
     add_phase("queued", id, entry.mapped(), Clock::now());
   }
 }
 
-void Timeline::fetched(wire::ObjectName name) {
-  if (const auto entry = fetches_.extract(name)) {
-    add_span("fetch result", name.low, entry.mapped(), Clock::now(),
-             fmt::format(R"({{"task":{}}})", name.low));
+void Timeline::heard(const wire::Message& message) {
+  const auto end_with = [this](const auto* answer, const char* ending) {
+    if (const auto task = answer != nullptr ? tasks_.find(answer->attempt.task) : tasks_.end();
+        task != tasks_.end() && std::strcmp(task->second.ending, "actor") != 0) {
+      task->second.ending = ending;
+    }
+  };
+  end_with(std::get_if<wire::Result>(&message), "transfer result");
+  end_with(std::get_if<wire::Failure>(&message), "failed");
+  end_with(std::get_if<wire::Returned>(&message), "returned");
+  end_with(std::get_if<wire::Started>(&message), "actor");
+  const auto* object = std::get_if<wire::Object>(&message);
+  if (const auto fetch = object != nullptr ? fetches_.find(object->name) : fetches_.end();
+      fetch != fetches_.end()) {
+    add_span("fetch result", object->name.low, fetch->second, Clock::now(),
+             fmt::format(R"({{"task":{}}})", object->name.low));
+    fetches_.erase(fetch);
   }
 }
 

@@ -19,11 +19,12 @@ class Timeline final : public Tracer {
   void sent(const wire::Call& call, WorkerId worker, const std::string& worker_name) override;
   void timed(const wire::Timing& timing) override;
   void left(wire::TaskId task) override;
-  void forgotten(wire::TaskId task) override;
+  void forgotten(wire::TaskId task, bool was_waiting) override;
 
   /// A result that stayed on its worker comes to the driver only when it is asked for.
   void fetching(wire::ObjectName name) { fetches_.emplace(name, Clock::now()); }
-  void fetched(wire::ObjectName name);
+  /// Takes each message from a worker, before the scheduler does.
+  void heard(const wire::Message& message);
 
   void flush();
   void finish();
@@ -37,8 +38,8 @@ class Timeline final : public Tracer {
     WorkerId worker{};
     std::uint32_t attempt = 0;
     std::uint32_t trial = 0;
-    bool has_run = false;
-    bool has_left = false;
+    /// The name of the attempt's last phase.
+    const char* ending = "lost";
   };
 
   struct Worker {

@@ -2,12 +2,12 @@
 
 #include "bounds.hpp"
 #include "text/encoding.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 namespace callsign::driver {
@@ -41,8 +41,7 @@ Words numbers_in(std::string_view ranges) {
   for (const std::string& range : split_entries(ranges, ", ")) {
     const auto number = [&](const std::string& digits) {
       std::uint32_t value = 0;
-      const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-      if (parsed.ec != std::errc() || parsed.ptr != digits.data() + digits.size()) {
+      if (!read_number(digits, value)) {
         throw BadOption(fmt::format("[{}] is not a range; write node[01-16,20]", ranges));
       }
       return std::uint64_t{value};

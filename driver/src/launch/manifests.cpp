@@ -1,5 +1,7 @@
 #include "launch/manifests.hpp"
 
+#include "text/words.hpp"
+
 #include <fmt/core.h>
 
 #include <cmath>
@@ -10,13 +12,7 @@ namespace {
 constexpr const char* mount_point = "/etc/callsign";
 
 /// Kubernetes would replace $(NAME) in a command, and reads $$ as $.
-std::string literal(const std::string& word) {
-  std::string text;
-  for (const char letter : word) {
-    text += std::string(letter == '$' ? 2 : 1, letter);
-  }
-  return text;
-}
+std::string literal(const std::string& word) { return doubling('$', word); }
 
 Dict resources_of(const WorkerOptions& workers) {
   Dict requests{{"cpu", std::to_string(std::max(workers.cpus, 1))}};

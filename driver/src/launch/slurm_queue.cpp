@@ -45,10 +45,7 @@ Submission job_of(const Words& flags, const std::string& lines, const std::strin
                      Words{"--parsable", "--nodes=1", "--ntasks=1", "--no-requeue"} + flags,
                  "#!/bin/bash\n"};
   if (prefix.find('\\') == std::string::npos) {
-    std::string pattern;
-    for (const char letter : prefix) {
-      pattern += std::string(letter == '%' ? 2 : 1, letter);
-    }
+    const std::string pattern = doubling('%', prefix);
     job.command.push_back("--output=" + pattern + "%j" + ending);
     if (!error_ending.empty()) {
       job.command.push_back("--error=" + pattern + "%j" + error_ending);

@@ -64,11 +64,7 @@ std::string within(const fs::path& folder, const std::string& module) {
 std::string for_rsync(const Words& ssh) {
   Words quoted;
   for (const std::string& word : ssh) {
-    std::string& text = quoted.emplace_back("\"");
-    for (const char letter : word) {
-      text += std::string(letter == '"' ? 2 : 1, letter);
-    }
-    text += '"';
+    std::string& text = quoted.emplace_back('"' + doubling('"', word) + '"');
     if (word.find_first_of(" '\"") == std::string::npos) {
       text = word;
     }

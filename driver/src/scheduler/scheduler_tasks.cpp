@@ -372,9 +372,10 @@ void Scheduler::forget(Tasks::iterator task) {
   gone.splice(gone.end(), list_of(*task), task);
   tasks_.erase(task->request.id);
   --task->lane->tasks;
+  const bool was_waiting = task->worker == nullptr;
   release(*task);
   if (tracer_ != nullptr) {
-    tracer_->forgotten(task->request.id);
+    tracer_->forgotten(task->request.id, was_waiting);
   }
   if (const auto actor =
           task->role() == Role::method ? actors_.find(task->request.actor) : actors_.end();

@@ -16,7 +16,7 @@ class Tracer {
   virtual void sent(const wire::Call& call, WorkerId worker, const std::string& worker_name) = 0;
   virtual void timed(const wire::Timing& timing) = 0;
   virtual void left(wire::TaskId task) = 0;
-  virtual void forgotten(wire::TaskId task) = 0;
+  virtual void forgotten(wire::TaskId task, bool was_waiting) = 0;
 };
 
 }  // namespace callsign::driver

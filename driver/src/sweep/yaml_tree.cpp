@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "text/encoding.hpp"
+#include "text/number.hpp"
 #include "text/utf8.hpp"
 #include "text/wording.hpp"
 
@@ -9,7 +10,6 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 #include <set>
 #include <sstream>
@@ -18,12 +18,6 @@ namespace callsign::driver {
 namespace {
 
 constexpr std::size_t max_nodes = 1'000'000;
-
-template <class Number>
-std::errc parse_whole(std::string_view text, Number& number) {
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);
-  return parsed.ptr == text.data() + text.size() ? parsed.ec : std::errc::invalid_argument;
-}
 
 /// Whether it is written as 1_000_000 is. Other words with underscores, such as 2024_01, are names.
 bool is_grouped(std::string_view text) {
@@ -165,8 +159,8 @@ std::optional<Value> read_number(std::string text) {
   }
   std::int64_t integer = 0;
   double real = 0;
-  const std::errc as_integer = parse_whole(digits, integer);
-  const std::errc as_real = parse_whole(digits, real);
+  const std::errc as_integer = parse_all(digits, integer);
+  const std::errc as_real = parse_all(digits, real);
   if (as_integer == std::errc::result_out_of_range || as_real == std::errc::result_out_of_range) {
     throw LimitExceeded(text + " does not fit in 64 bits; quote it to pass it as a str");
   }

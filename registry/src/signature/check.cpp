@@ -72,7 +72,8 @@ class Checker {
   void check(Value& value, const Type& type) {
     if (const auto* ref = value.get_if<Ref>()) {
       // The worker checks it in any case, and does any converting.
-      if (const Value* known = type.kind != Kind::any ? ref->referent()->known() : nullptr) {
+      if (const Value* known =
+              type.kind != Kind::any ? detail::RefAccess::referent(*ref)->known() : nullptr) {
         Value copy = *known;
         check(copy, type);
       }

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "text/json.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -9,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <limits>
 
 namespace callsign {
@@ -109,8 +109,7 @@ class Parser {
   Index number(const char* what) {
     const std::string_view word = peek_word();
     Index value = 0;
-    const auto parsed = std::from_chars(word.begin(), word.end(), value);
-    if (parsed.ec != std::errc() || parsed.ptr != word.end()) {
+    if (!read_number(word, value)) {
       fail(fmt::format("expected {}", what));
     }
     at_ += word.size();

@@ -51,6 +51,7 @@ class BigInt {
 namespace detail {
 
 class Referent;
+struct RefAccess;
 
 /// Empty if it doesn't fit a T.
 template <Integer T>
@@ -70,11 +71,16 @@ class Ref {
  public:
   explicit Ref(std::shared_ptr<detail::Referent> referent) : referent_(std::move(referent)) {}
 
-  const std::shared_ptr<detail::Referent>& referent() const { return referent_; }
   friend bool operator==(const Ref& a, const Ref& b) { return a.referent_ == b.referent_; }
 
  private:
+  friend struct detail::RefAccess;
+
   std::shared_ptr<detail::Referent> referent_;
+};
+
+struct detail::RefAccess {
+  static const std::shared_ptr<Referent>& referent(const Ref& ref) { return ref.referent_; }
 };
 
 /// A mapping that remembers the order of insertion.

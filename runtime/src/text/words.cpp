@@ -49,6 +49,14 @@ std::string as_identifier(std::string_view name) {
                                                                                 : identifier;
 }
 
+std::string doubling(char letter, std::string_view text) {
+  std::string escaped;
+  for (const char each : text) {
+    escaped.append(each == letter ? 2 : 1, each);
+  }
+  return escaped;
+}
+
 std::string shell_quoted(const std::string& word) {
   const auto plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

@@ -18,6 +18,9 @@ Words split_words(std::string_view text);
 /// A name that a signature can hold: "model.drop-rate" gives model_drop_rate.
 std::string as_identifier(std::string_view name);
 
+/// With each `letter` twice, which is how CSV, Slurm and others escape theirs.
+std::string doubling(char letter, std::string_view text);
+
 /// What a POSIX shell, or split_words, reads as exactly this word, or these words.
 std::string shell_quoted(const std::string& word);
 std::string shell_line(const Words& words);

@@ -1,5 +1,7 @@
 #include "transport/address.hpp"
 
+#include "text/number.hpp"
+
 #include <callsign/error.hpp>
 
 #include <fmt/core.h>
@@ -8,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 
 namespace callsign::transport {
 
@@ -25,9 +26,7 @@ Address Address::parse(std::string_view text) {
   bool valid =
       !address.host.empty() && std::all_of(address.host.begin(), address.host.end(), allowed);
   if (host_end < text.size()) {
-    const char* end = text.data() + text.size();
-    const auto parsed = std::from_chars(text.data() + host_end + 1, end, address.port);
-    valid = valid && text[host_end] == ':' && parsed.ec == std::errc() && parsed.ptr == end;
+    valid = valid && text[host_end] == ':' && read_number(text.substr(host_end + 1), address.port);
   }
   if (!valid) {
     throw BadOption(fmt::format(

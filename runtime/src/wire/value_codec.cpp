@@ -87,7 +87,7 @@ class Encoder {
         }
         return write_tensor(*value.get_if<Tensor>(), out.initTensor());
       case Value::Kind::reference:
-        return write_reference(value.get_if<Ref>()->referent(), out);
+        return write_reference(detail::RefAccess::referent(*value.get_if<Ref>()), out);
       case Value::Kind::list:
       case Value::Kind::tuple:
         return write_items(value, out, depth + 1);

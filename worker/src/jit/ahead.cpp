@@ -2,11 +2,11 @@
 
 #include "jit/kernels.hpp"
 #include "jit/snapshot.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <sstream>
 
 namespace callsign::worker {
@@ -44,8 +44,7 @@ Index parse_value(const KernelConstant& constant, const Signature& signature,
     return detail::any_extent;
   }
   Index value = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (!choices.empty() || parsed.ec != std::errc() || parsed.ptr != text.data() + text.size() ||
+  if (!choices.empty() || !read_number(text, value) ||
       (constant.variable != no_variable && value < 0)) {
     throw BadOption(fmt::format("{}\n  {} must be {}, not '{}'", signature.text(), constant.name,
                                 !choices.empty() ? "one of " + join(choices)

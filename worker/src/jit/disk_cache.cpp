@@ -4,6 +4,7 @@
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "text/digest.hpp"
+#include "text/number.hpp"
 
 #include <callsign/error.hpp>
 
@@ -14,7 +15,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <thread>
 
@@ -83,9 +83,7 @@ CacheSettings CacheSettings::from_environment() {
       fs::absolute(os::environment("CALLSIGN_CACHE").value_or(user_cache / "callsign"))};
   if (const std::optional<std::string> text = os::environment("CALLSIGN_CACHE_MIB")) {
     std::uint32_t count = 0;
-    const char* end = text->data() + text->size();
-    if (const auto parsed = std::from_chars(text->data(), end, count);
-        parsed.ec != std::errc() || parsed.ptr != end) {
+    if (!read_number(*text, count)) {
       throw BadOption(fmt::format("CALLSIGN_CACHE_MIB must be a whole number, not '{}'", *text));
     }
     settings.max_bytes = count * mebibyte;

@@ -31,7 +31,8 @@ void Dispatcher::count_failure(const Job& job, const wire::Failure& failure) {
   if (failure.kind == ErrorKind::cancelled) {
     return;
   }
-  ++job.function().tally->failed;
+  // A living actor's attempt was counted when it was built.
+  job.function().tally->failed += job.is_living_actor ? 0 : 1;
   Dict described = describe_job(job, now_);
   described.set("error", detail::error_name(failure.kind));
   described.set("message", mend_utf8(abridge(failure.message, 8 * kibibyte)));

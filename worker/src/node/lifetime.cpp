@@ -2,10 +2,10 @@
 
 #include "os/host.hpp"
 #include "os/process.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <array>
-#include <charconv>
 
 namespace callsign::worker {
 namespace {
@@ -35,8 +35,7 @@ std::optional<Duration> parse_time_left(const std::string& text) {
   for (const std::int64_t unit : seconds_in) {
     const std::size_t start = rest.find_last_of(":-") + 1;
     std::uint16_t count = 0;
-    const auto parsed = std::from_chars(rest.data() + start, rest.data() + rest.size(), count);
-    if (parsed.ec != std::errc() || parsed.ptr != rest.data() + rest.size()) {
+    if (!read_number(rest.substr(start), count)) {
       break;
     }
     total += std::chrono::seconds(count * unit);

@@ -372,8 +372,11 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   // Dispatcher::Effects
 
   void send(DriverId driver, wire::Message&& message) override {
-    if (const auto* failure = std::get_if<wire::Failure>(&message);
-        failure != nullptr && failure->kind != ErrorKind::cancelled) {
+    const auto* failure = std::get_if<wire::Failure>(&message);
+    if (failure != nullptr || std::holds_alternative<wire::Result>(message)) {
+      output_.task_ends(driver);
+    }
+    if (failure != nullptr && failure->kind != ErrorKind::cancelled) {
       log_.note(fmt::format("task {} failed: {}", static_cast<std::uint64_t>(failure->attempt.task),
                             failure->message));
     }
