@@ -101,15 +101,15 @@ void Timeline::timed(const wire::Timing& timing) {
   free_at->second = task.since;
 }
 
-void Timeline::left(wire::TaskId id) {
-  Task& task = tasks_.at(id);
-  add_phase(task.ending, id, task, Clock::now());
+void Timeline::left(wire::TaskId task) {
+  Task& entry = tasks_.at(task);
+  add_phase(entry.ending, task, entry, Clock::now());
 }
 
-void Timeline::forgotten(wire::TaskId id, bool was_waiting) {
-  auto entry = tasks_.extract(id);
+void Timeline::forgotten(wire::TaskId task, bool was_waiting) {
+  auto entry = tasks_.extract(task);
   if (was_waiting) {
-    add_phase("queued", id, entry.mapped(), Clock::now());
+    add_phase("queued", task, entry.mapped(), Clock::now());
   }
 }
 

@@ -76,7 +76,7 @@ struct Recycling {
   Recycling() = default;
   template <class Other>
   Recycling(const Recycling<Other>& /*other*/) {}
-
+  // NOLINTBEGIN(bugprone-sizeof-expression): a hash table also allocates pointers.
   T* allocate(std::size_t count) {
     return count == 1 ? static_cast<T*>(SpareBlocks<sizeof(T)>::take())
                       : std::allocator<T>().allocate(count);
@@ -84,7 +84,7 @@ struct Recycling {
   void deallocate(T* block, std::size_t count) {
     count == 1 ? SpareBlocks<sizeof(T)>::give(block) : std::allocator<T>().deallocate(block, count);
   }
-
+  // NOLINTEND(bugprone-sizeof-expression)
   friend bool operator==(const Recycling& /*a*/, const Recycling& /*b*/) { return true; }
 };
 
