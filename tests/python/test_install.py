@@ -28,7 +28,8 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
         run("git", *identity, *step, cwd=checkout, check=True)
     programs = tmp_path / "an env" / "bin"
     venv.create(programs.parent, with_pip=True)
-    same_flags_as_the_tests = {"CMAKE_ARGS": "-DCALLSIGN_WERROR=ON"}
+    compiler = os.environ.get("CXX", "c++")
+    same_flags_as_the_tests = {"CMAKE_ARGS": "-DCALLSIGN_WERROR=ON", "CXX": compiler}
     installed = run(
         programs / "pip", "install", f"git+{checkout.as_uri()}", env=same_flags_as_the_tests
     )
