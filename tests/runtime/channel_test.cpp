@@ -88,7 +88,7 @@ TEST_CASE("arguments that come in chunks reuse a segment, unless it is held or s
     pair.sender.send(wire::Call{.arguments = wire::encode_value(arguments)});
     pair.forward();
     pair.acknowledge();
-    const wire::Payload arrived = std::get<wire::Call>(pair.received.at(0)).arguments;
+    wire::Payload arrived = std::get<wire::Call>(pair.received.at(0)).arguments;
     pair.received.clear();
     CHECK((wire::decode_value(arrived) == arguments));
     return arrived;
