@@ -182,8 +182,8 @@ class Inspection {
   /// The library declares these variants, in this order.
   void check(const std::string& library, const std::vector<KernelVariant>& variants) {
     libraries_.push_back(os::sealed_segment("callsign-kernel", library));
-    const std::vector<Declaration> declared =
-        host_.load_variants(os::path_of(libraries_.back().get()));
+    const std::vector<Declaration>& declared =
+        variants_.emplace_back(host_.load_variants(os::path_of(libraries_.back().get())));
     for (std::size_t at = 0; at < variants.size(); ++at) {
       check_variant(variants[at], declared.at(at).function);
     }
@@ -194,6 +194,8 @@ class Inspection {
   ModuleHost host_;
   FunctionTable table_;
   std::vector<os::Descriptor> libraries_;
+  /// A library never frees its callables, so without these they would count as leaks.
+  std::vector<std::vector<Declaration>> variants_;
 };
 
 /// Modules are never unloaded, and they point to their host, so it lasts as long as the process.
