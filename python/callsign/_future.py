@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from . import _core
 from ._annotations import Read
@@ -26,7 +26,8 @@ class TaskRecord:
     worker: str
     attempts: int
     run_time: float
-    kernel: str
+    # Where the variant came from; None for a function that is no kernel.
+    kernel: Literal["compiled", "disk", "memory"] | None
     kernel_time: float
 
 

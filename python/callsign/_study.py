@@ -14,6 +14,7 @@ from ._calls import name_of, resolve
 from ._context import checked_report
 from ._errors import BadOption
 from ._files import Path
+from ._future import TaskRecord
 from ._options import checked_count
 from ._optuna import Adapter
 from ._rebuild import rebuild
@@ -35,10 +36,7 @@ class Trial:
     error: str | None = dataclasses.field(repr=False)
     log: str | None = dataclasses.field(repr=False)
     reports: dict[int, dict[str, float]] = dataclasses.field(repr=False)
-    worker: str | None = dataclasses.field(repr=False)
-    attempts: int = dataclasses.field(repr=False)
-    seconds: float = dataclasses.field(repr=False)
-    kernel: str | None = dataclasses.field(repr=False)
+    record: TaskRecord = dataclasses.field(repr=False)
     _study: _core.Study = dataclasses.field(repr=False, compare=False)
 
     @property
@@ -83,14 +81,15 @@ class Study:
         if self._final_trials is not None:
             return list(self._final_trials)
         is_final = self._is_closed
-        trials = [Trial(**fields, _study=self._core) for fields in self._core.trials()]
+        trials = [self._trial(fields) for fields in self._core.trials()]
         self._final_trials = list(trials) if is_final else None
         return trials
 
     @property
     def best(self) -> Trial | None:
         """None with no metric, or before a trial is complete."""
-        return self._trial(self._core.best())
+        fields = self._core.best()
+        return None if fields is None else self._trial(fields)
 
     def best_checkpoint(self, like: Any = None) -> Any:
         """The best trial's last checkpoint, in the form of `like`, or None."""
@@ -118,7 +117,8 @@ class Study:
 
     def ask(self) -> Trial | None:
         """A trial to run, or None if none is left. One that was never told comes again first."""
-        return self._trial(self._core.ask())
+        fields = self._core.ask()
+        return None if fields is None else self._trial(fields)
 
     def report(self, trial: Trial | int, /, step: SupportsIndex, **metrics: SupportsFloat) -> bool:
         """Returns whether that has pruned the trial, which is then over."""
@@ -149,8 +149,9 @@ class Study:
     def __repr__(self) -> str:
         return f"<callsign.Study of {len(self.trials)} trials, best {self.best}>"
 
-    def _trial(self, fields: dict[str, Any] | None) -> Trial | None:
-        return None if fields is None else Trial(**fields, _study=self._core)
+    def _trial(self, fields: dict[str, Any]) -> Trial:
+        record = TaskRecord(**fields.pop("record"))
+        return Trial(**fields, record=record, _study=self._core)
 
     def _run(self, runner: _core.Runner) -> None:
         try:

@@ -1,7 +1,7 @@
 #include "tasks.hpp"
 
+#include "cluster/descriptions.hpp"
 #include "gil.hpp"
-#include "study/entry.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -60,15 +60,7 @@ nb::object next_item(const Task& task) {
   return to_python(item ? List(1, *item) : List());
 }
 
-nb::object record_of(const Task& task) {
-  const TaskRecord record = task->record();
-  return to_python(Dict{
-      {"worker", record.worker},
-      {"attempts", record.attempts},
-      {"run_time", record.run_time.count()},
-      {"kernel", record.kernel != KernelOrigin::none ? driver::name_of(record.kernel) : "none"},
-      {"kernel_time", record.kernel_time.count()}});
-}
+nb::object record_of(const Task& task) { return to_python(driver::as_dict(task->record())); }
 
 }  // namespace
 

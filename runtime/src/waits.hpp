@@ -8,6 +8,10 @@
 
 namespace callsign {
 
+/// What drivers and workers both say of a task that waits for room, after what it needs.
+inline constexpr const char* held_by_tasks = ", which other tasks hold";
+inline constexpr const char* held_by_actors = ", which actors or unread streams hold";
+
 /// Counts waiting tasks by their function and by what they wait for, for `callsign status`.
 class Waits {
  public:

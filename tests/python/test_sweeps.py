@@ -76,7 +76,8 @@ def test_a_bad_trial_costs_one_trial_and_keeps_its_error_and_its_own_log(cluster
     assert "KeyError: 'odd'" in odd.error and odd.log == "feeling odd"
     assert "SIGABRT" in crash.error and crash.log.startswith("feeling crash")
     assert (nan.state, nan.value, nan.log) == ("failed", None, "feeling nan")
-    assert odd.worker in {worker.id for worker in cluster.workers()}
+    assert odd.record.worker in {worker.id for worker in cluster.workers()}
+    assert odd.record.kernel is None
 
 
 def test_a_sweep_whose_first_trials_all_fail_stops_and_a_mended_one_starts_anew(cluster, tmp_path):
@@ -148,7 +149,7 @@ def test_a_sweep_in_the_background_can_be_read_and_stopped(cluster, tmp_path):
     assert study.done() and seen() == [("pending", 2)] * 2
     gate.unlink()
     resumed = cluster.sweep(config, tmp_path / "s", trials=3, wait=False).wait()
-    assert [each.attempts for each in resumed.trials] == [2, 2, 1]
+    assert [each.record.attempts for each in resumed.trials] == [2, 2, 1]
     with pytest.raises(callsign.SignatureMismatch, match="no parameter y"):
         cluster.sweep({**config, "parameters": {"y": {"value": 1}}}, wait=False)
 

@@ -109,9 +109,7 @@ class DashboardCommand final : public Command {
       observer_ = observer_ ? observer_ : observe(target_);
       survey = Survey::take(*observer_);
       functions = observer_->functions();
-      if (!observer_->expects_workers()) {
-        observer_->require_worker({});
-      }
+      observer_->require_worker_or_pool();
     } catch (const Error& error) {
       problem = error.what();
     }

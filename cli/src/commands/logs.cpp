@@ -52,9 +52,7 @@ class LogsCommand final : public Command {
       }
     }
     if (!found && !follows_ && !print_file(chosen_.empty() ? newest_file() : chosen_)) {
-      if (!observer->expects_workers()) {
-        observer->require_worker({});
-      }
+      observer->require_worker_or_pool();
       if (chosen_.empty()) {
         throw Unreachable("no worker gives a log, and none has left one here");
       }

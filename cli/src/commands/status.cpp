@@ -58,8 +58,8 @@ class StatusCommand final : public Command {
     std::shared_ptr<detail::Core> observer;
     try {
       observer = observe(target_);
-      if (!watches_ && !observer->expects_workers()) {
-        observer->require_worker({});
+      if (!watches_) {
+        observer->require_worker_or_pool();
       }
     } catch (const Unreachable&) {
       tell_of_launchers(nullptr);

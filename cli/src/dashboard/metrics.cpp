@@ -116,7 +116,7 @@ std::string as_metrics(const Survey& survey) {
   for (const Value& worker : survey.workers) {
     ++states[worker.at("state").as<std::string>()];
     const auto id = worker.at("id").as<std::string>();
-    if (worker.at("state").as<std::string>() != "unreachable") {
+    if (answers(worker)) {
       const std::string labels =
           label("worker", id) + "," + label("host", worker.at("host").as<std::string>());
       add_worker(out, worker, labels);
@@ -128,11 +128,8 @@ std::string as_metrics(const Survey& survey) {
   for (const auto& [state, count] : states) {
     out.gauge("workers", "Workers that the cluster lists.", label("state", state), count);
   }
-  double waiting = 0;
-  for (const Value& group : survey.waiting) {
-    waiting += group.at("tasks").as<double>();
-  }
-  out.gauge("waiting_tasks", "Tasks that wait, at workers or in drivers.", "", waiting);
+  out.gauge("waiting_tasks", "Tasks that wait, at workers or in drivers.", "",
+            static_cast<double>(survey.waiting_tasks()));
   out.gauge("running_tasks", "Tasks that run, and actors.", "",
             static_cast<double>(survey.running.size()));
   return out.text();

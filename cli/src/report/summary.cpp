@@ -1,5 +1,6 @@
 #include "report/report.hpp"
 
+#include "cluster/descriptions.hpp"
 #include "study/table.hpp"
 #include "sweep/progress.hpp"
 #include "terminal/table.hpp"

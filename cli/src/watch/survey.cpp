@@ -100,4 +100,14 @@ Dict Survey::as_dict() const {
   return {{"workers", workers}, {"running", running}, {"waiting", waiting}, {"failures", failures}};
 }
 
+std::uint64_t Survey::waiting_tasks() const {
+  std::uint64_t tasks = 0;
+  for (const Value& group : waiting) {
+    tasks += group.at("tasks").as<std::uint64_t>();
+  }
+  return tasks;
+}
+
+bool answers(const Value& worker) { return worker.at("state").as<std::string>() != "unreachable"; }
+
 }  // namespace callsign::cli

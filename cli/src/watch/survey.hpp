@@ -14,6 +14,7 @@ struct Survey {
 
   /// All but the tallies.
   Dict as_dict() const;
+  std::uint64_t waiting_tasks() const;
 
   List workers;
   List running;
@@ -23,5 +24,8 @@ struct Survey {
   /// By worker, and then by function.
   std::map<std::string, std::map<std::string, Tally>> tallies;
 };
+
+/// Of one that doesn't, a survey knows only where it is and its "problem".
+bool answers(const Value& worker);
 
 }  // namespace callsign::cli

@@ -20,8 +20,6 @@ std::string bytes(const Value& dict, const char* key) {
 
 std::string age(const Value& dict) { return describe_seconds(dict.at("seconds").as<double>()); }
 
-bool answers(const Value& worker) { return text(worker, "state") != "unreachable"; }
-
 /// Memory only while tasks have asked for some.
 std::string resources_in_use(const Value& worker) {
   auto used = worker.at("used_resources").as<std::map<std::string, double>>();
@@ -95,7 +93,6 @@ std::string headline(const Survey& survey) {
   std::uint64_t workers = 0;
   std::uint64_t busy_cpus = 0;
   std::uint64_t cpus = 0;
-  std::uint64_t waiting = 0;
   for (const Value& worker : survey.workers) {
     if (answers(worker)) {
       ++workers;
@@ -103,13 +100,11 @@ std::string headline(const Survey& survey) {
       cpus += worker.at("cpus").as<std::uint64_t>();
     }
   }
-  for (const Value& group : survey.waiting) {
-    waiting += group.at("tasks").as<std::uint64_t>();
-  }
   const std::size_t silent = survey.workers.size() - workers;
   return fmt::format("{}{}, {} of {} busy, {} running, {} waiting", counted(workers, "worker"),
                      silent > 0 ? fmt::format(" ({} more unreachable)", silent) : "", busy_cpus,
-                     counted(cpus, "CPU"), counted(survey.running.size(), "task"), waiting);
+                     counted(cpus, "CPU"), counted(survey.running.size(), "task"),
+                     survey.waiting_tasks());
 }
 
 std::string name_task(const Value& task) {

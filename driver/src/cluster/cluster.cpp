@@ -32,11 +32,9 @@ Cluster Cluster::up(const WorkerOptions& workers, const UpOptions& where) {
   const auto core = std::make_shared<detail::Core>(
       plan.directory.key(), driver::WorkerSource{{}, plan.directory}, workers.driver, guard);
   core->meet_workers(driver::to_duration(workers.driver.worker_timeout));
-  if (!core->expects_workers()) {
-    // A name server may take a while to hear of new pods.
-    core->require_worker(
-        std::chrono::seconds(std::holds_alternative<Kubernetes>(where.on) ? 60 : 0));
-  }
+  // A name server may take a while to hear of new pods.
+  core->require_worker_or_pool(
+      std::chrono::seconds(std::holds_alternative<Kubernetes>(where.on) ? 60 : 0));
   return Cluster(core);
 }
 
@@ -73,9 +71,7 @@ std::shared_ptr<detail::Core> detail::Core::connect(const std::string& name,
 
 Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
   const auto core = detail::Core::connect(name, options, detail::Core::Purpose::calls);
-  if (!core->expects_workers()) {
-    core->require_worker({});
-  }
+  core->require_worker_or_pool();
   return Cluster(core);
 }
 

@@ -95,6 +95,12 @@ void Core::require_worker(Duration limit) {
   on_loop([this]() -> bool { connections_->explain_absence(); });
 }
 
+void Core::require_worker_or_pool(Duration limit) {
+  if (!expects_workers()) {
+    require_worker(limit);
+  }
+}
+
 bool Core::expects_workers() {
   const std::lock_guard lock(mutex_);
   return census_.more_can_come;

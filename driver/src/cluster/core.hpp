@@ -72,8 +72,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::size_t meet_workers(Duration patience = std::chrono::seconds(2));
   /// Throws Unreachable or Unauthorized if no worker is connected within `limit`.
   void require_worker(Duration limit);
-  /// Whether an elastic pool will start workers once there is work.
-  bool expects_workers();
+  /// The same, unless an elastic pool will start workers once there is work.
+  void require_worker_or_pool(Duration limit = {});
 
   /// For a sweep, which submits a trial only when there is a slot for it.
   static driver::Scheduler::Room room_for(const Cluster& cluster, const PinnedFunction& function);
@@ -136,6 +136,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   bool await(std::unique_lock<std::mutex>& lock, Time deadline, const Ready& ready);
   void reload_answered(driver::WorkerId worker, const std::string& problem);
   void require_open() const;
+  bool expects_workers();
   void publish_census();
 
   void send(driver::WorkerId worker, wire::Message&& message) override;

@@ -33,4 +33,12 @@ Dict as_dict(const FunctionInfo& function) {
           {"workers", to_value(function.workers)}};
 }
 
+Dict as_dict(const TaskRecord& record) {
+  return {{"worker", record.worker},
+          {"attempts", record.attempts},
+          {"run_time", record.run_time.count()},
+          {"kernel", record.kernel != KernelOrigin::none ? Value(name_of(record.kernel)) : Value()},
+          {"kernel_time", record.kernel_time.count()}};
+}
+
 }  // namespace callsign::driver

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "text/cell.hpp"
+#include "text/wording.hpp"
 
 #include <unistd.h>
 
@@ -18,7 +19,7 @@ void TaskOutput::show(std::string lines) {
     // The terminal's last line may be a sweep's or a map's progress, which is drawn again below.
     writer_.write((is_terminal_ ? "\r\x1b[K" : "") + harmless(std::move(lines)));
   } else if (!was_behind) {
-    writer_.write("[output was dropped here: it came faster than it was read]\n");
+    writer_.write(dropped_output_line);
   }
 }
 

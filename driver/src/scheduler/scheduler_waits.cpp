@@ -55,12 +55,11 @@ std::string Scheduler::awaited_by(const Lane& lane) {
   }
   const std::string needs = describe(lane.cpus, lane.resources);
   if (actors_block(lane)) {
-    return needs + ", which actors or unread streams hold";
+    return needs + held_by_actors;
   }
   bool awaits_variant = false;
   best_worker(lane.queue.front(), &awaits_variant);
-  return awaits_variant ? "its kernel, which another task is compiling"
-                        : needs + ", which other tasks hold";
+  return awaits_variant ? "its kernel, which another task is compiling" : needs + held_by_tasks;
 }
 
 std::string Scheduler::awaited_by(const Task& parked) const {

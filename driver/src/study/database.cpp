@@ -1,5 +1,6 @@
 #include "study/database.hpp"
 
+#include "cluster/descriptions.hpp"
 #include "text/json.hpp"
 #include "wire/value_codec.hpp"
 

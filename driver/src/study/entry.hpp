@@ -34,13 +34,9 @@ struct StudyContents {
 };
 
 inline constexpr std::array state_names{"pending", "running", "complete", "pruned", "failed"};
-inline constexpr std::array origin_names{"", "compiled", "disk", "memory"};
 
 inline const char* name_of(TrialState state) {
   return state_names.at(static_cast<std::size_t>(state));
-}
-inline const char* name_of(KernelOrigin origin) {
-  return origin_names.at(static_cast<std::size_t>(origin));
 }
 
 /// The numbers, bools and texts of a result, by name; nested names are joined by dots. A result

@@ -1,5 +1,7 @@
 #include "study/table.hpp"
 
+#include "cluster/descriptions.hpp"
+
 #include <algorithm>
 
 namespace callsign::driver {
@@ -178,10 +180,7 @@ Dict describe_trial(const Trial& trial) {
           {"error", text(trial.error)},
           {"log", text(trial.log)},
           {"reports", std::move(reports)},
-          {"worker", text(trial.record.worker)},
-          {"attempts", trial.record.attempts},
-          {"seconds", trial.record.run_time.count()},
-          {"kernel", text(name_of(trial.record.kernel))}};
+          {"record", as_dict(trial.record)}};
 }
 
 }  // namespace callsign::driver

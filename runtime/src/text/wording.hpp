@@ -41,6 +41,10 @@ void for_each_line(std::string_view text, const Visit& visit) {
 
 std::string mark_lines(std::string_view mark, std::string_view lines);
 
+/// Stands for what was dropped past bounds::max_unwritten_log_bytes.
+inline constexpr const char* dropped_output_line =
+    "[output was dropped here: it came faster than it was read]\n";
+
 std::string_view trim(std::string_view text);
 std::string describe_bytes(std::uint64_t bytes);
 std::string describe_duration(Duration duration);

@@ -105,10 +105,10 @@ std::string Dispatcher::awaited_by(const Job& job) const {
   }
   const std::string needs = describe(job.call.cpus, job.call.resources);
   if (!beside_actors_.outfit_for(job.call)) {
-    return needs + ", which actors or unread streams hold";
+    return needs + held_by_actors;
   }
   return free_.outfit_for(job.call) ? "an older task to get its room, or an executor to start"
-                                    : needs + ", which other tasks hold";
+                                    : needs + held_by_tasks;
 }
 
 List Dispatcher::waiting() const {

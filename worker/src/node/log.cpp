@@ -34,7 +34,7 @@ class Log::Writer {
   void add(std::string_view text) {
     const std::lock_guard lock(mutex_);
     if (waiting_.size() + text.size() > bounds::max_unwritten_log_bytes) {
-      waiting_ = "\n[output was dropped here: it came faster than it was read]\n";
+      waiting_ = std::string("\n") + dropped_output_line;
     }
     waiting_ += text;
     changed_.notify_all();
