@@ -6,6 +6,7 @@ import subprocess
 import sys
 import venv
 
+import pytest
 from support import ROOT
 
 import callsign
@@ -18,8 +19,11 @@ def run(*command, **settings):
 
 
 def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
+    files = run("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT)
+    if files.returncode != 0:
+        pytest.skip(f"git can't list the tree's files: {files.stderr.strip()}")
     checkout = tmp_path / "checkout"
-    for name in run("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
+    for name in files.stdout.split("\0"):
         if (ROOT / name).is_file():
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, checkout / name)
