@@ -50,13 +50,13 @@ class Site:
     """Everything that runs in it ends with it, or with the test's process."""
 
     def __init__(self, folder, programs):
+        unshare = ["unshare", *NAMESPACES, "--kill-child", "--mount-proc"]
+        if os.geteuid() != 0 or subprocess.run([*unshare, "true"]).returncode != 0:
+            pytest.skip("it takes root to make the namespaces and to run the servers in them")
         path = f"{PATH}:{os.environ['PATH']}"
         missing = [name for name in programs if not shutil.which(name, path=path)]
         if missing:
             pytest.skip(f"{missing[0]} is not installed")
-        unshare = ["unshare", *NAMESPACES, "--kill-child", "--mount-proc"]
-        if os.geteuid() != 0 or subprocess.run([*unshare, "true"]).returncode != 0:
-            pytest.skip("it takes root to make the namespaces and to run the servers in them")
         self.folder, self.home = folder, folder / "login"
         self.environment = {"PATH": path, "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
         self.environment |= {"PYTHONPATH": str(BUILD / "python"), "CALLSIGN_COMMAND": CALLSIGN}
