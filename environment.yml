@@ -48,4 +48,5 @@ dependencies:
   - optuna
   - pandas
   - safetensors
+  - scipy
   - threadpoolctl
