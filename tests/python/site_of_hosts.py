@@ -9,9 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import BUILD, PATIENCE, eventually, write
+from support import BUILD, CALLSIGN, children_of, eventually, run, write
 
-CALLSIGN = str(BUILD / "bin" / "callsign")
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 NAMESPACES = ["--net", "--mount", "--uts", "--pid"]
 
@@ -59,7 +58,8 @@ class Site:
             pytest.skip(f"{missing[0]} is not installed")
         self.folder, self.home = folder, folder / "login"
         self.environment = {"PATH": path, "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
-        self.environment |= {"PYTHONPATH": str(BUILD / "python"), "CALLSIGN_COMMAND": CALLSIGN}
+        self.environment["PYTHONPATH"] = str(BUILD / "python")
+        self.environment["CALLSIGN_COMMAND"] = str(CALLSIGN)
         self.environment["CALLSIGN_PYTHON"] = sys.executable
         script = become_user_of(self.home, "localhost")
         script += f"mount --bind {write(folder / 'hosts', '127.0.0.1 localhost')} /etc/hosts\n"
@@ -71,8 +71,7 @@ class Site:
             stdout=subprocess.PIPE,
         )
         assert self._holder.stdout.readline() == b"ready\n"
-        pid = self._holder.pid
-        self._init = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]
+        self._init = children_of(self._holder.pid)[0]
         self.project = self.home / 'it\'s a "project" $HOME 100%j'
         write(self.project / "my tasks.py", TASKS)
 
@@ -84,14 +83,7 @@ class Site:
         return [*entry, "env", f"--chdir={self.project}", *map(str, command)]
 
     def run(self, *command, check=True, **settings):
-        result = subprocess.run(
-            self._enter(command),
-            env=self.environment,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-            **settings,
-        )
+        result = run(self._enter(command), env=self.environment, **settings)
         assert result.returncode == 0 or not check, result.stderr
         return result
 
@@ -124,7 +116,7 @@ class Site:
     def processes(self, word):
         """The command lines that hold the word, by process id, on every host of the site."""
         lines = {}
-        for entry in Path("/proc", self._init, "root", "proc").glob("[0-9]*"):
+        for entry in Path(f"/proc/{self._init}/root/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 lines[entry.name] = (entry / "cmdline").read_text().replace("\0", " ")
         return {pid: line for pid, line in lines.items() if word in line}

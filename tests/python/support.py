@@ -31,9 +31,13 @@ def module(path, body):
     return write(path, "\n".join(lines) + "\n")
 
 
+def run(command, **settings):
+    words = [str(word) for word in command]
+    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, **settings)
+
+
 def python(*arguments, **settings):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **settings)
+    return run([sys.executable, *arguments], **settings)
 
 
 def eventually(condition):
@@ -44,11 +48,27 @@ def eventually(condition):
     return result
 
 
+def await_text(path):
+    return eventually(lambda: path.exists() and path.read_text())
+
+
+def _stat_after_name(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return _stat_after_name(pid)[0] != "Z"
     except OSError:
         return False
+
+
+def parent_of(pid):
+    return int(_stat_after_name(pid)[1])
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def assert_same_array(found, expected):
@@ -65,7 +85,7 @@ class Gate:
 
     def await_arrival(self):
         """Returns the task's process id."""
-        return int(eventually(lambda: Path(self.path).exists() and Path(self.path).read_text()))
+        return int(await_text(Path(self.path)))
 
     def open(self):
         Path(self.path + ".open").touch()
@@ -78,8 +98,7 @@ class Lab:
         self.directory = directory
 
     def run(self, *arguments, status=0):
-        command = [CALLSIGN, *arguments, "--cluster", self.directory]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        done = run([CALLSIGN, *arguments, "--cluster", self.directory])
         assert done.returncode == status, done.stderr
         return done
 

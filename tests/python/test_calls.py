@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 import tasks
-from support import BUILD, ROOT, Gate, python
+from support import BUILD, ROOT, Gate, parent_of, python
 
 import callsign
 
@@ -92,8 +92,7 @@ def test_a_task_hands_back_on_a_drain_and_goes_on_elsewhere(tmp_path):
     with callsign.Cluster.local("tasks", workers=2, cpus=1) as cluster:
         gate = Gate(tmp_path)
         future = cluster.submit("until_drained", gate.path)
-        with open(f"/proc/{gate.await_arrival()}/stat") as status:
-            os.kill(int(status.read().rpartition(")")[2].split()[1]), signal.SIGTERM)
+        os.kill(parent_of(gate.await_arrival()), signal.SIGTERM)
         assert future.result() == 41
 
 

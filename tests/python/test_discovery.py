@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-from site_of_hosts import CALLSIGN, Site
-from support import eventually, write
+from site_of_hosts import Site
+from support import CALLSIGN, eventually, write
 
 
 @pytest.fixture

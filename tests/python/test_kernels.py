@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BUILD, ROOT
+from support import CALLSIGN, ROOT, children_of
 
 import callsign
 
@@ -23,7 +23,7 @@ import reference  # noqa: E402
 
 def build(source, folder, *words):
     library = folder / f"{source.stem}.so"
-    command = [BUILD / "bin" / "callsign", "build", source, "--out", library, *words]
+    command = [CALLSIGN, "build", source, "--out", library, *words]
     subprocess.run(command, check=True)
     return library
 
@@ -127,7 +127,7 @@ def test_a_large_product_goes_to_the_hosts_blas_if_it_has_one(blas, monkeypatch)
             assert (
                 cluster.submit("product", ones, ones, False, False, 0).result() == size / 2
             ).all()
-            (executor,) = Path(f"/proc/{node}/task/{node}/children").read_text().split()
+            (executor,) = children_of(node)
             is_loaded = "openblas" in Path(f"/proc/{executor}/maps").read_text()
             assert is_loaded == (size > 256 and blas == "")
 

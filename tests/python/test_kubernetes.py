@@ -8,8 +8,8 @@ import shlex
 import sys
 
 import pytest
-from site_of_hosts import CALLSIGN, Site
-from support import BUILD, eventually
+from site_of_hosts import Site
+from support import BUILD, CALLSIGN, eventually
 
 SERVERS = """
     ip link add lan type bridge

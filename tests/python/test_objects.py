@@ -12,7 +12,7 @@ import parameter_server
 import pytest
 import tasks
 import tree_reduction
-from support import Gate, eventually, is_running, module
+from support import Gate, await_text, eventually, is_running, module
 
 import callsign
 
@@ -144,7 +144,7 @@ def test_a_stream_rebuilds_its_items_and_ends_with_its_error_or_its_reader(clust
     last = tmp_path / "last"
     for _ in cluster.stream("points", 10**9, str(last)):
         break
-    assert int(eventually(lambda: last.exists() and last.read_text())) <= 65
+    assert int(await_text(last)) <= 65
 
 
 def test_an_actor_by_class_or_by_name(cluster):

@@ -3,11 +3,10 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 
 import pytest
-from support import CALLSIGN, PATIENCE, eventually, is_running, write
+from support import CALLSIGN, await_text, eventually, is_running, parent_of, run, write
 
 import callsign
 
@@ -51,16 +50,6 @@ def folder(tmp_path, monkeypatch):
 def serve(*programs, **options):
     with_python = [each.replace("=python ", f"={sys.executable} ") for each in programs]
     return callsign.Cluster.local(programs=with_python, cpus=1, **options)
-
-
-def parent_of(pid):
-    with open(f"/proc/{pid}/stat") as stat:
-        return int(stat.read().rpartition(")")[2].split()[1])
-
-
-def run(*words):
-    command = [CALLSIGN, *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
 
 def test_only_the_permitted_parameters_arrive_and_no_shell_reads_them():
@@ -126,8 +115,7 @@ def test_the_checkpoint_directory_follows_a_crash_and_a_drain(tmp_path):
     with serve(SIGNATURE + "=python train.py", wrapped, workers=2) as cluster:
         assert cluster.submit("train", 0.1, "crash").result()["first"] == 2
         future = cluster.options(retries=1).submit("wrapped", 0.1, "wait")
-        waiting = tmp_path / "waiting"
-        pid, saved = eventually(lambda: waiting.exists() and waiting.read_text()).split()
+        pid, saved = await_text(tmp_path / "waiting").split()
         os.kill(parent_of(parent_of(parent_of(pid))), signal.SIGTERM)
         assert future.result()["first"] == 3
         assert not is_running(pid) and not os.path.exists(saved)
@@ -147,14 +135,15 @@ def test_a_sweep_file_starts_its_program_and_pruning_sends_sigterm(tmp_path):
     file = write(home / "sweep.yaml", text)
     (tmp_path / "train.py").rename(home / "train.py")
     flags = ["--python", sys.executable, "--cpus", 1, "--study", "s", "--json"]
-    ended = run("sweep", file, *flags)
+    ended = run([CALLSIGN, "sweep", file, *flags])
     assert ended.stderr.count("Weights & Biases") == 1 and "Biases: project\n" in ended.stderr
     states = [trial["state"] for trial in json.loads(ended.stdout)["trials"]]
     assert states == ["complete", "pruned", "complete", "pruned"]
     assert sorted(each.name for each in home.glob("terminated*")) == ["terminated1", "terminated3"]
-    assert run("results", "s", "--checkpoint", "best").returncode == 0
+    assert run([CALLSIGN, "results", "s", "--checkpoint", "best"]).returncode == 0
     assert (tmp_path / "best" / "deep" / "epoch").read_text() == "3"
-    assert "only by workers that the sweep starts" in run("sweep", file, "--cluster", "lab").stderr
+    refused = run([CALLSIGN, "sweep", file, "--cluster", "lab"])
+    assert "only by workers that the sweep starts" in refused.stderr
 
 
 def test_a_folder_comes_back_as_it_was_before_a_save_that_was_cut_short(tmp_path):

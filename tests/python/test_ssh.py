@@ -7,8 +7,8 @@ import sys
 import time
 
 import pytest
-from site_of_hosts import CALLSIGN, Site, become_user_of
-from support import BUILD, eventually, write
+from site_of_hosts import Site, become_user_of
+from support import BUILD, CALLSIGN, eventually, module, write
 
 NETWORK = """
     ip link add lan type bridge
@@ -121,13 +121,12 @@ def test_workers_start_with_no_file_in_common_and_a_second_up_adds_more(site):
 
 
 def test_reload_copies_the_code_again(site):
-    code = 'import callsign\n@callsign.function("answer")\ndef answer(): return {}\n'
-    module = write(site.project / "src/answer.py", code.format(1))
+    source = module(site.project / "src/answer.py", "return 1")
     lab, sync = ["--cluster", "src/lab[1]"], ["--sync", "src"]
-    site.callsign("up", "--module", module, "--ssh", "node[1-2]", *sync, *lab)
+    site.callsign("up", "--module", source, "--ssh", "node[1-2]", *sync, *lab)
     (copy,) = site.folder.glob("node1/.callsign-code/*/answer.py")
     output = write(copy.parent / "model.ckpt", "what a task has written")
-    write(module, code.format(2))
+    module(source, "return 2")
     assert "reloaded 2 workers" in site.callsign("reload", *sync, *lab).stdout
     assert site.json("call", "answer", *lab) == 2
     assert output.exists()

@@ -14,7 +14,7 @@ import sys
 import pytest
 import trials
 from browser import new_page
-from support import CALLSIGN, PATIENCE, eventually, write
+from support import CALLSIGN, PATIENCE, children_of, eventually, run, write
 
 import callsign
 
@@ -50,10 +50,6 @@ def sweep(study, count, *more):
         str(count),
         *more,
     ]
-
-
-def run(command, **settings):
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **settings)
 
 
 def start(command):
@@ -127,8 +123,7 @@ def test_a_silent_writer_on_another_host_is_replaced_and_then_harms_nothing(tmp_
     with held_at_the_gate(tmp_path, [*host, "sh", "-c", 'hostname far; exec "$@"', "-"]) as far:
         try:
             assert "being written by process 1 on far" in run(sweep("s", 2)).stderr
-            with open(f"/proc/{far.pid}/task/{far.pid}/children") as children:
-                driver = int(children.read())
+            (driver,) = children_of(far.pid)
             os.kill(driver, signal.SIGSTOP)
             (tmp_path / "gate").unlink()
             assert run(sweep("s", 5)).returncode == 0
