@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its debugging pipe."""
 
-import base64
 import contextlib
 import itertools
 import json
@@ -52,11 +51,6 @@ class Page:
     def errors(self):
         kinds = ("Runtime.exceptionThrown", "Log.entryAdded")
         return [each for each in self.events if each["method"] in kinds]
-
-    def screenshot(self, width, height):
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self._call("Emulation.setDeviceMetricsOverride", **size)
-        return base64.b64decode(self._call("Page.captureScreenshot")["data"])
 
 
 @contextlib.contextmanager
