@@ -54,7 +54,8 @@ def test_a_crash_costs_one_task_and_shows_where_python_was(cluster):
 def test_the_authors_options_hold_unless_the_caller_gives_others(cluster, tmp_path):
     assert cluster.submit("wide").result() == 2
     assert cluster.options(cpus=1).submit("wide").result() == 1
-    assert not str(cluster.submit("wide", crash=True).exception()).startswith("after")
+    crashed = cluster.submit("wide", crash=True).exception()
+    assert isinstance(crashed, callsign.TaskCrashed) and not str(crashed).startswith("after")
     retried = cluster.options(retries=1).submit("wide", crash=True)
     assert str(retried.exception()).startswith("after 2 attempts")
     with pytest.raises(callsign.TaskTimeout):
