@@ -3,8 +3,6 @@
 #include <callsign/files.hpp>
 
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <bit>
 #include <cmath>
@@ -54,21 +52,17 @@ std::string entry(const std::string& name, const std::string& shape, std::uint64
          std::to_string(begin) + "," + std::to_string(end) + "]}";
 }
 
-/// Saves in a child whose files may not pass 100,000 bytes, and returns its wait status.
-int save_with_little_room(const std::string& path, sighandler_t on_overflow) {
-  const pid_t child = ::fork();
-  if (child == 0) {
+/// Saves in a child whose files may not pass 100,000 bytes. It exits with 7 if it is refused.
+os::ExitStatus save_with_little_room(const std::string& path, sighandler_t on_overflow) {
+  return status_of(in_child([&] {
     const rlimit room{100'000, 100'000};
     const rlimit no_core{0, 0};
     ::setrlimit(RLIMIT_FSIZE, &room);
     ::setrlimit(RLIMIT_CORE, &no_core);
     std::signal(SIGXFSZ, on_overflow);
-    std::_Exit(error_of([&] { save(path, floats(1'000'000)); }) == has("BadFile", "too large") ? 7
-                                                                                               : 8);
-  }
-  int status = 0;
-  ::waitpid(child, &status, 0);
-  return status;
+    const std::string error = error_of([&] { save(path, floats(1'000'000)); });
+    return error == has("BadFile", "too large") ? 7 : 8;
+  }));
 }
 
 std::int64_t page_faults() {
@@ -199,9 +193,9 @@ TEST_CASE("after a kill or a full disk, the previous file still loads and nothin
     const Folder folder;
     save(folder / name, floats(3, 1));
     const Value before = load(folder / name);
-    CHECK(WEXITSTATUS(save_with_little_room(folder / name, SIG_IGN)) == 7);
+    CHECK(save_with_little_room(folder / name, SIG_IGN).code == 7);
     CHECK(std::distance(fs::directory_iterator(folder / ""), {}) == 1);
-    CHECK(WTERMSIG(save_with_little_room(folder / name, SIG_DFL)) == SIGXFSZ);
+    CHECK(save_with_little_room(folder / name, SIG_DFL).signal == SIGXFSZ);
     CHECK(load(folder / name) == before);
   }
 }

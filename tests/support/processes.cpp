@@ -3,8 +3,12 @@
 #include "os/process_table.hpp"
 
 #include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <iterator>
 #include <thread>
@@ -54,6 +58,27 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 bool is_running(pid_t pid) { return !os::process_identity(pid).empty(); }
+
+pid_t in_child(const std::function<int()>& work) {
+  const pid_t child = os::checked(::fork(), "fork");
+  if (child == 0) {
+    // An exception that left here would have the child run the remaining tests.
+    try {
+      std::_Exit(work());
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "%s\n", error.what());
+      std::_Exit(255);
+    }
+  }
+  return child;
+}
+
+os::ExitStatus status_of(pid_t child) {
+  int status = 0;
+  os::checked(::waitpid(child, &status, 0), "wait for a child");
+  return WIFEXITED(status) ? os::ExitStatus{.code = WEXITSTATUS(status)}
+                           : os::ExitStatus{.signal = WTERMSIG(status)};
+}
 
 std::string Folder::write(const std::string& name, std::string_view contents) const {
   const fs::path path = *this / name;

@@ -30,6 +30,11 @@ std::string source(const std::string& relative);
 bool eventually(const std::function<bool()>& condition);
 bool is_running(pid_t pid);
 
+/// Runs `work` in a fork, which exits with what it returns, or with 255 if it throws.
+pid_t in_child(const std::function<int()>& work);
+/// Waits for a child that `in_child` made.
+os::ExitStatus status_of(pid_t child);
+
 /// A directory that lasts as long as a test.
 class Folder {
  public:

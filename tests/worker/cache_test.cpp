@@ -2,7 +2,6 @@
 #include "text/digest.hpp"
 
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -19,21 +18,6 @@ bool makes(const DiskCache& cache, const std::string& name, std::size_t bytes = 
                                                    [&] { return std::string(bytes, name[0]); });
   CHECK(found.contents == std::string(bytes, name[0]));
   return found.made_now;
-}
-
-/// Runs `work` in a child process, which exits with what it returns.
-pid_t in_child(const std::function<int()>& work) {
-  const pid_t child = ::fork();
-  if (child == 0) {
-    std::_Exit(work());
-  }
-  return child;
-}
-
-int status_of(pid_t child) {
-  int status = 0;
-  ::waitpid(child, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
 /// Calls `facts` after a shell script has changed the mounts that the command sees.
@@ -165,7 +149,10 @@ TEST_CASE("32 racing writers make an entry once, and without their lock still le
     folder.write("go", "");
     int made = 0;
     for (const pid_t writer : writers) {
-      made += status_of(writer);
+      const os::ExitStatus status = status_of(writer);
+      CHECK(status.signal == 0);
+      CHECK(status.code <= 1);
+      made += status.code;
     }
     CHECK(made >= 1);
     CHECK(made <= (wait > Duration(0) ? 1 : 32));
