@@ -89,7 +89,9 @@ TEST_CASE("a detached worker's log takes its tasks' output, and is bounded") {
   const std::string log = "my lab/logs/" + cluster.workers().at(0).id + ".log";
   REQUIRE(eventually([&] {
     cluster.submit("probe.print", std::string(mebibyte, '.')).get();
-    return std::filesystem::exists(up.home / (log + ".1"));
+    // The log is renamed first, so for a moment there is none to read.
+    return std::filesystem::exists(up.home / (log + ".1")) &&
+           std::filesystem::exists(up.home / log);
   }));
   cluster.submit("probe.print", "the end").get();
   CHECK(eventually([&] { return up.home.read(log).ends_with("the end\n"); }));

@@ -119,8 +119,8 @@ TEST_CASE("a future can be waited for with a limit, and the task runs on") {
 TEST_CASE(
     "a thread that waits for a lone call hears of a cancel or a close, and holds nothing up") {
   for (const bool closes : {false, true}) {
-    const Cluster cluster = Cluster::local({.modules = {built("lib/probe.so")}, .cpus = 2});
-    CHECK(cluster.submit("probe.gate").wait_for(Seconds(60)));
+    const Cluster cluster = probe_cluster(1, 2);
+    CHECK(cluster.submit("probe.gate").wait_for(patience));
     const Gate gate;
     std::promise<Future<Value>> submitted;
     std::string error;
