@@ -263,6 +263,7 @@ TEST_CASE("segments for arguments are reused, unless a task has kept one") {
   const Cluster cluster = probe_cluster();
   REQUIRE(cluster.workers().at(0).is_local == !os::environment("CALLSIGN_TRANSPORT"));
   const Value first = cluster.submit("probe.file_of", all(1, mib)).get();
+  CHECK(first.items()->at(1).as<std::string>() == has("memfd:callsign"));
   CHECK(cluster.submit("probe.file_of", all(2, mib)).get() == first);
   for (Index value = 0; value < 5; ++value) {
     CHECK(cluster.submit("probe.swap_kept", all(value, mib)).get() == Value(value - 1));

@@ -121,15 +121,17 @@ TEST_CASE("a kernel resumes from a checkpoint that holds its arrays") {
 TEST_CASE("a comparison of lanes is never taken for a number") {
   const Folder folder;
   for (const std::string compiler : {"g++", "clang++"}) {
-    for (const std::string result : {"v * (v > 1)", "v > 1"}) {
+    const auto sum_over = [&](const std::string& term) {
       const std::string module = folder.write(
           "m.cpp", module_text(R"(registry.add_kernel("f(x: T[n]) -> T where T: f32", "f<T>");)",
                                "template <class T> T f(callsign::View<const T, 1> x) {"
                                "  return transform_sum([](auto v) { return " +
-                                   result + "; }, x); }"));
-      CHECK(run({"call", "f", "[1, 2]", "--module", module, "--compiler", compiler}).err ==
-            has("does not compile"));
-    }
+                                   term + "; }, x); }"));
+      return run({"call", "f", "[1, 2]", "--module", module, "--compiler", compiler});
+    };
+    CHECK(sum_over("v > 1 ? v : 0").out == "2.0\n");
+    CHECK(sum_over("v * (v > 1)").err == has("does not compile"));
+    CHECK(sum_over("v > 1").err == has("does not compile"));
   }
 }
 
