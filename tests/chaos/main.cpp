@@ -244,10 +244,7 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
   chaos.heal(true);
   const bool rejoined = eventually([&] {
     chaos.heal(true);
-    const std::vector<WorkerInfo> workers = cluster.workers();
-    return std::count_if(workers.begin(), workers.end(), [](const WorkerInfo& worker) {
-             return worker.problem.empty();
-           }) == worker_count;
+    return serving(cluster) == worker_count;
   });
   wrong += data->count_wrong();
   fmt::print("{} checks of references and an actor; ", data->size());

@@ -28,14 +28,6 @@ std::string column(const Value& outcome, const char* key) {
   return to_json(cells);
 }
 
-std::string as_utf16(const std::string& ascii) {
-  std::string wide = "\xff\xfe";
-  for (const char letter : ascii) {
-    wide += {letter, '\0'};
-  }
-  return wide;
-}
-
 }  // namespace
 
 TEST_SUITE_BEGIN("sweep");
@@ -102,7 +94,7 @@ TEST_CASE("JSON, and files saved on Windows, read the same") {
       "method: grid\r\nprogram: train.py\r\nparameters:\r\n  a:\r\n    value: x\r\n";
   for (const std::string& text :
        {std::string(R"({"method": "grid", "parameters": {"a": {"value": "x"}}})"),
-        "\xef\xbb\xbf" + windows, as_utf16(windows)}) {
+        "\xef\xbb\xbf" + windows, "\xff\xfe" + utf16(windows, false)}) {
     CHECK(sweep(text, {"--dry-run"}).out == "{\"a\": \"x\"}\n");
   }
 }

@@ -29,15 +29,6 @@ std::string rows_of(
   return error == "no error" ? lines : error;
 }
 
-/// Takes Latin-1.
-std::string utf16(const std::string& text, bool big_endian) {
-  std::string wide;
-  for (const char letter : text) {
-    wide += big_endian ? std::string{'\0', letter} : std::string{letter, '\0'};
-  }
-  return wide;
-}
-
 }  // namespace
 
 TEST_SUITE_BEGIN("files");

@@ -56,6 +56,15 @@ inline Value json(std::string_view text) {
   return parse_json(text).value_or("not JSON: " + std::string(text));
 }
 
+/// Takes Latin-1, and adds no byte order mark.
+inline std::string utf16(const std::string& text, bool big_endian) {
+  std::string wide;
+  for (const char letter : text) {
+    wide += big_endian ? std::string{'\0', letter} : std::string{letter, '\0'};
+  }
+  return wide;
+}
+
 /// Collects what a driver tells its user.
 class Notices {
  public:
@@ -105,13 +114,6 @@ inline std::uint64_t sum_of(const Cluster& cluster, std::uint64_t WorkerInfo::*f
     sum += worker.*figure;
   }
   return sum;
-}
-
-inline std::size_t serving(const Cluster& cluster) {
-  const std::vector<WorkerInfo> workers = cluster.workers();
-  return static_cast<std::size_t>(
-      std::count_if(workers.begin(), workers.end(),
-                    [](const WorkerInfo& worker) { return worker.problem.empty(); }));
 }
 
 }  // namespace test

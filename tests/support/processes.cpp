@@ -124,6 +124,13 @@ Cluster probe_cluster(int workers, int cpus) {
   return Cluster::local({.modules = {built("lib/probe.so")}, .workers = workers, .cpus = cpus});
 }
 
+std::size_t serving(const Cluster& cluster) {
+  const std::vector<WorkerInfo> workers = cluster.workers();
+  return static_cast<std::size_t>(
+      std::count_if(workers.begin(), workers.end(),
+                    [](const WorkerInfo& worker) { return worker.problem.empty(); }));
+}
+
 std::size_t Gate::arrivals() const { return pids_in(path()).size(); }
 
 pid_t Gate::await_arrival(std::size_t count) const {

@@ -77,6 +77,8 @@ class Worker {
 
 /// Private workers that serve the probe module.
 Cluster probe_cluster(int workers = 1, int cpus = 1);
+/// How many of a cluster's workers have no problem.
+std::size_t serving(const Cluster& cluster);
 
 /// Holds a `probe.gate` task at its start, until the test lets it go.
 class Gate {

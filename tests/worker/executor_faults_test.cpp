@@ -85,21 +85,19 @@ TEST_CASE("a module that crashes on load is reported once") {
 }
 
 TEST_CASE("a module that starts to crash on load later stops its worker, and spends no attempt") {
-  const Folder folder;
-  Worker broken(folder / "lab", {}, {"env", "PROBE_CRASH_IF_EXISTS=" + folder / "loads"});
-  const Notices notices;
-  const Cluster cluster =
-      Cluster::connect(folder / "lab", {.driver = notices.options()}).options({.retries = 0});
+  const Lab lab;
+  Worker broken(lab.path, {}, {"env", "PROBE_CRASH_IF_EXISTS=" + lab.folder / "loads"});
+  const Cluster cluster = lab.connect().options({.retries = 0});
   cluster.submit("probe.add", 0).get();
-  folder.write("loads", "");
+  lab.folder.write("loads", "");
   cluster.submit("probe.die", "segv").wait();
   const Future<Value> future = cluster.submit("probe.add", 1);
   CHECK(broken.process().wait_until(Clock::now() + patience).value_or(os::ExitStatus()).code == 2);
   CHECK(broken.log() == has("cannot load the module", "SIGABRT"));
-  CHECK(notices.eventually_say(has("cannot load the module")));
-  const std::string pids = folder.read("loads");
+  CHECK(lab.notices.eventually_say(has("cannot load the module")));
+  const std::string pids = lab.folder.read("loads");
   CHECK(std::count(pids.begin(), pids.end(), '\n') == bounds::max_load_failures);
-  const Worker sound(folder / "lab");
+  const Worker sound(lab.path);
   CHECK(future.get() == Value(11));
 }
 
