@@ -56,6 +56,7 @@ add_executable(callsign_tests
   registry/arithmetic_test.cpp
   registry/module_test.cpp
   registry/signature_test.cpp
+  runtime/address_test.cpp
   runtime/channel_test.cpp
   runtime/codec_test.cpp
   runtime/directory_test.cpp

@@ -4,7 +4,6 @@
 #include "support/checks.hpp"
 #include "support/modules.hpp"
 #include "text/wording.hpp"
-#include "transport/address.hpp"
 
 #include <csignal>
 
@@ -39,19 +38,6 @@ TEST_CASE("hosts are a list, ranges or a file") {
   CHECK(hosts_in("a:22") == has("ssh -p"));
   CHECK(hosts_in("./hosts") == has("nor a file"));
   CHECK(hosts_in(folder.write("h", "# none\n")) == has("names no host"));
-}
-
-TEST_CASE("an address to listen on may lack its host, and have a range of ports") {
-  const auto read = [](const char* text) {
-    const auto address = transport::Address::parse_own(text);
-    return address.text() + " " + std::to_string(address.last_port);
-  };
-  CHECK(read(":7000-7010") == ":7000 7010");
-  CHECK(read("ib-0") == "ib-0:0 0");
-  CHECK(read("[::]:9") == "[::]:9 9");
-  for (const char* wrong : {":9-8", ":1-70000", "a:", ":0-9", "::"}) {
-    CHECK(error_of([&] { read(wrong); }) == has("BadOption", wrong));
-  }
 }
 
 TEST_CASE("the time that a job has left is read as squeue writes it") {

@@ -1,5 +1,4 @@
 #include "support/checks.hpp"
-#include "transport/sockets.hpp"
 
 namespace callsign::test {
 
@@ -44,15 +43,6 @@ TEST_CASE("a key and a record of format 1 are read, however they were saved") {
   CHECK(records[0].address == "127.0.0.1:9");
   CHECK_FALSE(records[0].runs_here());
   CHECK(to_json(to_value(problems)) == has("w2.json", "format 2", "w3.json"));
-}
-
-TEST_CASE("an address is checked before ZeroMQ can misread it") {
-  CHECK(transport::Address::parse("[::1]:80").text() == "[::1]:80");
-  CHECK(transport::Address::parse("node-1.lab").port == 0);
-  for (const char* bad :
-       {"", ":1", "a:70000", "a:-1", "a:", "a:1x", "tcp://a:1", "a;b:1", "::1", "[::1]80"}) {
-    CHECK(error_of([&] { transport::Address::parse(bad); }) == has("BadOption", "HOST:PORT"));
-  }
 }
 
 TEST_SUITE_END();
