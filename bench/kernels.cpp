@@ -3,7 +3,7 @@
 //   bench_kernels MODULE FUNCTION ARGUMENTS RESULT
 //
 // Loads the module and prints how long that took. Then, for each number on standard input, it makes
-// that many calls and prints their median time. The first call's result is saved.
+// that many calls and prints their median time. The first round's last result is saved.
 #include "executor/native_functions.hpp"
 #include "jit/snapshot.hpp"
 #include "stopwatch.hpp"

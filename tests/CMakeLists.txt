@@ -19,6 +19,7 @@ target_link_libraries(simulate PRIVATE simulation)
 add_executable(chaos chaos/hosts.cpp chaos/main.cpp)
 target_link_libraries(chaos PRIVATE test_support)
 
+# libfuzzer.cpp is here too so that every build compiles and lints it.
 add_library(fuzz_targets STATIC fuzz/targets.cpp fuzz/libfuzzer.cpp)
 target_include_directories(fuzz_targets PUBLIC .)
 target_link_libraries(fuzz_targets PUBLIC callsign_driver)

@@ -56,7 +56,7 @@ class Driver {
   }
 
  private:
-  /// Of the tasks so far, the part that went to the busiest worker.
+  /// Of the bytes sent so far, the part that went to the busiest worker.
   double largest_share() const {
     double all = 0;
     double most = 0;

@@ -200,6 +200,7 @@ TEST_CASE("a stream gives its items as they come, and its function waits for a s
     std::optional<Stream> stream =
         cluster.stream("probe.count_up", 1'000'000, item_size, made.path());
     const pid_t pid = made.await_arrival(room);
+    // Time to make more, if it wrongly could.
     cluster.submit("probe.mix", 0, 50'000).get();
     CHECK(made.arrivals() == room);
     for (Index expected = 0; expected < 3; ++expected) {

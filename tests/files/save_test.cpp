@@ -188,7 +188,7 @@ TEST_CASE("one entry is read and checked without the rest") {
   CHECK(page_faults() - before < 200);
 }
 
-TEST_CASE("after a kill or a full disk, the previous file still loads and nothing else is left") {
+TEST_CASE("a full disk leaves no draft, and after that or a kill the previous file still loads") {
   for (const char* name : {"m.safetensors", "m.npy", "m.npz"}) {
     const Folder folder;
     save(folder / name, floats(3, 1));

@@ -116,12 +116,10 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
   void drain(Duration grace);
   void crash_an_executor();
 
-  bool alive() const { return alive_; }
   bool serving() const { return alive_ && !dispatcher_.draining(); }
   /// Its place among the world's workers.
   std::size_t number() const { return number_; }
   std::uint32_t cpus() const { return cpus_; }
-  std::uint32_t gpus() const { return gpus_; }
   std::uint64_t bytes_from_peers() const;
   /// Since when at least one CPU has been unused, and since when all have.
   Time partly_idle_since() const { return partly_idle_since_; }
@@ -295,7 +293,7 @@ class World {
   /// Whether a worker, or a connection to one, has gone.
   bool had_loss = false;
   std::uint64_t bytes_from_drivers = 0;
-  /// Whether the last function is in an image of its own.
+  /// Whether f2 and the actor are in an image of their own.
   bool two_languages = false;
   /// How many of the next executors hang as they load, and how many a worker has room for.
   int hanging_loads = 0;

@@ -149,7 +149,7 @@ TEST_CASE("a running task that heeds its flag keeps its executor") {
   CHECK(cluster.submit("probe.gate").get() == Value(executor));
 }
 
-TEST_CASE("one that doesn't is killed with all its children, and the slot is free") {
+TEST_CASE("a task that ignores its flag is killed with all its children, and the slot is free") {
   const Cluster cluster = probe_cluster();
   const Gate gate;
   const Future<Value> future = cluster.submit("probe.gate_with_children", gate.path());
