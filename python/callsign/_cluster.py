@@ -190,7 +190,7 @@ class Cluster:
             cluster_name(name),
             as_list(addresses),
             os.fsdecode(key_file or ""),
-            driver_options(locals(), owns_workers=False),
+            driver_options(locals()),
         )
         return cls(core)
 

@@ -44,7 +44,6 @@ class DriverOptions: ...
 class WorkerOptions: ...
 
 def driver_options(
-    owns_workers: bool,
     wait_for_worker: float | None,
     worker_timeout: float | None,
     allow_mixed_builds: bool,

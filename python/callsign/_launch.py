@@ -77,10 +77,9 @@ def cluster_name(name: Path) -> str:
     return name if isinstance(name, str) else os.path.abspath(name)
 
 
-def driver_options(given: Mapping[str, Any], owns_workers: bool) -> _core.DriverOptions:
+def driver_options(given: Mapping[str, Any]) -> _core.DriverOptions:
     """`given` has each parameter of `Cluster.local` or `Cluster.connect`."""
     return _core.driver_options(
-        owns_workers,
         checked_seconds("wait_for_worker", given["wait_for_worker"], zero_allowed=True),
         checked_seconds("worker_timeout", given["worker_timeout"]),
         bool(given.get("allow_mixed_builds")),
@@ -117,7 +116,7 @@ def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _cor
         [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
         programs,
         [f"{name}={pattern}" for name, pattern in (given["metric_patterns"] or {}).items()],
-        driver_options(given, owns_workers=True),
+        driver_options(given),
     )
 
 

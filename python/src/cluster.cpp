@@ -29,11 +29,11 @@ std::vector<std::string> texts(const nb::list& items) {
   return converted;
 }
 
-DriverOptions driver_options(bool owns_workers, std::optional<double> wait_for_worker,
+DriverOptions driver_options(std::optional<double> wait_for_worker,
                              std::optional<double> worker_timeout, bool allow_mixed_builds,
                              bool show_output, const nb::str& timeline) {
-  DriverOptions options = owns_workers ? WorkerOptions().driver : DriverOptions();
-  options.wait_for_worker = Seconds(wait_for_worker.value_or(options.wait_for_worker.count()));
+  DriverOptions options;
+  options.wait_for_worker = std::optional<Seconds>(wait_for_worker);
   options.worker_timeout = Seconds(worker_timeout.value_or(options.worker_timeout.count()));
   options.allow_mixed_builds = allow_mixed_builds;
   options.show_output = show_output;

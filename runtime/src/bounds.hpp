@@ -1,4 +1,4 @@
-// Every fixed limit, in one place. docs/reliability.md repeats them for users.
+// The limits and default times that users can meet. docs/reliability.md repeats the limits.
 #pragma once
 
 #include <chrono>
@@ -115,6 +115,9 @@ inline constexpr std::size_t max_pattern_line_bytes = 4 * kibibyte;
 inline constexpr std::chrono::milliseconds tick{50};
 inline constexpr std::chrono::milliseconds heartbeat{500};
 inline constexpr std::chrono::seconds driver_silence{60};
+inline constexpr std::chrono::seconds wait_for_worker{30};
+/// A driver that started its workers has little reason to expect others.
+inline constexpr std::chrono::seconds wait_for_own_worker{3};
 inline constexpr std::chrono::seconds cancel_grace{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};

@@ -61,6 +61,25 @@ TEST_CASE("up gives a cluster that lasts until down, or else until it closes") {
   CHECK_FALSE(is_running(lasting));
 }
 
+TEST_CASE("a local worker gets its variables, which are on no command line") {
+  const Folder folder;
+  const std::string setup = R"(printf %s "$WORD" >seen; cat /proc/$$/cmdline >line)";
+  Cluster::up({.modules = {built("lib/probe.so")}, .cpus = 1},
+              {.setup = {"cd " + shell_quoted(folder / ""), setup},
+               .environment = {{"WORD", "open sesame"}}});
+  CHECK(folder.read("seen") == "open sesame");
+  CHECK(folder.read("line") == has("--module"));
+  CHECK(folder.read("line").find("sesame") == std::string::npos);
+}
+
+TEST_CASE("a driver that started its workers waits 3 s for another, whatever else is set") {
+  const Notices notices;
+  const Cluster cluster =
+      Cluster::local({.modules = {built("lib/probe.so")}, .cpus = 1, .driver = notices.options()});
+  const auto unserved = cluster.options({.cpus = 64}).submit("probe.add", 1);
+  CHECK(notices.eventually_say(has("waits up to 3 s")));
+}
+
 TEST_CASE("a dead worker's record expires, and a live one's comes back") {
   const Lab lab;
   const ClusterDirectory directory(lab.path);

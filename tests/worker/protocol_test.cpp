@@ -178,5 +178,29 @@ TEST_CASE("an observer can only ask, and a driver can't") {
   }) == has("BadMessage", "64 KiB"));
 }
 
+TEST_CASE("what an observer hears of a driver doesn't name its results") {
+  const Lab lab;
+  const Worker worker(lab.path);
+  const Cluster cluster = lab.connect({.wait_for_worker = patience});
+  const auto stored = cluster.submit("probe.marked", 1 << 20);
+  stored.wait();
+  const auto unserved = cluster.options({.cpus = 64}).submit("probe.add", 1);
+  RawDriver observer(lab.path, worker.record().address);
+  observer.send(wire::Hello{.is_observer = true});
+  Value status;
+  REQUIRE(eventually([&] {
+    observer.send(wire::Question());
+    status = wire::decode_value(observer.next<wire::Answer>().value);
+    return !status.at("backlogs").as<List>().empty();
+  }));
+  REQUIRE(status.at("objects").as<int>() == 1);
+  const auto heard = status.at("backlogs").as<std::vector<Bytes>>().at(0);
+  const Value backlog = wire::decode_value(wire::Payload(os::Buffer::copy_of(heard)));
+  RawDriver other(lab.path, worker.record().address);
+  other.greet();
+  other.send(wire::Fetch{{std::stoull(backlog.at("id").as<std::string>(), nullptr, 16), 1}});
+  CHECK_FALSE(other.next<wire::Object>().found);
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::test

@@ -120,8 +120,9 @@ bool Target::is_chosen() const {
   return local_.serves_any() || !name_.empty() || !addresses_.empty() || !key_file_.empty();
 }
 
-DriverOptions Target::applied_to(DriverOptions driver) const {
-  driver.wait_for_worker = wait_ ? Seconds(*wait_) : driver.wait_for_worker;
+DriverOptions Target::driver_options() const {
+  DriverOptions driver;
+  driver.wait_for_worker = std::optional<Seconds>(wait_);
   driver.allow_mixed_builds = allow_mixed_builds_;
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   driver.show_output = !hides_output_;
@@ -129,7 +130,7 @@ DriverOptions Target::applied_to(DriverOptions driver) const {
   return driver;
 }
 
-ConnectOptions Target::connect_options() const { return {addresses_, key_file_, applied_to({})}; }
+ConnectOptions Target::connect_options() const { return {addresses_, key_file_, driver_options()}; }
 
 Cluster Target::open() const {
   WorkerOptions local = local_.options();
@@ -146,7 +147,7 @@ Cluster Target::open() const {
         "--module starts private workers, so it can't go with --cluster, --address or --key-file");
   }
   local.workers = workers_;
-  local.driver = applied_to(local.driver);
+  local.driver = driver_options();
   UpOptions where = launch_.options();
   if (!launch_.is_given() && !launch_.any_setting()) {
     return Cluster::local(local);

@@ -71,7 +71,7 @@ class Target {
   std::optional<ClusterDirectory> directory() const;
 
  private:
-  DriverOptions applied_to(DriverOptions driver) const;
+  DriverOptions driver_options() const;
 
   std::string name_;
   std::string key_file_;

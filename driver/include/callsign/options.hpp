@@ -36,8 +36,9 @@ struct CallOptions {
 };
 
 struct DriverOptions {
-  /// How long a call that no present worker can serve waits for one.
-  Seconds wait_for_worker{30};
+  /// How long a call that no present worker can serve waits for one: by default 30 s, or 3 s with
+  /// workers that this driver started.
+  std::optional<Seconds> wait_for_worker{};
   /// How long a worker may be silent before it counts as lost. At least 1 s.
   Seconds worker_timeout{10};
   /// Use every worker that has a function's signature, whatever its build.
@@ -82,7 +83,7 @@ struct WorkerOptions {
   std::vector<std::string> metric_patterns{};
   /// Where they run; by default where the worker does.
   std::string program_directory{};
-  DriverOptions driver{.wait_for_worker = Seconds(3)};
+  DriverOptions driver{};
 };
 
 struct ThisHost {};

@@ -10,6 +10,15 @@
 #include <fmt/core.h>
 
 namespace callsign {
+namespace {
+
+DriverOptions driver_of(const WorkerOptions& own_workers) {
+  DriverOptions options = own_workers.driver;
+  options.wait_for_worker = options.wait_for_worker.value_or(bounds::wait_for_own_worker);
+  return options;
+}
+
+}  // namespace
 
 Cluster Cluster::local(const WorkerOptions& options) {
   const transport::ClusterKey key = transport::ClusterKey::generate();
@@ -18,7 +27,8 @@ Cluster Cluster::local(const WorkerOptions& options) {
   for (const WorkerRecord& record : workers->records()) {
     source.addresses.push_back(record.address);
   }
-  const auto core = std::make_shared<detail::Core>(key, std::move(source), options.driver, workers);
+  const auto core =
+      std::make_shared<detail::Core>(key, std::move(source), driver_of(options), workers);
   core->meet_workers(driver::to_duration(options.driver.worker_timeout));
   core->require_worker({});
   return Cluster(core);
@@ -30,7 +40,7 @@ Cluster Cluster::up(const WorkerOptions& workers, const UpOptions& where) {
                           guard != nullptr};
   driver::launch(plan, [&](const std::string& text) { driver::tell(workers.driver, text); });
   const auto core = std::make_shared<detail::Core>(
-      plan.directory.key(), driver::WorkerSource{{}, plan.directory}, workers.driver, guard);
+      plan.directory.key(), driver::WorkerSource{{}, plan.directory}, driver_of(workers), guard);
   core->meet_workers(driver::to_duration(workers.driver.worker_timeout));
   // A name server may take a while to hear of new pods.
   core->require_worker_or_pool(

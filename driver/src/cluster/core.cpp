@@ -12,7 +12,7 @@ namespace callsign::detail {
 namespace {
 
 const DriverOptions& checked(const DriverOptions& options) {
-  if (!(options.worker_timeout >= Seconds(1)) || !(options.wait_for_worker >= Seconds(0))) {
+  if (!(options.worker_timeout >= Seconds(1)) || !(driver::worker_wait_of(options) >= Seconds(0))) {
     throw BadOption("worker_timeout must be at least 1 s, and wait_for_worker can't be negative");
   }
   return options;
@@ -31,6 +31,7 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
     : options_(checked(options)),
       owned_(std::move(workers)),
       identity_(random_identity()),
+      public_id_(to_hex(random_bytes(sizeof identity_))),
       timeline_(options.timeline.empty()
                     ? nullptr
                     : std::make_unique<driver::Timeline>(
@@ -129,11 +130,12 @@ const PinnedFunction& Core::pin(std::string_view name) {
   }
   // A worker that joined a moment ago may be the one that has it, or that disagrees.
   if (meet_workers(std::chrono::milliseconds(500)) == 0) {
+    const Seconds wait = driver::worker_wait_of(options_);
     notice(expects_workers()
                ? fmt::format("{} waits for the pool's first worker", name)
                : fmt::format("{} waits up to {:g} s for a worker: no worker is connected", name,
-                             options_.wait_for_worker.count()));
-    require_worker(driver::to_duration(options_.wait_for_worker));
+                             wait.count()));
+    require_worker(driver::to_duration(wait));
   }
   return *on_loop([&] {
     if (scheduler_.roster().empty()) {

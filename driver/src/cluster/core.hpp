@@ -156,7 +156,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   DriverOptions options_;
   std::shared_ptr<void> owned_;
   std::shared_ptr<FutureServices> services_ = std::make_shared<FutureServices>();
+  /// Part of each result's name, and whoever knows a name can fetch the object.
   std::uint64_t identity_;
+  /// What observers and pools know this driver by.
+  std::string public_id_;
   driver::TaskOutput output_;
   /// Null unless it was asked for. Only the thread that has the loop's turn uses it.
   std::unique_ptr<driver::Timeline> timeline_;

@@ -1,8 +1,6 @@
 // What an observer asks workers, and what a driver leaves with them for it.
 #include "cluster/core.hpp"
 
-#include <fmt/core.h>
-
 namespace callsign::detail {
 
 /// With no head node, `callsign status` can hear of a driver's queue only through workers. A few
@@ -14,7 +12,7 @@ void Core::tell_backlog() {
   if (is_empty && told_of_backlog_.empty()) {
     return;
   }
-  const wire::Payload backlog = wire::encode_value(Dict{{"id", fmt::format("{:x}", identity_)},
+  const wire::Payload backlog = wire::encode_value(Dict{{"id", public_id_},
                                                         {"number", ++backlogs_told_},
                                                         {"driver", connections_->hello().driver},
                                                         {"waiting", std::move(groups)}});

@@ -4,8 +4,6 @@
 
 #include "os/signals.hpp"
 
-#include <fmt/core.h>
-
 namespace callsign::detail {
 
 void Core::run() {
@@ -37,7 +35,7 @@ void Core::run() {
 
 void Core::tell_pool(std::uint64_t workers) {
   if (connections_->census().more_can_come && !connections_->hello().is_observer) {
-    PoolFiles(*connections_->source().directory).want(fmt::format("{:x}", identity_), workers);
+    PoolFiles(*connections_->source().directory).want(public_id_, workers);
   }
 }
 

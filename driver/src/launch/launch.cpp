@@ -52,7 +52,7 @@ Words describe_launch(const Plan& plan) {
   }
   Words lines;
   for (const Words& command : local_commands(plan)) {
-    lines.push_back(shell_line(command));
+    lines.push_back(line_with_environment(plan.where, command));
   }
   return lines;
 }

@@ -48,10 +48,11 @@ std::vector<Words> commands_for(const WorkerOptions& options, const Words& commo
   return commands;
 }
 
-os::Process spawn(const Words& command, int socket) {
+os::Process spawn(const Words& command, const Words& environment, int socket) {
   // In a session of its own, Ctrl-C at our terminal doesn't reach it.
   return start_callsign({.arguments = command,
                          .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, socket},
+                         .environment = environment,
                          .group = os::Command::Group::own_session});
 }
 
@@ -78,7 +79,7 @@ WorkerRecord await_report(os::Process& process, int socket, Time deadline) {
 }  // namespace
 
 std::vector<Words> local_commands(const Plan& plan) {
-  const UpOptions& where = plan.where;
+  const UpOptions where = without_environment(plan.where);
   Words common = worker_arguments(plan, "detached");
   if (where.listen.empty()) {
     common.emplace_back("--listen=127.0.0.1");
@@ -86,9 +87,8 @@ std::vector<Words> local_commands(const Plan& plan) {
   common.push_back("--cluster=" + plan.directory.path().string());
   std::vector<Words> commands = commands_for(plan.workers, common);
   for (Words& command : commands) {
-    command = where.setup.empty() && where.environment.empty()
-                  ? Words{find_command()} + command
-                  : Words{"bash", "-c", worker_script(where, command)};
+    command = where.setup.empty() ? Words{find_command()} + command
+                                  : Words{"bash", "-c", worker_script(where, command)};
   }
   return commands;
 }
@@ -97,20 +97,20 @@ LocalWorkers::LocalWorkers(const WorkerOptions& options, const transport::Cluste
     : LocalWorkers() {
   start(commands_for(options, Words{find_command()} + worker_arguments(options, "owned") +
                                   Words{"--listen=127.0.0.1"}),
-        key.text(), Time::max());
+        {}, key.text(), Time::max());
 }
 
 LocalWorkers::LocalWorkers(const Plan& plan, Time deadline) : LocalWorkers() {
-  start(local_commands(plan), "", deadline);
+  start(local_commands(plan), environment_entries(plan.where), "", deadline);
 }
 
-void LocalWorkers::start(const std::vector<Words>& commands, const std::string& key_text,
-                         Time deadline) {
+void LocalWorkers::start(const std::vector<Words>& commands, const Words& environment,
+                         const std::string& key_text, Time deadline) {
   std::vector<os::Descriptor> sockets;
   for (const Words& command : commands) {
     auto [ours, theirs] = os::make_socket_pair();
     os::write_all(ours.get(), key_text);
-    processes_.push_back(spawn(command, theirs.get()));
+    processes_.push_back(spawn(command, environment, theirs.get()));
     sockets.push_back(std::move(ours));
   }
   for (std::size_t at = 0; at < sockets.size(); ++at) {

@@ -5,6 +5,7 @@
 
 namespace callsign::driver {
 
+/// They need the plan's variables in their environment.
 std::vector<Words> local_commands(const Plan& plan);
 
 /// Workers on this host, which the destructor stops. Either all of them start, or none is left and
@@ -26,7 +27,8 @@ class LocalWorkers {
  private:
   /// The others delegate to this, so that the destructor runs if they throw.
   LocalWorkers() = default;
-  void start(const std::vector<Words>& commands, const std::string& key_text, Time deadline);
+  void start(const std::vector<Words>& commands, const Words& environment,
+             const std::string& key_text, Time deadline);
 
   std::vector<os::Process> processes_;
   std::vector<WorkerRecord> records_;

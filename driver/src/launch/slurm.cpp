@@ -58,18 +58,8 @@ int number_in(const char* variable, int otherwise) {
   return otherwise;
 }
 
-/// Other users can see srun's arguments, so the variables go by its environment.
-Words environment_of_step(const Plan& plan) {
-  Words entries;
-  for (const auto& [name, value] : plan.where.environment) {
-    entries.push_back(fmt::format("{}={}", name, value));
-  }
-  return entries;
-}
-
 Words step_for(Plan plan, const Slurm& slurm) {
-  preparation(plan.where);  // Checks the variables' names, which the script will not hold.
-  plan.where.environment.clear();
+  plan.where = without_environment(plan.where);
   const int count = plan.workers.workers;
   const int nodes = number_in("SLURM_JOB_NUM_NODES", 1);
   WorkerOptions asked = plan.workers;
@@ -245,7 +235,7 @@ std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watc
   const os::Descriptor log(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   os::Process srun({.arguments = step_for(plan, slurm),
                     .descriptors = {-1, log.get(), log.get()},
-                    .environment = environment_of_step(plan),
+                    .environment = environment_entries(plan.where),
                     .group = os::Command::Group::own_session});
   try {
     std::vector<WorkerRecord> records = watch.await(
@@ -328,9 +318,7 @@ Words site_flags(const Slurm& slurm) {
 
 Words describe_slurm_launch(const Plan& plan, const Slurm& slurm) {
   if (is_step(slurm)) {
-    const Words variables = environment_of_step(plan);
-    return {shell_line((variables.empty() ? variables : Words{"env"} + variables) +
-                       step_for(plan, slurm))};
+    return {line_with_environment(plan.where, step_for(plan, slurm))};
   }
   const Keeper::Orders orders = is_elastic(slurm) ? orders_for(plan, slurm) : Keeper::Orders();
   Words lines;

@@ -181,6 +181,25 @@ std::string worker_script(const UpOptions& where, const Words& arguments) {
              shell_line(arguments));
 }
 
+UpOptions without_environment(UpOptions where) {
+  preparation(where);  // Checks the variables' names.
+  where.environment.clear();
+  return where;
+}
+
+Words environment_entries(const UpOptions& where) {
+  Words entries;
+  for (const auto& [name, value] : where.environment) {
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
+  return entries;
+}
+
+std::string line_with_environment(const UpOptions& where, const Words& command) {
+  return shell_line(
+      where.environment.empty() ? command : Words{"env"} + environment_entries(where) + command);
+}
+
 std::string with_input(const Words& command, const std::string& input) {
   std::string end = "EOF";
   while (input.find(end) != std::string::npos) {

@@ -39,6 +39,12 @@ std::string preparation(const UpOptions& where);
 /// Those, and lines that become the worker. They leave standard input and output to it. By SSH or
 /// after a setup, the command is the PATH's, or else the one at this one's path.
 std::string worker_script(const UpOptions& where, const Words& arguments);
+/// Other users can see a command's arguments. So a script that is an argument is made without the
+/// variables, and the command gets them as NAME=VALUE entries. The first throws BadOption.
+UpOptions without_environment(UpOptions where);
+Words environment_entries(const UpOptions& where);
+/// Such a command, as one would type it.
+std::string line_with_environment(const UpOptions& where, const Words& command);
 /// A command and its input, as a shell would be given them.
 std::string with_input(const Words& command, const std::string& input);
 

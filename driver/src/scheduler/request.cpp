@@ -1,5 +1,7 @@
 #include "scheduler/request.hpp"
 
+#include "bounds.hpp"
+
 #include <algorithm>
 
 namespace callsign::driver {
@@ -39,6 +41,10 @@ Duration to_duration(Seconds seconds) {
   constexpr Seconds longest = std::chrono::years(50);
   return seconds > Seconds(0) ? std::chrono::ceil<Duration>(std::min(seconds, longest))
                               : Duration(0);
+}
+
+Seconds worker_wait_of(const DriverOptions& options) {
+  return options.wait_for_worker.value_or(bounds::wait_for_worker);
 }
 
 }  // namespace callsign::driver

@@ -90,5 +90,6 @@ void tell(const DriverOptions& options, const std::string& text);
 
 /// Rounds up, and stays clear of overflow.
 Duration to_duration(Seconds seconds);
+Seconds worker_wait_of(const DriverOptions& options);
 
 }  // namespace callsign::driver

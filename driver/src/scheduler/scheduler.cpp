@@ -18,7 +18,7 @@ constexpr std::size_t lanes_kept = 1024;
 
 Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
                      Tracer* tracer)
-    : wait_for_worker_(to_duration(options.wait_for_worker)),
+    : wait_for_worker_(to_duration(worker_wait_of(options))),
       identity_(identity),
       effects_(effects),
       tracer_(tracer),
