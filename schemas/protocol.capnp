@@ -16,7 +16,8 @@ struct Frame {
 
   acknowledged @0 :UInt64;
   # The total cost of the frames received on this connection. A frame costs the bytes of its parts
-  # plus 1024; a heartbeat costs nothing. A sender pauses while 8 MiB are unacknowledged.
+  # plus 1024, where a descriptor counts as a part of 256 KiB; a heartbeat costs nothing. A sender
+  # pauses while 8 MiB are unacknowledged.
 
   messages @1 :List(Message);
 }
@@ -169,7 +170,7 @@ struct Load {
   queued @2 :UInt32;
   drivers @3 :UInt32;
   finished @4 :UInt64;
-  othersResources @5 :List(Resource);   # As `othersCpus`.
+  othersResources @5 :List(Resource);   # As `othersCpus`, but perhaps more than there are.
   objects @6 :UInt32;
   storedBytes @7 :UInt64;      # In memory.
   spilledBytes @8 :UInt64;
@@ -216,7 +217,7 @@ struct Call {
   function @2 :UInt32;         # An index into this connection's catalogs.
   arguments @3 :Payload;       # A list with one value for each parameter, in order.
   checkpoint @4 :Payload;      # The latest from an earlier attempt, if any.
-  cpus @5 :UInt32;
+  cpus @5 :UInt32;             # At least 1.
   runTimeoutMillis @6 :UInt32; # 0 for none.
   resources @7 :List(Resource); # Held while it runs. Memory is a limit too.
 
@@ -226,7 +227,8 @@ struct Call {
   stored @9 :List(ObjectName);  # The driver holds a lease on each.
 
   output @10 :ObjectName;
-  # Unless this is null, the worker may keep a result of over 64 KiB, leased under this name.
+  # Unless this is null or all zeros, the worker may keep a result of over 64 KiB, leased under
+  # this name.
 
   actor @11 :UInt64;
   # For a method: the task that built its actor. That call is answered only when the actor ends, and

@@ -97,6 +97,9 @@ endforeach()
 add_test(NAME huge_tensor_over_tcp
          COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> "--test-case=*past 4 GiB*")
 set_tests_properties(memory huge_tensor_over_tcp PROPERTIES RESOURCE_LOCK most_of_the_memory)
+# doctest passes when its filter matches nothing.
+get_directory_property(filtered TESTS)
+set_tests_properties(${filtered} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
 add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})

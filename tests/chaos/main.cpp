@@ -266,7 +266,8 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
       "rejoined; {} freed\n",
       seed, settlements.size(), retried.load(), lost, wrong.load(), twice, survivors,
       rejoined ? "all" : "NOT all", freed ? "all" : "NOT all");
-  return lost == 0 && wrong == 0 && twice == 0 && survivors == 0 && rejoined && freed ? 0 : 1;
+  const bool held = lost == 0 && wrong == 0 && twice == 0 && survivors == 0 && rejoined && freed;
+  return held && chaos.met_every_fault() ? 0 : 1;
 }
 
 }  // namespace

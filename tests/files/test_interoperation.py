@@ -14,6 +14,12 @@ from safetensors.numpy import load_file, save_file
 CODES = ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 
 
+@pytest.fixture(autouse=True)
+def private_directories(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CALLSIGN_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("CALLSIGN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 def callsign(*words):
     return subprocess.run(["bin/callsign", *map(str, words)], capture_output=True, text=True)
 

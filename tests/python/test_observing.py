@@ -116,6 +116,15 @@ def test_the_log_of_a_stopped_worker_says_why_it_left(lab):
     eventually(lambda: "stopping, since" in lab.run("logs").stdout)
 
 
+def test_status_counts_the_compile_cache(lab, tmp_path, monkeypatch):
+    lab.run("down")
+    monkeypatch.setenv("CALLSIGN_CACHE", str(tmp_path / "cache"))
+    lab.up("--module", ROOT / "examples/kernels/activations.cpp")
+    eventually(lambda: lab.status()["workers"][0]["cache_bytes"] is not None)
+    libraries = sum(each.stat().st_size for each in (tmp_path / "cache").rglob("*.so"))
+    assert 0 < libraries <= lab.status()["workers"][0]["cache_bytes"] < 2 * libraries
+
+
 def test_status_says_what_runs_and_why_the_rest_waits(lab, tmp_path):
     def waits():
         return {each["function"]: each for each in lab.status()["waiting"]}
@@ -142,7 +151,6 @@ def test_status_says_what_runs_and_why_the_rest_waits(lab, tmp_path):
         [worker], [task], [failure] = status["workers"], status["running"], status["failures"]
         assert (worker["busy_cpus"], worker["used_resources"]) == (2, {"gpus": 0.5})
         assert (worker["drivers"], worker["objects"]) == (2, 1) and worker["stored_bytes"] > 8e5
-        assert worker["cache_bytes"] >= 0
         assert (task["function"], task["driver"]) == ("gate", f"{os.getpid()} on {HOST}")
         assert failure["error"] == "TaskFailed" and "on purpose" in failure["message"]
         shown = lab.run("status").stdout
