@@ -3,12 +3,13 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -189,16 +190,22 @@ class Future(concurrent.futures.Future[T]):
     def _call_back(self) -> None:
         self._announce()
         for callback in self.__dict__["_done_callbacks"]:
-            try:
+            with _errors_logged():
                 callback(self)
-            except BaseException:
-                logging.getLogger("callsign").exception("a future's callback raised an exception")
         self.__dict__["_done_callbacks"] = []
 
 
 def await_task(task: _core.Task, timeout: float | None) -> None:
     if not task.wait(timeout):
         raise concurrent.futures.TimeoutError("the task has not finished in the time given")
+
+
+@contextlib.contextmanager
+def _errors_logged() -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        logging.getLogger("callsign").exception("a future's callback raised an exception")
 
 
 def _on_running_loop(action: Callable[..., object], *arguments: object) -> Callable[[Any], object]:
@@ -216,7 +223,8 @@ class _Watcher:
     def reset(self) -> None:
         self._lock = threading.Condition()
         self._queue = _core.CompletionQueue()
-        self._futures: dict[int, Future[Any]] = {}
+        self._keys = itertools.count()
+        self._actions: dict[int, tuple[Future[Any], Callable[[], object]]] = {}
         self._thread: threading.Thread | None = None
 
     def watch(self, future: Future[Any]) -> None:
@@ -226,29 +234,36 @@ class _Watcher:
             # All at once, so that no thread sees a part of it.
             future.__dict__.update(vars(concurrent.futures.Future()), _watched=True)
             if not future._task.done():
-                self._futures[id(future)] = future
-                self._queue.watch(future._task, id(future))
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._run, name="callsign", daemon=True)
-                    self._thread.start()
+                self.after(future, future._call_back)
                 return
         future._announce()
+
+    def after(self, future: Future[Any], action: Callable[[], object]) -> None:
+        """Has the thread do `action` once the future is done, even if it is already."""
+        with self._lock:
+            key = next(self._keys)
+            self._actions[key] = (future, action)
+            self._queue.watch(future._task, key)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="callsign", daemon=True)
+                self._thread.start()
 
     def catch_up(self) -> None:
         """Waits for the callbacks of the futures that are done."""
         if threading.current_thread() is not self._thread:
             with self._lock:
-                due = [key for key, future in self._futures.items() if future._task.done()]
+                due = [key for key, (future, _) in self._actions.items() if future._task.done()]
                 while due:
-                    self._lock.wait_for(lambda: due[-1] not in self._futures)
+                    self._lock.wait_for(lambda: due[-1] not in self._actions)
                     due.pop()
 
     def _run(self) -> None:
         while True:
             key = self._queue.next()
-            self._futures[key]._call_back()
+            with _errors_logged():
+                self._actions[key][1]()
             with self._lock:
-                del self._futures[key]
+                del self._actions[key]
                 self._lock.notify_all()
 
 

@@ -11,7 +11,7 @@ from joblib.parallel import ParallelBackendBase
 from ._calls import resolve
 from ._cluster import Cluster, newest_open
 from ._errors import BadOption
-from ._future import Future
+from ._future import Future, watcher
 
 
 class _Batch:
@@ -30,9 +30,17 @@ class _Batch:
             self._refusal = error
 
     def when_done(self, callback: Callable[["_Batch"], object]) -> None:
+        """joblib's callback submits the next batch. If it ran here, quick calls would nest without
+        end. After a refusal it submits nothing."""
+        if self._futures:
+            watcher.after(self._futures[-1], lambda: self._call_back_or_wait(callback))
+        else:
+            callback(self)
+
+    def _call_back_or_wait(self, callback: Callable[["_Batch"], object]) -> None:
         for future in self._futures:
             if not future.done():
-                future.add_done_callback(lambda _: self.when_done(callback))
+                watcher.after(future, lambda: self._call_back_or_wait(callback))
                 return
         callback(self)
 

@@ -262,3 +262,18 @@ def test_joblib_runs_registered_functions_on_the_workers(cluster, tmp_path):
     with joblib.parallel_config(backend="callsign", cluster=cluster):
         [pid] = joblib.Parallel(n_jobs=1)([joblib.delayed(tasks.gate)(gate.path)])
     assert pid != tasks.gate(gate.path)
+
+
+@pytest.mark.parametrize("batch_size", [1, 1000])
+def test_joblib_bears_calls_that_end_before_it_looks(cluster, monkeypatch, batch_size):
+    submit = callsign.Cluster._submit_by_value
+
+    def submit_and_wait(*arguments):
+        future = submit(*arguments)
+        future.exception()
+        return future
+
+    monkeypatch.setattr(callsign.Cluster, "_submit_by_value", submit_and_wait)
+    calls = (joblib.delayed(tasks.add)(n) for n in range(2000))
+    with cluster.joblib():
+        assert joblib.Parallel(batch_size=batch_size)(calls) == [n + 10 for n in range(2000)]
