@@ -121,8 +121,8 @@ def test_status_counts_the_compile_cache(lab, tmp_path, monkeypatch):
     monkeypatch.setenv("CALLSIGN_CACHE", str(tmp_path / "cache"))
     lab.up("--module", ROOT / "examples/kernels/activations.cpp")
     eventually(lambda: lab.status()["workers"][0]["cache_bytes"] is not None)
-    libraries = sum(each.stat().st_size for each in (tmp_path / "cache").rglob("*.so"))
-    assert 0 < libraries <= lab.status()["workers"][0]["cache_bytes"] < 2 * libraries
+    on_disk = sum(each.stat().st_size for each in (tmp_path / "cache" / "code").iterdir())
+    assert lab.status()["workers"][0]["cache_bytes"] == on_disk > 0
 
 
 def test_status_says_what_runs_and_why_the_rest_waits(lab, tmp_path):
