@@ -94,12 +94,23 @@ foreach(suite actors driver objects worker_faults)
   add_test(NAME ${suite}_over_tcp
            COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> --test-suite=${suite})
 endforeach()
+set(huge_tensor "--test-case=*past 4 GiB*")
 add_test(NAME huge_tensor_over_tcp
-         COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> "--test-case=*past 4 GiB*")
+         COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> ${huge_tensor})
 set_tests_properties(memory huge_tensor_over_tcp PROPERTIES RESOURCE_LOCK most_of_the_memory)
-# doctest passes when its filter matches nothing.
-get_directory_property(filtered TESTS)
-set_tests_properties(${filtered} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+
+# doctest passes when its filter matches nothing. Two tests may skip all of their cases, under a
+# sanitizer or for want of memory, so their filters are checked by counting.
+set(none_ran "test cases: +0 ")
+set(may_skip memory huge_tensor_over_tcp)
+get_directory_property(must_run TESTS)
+list(REMOVE_ITEM must_run ${may_skip})
+set_tests_properties(${must_run} PROPERTIES FAIL_REGULAR_EXPRESSION ${none_ran})
+set_tests_properties(${may_skip} PROPERTIES SKIP_REGULAR_EXPRESSION ${none_ran})
+add_test(NAME skippable_cases_exist
+         COMMAND callsign_tests --count --no-skip --test-suite=memory ${huge_tensor})
+set_tests_properties(skippable_cases_exist PROPERTIES PASS_REGULAR_EXPRESSION "filters: [1-9]")
+
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
 add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})
