@@ -59,7 +59,7 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
 
 
 def test_the_build_names_the_packages_that_are_missing(tmp_path):
-    hidden = ["-DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON"]
-    done = run("cmake", "-S", ROOT, "-B", tmp_path, *hidden, env={"PKG_CONFIG_LIBDIR": "/absent"})
+    flags = ["-G", "Ninja", "-DCMAKE_DISABLE_FIND_PACKAGE_TBB=ON"]
+    done = run("cmake", "-S", ROOT, "-B", tmp_path, *flags, env={"PKG_CONFIG_LIBDIR": "/absent"})
     assert done.returncode != 0
     assert "apt-get install libtbb-dev libzmq3-dev libsodium-dev" in done.stderr
