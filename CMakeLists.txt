@@ -3,6 +3,7 @@ project(callsign VERSION 0.1.0 LANGUAGES CXX)
 
 option(CALLSIGN_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(CALLSIGN_BUILD_PYTHON "Build the Python package; needs nanobind" OFF)
+option(CALLSIGN_UNITY "Compile each folder as one translation unit" ON)
 option(CALLSIGN_WERROR "Treat warnings as errors" OFF)
 set(CALLSIGN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
 
@@ -13,6 +14,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Parts.cmake)
 include(cmake/CallsignModule.cmake)
 

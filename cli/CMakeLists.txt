@@ -39,9 +39,9 @@ add_executable(callsign_command
   src/terminal/table.cpp
   src/watch/survey.cpp
   src/watch/tables.cpp)
+callsign_unite_folders(callsign_command src+commands dashboard+watch report+terminal)
 set_target_properties(callsign_command PROPERTIES OUTPUT_NAME callsign)
 target_include_directories(callsign_command PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(callsign_command PRIVATE callsign_driver callsign_worker Boost::boost CLI11::CLI11)
-# These have little to do, and take the longest of any file to optimise.
-set_source_files_properties(src/dashboard/http_server.cpp src/terminal/command_line.cpp
-                            PROPERTIES COMPILE_OPTIONS -O1)
+# The command only calls the libraries and prints, which gains nothing from more optimisation.
+target_compile_options(callsign_command PRIVATE $<$<CONFIG:Release>:-O1>)

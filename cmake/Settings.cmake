@@ -27,6 +27,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wno-missing-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 gives these falsely for std::string, std::variant and std::optional when it optimises.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  if(CALLSIGN_UNITY)
+    # This warning is for headers, and g++ takes each source of a unit for one.
+    add_compile_options(-Wno-subobject-linkage)
+  endif()
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CALLSIGN_SANITIZE MATCHES thread)
   # Asio uses fences, which ThreadSanitizer ignores. Nothing of ours relies on one.

@@ -1,6 +1,7 @@
 callsign_add_part(driver
   ON registry
   USES Boost::boost Eigen3::Eigen PkgConfig::sqlite yaml-cpp::yaml-cpp Threads::Threads ${CMAKE_DL_LIBS}
+  UNITS launch+rows search+space study+sweep
   SOURCES
     src/cluster/allocations.cpp
     src/cluster/callback_thread.cpp

@@ -17,9 +17,11 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
   src/study.cpp
   src/tasks.cpp
   src/values.cpp)
+callsign_unite_folders(_core)
 get_target_property(nanobind_library _core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
+callsign_unite_folders(${nanobind_library})
 target_include_directories(_core PRIVATE src)
 target_link_libraries(_core PRIVATE callsign_driver callsign_worker)
 # Nothing of the core is exported, where it could meet another extension's symbols.

@@ -1,6 +1,7 @@
 callsign_add_part(registry
   ON runtime
   USES ${CMAKE_DL_LIBS}
+  UNITS modules+signature
   SOURCES
     src/modules/array_pool.cpp
     src/modules/blas.cpp

@@ -2,6 +2,7 @@ callsign_add_part(runtime
   ON schemas
   USES Iconv::Iconv Boost::boost nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::zip PkgConfig::zmq
        PkgConfig::xxhash Threads::Threads
+  UNITS src+directory+files+os+text transport+wire
   SOURCES
     src/directory/cluster_directory.cpp
     src/directory/launch_report.cpp

@@ -12,11 +12,13 @@ add_dependencies(test_support probe callsign_command)
 
 add_library(simulation STATIC
   simulation/driver.cpp simulation/network.cpp simulation/scenario.cpp simulation/worker.cpp)
+callsign_unite_folders(simulation)
 target_link_libraries(simulation PUBLIC test_support)
 add_executable(simulate simulation/main.cpp)
 target_link_libraries(simulate PRIVATE simulation)
 
 add_executable(chaos chaos/hosts.cpp chaos/main.cpp)
+callsign_unite_folders(chaos)
 target_link_libraries(chaos PRIVATE test_support)
 
 # libfuzzer.cpp is here too so that every build compiles and lints it.
@@ -50,6 +52,7 @@ add_executable(callsign_tests
   driver/rows_test.cpp
   driver/sharing_test.cpp
   driver/study_test.cpp
+  driver/threads_test.cpp
   files/npy_test.cpp
   files/save_test.cpp
   fuzz/mutation_test.cpp
@@ -72,9 +75,11 @@ add_executable(callsign_tests
   worker/protocol_test.cpp
   worker/reload_test.cpp
   worker/resources_test.cpp
+  worker/ring_test.cpp
   worker/strangers_test.cpp
   worker/toolchain_test.cpp
   worker/worker_faults_test.cpp)
+callsign_unite_folders(callsign_tests cli+files+fuzz+package registry+runtime+simulation)
 target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
 target_link_libraries(callsign_tests
   PRIVATE fuzz_targets simulation doctest::doctest rapidcheck PkgConfig::zmq)
@@ -85,12 +90,13 @@ target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
 set(suites actors cache cli driver executor_faults files jit launch memory modules objects output package
-           policy properties registry reload resources runtime strangers study sweep toolchain worker_faults)
+           policy properties registry reload resources rings runtime strangers study sweep threads toolchain
+           worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
 # On one host, those connect by Unix socket.
-foreach(suite actors driver objects worker_faults)
+foreach(suite actors driver objects threads worker_faults)
   add_test(NAME ${suite}_over_tcp
            COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> --test-suite=${suite})
 endforeach()
@@ -99,17 +105,11 @@ add_test(NAME huge_tensor_over_tcp
          COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> ${huge_tensor})
 set_tests_properties(memory huge_tensor_over_tcp PROPERTIES RESOURCE_LOCK most_of_the_memory)
 
-# doctest passes when its filter matches nothing. Two tests may skip all of their cases, under a
-# sanitizer or for want of memory, so their filters are checked by counting.
-set(none_ran "test cases: +0 ")
-set(may_skip memory huge_tensor_over_tcp)
-get_directory_property(must_run TESTS)
-list(REMOVE_ITEM must_run ${may_skip})
-set_tests_properties(${must_run} PROPERTIES FAIL_REGULAR_EXPRESSION ${none_ran})
-set_tests_properties(${may_skip} PROPERTIES SKIP_REGULAR_EXPRESSION ${none_ran})
-add_test(NAME skippable_cases_exist
-         COMMAND callsign_tests --count --no-skip --test-suite=memory ${huge_tensor})
-set_tests_properties(skippable_cases_exist PROPERTIES PASS_REGULAR_EXPRESSION "filters: [1-9]")
+# doctest passes when its filter matches nothing.
+get_directory_property(doctests TESTS)
+set_tests_properties(${doctests} PROPERTIES
+  FAIL_REGULAR_EXPRESSION "test cases: +0 "
+  SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: +0 ")
 
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
@@ -128,8 +128,9 @@ if(CALLSIGN_BUILD_PYTHON)
     cmake_path(GET file STEM name)
     string(REPLACE test_ python_ name ${name})
     add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${file})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT
-      "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CALLSIGN_TEST_BUILD=${PROJECT_BINARY_DIR}")
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CALLSIGN_TEST_BUILD=${PROJECT_BINARY_DIR}"
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
   endforeach()
 endif()
 

@@ -13,6 +13,7 @@ add_custom_command(
 callsign_add_part(worker
   ON registry
   USES TBB::tbb Threads::Threads
+  UNITS src+executor+link+store jit+programs
   SOURCES
     ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp
     src/executor/arenas.cpp

@@ -16,7 +16,7 @@
 namespace callsign::python {
 namespace {
 
-using Handle = InThisProcess<Cluster>;
+using ClusterHandle = InThisProcess<Cluster>;
 using ActorHandle = InThisProcess<Actor>;
 using Amounts = std::map<std::string, double>;
 using detail::Core;
@@ -67,8 +67,8 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
           driver};
 }
 
-Handle local(const WorkerOptions& options) {
-  return Handle(without_gil([&] { return Cluster::local(options); }));
+ClusterHandle local(const WorkerOptions& options) {
+  return ClusterHandle(without_gil([&] { return Cluster::local(options); }));
 }
 
 /// `on` is a callsign.Ssh, Slurm or Kubernetes, or None.
@@ -92,11 +92,11 @@ decltype(UpOptions::on) launcher_of(nb::handle on) {
   return ThisHost();
 }
 
-Handle up(const WorkerOptions& workers, nb::handle on, const nb::str& cluster,
-          const nb::list& setup, const std::map<std::string, std::string>& environment,
-          const std::string& listen, const std::string& advertise, const std::string& build_id,
-          std::optional<double> drain_time, std::optional<double> idle_timeout,
-          std::optional<double> timeout) {
+ClusterHandle up(const WorkerOptions& workers, nb::handle on, const nb::str& cluster,
+                 const nb::list& setup, const std::map<std::string, std::string>& environment,
+                 const std::string& listen, const std::string& advertise,
+                 const std::string& build_id, std::optional<double> drain_time,
+                 std::optional<double> idle_timeout, std::optional<double> timeout) {
   const UpOptions where{launcher_of(on),
                         text_from_python(cluster),
                         texts(setup),
@@ -107,7 +107,7 @@ Handle up(const WorkerOptions& workers, nb::handle on, const nb::str& cluster,
                         std::optional<Seconds>(drain_time),
                         std::optional<Seconds>(idle_timeout),
                         std::optional<Seconds>(timeout)};
-  return Handle(without_gil([&] { return Cluster::up(workers, where); }));
+  return ClusterHandle(without_gil([&] { return Cluster::up(workers, where); }));
 }
 
 void down(const nb::str& name) {
@@ -116,19 +116,19 @@ void down(const nb::str& name) {
   Cluster::down(cluster);
 }
 
-Handle connect(const nb::str& name, const nb::list& addresses, const nb::str& key_file,
-               const DriverOptions& driver) {
+ClusterHandle connect(const nb::str& name, const nb::list& addresses, const nb::str& key_file,
+                      const DriverOptions& driver) {
   const std::string cluster = text_from_python(name);
   const ConnectOptions options{texts(addresses), text_from_python(key_file), driver};
-  return Handle(without_gil([&] { return Cluster::connect(cluster, options); }));
+  return ClusterHandle(without_gil([&] { return Cluster::connect(cluster, options); }));
 }
 
-Handle with_options(const Handle& handle, std::optional<int> cpus, std::optional<int> retries,
-                    std::optional<bool> retry_exceptions, std::optional<double> timeout,
-                    std::optional<double> run_timeout, std::optional<std::uint64_t> memory_bytes,
-                    std::optional<double> gpus, const Amounts& resources,
-                    std::optional<int> restarts) {
-  return Handle(handle.get().options(
+ClusterHandle with_options(const ClusterHandle& handle, std::optional<int> cpus,
+                           std::optional<int> retries, std::optional<bool> retry_exceptions,
+                           std::optional<double> timeout, std::optional<double> run_timeout,
+                           std::optional<std::uint64_t> memory_bytes, std::optional<double> gpus,
+                           const Amounts& resources, std::optional<int> restarts) {
+  return ClusterHandle(handle.get().options(
       {cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
        std::optional<Seconds>(run_timeout), memory_bytes, gpus, resources, restarts}));
 }
@@ -178,7 +178,7 @@ detail::Call call(const Cluster& cluster, const detail::PinnedFunction& function
   return Core::call(cluster, function, std::move(arguments), how);
 }
 
-Task submit(const Handle& handle, std::string_view name, const nb::tuple& positional,
+Task submit(const ClusterHandle& handle, std::string_view name, const nb::tuple& positional,
             const nb::dict& keywords, std::string_view fingerprint, const ActorHandle* actor,
             bool as_stream, bool by_value) {
   const Cluster& cluster = handle.get();
@@ -189,8 +189,9 @@ Task submit(const Handle& handle, std::string_view name, const nb::tuple& positi
   return Task(made.state, made.argument_bytes);
 }
 
-ActorHandle start_actor(const Handle& handle, std::string_view name, const nb::tuple& positional,
-                        const nb::dict& keywords, std::string_view fingerprint) {
+ActorHandle start_actor(const ClusterHandle& handle, std::string_view name,
+                        const nb::tuple& positional, const nb::dict& keywords,
+                        std::string_view fingerprint) {
   const Cluster& cluster = handle.get();
   const detail::PinnedFunction& constructor = pin(cluster, name, fingerprint);
   return ActorHandle(Core::actor_of(
@@ -198,7 +199,7 @@ ActorHandle start_actor(const Handle& handle, std::string_view name, const nb::t
       call(cluster, constructor, positional, keywords, {detail::Calling::As::actor})));
 }
 
-Ref put(const Handle& handle, nb::handle object) {
+Ref put(const ClusterHandle& handle, nb::handle object) {
   const Value value = from_python(object, "value", Elements::borrowed);
   const auto* ref = value.get_if<Ref>();
   return ref != nullptr
@@ -208,7 +209,8 @@ Ref put(const Handle& handle, nb::handle object) {
 
 /// An argument that every call of a map gets, converted and copied once. `place` is its position
 /// or its name.
-Shared share(const Handle& handle, std::string_view name, nb::handle place, nb::handle object) {
+Shared share(const ClusterHandle& handle, std::string_view name, nb::handle place,
+             nb::handle object) {
   const Signature& signature = pin(handle.get(), name, "").signature;
   const Value value = convert(signature, object,
                               nb::isinstance<nb::str>(place)
@@ -217,12 +219,12 @@ Shared share(const Handle& handle, std::string_view name, nb::handle place, nb::
   return {without_gil([&] { return Core::of(handle.get()).share(value, true); })};
 }
 
-nb::object allocate(const Handle& handle, int dtype, const Shape& shape) {
+nb::object allocate(const ClusterHandle& handle, int dtype, const Shape& shape) {
   return to_array(handle.get().allocate(static_cast<DType>(dtype), shape));
 }
 
 template <auto Member>
-nb::object rows_of(const Handle& handle) {
+nb::object rows_of(const ClusterHandle& handle) {
   List rows;
   for (const auto& info : without_gil([&] { return (handle.get().*Member)(); })) {
     rows.emplace_back(driver::as_dict(info));
@@ -242,7 +244,7 @@ void bind_cluster(nb::module_& core) {
   core.def("worker_options", worker_options);
   const nb::class_<DriverOptions> of_driver(core, "DriverOptions");
   core.def("driver_options", driver_options);
-  nb::class_<Handle>(core, "Cluster")
+  nb::class_<ClusterHandle>(core, "Cluster")
       .def_static("local", local)
       .def_static("up", up, arg(), arg().none(), arg(), arg(), arg(), arg(), arg(), arg(),
                   arg().none(), arg().none(), arg().none())
@@ -256,8 +258,10 @@ void bind_cluster(nb::module_& core) {
       .def("allocate", allocate)
       .def("workers", rows_of<&Cluster::workers>)
       .def("functions", rows_of<&Cluster::functions>)
-      .def("reload", [](const Handle& handle) { without_gil([&] { handle.get().reload(); }); })
-      .def("close", [](const Handle& handle) { without_gil([&] { handle.get().close(); }); });
+      .def("reload",
+           [](const ClusterHandle& handle) { without_gil([&] { handle.get().reload(); }); })
+      .def("close",
+           [](const ClusterHandle& handle) { without_gil([&] { handle.get().close(); }); });
 }
 
 }  // namespace callsign::python

@@ -136,7 +136,7 @@ class PythonFunctions final : public worker::Functions {
 };
 
 /// For what waits on the driver. Does nothing outside a task.
-void tell(const std::function<void(TaskContext&)>& action) {
+void use_context(const std::function<void(TaskContext&)>& action) {
   const WithoutGil released;
   const std::lock_guard lock(running_mutex);
   if (running != nullptr) {
@@ -150,11 +150,11 @@ void checkpoint(nb::handle state) {
     return;
   }
   const Value value = from_python(state, "state", Elements::borrowed);
-  tell([&](TaskContext& task) { task.checkpoint(value); });
+  use_context([&](TaskContext& task) { task.checkpoint(value); });
 }
 
-void report(Index step, const Metrics& metrics) {
-  tell([&](TaskContext& task) { task.report(step, metrics); });
+void report_step(Index step, const Metrics& metrics) {
+  use_context([&](TaskContext& task) { task.report(step, metrics); });
 }
 
 Resources resources_for(std::uint64_t memory_bytes, double gpus,
@@ -197,7 +197,7 @@ void bind_executor(nb::module_& core) {
   core.def("cancelled", [] { return running != nullptr && running->cancelled(); });
   core.def("draining", [] { return running != nullptr && running->draining(); });
   core.def("checkpoint", checkpoint, nb::arg().none());
-  core.def("report", report);
+  core.def("report", report_step);
   core.def("restore", restore);
 }
 

@@ -15,12 +15,12 @@ namespace callsign::python {
 namespace {
 
 using driver::Ledger;
-using Handle = InThisProcess<std::shared_ptr<Ledger>>;
+using StudyHandle = InThisProcess<std::shared_ptr<Ledger>>;
 using RunnerHandle = InThisProcess<std::unique_ptr<driver::Runner>>;
 
 /// Calls `work` on the study without the GIL, and converts what it returns.
 template <class Work>
-nb::object read(const Handle& handle, const Work& work) {
+nb::object read(const StudyHandle& handle, const Work& work) {
   return to_python(without_gil([&] { return Value(work(Ledger::study_of(handle.get()))); }), true);
 }
 
@@ -28,9 +28,9 @@ Value described(const std::optional<Trial>& trial) {
   return trial ? Value(driver::describe_trial(*trial)) : Value();
 }
 
-Handle create(nb::handle config, const nb::str& directory, const std::string& function,
-              std::optional<std::uint64_t> trials, std::optional<std::int64_t> seed,
-              bool accept_changes, bool progress, nb::handle adapter) {
+StudyHandle create(nb::handle config, const nb::str& directory, const std::string& function,
+                   std::optional<std::uint64_t> trials, std::optional<std::int64_t> seed,
+                   bool accept_changes, bool progress, nb::handle adapter) {
   const SweepConfig given =
       nb::isinstance<nb::str>(config)
           ? SweepConfig(text_from_python(config))
@@ -38,22 +38,22 @@ Handle create(nb::handle config, const nb::str& directory, const std::string& fu
   const SweepOptions options{
       text_from_python(directory), function, trials, seed, accept_changes, progress};
   const Ledger::MakeSampler sampler = adapter.is_none() ? nullptr : outside_sampler(adapter);
-  return Handle(without_gil([&] {
+  return StudyHandle(without_gil([&] {
     return driver::create_ledger(driver::read_sweep_file(given, options), options, sampler);
   }));
 }
 
-Handle open(const nb::str& directory) {
+StudyHandle open(const nb::str& directory) {
   const std::filesystem::path path = text_from_python(directory);
-  return Handle(without_gil([&] { return std::make_shared<Ledger>(path); }));
+  return StudyHandle(without_gil([&] { return std::make_shared<Ledger>(path); }));
 }
 
-RunnerHandle prepare(const Handle& handle, const InThisProcess<Cluster>& cluster) {
+RunnerHandle prepare(const StudyHandle& handle, const InThisProcess<Cluster>& cluster) {
   return RunnerHandle(
       without_gil([&] { return std::make_unique<driver::Runner>(cluster.get(), handle.get()); }));
 }
 
-nb::object trials_of(const Handle& handle) {
+nb::object trials_of(const StudyHandle& handle) {
   return read(handle, [](const Study& study) {
     List trials;
     for (const Trial& trial : study.trials()) {
@@ -64,7 +64,7 @@ nb::object trials_of(const Handle& handle) {
 }
 
 /// A list for each column, by its name.
-nb::object table_of(const Handle& handle) {
+nb::object table_of(const StudyHandle& handle) {
   return read(handle, [](const Study& study) {
     driver::StudyTable table = driver::tabulate(Ledger::of(study));
     Dict columns;
@@ -80,21 +80,21 @@ nb::object table_of(const Handle& handle) {
 }
 
 template <class Work>
-auto act(const Handle& handle, const Work& work) {
+auto act(const StudyHandle& handle, const Work& work) {
   return without_gil([&] { return work(Ledger::study_of(handle.get())); });
 }
 
-void tell(const Handle& handle, std::uint64_t trial, nb::handle result) {
+void tell(const StudyHandle& handle, std::uint64_t trial, nb::handle result) {
   const Value value = from_python(result, "result", Elements::copied);
   act(handle, [&](const Study& study) { study.tell(trial, value); });
 }
 
-void fail(const Handle& handle, std::uint64_t trial, const nb::str& error) {
+void fail(const StudyHandle& handle, std::uint64_t trial, const nb::str& error) {
   const std::string text = text_from_python(error);
   act(handle, [&](const Study& study) { study.fail(trial, text); });
 }
 
-bool report(const Handle& handle, std::uint64_t trial, Index step,
+bool report(const StudyHandle& handle, std::uint64_t trial, Index step,
             const std::map<std::string, double>& metrics) {
   return act(handle, [&](const Study& study) { return study.report(trial, step, metrics); });
 }
@@ -106,16 +106,17 @@ void bind_study(nb::module_& core) {
   nb::class_<RunnerHandle>(core, "Runner").def("run", [](const RunnerHandle& runner) {
     without_gil([&] { runner.get()->run(); });
   });
-  nb::class_<Handle>(core, "Study")
+  nb::class_<StudyHandle>(core, "Study")
       .def_static("create", create, arg(), arg(), arg(), arg().none(), arg().none(), arg(), arg(),
                   arg().none())
       .def_static("open", open)
       .def("prepare", prepare)
-      .def("stop", [](const Handle& handle) { Ledger::study_of(handle.get()).stop(); })
-      .def("close",
-           [](const Handle& handle) { act(handle, [](const Study& study) { study.close(); }); })
+      .def("stop", [](const StudyHandle& handle) { Ledger::study_of(handle.get()).stop(); })
+      .def(
+          "close",
+          [](const StudyHandle& handle) { act(handle, [](const Study& study) { study.close(); }); })
       .def("ask",
-           [](const Handle& handle) {
+           [](const StudyHandle& handle) {
              return read(handle, [](const Study& study) { return described(study.ask()); });
            })
       .def("report", report)
@@ -124,14 +125,14 @@ void bind_study(nb::module_& core) {
       .def("trials", trials_of)
       .def("table", table_of)
       .def("best",
-           [](const Handle& handle) {
+           [](const StudyHandle& handle) {
              return read(handle, [](const Study& study) { return described(study.best()); });
            })
       .def("result",
-           [](const Handle& handle, std::uint64_t trial) {
+           [](const StudyHandle& handle, std::uint64_t trial) {
              return read(handle, [&](const Study& study) { return study.result(trial); });
            })
-      .def("best_checkpoint", [](const Handle& handle) {
+      .def("best_checkpoint", [](const StudyHandle& handle) {
         return read(handle, [](const Study& study) {
           const std::optional<Value> state = study.best_checkpoint();
           return state ? List(1, *state) : List();

@@ -281,7 +281,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   if (namespaces && !callsign::test::enter_private_network()) {
-    std::puts("skipped: network namespaces can't be made here");
+    std::puts("SKIPPED network namespaces can't be made here");
     return callsign::test::exit_skipped;
   }
   return callsign::test::run_chaos(

@@ -1,4 +1,3 @@
-// Sanitizers keep freed memory and add their own, so they skip these.
 #include "os/host.hpp"
 #include "support/checks.hpp"
 #include "support/raw_driver.hpp"
@@ -10,6 +9,10 @@
 
 namespace callsign::test {
 namespace {
+
+bool skipped_if_sanitized() {
+  return skipped_if(sanitized, "sanitizers keep freed memory and add their own");
+}
 
 std::uint64_t peak_memory(pid_t pid) {
   std::ifstream status("/proc/" + std::to_string(pid) + "/status");
@@ -36,8 +39,11 @@ std::size_t mapped_payloads(pid_t pid) {
 
 TEST_SUITE_BEGIN("memory");
 
-TEST_CASE("a tensor past 4 GiB goes out and comes back, and the worker never looks dead" *
-          doctest::skip(sanitized || os::physical_memory_bytes() < 16 * kibibyte * mebibyte)) {
+TEST_CASE("a tensor past 4 GiB goes out and comes back, and the worker never looks dead") {
+  if (skipped_if_sanitized() || skipped_if(os::physical_memory_bytes() < 16 * kibibyte * mebibyte,
+                                           "it needs 16 GiB of memory")) {
+    return;
+  }
   constexpr Index size = (Index{1} << 32) + 12'345;
   const Cluster cluster =
       Cluster::local({.modules = {built("lib/probe.so")}, .driver = {.worker_timeout = Seconds(3)}})
@@ -48,8 +54,10 @@ TEST_CASE("a tensor past 4 GiB goes out and comes back, and the worker never loo
   CHECK(cluster.submit("probe.count_marks", marked).get() == Value(size / 1'000'003 + 1));
 }
 
-TEST_CASE("a million pending tasks cost the driver under 1 KiB each, and the worker nothing" *
-          doctest::skip(sanitized)) {
+TEST_CASE("a million pending tasks cost the driver under 1 KiB each, and the worker nothing") {
+  if (skipped_if_sanitized()) {
+    return;
+  }
   constexpr std::size_t count = 1'000'000;
   const Cluster cluster = probe_cluster();
   const auto add = cluster.function<Index(Index, Index)>("probe.add");
@@ -76,8 +84,10 @@ TEST_CASE("a million pending tasks cost the driver under 1 KiB each, and the wor
   CHECK(peak_memory(worker) < worker_before + 4 * mebibyte);
 }
 
-TEST_CASE("a driver that doesn't read its results can't fill a worker, and its data goes with it" *
-          doctest::skip(sanitized)) {
+TEST_CASE("a driver that doesn't read its results can't fill a worker, and its data goes with it") {
+  if (skipped_if_sanitized()) {
+    return;
+  }
   constexpr std::uint64_t calls = 200;
   constexpr std::size_t result_bytes = 8 * mebibyte;
   const Folder folder;

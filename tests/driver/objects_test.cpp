@@ -190,9 +190,12 @@ TEST_CASE("four times the store's size flows through it intact") {
   }
 }
 
-TEST_CASE("a full disk fails the task and not the worker, and a small /dev/shm is no matter" *
-          doctest::skip(run_program({"unshare", "--user", "--map-root-user", "--mount", "true"})
-                            .status != 0)) {
+TEST_CASE("a full disk fails the task and not the worker, and a small /dev/shm is no matter") {
+  if (skipped_if(
+          run_program({"unshare", "--user", "--map-root-user", "--mount", "true"}).status != 0,
+          "mount namespaces can't be made here")) {
+    return;
+  }
   const Lab lab;
   const Folder disk;
   const Worker worker(

@@ -23,7 +23,7 @@ std::string header(const std::string& descr, const std::string& shape, bool fort
 
 Value load_bytes(const std::string& bytes) { return load(Folder().write("x.npy", bytes)); }
 
-std::string refusal_of(const std::string& bytes) {
+std::string refusal_of_npy(const std::string& bytes) {
   return error_of([&] { load_bytes(bytes); });
 }
 
@@ -55,27 +55,29 @@ TEST_CASE("every header version, either byte order and Fortran order load") {
 }
 
 TEST_CASE("a bad .npy file is refused with its cause") {
-  CHECK(refusal_of("") == has("BadFile", "x.npy", "empty"));
-  CHECK(refusal_of(npy(header("'<f4'", "(3,)"), "1234")) == has("needs 12 bytes, but it holds 4"));
-  CHECK(refusal_of(npy(header("'<f4'", "(1000000000000,)"), "")) ==
+  CHECK(refusal_of_npy("") == has("BadFile", "x.npy", "empty"));
+  CHECK(refusal_of_npy(npy(header("'<f4'", "(3,)"), "1234")) ==
+        has("needs 12 bytes, but it holds 4"));
+  CHECK(refusal_of_npy(npy(header("'<f4'", "(1000000000000,)"), "")) ==
         has("BadFile", "needs 4000000000000 bytes"));
-  CHECK(refusal_of(npy(header("'<f4'", "(9223372036854775807, 2)"), "")) ==
+  CHECK(refusal_of_npy(npy(header("'<f4'", "(9223372036854775807, 2)"), "")) ==
         has("BadFile", "no tensor can have"));
-  CHECK(refusal_of(npy(header("'|O'", "(1,)"), "")) == has("never unpickles"));
-  CHECK(refusal_of(npy(header("'<U3'", "(1,)"), "")) == has("str ('U3')"));
-  CHECK(refusal_of(npy(header("[('a', '<f4')]", "(1,)"), "")) == has("structured"));
-  CHECK(refusal_of(npy(header("'<f4'", "()"), "", 9)) == has("format 9"));
-  CHECK(refusal_of(npy(header("'<f4'", "()"), "").substr(0, 20)) == has("ends inside its header"));
+  CHECK(refusal_of_npy(npy(header("'|O'", "(1,)"), "")) == has("never unpickles"));
+  CHECK(refusal_of_npy(npy(header("'<U3'", "(1,)"), "")) == has("str ('U3')"));
+  CHECK(refusal_of_npy(npy(header("[('a', '<f4')]", "(1,)"), "")) == has("structured"));
+  CHECK(refusal_of_npy(npy(header("'<f4'", "()"), "", 9)) == has("format 9"));
+  CHECK(refusal_of_npy(npy(header("'<f4'", "()"), "").substr(0, 20)) ==
+        has("ends inside its header"));
 }
 
 TEST_CASE("a damaged .npz file is refused") {
   std::string bytes = os::read_file(source("examples/digits/digits.npz"), mebibyte);
-  CHECK(refusal_of(bytes.substr(0, bytes.size() / 2)) == has("BadFile", "truncated"));
+  CHECK(refusal_of_npy(bytes.substr(0, bytes.size() / 2)) == has("BadFile", "truncated"));
   std::string renamed = bytes;
   renamed[renamed.rfind("labels.npy")] ^= 1;
-  CHECK(refusal_of(renamed) == has("BadFile", "damaged"));
+  CHECK(refusal_of_npy(renamed) == has("BadFile", "damaged"));
   bytes[bytes.size() / 2] ^= 1;
-  CHECK(refusal_of(bytes) == has("BadFile", "images.npy"));
+  CHECK(refusal_of_npy(bytes) == has("BadFile", "images.npy"));
 }
 
 TEST_CASE("a reference picks one array, also from a path with a colon") {

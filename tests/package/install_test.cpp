@@ -3,9 +3,10 @@
 namespace callsign::test {
 TEST_SUITE_BEGIN("package");
 
-// A program without the sanitizer's runtime can't load a library that was built with it.
-TEST_CASE("a module and a driver build against the installed copy, outside the checkout" *
-          doctest::skip(sanitized)) {
+TEST_CASE("a module and a driver build against the installed copy, outside the checkout") {
+  if (skipped_if(sanitized, "only a sanitized program can load a sanitized library")) {
+    return;
+  }
   const Folder folder;
   const auto succeed = [](const Words& command, const Words& environment = {}) {
     const Output output = run_program(command, environment);

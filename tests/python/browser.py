@@ -56,14 +56,15 @@ class Page:
 @contextlib.contextmanager
 def new_page(profile):
     """It can reach only 127.0.0.1 and files."""
-    if not shutil.which("chromium"):
-        pytest.skip("there is no chromium")
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if not program:
+        pytest.skip("there is no Chromium")
     flags = ["--headless", "--no-sandbox", "--remote-debugging-pipe", f"--user-data-dir={profile}"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     flags += ["--disable-background-networking", "--no-proxy-server"]
     ours, theirs = socket.socketpair()
     ours.settimeout(PATIENCE)
-    command = ["bash", "-c", 'exec chromium "$@" 3<&0 4<&0 </dev/null', "-", *flags]
+    command = ["bash", "-c", 'exec "$@" 3<&0 4<&0 </dev/null', "-", program, *flags]
     with ours, subprocess.Popen(command, stdin=theirs, start_new_session=True) as browser:
         theirs.close()
         try:

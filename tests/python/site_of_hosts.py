@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import BUILD, CALLSIGN, children_of, eventually, run, write
+from support import BUILD, CALLSIGN, PROGRAMS, children_of, eventually, run, write
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 NAMESPACES = ["--net", "--mount", "--uts", "--pid"]
@@ -40,9 +41,20 @@ TASKS = """
 def become_user_of(home, hostname):
     """Lines of a script that give root this home, in a mount namespace."""
     home.mkdir()
-    others = [line for line in Path("/etc/passwd").read_text().splitlines() if line[:5] != "root:"]
-    write(home / "passwd", "\n".join([f"root:x:0:0::{home}:/bin/bash", *others, ""]))
+    users = [f"root:x:0:0::{home}:/bin/bash", "sshd:x:65533:65534::/run/sshd:/usr/sbin/nologin"]
+    others = Path("/etc/passwd").read_text().splitlines()
+    users += [line for line in others if not line.startswith(("root:", "sshd:"))]
+    write(home / "passwd", "\n".join([*users, ""]))
     return f"hostname {hostname}\nmount --bind {home}/passwd /etc/passwd\n"
+
+
+def use_unpacked_servers():
+    """Lines of a script that make the unpacked servers look installed, in a mount namespace."""
+    if not (PROGRAMS / "usr").exists():
+        return ""
+    # Relative, since a mount's options can't hold every path.
+    mount = "mount -t overlay -o lowerdir=usr/$part:/usr/$part none /usr/$part"
+    return f"cd {shlex.quote(str(PROGRAMS))}\nfor part in bin sbin lib; do {mount}; done\n"
 
 
 class Site:
@@ -52,16 +64,17 @@ class Site:
         unshare = ["unshare", *NAMESPACES, "--kill-child", "--mount-proc"]
         if os.geteuid() != 0 or subprocess.run([*unshare, "true"]).returncode != 0:
             pytest.skip("it takes root to make the namespaces and to run the servers in them")
-        path = f"{PATH}:{os.environ['PATH']}"
-        missing = [name for name in programs if not shutil.which(name, path=path)]
+        path = f"{PATH}:{PROGRAMS}/kubernetes/bin:{os.environ['PATH']}"
+        places = f"{path}:{PROGRAMS}/usr/bin:{PROGRAMS}/usr/sbin"
+        missing = [name for name in programs if not shutil.which(name, path=places)]
         if missing:
-            pytest.skip(f"{missing[0]} is not installed")
+            pytest.skip(f"there is no {missing[0]}; docs/testing.md says where it comes from")
         self.folder, self.home = folder, folder / "login"
         self.environment = {"PATH": path, "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
         self.environment["PYTHONPATH"] = str(BUILD / "python")
         self.environment["CALLSIGN_COMMAND"] = str(CALLSIGN)
         self.environment["CALLSIGN_PYTHON"] = sys.executable
-        script = become_user_of(self.home, "localhost")
+        script = use_unpacked_servers() + become_user_of(self.home, "localhost")
         script += f"mount --bind {write(folder / 'hosts', '127.0.0.1 localhost')} /etc/hosts\n"
         script += "mount -t tmpfs none /run\nip link set lo up\necho ready\nread -r _ || true"
         self._holder = subprocess.Popen(

@@ -13,6 +13,8 @@ import callsign
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("CALLSIGN_TEST_BUILD", ROOT / "build" / "test"))
 CALLSIGN = BUILD / "bin" / "callsign"
+# What scripts/unpack-test-programs makes.
+PROGRAMS = ROOT / "build" / "programs"
 WATCHED = ROOT / "tests" / "python" / "watched.py"
 # Only a failing test waits this out.
 PATIENCE = 120

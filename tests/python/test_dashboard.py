@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from browser import new_page
-from support import CALLSIGN, PATIENCE, ROOT, Gate, eventually, module
+from support import CALLSIGN, PATIENCE, PROGRAMS, Gate, eventually, module
 
 MARKUP = '</script><img src=x onerror="document.title=1">'
 GRID = {"method": "grid", "metric": {"name": "loss"}, "parameters": {"x": {"values": [1, 2, 3]}}}
@@ -99,7 +99,7 @@ def test_metrics_count_every_task_and_pass_promtool(lab):
         start = f'callsign_task_{name}_seconds_bucket{{function="say_rarely"'
         counts = [count for key, count in metrics.items() if key.startswith(start)]
         assert counts == sorted(counts) and counts[0] < counts[-2] == counts[-1] == 300
-    promtool = shutil.which("promtool") or shutil.which(ROOT / "build" / "tools" / "promtool")
+    promtool = shutil.which("promtool") or shutil.which(PROGRAMS / "promtool")
     if not promtool:
         pytest.skip("there is no promtool")
     check = [promtool, "check", "metrics"]

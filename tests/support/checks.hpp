@@ -6,6 +6,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <mutex>
 
 namespace callsign {
@@ -35,6 +36,14 @@ struct Parts {
 template <class... Texts>
 Parts has(const Texts&... texts) {
   return {{texts...}};
+}
+
+/// Returns `condition`. If it holds, the test must return at once: this has reported it as skipped.
+inline bool skipped_if(bool condition, const char* reason) {
+  if (condition) {
+    std::printf("SKIPPED \"%s\": %s\n", doctest::getContextOptions()->currentTest->m_name, reason);
+  }
+  return condition;
 }
 
 /// "Name: message" of the Error that `action` throws.

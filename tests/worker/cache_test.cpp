@@ -22,8 +22,9 @@ bool makes(const DiskCache& cache, const std::string& name, std::size_t bytes = 
 
 /// Calls `facts` after a shell script has changed the mounts that the command sees.
 std::optional<Output> call_with_mounts(const std::string& script, const Folder& folder) {
-  if (run_program({"unshare", "-rm", "mount", "-t", "tmpfs", "none", folder / ""}).status != 0) {
-    MESSAGE("skipped: mount namespaces can't be made here");
+  if (skipped_if(
+          run_program({"unshare", "-rm", "mount", "-t", "tmpfs", "none", folder / ""}).status != 0,
+          "mount namespaces can't be made here")) {
     return std::nullopt;
   }
   return run_program({"unshare", "-rm", "sh", "-ec", script + "; exec \"$@\"", "sh",

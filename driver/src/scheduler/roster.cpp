@@ -19,7 +19,7 @@ std::string some_of(const std::set<std::string>& names) {
          (names.size() > most_shown ? fmt::format(" and {} more", names.size() - most_shown) : "");
 }
 
-std::string describe(const Signature& signature, const std::string& build) {
+std::string describe_build(const Signature& signature, const std::string& build) {
   return fmt::format("{}, build {}", signature.text(), build);
 }
 
@@ -126,7 +126,7 @@ std::string Roster::describe_offers(std::string_view name) const {
   std::string lines;
   for (const auto& [id, pool] : pools_) {
     if (const Offer* offer = offer_of(pool, name)) {
-      lines += fmt::format("\n  {}: on {}", describe(offer->entry.signature, offer->entry.build),
+      lines += fmt::format("\n  {}: on {}", describe_build(offer->entry.signature, offer->entry.build),
                            some_of(pool.workers));
     }
   }
@@ -159,7 +159,7 @@ Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t 
     const Pool& pool = pools_.at(route.pool);
     most_cpus = std::max(most_cpus, pool.cpus);
     lines += fmt::format("\n  {}: {}", some_of(pool.workers),
-                         callsign::describe(pool.cpus, pool.resources));
+                         describe(pool.cpus, pool.resources));
   }
   if (most_cpus > 0 && resources.empty()) {
     return {ErrorKind::limit_exceeded,
@@ -168,13 +168,13 @@ Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t 
   }
   if (most_cpus > 0) {
     return {ErrorKind::limit_exceeded,
-            fmt::format("it needs {}, and the workers have:{}", callsign::describe(cpus, resources),
+            fmt::format("it needs {}, and the workers have:{}", describe(cpus, resources),
                         abridge(lines, 4 * kibibyte))};
   }
   if (const std::string offers = describe_offers(function.signature.name); !offers.empty()) {
     return {ErrorKind::build_mismatch,
             fmt::format("this driver uses {}, and the workers have:{}",
-                        describe(function.signature, function.build), offers)};
+                        describe_build(function.signature, function.build), offers)};
   }
   return {ErrorKind::unreachable,
           empty() ? "no worker is connected" : "no connected worker has it"};
@@ -186,8 +186,8 @@ std::vector<std::string> Roster::disagreements(PoolId pool) const {
     const Offer* offer = offer_of(pools_.at(pool), name);
     if (offer != nullptr && !serves(*offer, *function)) {
       lines.push_back(fmt::format("{}: it has {}; this driver uses {}", name,
-                                  describe(offer->entry.signature, offer->entry.build),
-                                  describe(function->signature, function->build)));
+                                  describe_build(offer->entry.signature, offer->entry.build),
+                                  describe_build(function->signature, function->build)));
     }
   }
   return lines;

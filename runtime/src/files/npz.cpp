@@ -11,7 +11,7 @@ namespace callsign::files {
 namespace {
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+using OpenMember = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
 
 /// No DEFLATE stream expands by more than this.
 constexpr std::uint64_t max_expansion = 1032;
@@ -35,7 +35,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
   if (status.comp_size > archive_bytes || status.size / expansion > status.comp_size) {
     throw BadFile(fmt::format("it claims {} bytes, more than the archive can hold", status.size));
   }
-  const Member member(zip_fopen_index(archive, status.index, 0), &zip_fclose);
+  const OpenMember member(zip_fopen_index(archive, status.index, 0), &zip_fclose);
   if (!member) {
     throw BadFile(zip_strerror(archive));
   }

@@ -47,7 +47,7 @@ std::string bytes_in(const sockaddr* address, int family) {
 }
 
 /// Empty for a name.
-std::string bytes_of(const std::string& host) {
+std::string address_bytes(const std::string& host) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   std::string bytes(is_ipv6 ? 16 : 4, '\0');
   return ::inet_pton(is_ipv6 ? AF_INET6 : AF_INET, host.c_str(), bytes.data()) == 1 ? bytes : "";
@@ -122,7 +122,7 @@ void sort_by_promise(std::vector<std::string>& addresses) {
   const std::vector<Interface> all = addresses.size() > 1 ? interfaces() : std::vector<Interface>();
   enum class Promise { neighbour, name, routed, own };
   const auto promise_of = [&](const std::string& text) {
-    const std::string address = bytes_of(Address::parse(text).host);
+    const std::string address = address_bytes(Address::parse(text).host);
     Promise promise = address.empty() ? Promise::name : Promise::routed;
     for (const Interface& interface : all) {
       if (interface.address == address) {

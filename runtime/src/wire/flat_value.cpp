@@ -13,7 +13,7 @@ static_assert(std::endian::native == std::endian::little);
 
 using Word = std::uint64_t;
 /// A schema::Value: which member it is, with a bool beside that; a number; and a pointer.
-using Item = std::array<Word, 3>;
+using FlatItem = std::array<Word, 3>;
 
 enum Member : Word { none = 0, boolean = 1, integer = 2, real = 3, list = 7 };
 constexpr Word true_bit = Word{1} << 16U;
@@ -36,7 +36,7 @@ constexpr ListHead list_head_of(std::size_t count) {
 
 bool is_flat(const Value& value) { return value.kind() <= Value::Kind::real; }
 
-Item item_of(const Value& value) {
+FlatItem item_of(const Value& value) {
   if (const auto* number = value.get_if<std::int64_t>()) {
     return {integer, static_cast<Word>(*number), 0};
   }
@@ -47,7 +47,7 @@ Item item_of(const Value& value) {
   return {flag == nullptr ? none : boolean | (*flag ? true_bit : 0), 0, 0};
 }
 
-bool read_item(const Item& item, Value& value) {
+bool read_item(const FlatItem& item, Value& value) {
   const auto [member, number, pointer] = item;
   if (member == integer) {
     value = static_cast<std::int64_t>(number);
@@ -84,7 +84,7 @@ os::Buffer encode_flat(const Value& value) {
   }
   const std::size_t size =
       sizeof(Head) +
-      (items == nullptr ? sizeof(Item) : sizeof(ListHead) + items->size() * sizeof(Item));
+      (items == nullptr ? sizeof(FlatItem) : sizeof(ListHead) + items->size() * sizeof(FlatItem));
   std::shared_ptr<std::byte> memory = os::allocate(size);
   std::byte* at = memory.get();
   put(at, head_of(size));
@@ -101,25 +101,25 @@ os::Buffer encode_flat(const Value& value) {
 
 std::optional<Value> decode_flat(std::span<const std::byte> bytes) {
   const std::byte* at = bytes.data();
-  if (bytes.size() < sizeof(Head) + sizeof(Item) || take<Head>(at) != head_of(bytes.size())) {
+  if (bytes.size() < sizeof(Head) + sizeof(FlatItem) || take<Head>(at) != head_of(bytes.size())) {
     return std::nullopt;
   }
-  if (bytes.size() == sizeof(Head) + sizeof(Item)) {
+  if (bytes.size() == sizeof(Head) + sizeof(FlatItem)) {
     std::optional<Value> value(std::in_place);
-    if (!read_item(take<Item>(at), *value)) {
+    if (!read_item(take<FlatItem>(at), *value)) {
       value.reset();
     }
     return value;
   }
   const std::size_t item_bytes = bytes.size() - sizeof(Head) - sizeof(ListHead);
-  const std::size_t count = item_bytes / sizeof(Item);
-  if (count > bounds::max_items || item_bytes % sizeof(Item) != 0 ||
+  const std::size_t count = item_bytes / sizeof(FlatItem);
+  if (count > bounds::max_items || item_bytes % sizeof(FlatItem) != 0 ||
       take<ListHead>(at) != list_head_of(count)) {
     return std::nullopt;
   }
   List items(count);
   for (Value& item : items) {
-    if (!read_item(take<Item>(at), item)) {
+    if (!read_item(take<FlatItem>(at), item)) {
       return std::nullopt;
     }
   }

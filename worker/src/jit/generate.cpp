@@ -8,6 +8,8 @@
 namespace callsign::worker {
 namespace {
 
+using Sort = KernelConstant::Sort;
+
 constexpr std::array<const char*, detail::dtype_count> element_types{"bool",
                                                                      "::std::int8_t",
                                                                      "::std::int16_t",
@@ -25,7 +27,6 @@ constexpr std::array<const char*, detail::dtype_count> element_types{"bool",
                                                                      "::std::complex<double>"};
 
 std::string define(const KernelConstant& constant, Index value) {
-  using Sort = KernelConstant::Sort;
   if (constant.sort == Sort::dtype) {
     return fmt::format("using {} = {};\n", constant.name,
                        element_types.at(static_cast<std::size_t>(value)));

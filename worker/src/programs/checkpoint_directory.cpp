@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* prefix = "callsign-program-";
+constexpr const char* directory_prefix = "callsign-program-";
 
 /// A log that stays open is only appended to, and is whole at any time.
 bool overwrites(pid_t process, const std::string& descriptor) {
@@ -34,7 +34,7 @@ bool is_log(const fs::path& file) {
 }  // namespace
 
 CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
-    : temporary_(prefix),
+    : temporary_(directory_prefix),
 
       path_(fs::canonical(temporary_.path()) / "checkpoint") {
   fs::create_directory(path_);
@@ -44,7 +44,7 @@ CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
   }
 }
 
-void CheckpointDirectory::remove_abandoned() { os::LockedDirectory::remove_abandoned(prefix); }
+void CheckpointDirectory::remove_abandoned() { os::LockedDirectory::remove_abandoned(directory_prefix); }
 
 bool CheckpointDirectory::is_being_written(pid_t writer) const {
   for (const pid_t process : writer != 0 ? os::process_tree(writer) : std::vector<pid_t>()) {
