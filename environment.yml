@@ -9,6 +9,7 @@ channels:
 dependencies:
   # To build. A worker also needs the compiler, for source modules.
   - gxx
+  - ccache
   - cmake
   - ninja
   - pkg-config
@@ -30,7 +31,7 @@ dependencies:
   - python
   - nanobind <3
   - numpy
-  - scikit-build-core
+  - scikit-build-core >=1
   # To test.
   - clangxx
   - doctest

@@ -36,6 +36,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CALLSIGN_SANITIZE MATCHES thread)
   # Asio uses fences, which ThreadSanitizer ignores. Nothing of ours relies on one.
   add_compile_options(-Wno-tsan)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CALLSIGN_SANITIZE MATCHES address)
+  # The same checks as calls rather than inline, which compiles in two thirds of the time.
+  add_compile_options(--param=asan-instrumentation-with-call-threshold=0)
+endif()
 if(CALLSIGN_WERROR)
   add_compile_options(-Werror)
 endif()

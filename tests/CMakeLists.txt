@@ -111,13 +111,17 @@ set_tests_properties(${doctests} PROPERTIES
   FAIL_REGULAR_EXPRESSION "test cases: +0 "
   SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: +0 ")
 
+# What CI runs under ThreadSanitizer: the driver's loop, its futures and the rings.
+set_tests_properties(actors driver driver_over_tcp objects rings runtime study threads threads_over_tcp
+                     worker_faults PROPERTIES LABELS threads)
+
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
 add_test(NAME unlisted COMMAND callsign_tests --test-suite-exclude=${listed})
 
 # Against the real NumPy and safetensors, in the environment that scripts/test makes.
 add_test(NAME interoperation
-         COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider
+         COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider
                  ${CMAKE_CURRENT_SOURCE_DIR}/files
          WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -159,12 +163,21 @@ endif()
 add_test(NAME simulation COMMAND simulate 500)
 add_test(NAME chaos COMMAND chaos 10000)
 add_test(NAME chaos_across_namespaces COMMAND chaos 10000 2 --namespaces)
-set_tests_properties(chaos_across_namespaces PROPERTIES SKIP_RETURN_CODE 77)
+
+# Only with `ctest --build-config Full`, as scripts/test --full runs it.
+add_test(NAME full_simulation COMMAND simulate 100000 CONFIGURATIONS Full)
+add_test(NAME full_chaos COMMAND chaos 100000 3 CONFIGURATIONS Full)
+add_test(NAME full_chaos_across_namespaces COMMAND chaos 100000 4 --namespaces CONFIGURATIONS Full)
+add_test(NAME full_properties CONFIGURATIONS Full
+         COMMAND env "RC_PARAMS=seed=2 max_success=10000" $<TARGET_FILE:callsign_tests>
+                 --test-suite=properties)
+set_tests_properties(chaos_across_namespaces full_chaos_across_namespaces
+                     PROPERTIES SKIP_RETURN_CODE 77)
 
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 set_tests_properties(${all_tests} PROPERTIES TIMEOUT 900)
 if(CALLSIGN_BUILD_PYTHON)
-  # It builds the whole project again, beside the other tests.
+  # Without ccache it builds the whole project again, beside the other tests.
   set_tests_properties(python_install PROPERTIES TIMEOUT 2400)
 endif()
 

@@ -1,5 +1,6 @@
-"""Builds the package as a user does. With ccache, that compiles little anew."""
+"""Builds the package as a user does. With ccache, that compiles only the bindings anew."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import venv
 
 import pytest
-from support import ROOT
+from support import BUILD, ROOT
 
 import callsign
 
@@ -16,6 +17,16 @@ def run(*command, **settings):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment.update(settings.pop("env", {}))
     return subprocess.run(command, capture_output=True, text=True, env=environment, **settings)
+
+
+def core_commands(source, build):
+    """How a build compiles all but the bindings, with its own folders left out."""
+    parts = [str(build / part) for part in ("runtime", "registry", "worker", "driver", "cli")]
+    return {
+        entry["command"].replace(str(build), "BUILD").replace(str(source), "SOURCE")
+        for entry in json.loads((build / "compile_commands.json").read_text())
+        if entry["file"].startswith(tuple(parts))
+    }
 
 
 def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
@@ -32,12 +43,16 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
         run("git", *identity, *step, cwd=checkout, check=True)
     programs = tmp_path / "an env" / "bin"
     venv.create(programs.parent, with_pip=True)
-    compiler = os.environ.get("CXX", "c++")
-    same_flags_as_the_tests = {"CMAKE_ARGS": "-DCALLSIGN_WERROR=ON", "CXX": compiler}
-    installed = run(
-        programs / "pip", "install", f"git+{checkout.as_uri()}", env=same_flags_as_the_tests
-    )
+    work = tmp_path / "pip"
+    work.mkdir()
+    settings = {"CMAKE_ARGS": "-DCALLSIGN_WERROR=ON", "TMPDIR": str(work)}
+    command = [programs / "pip", "install", "--no-clean", f"git+{checkout.as_uri()}"]
+    installed = run(*command, env=settings)
     assert installed.returncode == 0, installed.stdout + installed.stderr
+    # With any other compiler or flag, ccache would have nothing to reuse.
+    (build,) = work.glob("pip-req-build-*/build/*")
+    assert core_commands(build.parents[1], build) == core_commands(ROOT, BUILD) != set()
+    shutil.rmtree(work)
     shutil.copy(checkout / "examples" / "python" / "stats.py", tmp_path)
     shutil.copy(checkout / "examples" / "hello" / "stats.cpp", tmp_path)
     shutil.rmtree(checkout)

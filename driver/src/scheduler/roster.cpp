@@ -126,8 +126,9 @@ std::string Roster::describe_offers(std::string_view name) const {
   std::string lines;
   for (const auto& [id, pool] : pools_) {
     if (const Offer* offer = offer_of(pool, name)) {
-      lines += fmt::format("\n  {}: on {}", describe_build(offer->entry.signature, offer->entry.build),
-                           some_of(pool.workers));
+      lines +=
+          fmt::format("\n  {}: on {}", describe_build(offer->entry.signature, offer->entry.build),
+                      some_of(pool.workers));
     }
   }
   return lines;
@@ -158,8 +159,7 @@ Roster::Obstacle Roster::obstacle(const PinnedFunction& function, std::uint32_t 
   for (const Route& route : routes(function, 0, {})) {
     const Pool& pool = pools_.at(route.pool);
     most_cpus = std::max(most_cpus, pool.cpus);
-    lines += fmt::format("\n  {}: {}", some_of(pool.workers),
-                         describe(pool.cpus, pool.resources));
+    lines += fmt::format("\n  {}: {}", some_of(pool.workers), describe(pool.cpus, pool.resources));
   }
   if (most_cpus > 0 && resources.empty()) {
     return {ErrorKind::limit_exceeded,

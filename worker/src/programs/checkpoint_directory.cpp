@@ -44,7 +44,9 @@ CheckpointDirectory::CheckpointDirectory(const std::optional<Value>& restored)
   }
 }
 
-void CheckpointDirectory::remove_abandoned() { os::LockedDirectory::remove_abandoned(directory_prefix); }
+void CheckpointDirectory::remove_abandoned() {
+  os::LockedDirectory::remove_abandoned(directory_prefix);
+}
 
 bool CheckpointDirectory::is_being_written(pid_t writer) const {
   for (const pid_t process : writer != 0 ? os::process_tree(writer) : std::vector<pid_t>()) {
