@@ -134,7 +134,7 @@ if(CALLSIGN_BUILD_PYTHON)
     add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${file})
     set_tests_properties(${name} PROPERTIES
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CALLSIGN_TEST_BUILD=${PROJECT_BINARY_DIR}"
-      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped[ ,]")
   endforeach()
 endif()
 
