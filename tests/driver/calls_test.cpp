@@ -170,7 +170,12 @@ TEST_CASE("continuations chain, may make calls, and pass errors on") {
       skipped.on_done([](const Future<void>& failed) { return error_of(failed); });
   const auto throwing =
       add.submit(0, 0).then([](Index /*unused*/) -> int { throw std::logic_error("ours"); });
+  struct Derived : BadOption {
+    using BadOption::BadOption;
+  };
+  const auto derived = add.submit(0, 0).then([](Index /*unused*/) { throw Derived("ours"); });
   gate.open();
+  CHECK_THROWS_AS(derived.get(), Derived);
   CHECK(chained.get().contains(7));
   CHECK(recovered.get() == has("TaskFailed"));
   CHECK_THROWS_AS(throwing.get(), std::logic_error);

@@ -1,5 +1,7 @@
 #include "cluster/future_state.hpp"
 
+#include <typeinfo>
+
 namespace callsign::detail {
 namespace {
 
@@ -11,6 +13,20 @@ bool wait_on(std::condition_variable& changed, std::unique_lock<std::mutex>& loc
   }
   changed.wait(lock, ready);
   return true;
+}
+
+/// For an error that is being handled. One of ours is kept as data, as a task's is, so that threads
+/// share no exception object. One of a class that the user has derived keeps that class.
+AnyFuture::State::Settled outcome_for(const Error& error) {
+  const std::exception_ptr thrown = std::current_exception();
+  try {
+    raise(error.kind(), error.what());
+  } catch (const Error& ours) {
+    if (typeid(ours) == typeid(error)) {
+      return AnyFuture::State::Failure{error.kind(), error.what()};
+    }
+  }
+  return thrown;
 }
 
 }  // namespace
@@ -306,6 +322,8 @@ AnyFuture AnyFuture::chain(std::function<std::shared_ptr<void>(const AnyFuture&)
       if (!next->done()) {
         next->settle(step(settled));
       }
+    } catch (const Error& error) {
+      next->settle(outcome_for(error));
     } catch (...) {
       next->settle(std::current_exception());
     }

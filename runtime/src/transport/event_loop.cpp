@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <unordered_map>
@@ -131,7 +133,10 @@ struct Attendable {
   void let_loop_see(int operation, bool sees) const {
     // A hang-up can't be masked, but it can be reported only once.
     epoll_event event{sees ? EPOLLIN : EPOLLONESHOT, {}};
-    os::checked(::epoll_ctl(screen.get(), operation, descriptor, &event), "watch a descriptor");
+    // Not epoll_ctl(), which ThreadSanitizer records as a use of the descriptor. It never sees
+    // ZeroMQ close one, and so would report a race with whatever gets that number next.
+    os::checked(::syscall(SYS_epoll_ctl, screen.get(), operation, descriptor, &event),
+                "watch a descriptor");
   }
 
   int descriptor;

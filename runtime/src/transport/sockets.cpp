@@ -136,13 +136,20 @@ class Socket {
   bool read_posted_ = false;
 };
 
+/// libzmq sets up OpenPGM with a process's first context and takes it down with the last, under no
+/// lock. One context that is never ended keeps clusters on different threads from racing there.
+zmq::context_t make_context() {
+  [[maybe_unused]] static void* const lasting = ::zmq_ctx_new();
+  return zmq::context_t(1, max_sockets);
+}
+
 }  // namespace
 
 struct Network::State {
   EventLoop& loop;
   ClusterKey::Pair server;
   ClusterKey::Pair client;
-  zmq::context_t context{1, max_sockets};
+  zmq::context_t context = make_context();
   std::uint64_t monitors = 0;
 };
 
