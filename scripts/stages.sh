@@ -41,7 +41,7 @@ test_preset() {
   # A test that skips a case prints SKIPPED and the reason.
   [[ ! -e $log ]] || awk -v preset="$1" '
     /^[0-9]+\/[0-9]+ Test: / { test = $3 }
-    sub(/^SKIPPED /, "") && !seen[test, $0]++ { print "  " test " (" preset "): " $0 }
+    sub(/^SKIPPED (\[[0-9]+\] [^ ]+: )?/, "") && !seen[test, $0]++ { print "  " test " (" preset "): " $0 }
   ' "$log" >>"$CALLSIGN_SUMMARY/skipped"
   return "$status"
 }

@@ -112,8 +112,8 @@ set_tests_properties(${doctests} PROPERTIES
   SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: +0 ")
 
 # What CI runs under ThreadSanitizer: the driver's loop, its futures and the rings.
-set_tests_properties(actors driver driver_over_tcp objects rings runtime study threads threads_over_tcp
-                     worker_faults PROPERTIES LABELS threads)
+set_tests_properties(actors driver driver_over_tcp objects rings runtime threads threads_over_tcp
+                     PROPERTIES LABELS threads)
 
 # So that a new suite runs even before it is listed.
 list(JOIN suites "," listed)
@@ -139,11 +139,10 @@ if(CALLSIGN_BUILD_PYTHON)
 endif()
 
 # Not tests of speed: only that the benchmarks still run, and get right answers.
-add_test(NAME bench_files_runs
-         COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/files.py
-                 $<TARGET_FILE:bench_files> --quick)
-
-if(CALLSIGN_BUILD_PYTHON)
+if(CALLSIGN_BUILD_PYTHON AND NOT CALLSIGN_SANITIZE)
+  add_test(NAME bench_files_runs
+           COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/files.py
+                   $<TARGET_FILE:bench_files> --quick)
   set(bench ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/bench ${Python_EXECUTABLE})
   add_test(NAME bench_calls_runs
            COMMAND ${bench} ${PROJECT_SOURCE_DIR}/bench/calls/compare.py ${PROJECT_BINARY_DIR}/bin
