@@ -28,10 +28,6 @@ stage() {
   return "$status"
 }
 
-build_preset() {
-  cmake --preset "$1" >/dev/null && cmake --build "build/$1" --parallel "$(nproc)"
-}
-
 # test_preset PRESET [CTEST ARGUMENTS]
 test_preset() {
   local status=0 log=build/$1/Testing/Temporary/LastTest.log
