@@ -94,9 +94,12 @@ TEST_CASE("JSON, and files saved on Windows, read the same") {
       "method: grid\r\nprogram: train.py\r\nparameters:\r\n  a:\r\n    value: x\r\n";
   for (const std::string& text :
        {std::string(R"({"method": "grid", "parameters": {"a": {"value": "x"}}})"),
-        "\xef\xbb\xbf" + windows, "\xff\xfe" + utf16(windows, false)}) {
+        "\xef\xbb\xbf" + windows}) {
     CHECK(sweep(text, {"--dry-run"}).out == "{\"a\": \"x\"}\n");
   }
+  const std::string wide = "\xff\xfe" + utf16(windows, false);
+  CHECK(sweep(wide, {"--dry-run", "--encoding", "UTF-16"}).out == "{\"a\": \"x\"}\n");
+  CHECK(sweep(wide, {"--dry-run"}).err == has(":1: this is not text in UTF-8", "--encoding"));
 }
 
 TEST_CASE("a mistake is reported with its line before any trial starts") {

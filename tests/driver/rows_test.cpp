@@ -5,17 +5,23 @@
 namespace callsign::test {
 namespace {
 
+constexpr const char* usual_form =
+    "f(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> none";
+
 /// A line for each row: its arguments, or its problem.
-std::string rows_of(
-    const std::string& text, const std::string& name = "rows.csv", char decimal_mark = 0,
-    const char* form =
-        "f(name: str, learning_rate: float, steps: int = 1, on: bool? = none) -> none") {
+std::string rows_of(const std::string& text, const std::string& name = "rows.csv",
+                    char decimal_mark = 0, const char* form = usual_form,
+                    const std::string& encoding = "") {
   const Folder folder;
   const Signature signature = parse_signature(form);
   std::string lines;
   const std::string error = error_of([&] {
     driver::read_rows(
-        {folder.write(name, text), signature, {}, decimal_mark}, [&](const driver::Row& row) {
+        {.path = folder.write(name, text),
+         .signature = signature,
+         .decimal_mark = decimal_mark,
+         .encoding = encoding},
+        [&](const driver::Row& row) {
           Dict keywords;
           for (const Keyword& given : row.arguments.keywords) {
             keywords.set(given.name, given.value);
@@ -27,6 +33,10 @@ std::string rows_of(
         });
   });
   return error == "no error" ? lines : error;
+}
+
+std::string rows_in(const std::string& encoding, const std::string& text) {
+  return rows_of(text, "rows.csv", 0, usual_form, encoding);
 }
 
 }  // namespace
@@ -41,9 +51,9 @@ TEST_CASE("a table reads the same however it was saved") {
       "name\tlearning_rate\tsteps\ton\r\n\xe9, \"x\"\t0.5\t2000\tTRUE\r\n007\t1.25\r\n";
   CHECK(rows_of(clean) == expected);
   CHECK(rows_of("\xef\xbb\xbf" + clean) == expected);
-  CHECK(rows_of(latin) == expected);
-  CHECK(rows_of("\xff\xfe" + utf16(latin, false)) == expected);
-  CHECK(rows_of(utf16(latin, true)) == expected);
+  CHECK(rows_in("CP1252", latin) == expected);
+  CHECK(rows_in("utf-16", "\xff\xfe" + utf16(latin, false)) == expected);
+  CHECK(rows_in("UTF-16BE", utf16(latin, true)) == expected);
   CHECK(rows_of("sep=;\rName;Learning Rate;STEPS;On\ré, \"x\";0,5;2.000;Yes\r;;;\r007;1,250;;") ==
         expected);
   CHECK(rows_of("Runs, by name\nname\n\nid, on, Learning-Rate , name, steps,\n1, 1, .5, \"é, "
@@ -51,6 +61,18 @@ TEST_CASE("a table reads the same however it was saved") {
   CHECK(rows_of("{\"name\": \"é, \\\"x\\\"\", \"Learning Rate\": 0.5, \"steps\": 2000, \"on\": "
                 "true}\r\n\r\n[\"007\", 1.25]",
                 "rows.jsonl") == expected);
+}
+
+TEST_CASE("no encoding is guessed") {
+  const std::string cyrillic = "name,learning_rate\ra,1\r\xcf\xf0\xe8\xe2\xe5\xf2,2\r";
+  CHECK(rows_of(cyrillic) == has("BadFile", "rows.csv:3", "not text in UTF-8", "--encoding"));
+  CHECK(rows_in("cp1251", cyrillic) == has("[\"Привет\", 2.0"));
+  CHECK(rows_in("ascii", cyrillic) == has("BadFile", "rows.csv:3", "not text in ascii"));
+  CHECK(rows_in("russian", cyrillic) == has("BadOption", "no encoding 'russian'"));
+  for (const char* mark : {"", "\xff\xfe"}) {
+    CHECK(rows_of(mark + utf16("name,learning_rate\na,1\n", false)) ==
+          has("BadFile", "rows.csv:1", "--encoding UTF-16"));
+  }
 }
 
 TEST_CASE("a number that could be two is an error with its row and column") {

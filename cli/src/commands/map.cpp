@@ -109,6 +109,7 @@ class MapCommand final : public Command {
     flags.rest(words_);
     flags.text("--decimal", "MARK", decimal_,
                "The table's decimal mark, . or , (default: worked out)");
+    flags.text("--encoding", "NAME", encoding_, "Of ROWS, as iconv names it (default: UTF-8)");
     target_.declare(flags);
     call_flags_.declare(flags);
   }
@@ -118,11 +119,9 @@ class MapCommand final : public Command {
       throw BadOption("--decimal takes . or ,");
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
-    driver::RowsRequest request{path_,
-                                detail::Core::of(cluster).pin(name_).signature,
-                                {},
-                                decimal_.empty() ? '\0' : decimal_[0],
-                                say};
+    driver::RowsRequest request{path_, detail::Core::of(cluster).pin(name_).signature,
+                                {},    decimal_.empty() ? '\0' : decimal_[0],
+                                say,   encoding_};
     Arguments fixed = read_arguments(request.signature, words_);
     if (!fixed.positional.empty()) {
       throw BadOption("after ROWS, write each fixed argument as name=VALUE");
@@ -147,6 +146,7 @@ class MapCommand final : public Command {
   std::string path_;
   std::vector<std::string> words_;
   std::string decimal_;
+  std::string encoding_;
   Target target_;
   CallFlags call_flags_;
 };

@@ -77,6 +77,8 @@ class SweepCommand final : public Command {
     flags.describe("Run the trials of a sweep file. With --study, the same command resumes it.",
                    "callsign sweep sweep.yaml --module mlp.cpp --study runs/lr");
     flags.text("FILE", "", path_, "The sweep file, in YAML or JSON");
+    flags.text("--encoding", "NAME", options_.encoding,
+               "Of FILE, as iconv names it (default: UTF-8)");
     flags.text("--function", "NAME", options_.function, "The function, instead of the file's");
     flags.text("--study", "DIR", study_, "Keep the trials here, or resume from here");
     flags.number("--trials", trials_, 1,

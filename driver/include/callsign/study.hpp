@@ -47,6 +47,8 @@ struct SweepOptions {
   bool accept_changes = false;
   /// Show progress on standard error.
   bool progress = false;
+  /// Of the sweep file, as iconv names it. By default UTF-8.
+  std::string encoding{};
 };
 
 /// The trials of a sweep. Copies share it, and any thread may use them.

@@ -158,7 +158,7 @@ std::optional<Value> load_if_reference(const RowsRequest& request, const Paramet
 
 void read_rows(const RowsRequest& request, const TakeRow& take) {
   const std::string text =
-      with_line_feeds(read_text_file(request.path, bounds::max_rows_file_bytes));
+      with_line_feeds(read_text_file(request.path, bounds::max_rows_file_bytes, request.encoding));
   const std::string ending = essence_of(request.path.extension().string());
   const std::optional<Value> whole = ending == "json" ? parse_as_python_writes(text) : std::nullopt;
   if (whole) {

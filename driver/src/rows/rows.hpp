@@ -17,6 +17,7 @@ struct RowsRequest {
   std::vector<std::string> fixed{};
   char decimal_mark = 0;  ///< 0 to work it out.
   std::function<void(const std::string&)> notice = [](const std::string& /*text*/) {};
+  std::string encoding{};  ///< Empty for UTF-8.
 };
 
 struct Row {

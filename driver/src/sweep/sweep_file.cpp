@@ -273,7 +273,7 @@ std::string SweepFile::register_command() {
 
 SweepFile read_sweep_file(const SweepConfig& config, const SweepOptions& overrides) {
   const auto* path = std::get_if<std::filesystem::path>(&config);
-  SweepFile file = path != nullptr ? Reader(*path).read(read_yaml(*path))
+  SweepFile file = path != nullptr ? Reader(*path).read(read_yaml(*path, overrides.encoding))
                                    : Reader("").read(YamlNode::of(std::get<Dict>(config)));
   file.function = overrides.function.empty() ? file.function : overrides.function;
   file.run_cap = overrides.trials ? overrides.trials : file.run_cap;

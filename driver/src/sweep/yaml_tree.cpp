@@ -214,8 +214,9 @@ Value YamlNode::to_value() const {
   return kind == Kind::sequence ? Value(std::move(items)) : Value(std::move(entries));
 }
 
-YamlNode read_yaml(const std::filesystem::path& path) {
-  const std::string contents = with_line_feeds(read_text_file(path, bounds::max_text_file_bytes));
+YamlNode read_yaml(const std::filesystem::path& path, const std::string& encoding) {
+  const std::string contents =
+      with_line_feeds(read_text_file(path, bounds::max_text_file_bytes, encoding));
   std::istringstream text(contents);
   try {
     const std::vector<YAML::Node> documents = YAML::LoadAll(text);

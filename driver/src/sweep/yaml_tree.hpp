@@ -34,6 +34,6 @@ std::optional<Value> read_number(std::string text);
 
 /// Unquoted numbers, true, false and null get their types; everything else is a str. Throws
 /// BadFile, with the line.
-YamlNode read_yaml(const std::filesystem::path& path);
+YamlNode read_yaml(const std::filesystem::path& path, const std::string& encoding);
 
 }  // namespace callsign::driver

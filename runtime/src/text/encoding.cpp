@@ -1,7 +1,6 @@
 #include "text/encoding.hpp"
 
 #include "os/file.hpp"
-#include "text/utf8.hpp"
 
 #include <callsign/error.hpp>
 
@@ -13,36 +12,11 @@
 namespace callsign {
 namespace {
 
-using namespace std::string_view_literals;
-
-/// Null for UTF-8.
-const char* guess_encoding(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv)) {
-    return "UTF-32";
-  }
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    return "UTF-16";
-  }
-  // With no mark, UTF-16 shows by the zero half of its ASCII characters.
-  if (const std::size_t zero = bytes.substr(0, 64).find('\0'); zero != std::string_view::npos) {
-    return zero % 2 == 0 ? "UTF-16BE" : "UTF-16LE";
-  }
-  // Damaged UTF-8 still has whole characters, which Windows-1252 would garble without a word.
-  const auto is_high = [](char byte) { return static_cast<unsigned char>(byte) >= 0x80; };
-  for (std::size_t at = 0; at < bytes.size(); ++at) {
-    if (is_high(bytes[at]) && (is_utf8(bytes.substr(at, 2)) || is_utf8(bytes.substr(at, 3)) ||
-                               is_utf8(bytes.substr(at, 4)))) {
-      return nullptr;
-    }
-  }
-  return is_utf8(bytes) ? nullptr : "WINDOWS-1252";
-}
-
-/// Returns false at bytes that are no character.
-bool convert(std::string& bytes, const char* encoding, std::string& text) {
-  iconv_t converter = ::iconv_open("UTF-8", encoding);
+/// Returns false at bytes that are no character; `text` then has what came before them.
+bool convert_to_utf8(std::string& bytes, const std::string& encoding, std::string& text) {
+  iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    return false;
+    throw BadOption(fmt::format("there is no encoding '{}'; `iconv --list` names them", encoding));
   }
   text.resize(3 * bytes.size());
   char* in = bytes.data();
@@ -50,6 +24,8 @@ bool convert(std::string& bytes, const char* encoding, std::string& text) {
   std::size_t in_left = bytes.size();
   std::size_t out_left = text.size();
   ::iconv(converter, &in, &in_left, &out, &out_left);
+  // Some encodings hold back the last letter, in case an accent follows.
+  ::iconv(converter, nullptr, nullptr, &out, &out_left);
   ::iconv_close(converter);
   text.resize(text.size() - out_left);
   return in_left == 0;
@@ -57,26 +33,23 @@ bool convert(std::string& bytes, const char* encoding, std::string& text) {
 
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes) {
+std::string read_text_file(const std::filesystem::path& path, std::size_t max_bytes,
+                           const std::optional<std::string>& encoding) {
   std::string bytes = os::read_file(path, max_bytes);
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xd0\xcf\x11\xe0") ||
       bytes.starts_with("\x1f\x8b")) {
     throw BadFile(path.string() +
                   " is a workbook or an archive, not text; export or unpack it first");
   }
+  const std::string name = encoding && !encoding->empty() ? *encoding : "UTF-8";
   std::string text;
-  const char* encoding = guess_encoding(bytes);
-  if (encoding == nullptr) {
-    text = std::move(bytes);
-  }
-  if (!(encoding == nullptr ? is_utf8(text) : convert(bytes, encoding, text)) ||
-      text.find('\0') != std::string::npos) {
-    const std::string mended = mend_utf8(text);
-    const auto damage = std::min(std::mismatch(text.begin(), text.end(), mended.begin()).first,
-                                 std::find(text.begin(), text.end(), '\0'));
+  // Text has no zero bytes, but UTF-16 read as UTF-8 does.
+  if (!convert_to_utf8(bytes, name, text) || text.find('\0') != std::string::npos) {
+    const std::string before = with_line_feeds(std::string_view(text).substr(0, text.find('\0')));
     throw BadFile(fmt::format(
-        "{}:{}: this is not text in {}; the file is damaged, or mixes encodings", path.string(),
-        1 + std::count(text.begin(), damage, '\n'), encoding != nullptr ? encoding : "UTF-8"));
+        "{}:{}: this is not text in {}; save the file as UTF-8{}", path.string(),
+        1 + std::count(before.begin(), before.end(), '\n'), name,
+        encoding ? ", or name its encoding, as in --encoding CP1252 or --encoding UTF-16" : ""));
   }
   while (text.starts_with(byte_order_mark)) {
     text.erase(0, byte_order_mark.size());
