@@ -114,6 +114,34 @@ TEST_CASE("nothing that is in doubt is read silently") {
   CHECK(untyped("[\n 1,\n {\"x\": 2}\n]", "rows.json") == "[1]\n[2]\n");
 }
 
+TEST_CASE("an untyped cell follows the type of its parameter's default") {
+  const auto cells = [](const std::string& rows) {
+    return rows_of("on;count;rate;name\n" + rows, "rows.csv", 0,
+                   "f(on = true, count = 1, rate = 0.5, name = \"a\") -> none");
+  };
+  CHECK(cells("False;007;2;12\nFALSE;1 000;0,25;true\nno;0,5;1e-3;007\n;;;b\n") ==
+        "[false, 7, 2.0, \"12\"]\n[false, 1000, 0.25, \"true\"]\n[false, 0.5, 0.001, \"007\"]\n"
+        "[true, 1, 0.5, \"b\"]\n");
+  CHECK(cells("off;1;1;a\n") == has("line 2, column 1", "expected a bool, as its default is"));
+  CHECK(cells("1;None;1;a\n") == has("line 2, column 2", "expected a number", "write \"None\""));
+  CHECK(cells(R"(null;"""all""";[1];a)"
+              "\n") == "[null, \"all\", [1], \"a\"]\n");
+}
+
+TEST_CASE("a broken JSON array is one error with its line, and gives no row") {
+  const auto rows = [](const std::string& text, const char* name) {
+    return rows_of(text, name, 0, "f(a, b = 0) -> none");
+  };
+  for (const char* name : {"rows.json", "rows.jsonl"}) {
+    const std::string problem = rows("[\n {\"a\": [NaN,\n [1, 2],\n [3, 4]\n ]},\n]\n", name);
+    CHECK(problem.starts_with("BadFile"));
+    CHECK(problem == has("is not JSON", "line 6"));
+    CHECK(rows("[\n [1, 2],\n [3]\n]\n", name) == "[1, 2]\n[3, 0]\n");
+    CHECK(rows("[1, 2]\n[3]\n", name) == "[1, 2]\n[3, 0]\n");
+  }
+  CHECK(rows("[[1, 2],\n[3, 4]\n", "rows.json").starts_with("BadFile"));
+}
+
 TEST_CASE("a bad row costs only itself") {
   CHECK(rows_of("name,learning_rate\n\"a\nb\",fast\n\"c,1\nd,0,5\ne,\nf,1") ==
         has("line 2, column 2 (learning_rate)", "got str \"fast\"",

@@ -6,6 +6,7 @@
 #include "signature/from_text.hpp"
 #include "text/encoding.hpp"
 #include "text/json.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -53,8 +54,8 @@ void restore_bare_words(Value& value) {
 }
 
 std::optional<Value> parse_as_python_writes(std::string_view json, std::string* problem = nullptr) {
-  std::optional<Value> value = parse_json(json, problem);
-  if (!value && (value = parse_json(with_bare_words_quoted(json)))) {
+  std::optional<Value> value = parse_json(json);
+  if (!value && (value = parse_json(with_bare_words_quoted(json), problem))) {
     restore_bare_words(*value);
   }
   return value;
@@ -118,6 +119,22 @@ void read_json_lines(const RowsRequest& request, std::string_view text, const Ta
   }
 }
 
+/// Null for JSON Lines. A document that is broken is refused whole: some of its lines may be JSON
+/// by themselves, and must not be taken for rows.
+std::optional<Value> read_json_document(const RowsRequest& request, std::string_view text,
+                                        bool is_named_json) {
+  const std::string_view first_line = trim_cell(trim(text).substr(0, trim(text).find('\n')));
+  if (!is_named_json && first_line != "[" && first_line != "{") {
+    return std::nullopt;
+  }
+  std::string problem;
+  std::optional<Value> whole = parse_as_python_writes(text, &problem);
+  if (!whole && !first_line.empty() && !parse_as_python_writes(first_line)) {
+    throw BadFile(fmt::format("{} is not JSON: {}", request.path.string(), abridge(problem, 300)));
+  }
+  return whole;
+}
+
 }  // namespace
 
 std::string essence_of(std::string_view name) {
@@ -160,16 +177,16 @@ void read_rows(const RowsRequest& request, const TakeRow& take) {
   const std::string text =
       with_line_feeds(read_text_file(request.path, bounds::max_rows_file_bytes, request.encoding));
   const std::string ending = essence_of(request.path.extension().string());
-  const std::optional<Value> whole = ending == "json" ? parse_as_python_writes(text) : std::nullopt;
-  if (whole) {
+  if (ending != "jsonl" && ending != "ndjson" && ending != "json" &&
+      (ending == "csv" || !trim_cell(text).starts_with('{'))) {
+    read_table(request, text, take);
+  } else if (const std::optional<Value> whole =
+                 read_json_document(request, text, ending == "json")) {
     for (const Value& row : whole->items() != nullptr ? *whole->items() : List(1, *whole)) {
       take(json_row(request, 1, [&] { return row; }));
     }
-  } else if (ending == "jsonl" || ending == "ndjson" || ending == "json" ||
-             (ending != "csv" && trim_cell(text).starts_with('{'))) {
-    read_json_lines(request, text, take);
   } else {
-    read_table(request, text, take);
+    read_json_lines(request, text, take);
   }
 }
 

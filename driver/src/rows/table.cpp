@@ -18,13 +18,13 @@ constexpr std::size_t most_rows_above_header = 100;
 struct Column {
   std::string name;
   const Parameter* parameter;  ///< Null for one that is not used.
+  /// How its cells are read.
+  Type type = parameter != nullptr ? type_for_text(*parameter) : Type{Kind::none};
   MarksSeen marks{};
 
-  bool is_numeric() const {
-    const Type* type = parameter != nullptr ? &without_optional(parameter->type) : nullptr;
-    return type != nullptr && type->kind == Kind::scalar && type->dtype != DType::boolean;
-  }
-  bool is_untyped() const { return parameter != nullptr && parameter->type.kind == Kind::any; }
+  bool is_bool() const { return type.kind == Kind::scalar && type.dtype == DType::boolean; }
+  bool is_numeric() const { return type.kind == Kind::scalar && !is_bool(); }
+  bool is_untyped() const { return type.kind == Kind::any; }
 };
 
 struct Header {
@@ -220,7 +220,7 @@ class Table {
   void add_argument(const Column& column, const std::string& cell, Arguments& arguments) const {
     const Parameter& parameter = *column.parameter;
     const std::string text(trim_cell(cell));
-    const Kind kind = without_optional(parameter.type).kind;
+    const Kind kind = column.type.kind;
     const bool is_text = kind == Kind::str || kind == Kind::bytes;
     Value value;
     if (text.empty() && parameter.default_value) {
@@ -243,8 +243,7 @@ class Table {
 
   /// A number or a bool as JSON spells it. Anything else stays as it is.
   std::string regular_spelling(const Column& column, const std::string& text) const {
-    const Type& type = without_optional(column.parameter->type);
-    if (type.kind == Kind::scalar && type.dtype == DType::boolean) {
+    if (column.is_bool()) {
       const Dict words{{"true", "true"},   {"yes", "true"}, {"1", "true"},
                        {"false", "false"}, {"no", "false"}, {"0", "false"}};
       const Value* word =
@@ -279,7 +278,7 @@ class Table {
       return column.marks.any() ? column.marks.sole() : marks_.sole();
     }
     // In a column of integers, 25,000 is hardly 25, but nothing shows that it isn't.
-    const std::optional<DType> dtype = without_optional(column.parameter->type).dtype;
+    const std::optional<DType> dtype = column.type.dtype;
     if (dtype && *dtype <= DType::u64) {
       return 0;
     }

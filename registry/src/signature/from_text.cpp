@@ -174,10 +174,29 @@ Value value_from_json(const Signature& signature, const Parameter& parameter, Va
   return Converter(signature, parameter, bindings).convert(std::move(json), parameter.type);
 }
 
+Type type_for_text(const Parameter& parameter) {
+  if (parameter.type.kind == Kind::any && parameter.default_value) {
+    switch (parameter.default_value->kind()) {
+      case Value::Kind::boolean:
+        return {Kind::scalar, DType::boolean};
+      case Value::Kind::integer:
+        return {Kind::scalar, DType::i64};
+      case Value::Kind::real:
+        return {Kind::scalar, DType::f64};
+      case Value::Kind::str:
+        return {Kind::str};
+      default:
+        break;
+    }
+  }
+  return without_optional(parameter.type);
+}
+
 Value value_from_text(const Signature& signature, const Parameter& parameter,
                       const std::string& text, const Bindings& bindings) {
-  const Type& type = without_optional(parameter.type);
-  if (parameter.type.kind == Kind::optional && text == "null") {
+  const Type type = type_for_text(parameter);
+  const bool is_untyped = parameter.type.kind == Kind::any;
+  if ((parameter.type.kind == Kind::optional || is_untyped) && text == "null") {
     return {};
   }
   if (type.kind == Kind::str || type.kind == Kind::dtype || type.kind == Kind::bytes) {
@@ -193,6 +212,18 @@ Value value_from_text(const Signature& signature, const Parameter& parameter,
   if (!value && type.kind == Kind::scalar) {
     const bool is_true = text == "True" || text == "TRUE";
     value = is_true || text == "False" || text == "FALSE" ? Value(is_true) : loose_number(text);
+  }
+  if (is_untyped && type.kind == Kind::scalar) {
+    if (!value) {
+      throw SignatureMismatch(fmt::format(
+          "{0}\n  argument {1}: expected {2}, as its default is, got {3}; for a str, write \"{3}\"",
+          signature.text(), parameter.name, type.dtype == DType::boolean ? "a bool" : "a number",
+          abridge(text, 40)));
+    }
+    if (const auto* whole = value->get_if<std::int64_t>();
+        whole != nullptr && type.dtype == DType::f64) {
+      value = static_cast<double>(*whole);
+    }
   }
   return value_from_json(signature, parameter, value.value_or(text), bindings);
 }

@@ -11,7 +11,13 @@ namespace callsign {
 Value value_from_json(const Signature& signature, const Parameter& parameter, Value json,
                       const Bindings& bindings = {});
 
-/// Reads JSON, or else a bare word. For a str parameter, 12 is a word too.
+/// The type that says how to read text for the parameter. An untyped one whose default is a bool, a
+/// number or a str is read as that type is.
+Type type_for_text(const Parameter& parameter);
+
+/// Reads JSON, or else a bare word. For a str parameter, 12 is a word too. Throws SignatureMismatch
+/// for a word where the default is a bool or a number, since the parameter would accept it as a
+/// str.
 Value value_from_text(const Signature& signature, const Parameter& parameter,
                       const std::string& text, const Bindings& bindings = {});
 
