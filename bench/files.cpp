@@ -13,22 +13,12 @@ namespace {
 using bench::seconds_for;
 using callsign::Value;
 
-/// Tensors in memory of their own, as the peers' loads give them.
-Value owned(const Value& mapped) {
-  callsign::Dict copies;
-  for (const auto& [name, value] : *mapped.get_if<callsign::Dict>()) {
-    const auto tensor = value.as<callsign::Tensor>();
-    copies.set(name, callsign::Tensor::copy_of(tensor.dtype(), tensor.shape(), tensor.data()));
-  }
-  return copies;
-}
-
 double best_of_three(const std::function<double()>& trial) {
   return std::min({trial(), trial(), trial()});
 }
 
 void run(const std::string& source, const std::string& target) {
-  const Value model = owned(callsign::load(source));
+  const Value model = callsign::load(source);
   callsign::Dict times;
   const auto time_save = [&](const char* name, const std::string& path,
                              const callsign::SaveOptions& options) {
@@ -48,8 +38,8 @@ void run(const std::string& source, const std::string& target) {
   time_save("save", target, {.checksum = false, .durable = false});
   time_save("save with checksums", target, {.durable = false});
   time_save("save with checksums and fsync", target, {});
-  time_load("load and copy", [&] { return owned(callsign::load(target, {.verify = false})); });
-  time_load("load with checksums", [&] { return callsign::load(target); });
+  time_load("load", [&] { return callsign::load(target, {.verify = false}); });
+  time_load("map with checksums", [&] { return callsign::load(target, {.mmap = true}); });
   std::filesystem::remove(target);
   time_save("save npz", target + ".npz", {.durable = false});
   time_load("load npz", [&] { return callsign::load(target + ".npz"); });

@@ -28,15 +28,30 @@ def save(
 
 @overload
 def load(
-    path: Path, like: None = None, *, entry: str | None = None, verify: bool = True
+    path: Path,
+    like: None = None,
+    *,
+    entry: str | None = None,
+    verify: bool = True,
+    mmap: bool = False,
 ) -> Any: ...
 @overload
-def load(path: Path, like: T, *, entry: str | None = None, verify: bool = True) -> T: ...
-def load(path: Path, like: Any = None, *, entry: str | None = None, verify: bool = True) -> Any:
+def load(
+    path: Path, like: T, *, entry: str | None = None, verify: bool = True, mmap: bool = False
+) -> T: ...
+def load(
+    path: Path,
+    like: Any = None,
+    *,
+    entry: str | None = None,
+    verify: bool = True,
+    mmap: bool = False,
+) -> Any:
     """Reads safetensors, .npy (an array) or .npz (a dict). Never unpickles.
 
     `like` is a template, as for `rebuild`. `entry`, such as "params/dense", reads only that part.
-    Without `verify`, checksums are not compared, and arrays are read only as they are used.
+    Without `verify`, checksums are not compared. With `mmap`, the arrays of a safetensors file are
+    used in place, so the file must not be overwritten while they live.
     """
-    plain = _core.load(path, like, entry, verify)
+    plain = _core.load(path, like, entry, verify, mmap)
     return plain if like is None else fill(plain, like)

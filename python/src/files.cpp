@@ -18,8 +18,8 @@ void save_object(const std::filesystem::path& path, nb::handle object, bool chec
 }
 
 nb::object load_object(const std::filesystem::path& path, nb::handle like,
-                       const std::optional<std::string>& entry, bool verify) {
-  LoadOptions options{.entry = entry, .verify = verify};
+                       const std::optional<std::string>& entry, bool verify, bool mmap) {
+  LoadOptions options{.entry = entry, .verify = verify, .mmap = mmap};
   if (!like.is_none()) {
     options.like = from_python(like, "like", Elements::ignored);
   }
@@ -37,7 +37,7 @@ nb::object match(nb::handle object, nb::handle like) {
 void bind_files(nb::module_& core) {
   using nb::arg;
   core.def("save", save_object, arg(), arg().none(), arg(), arg(), arg());
-  core.def("load", load_object, arg(), arg().none(), arg().none(), arg());
+  core.def("load", load_object, arg(), arg().none(), arg().none(), arg(), arg());
   core.def("match", match, arg().none(), arg().none());
 }
 

@@ -169,6 +169,19 @@ TEST_CASE("an inconsistent header is refused with its cause") {
   CHECK(refusal_of(foreign("{}", 1ULL << 60U, 0)) == has("ends inside its header"));
 }
 
+TEST_CASE("overwriting a file changes what was loaded from it only with mmap") {
+  const Folder folder;
+  const auto nested = [](float number) { return Dict{{"a", List{Tuple{{floats(4096, number)}}}}}; };
+  save(folder / "best", nested(1));
+  save(folder / "last", nested(2));
+  const Value copied = load(folder / "best");
+  const Value mapped = load(folder / "best", {.mmap = true});
+  std::ofstream(folder / "best") << folder.read("last");
+  CHECK(mapped == Value(nested(2)));
+  std::filesystem::resize_file(folder / "best", 0);
+  CHECK(copied == Value(nested(1)));
+}
+
 TEST_CASE("one entry is read and checked without the rest") {
   const Folder folder;
   save(folder / "m", Dict{{"a", Dict{{"b", floats(16, 1)}}}, {"c", floats(16, 2)}});

@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import shutil
 
 import numpy as np
 import pytest
@@ -21,6 +22,15 @@ def run(scale):
     weights = collections.OrderedDict(w=np.full((2, 3), scale, np.float32).T)
     shape = tasks.Shape([tasks.Point(scale, 2)], tasks.Fill.NONE if scale else tasks.Fill.SOLID)
     return Run(shape, weights, np.float32(scale / 3), 2**40 * scale)
+
+
+@pytest.mark.parametrize(("options", "total"), [({}, 40960), ({"mmap": True}, 0)])
+def test_only_a_mapped_array_follows_its_file(tmp_path, options, total):
+    callsign.save(tmp_path / "best", np.ones(40960))
+    callsign.save(tmp_path / "last", np.zeros(40960))
+    best = callsign.load(tmp_path / "best", **options)
+    shutil.copy(tmp_path / "last", tmp_path / "best")
+    assert best.sum() == total
 
 
 def test_a_saved_tree_loads_plain_or_into_a_template(tmp_path):

@@ -83,8 +83,9 @@ class InspectCommand final : public Command {
 
   int run() override {
     Listing listing;
-    const std::uint64_t bytes = listing.add(verify_ ? load(path_) : files::load_outline(path_),
-                                            std::filesystem::path(path_).filename(), "", 0);
+    const std::uint64_t bytes =
+        listing.add(verify_ ? load(path_, {.mmap = true}) : files::load_outline(path_),
+                    std::filesystem::path(path_).filename(), "", 0);
     if (json_) {
       print_line(to_json(listing.leaves));
     } else {

@@ -32,6 +32,9 @@ struct LoadOptions {
   std::optional<std::string> entry{};
   /// Compare each tensor with its checksum. Without this, a mapped one is read only as it is used.
   bool verify = true;
+  /// Use a safetensors file's tensors in place, rather than copy them. A program that then
+  /// overwrites the file changes them, or crashes their reader.
+  bool mmap = false;
 };
 
 /// Reads safetensors, .npy (a tensor) or .npz (a dict), whatever the file is called. Throws

@@ -18,11 +18,28 @@ namespace {
 namespace fs = std::filesystem;
 using files::Depth;
 
-Value read_contents(const fs::path& path, const os::Buffer& contents,
-                    const std::optional<std::string>& entry, Depth depth) {
+void copy_tensors(Value& value) {
+  if (const auto* tensor = value.get_if<Tensor>()) {
+    value = Tensor::copy_of(tensor->dtype(), tensor->shape(), tensor->data());
+  } else if (List* items = value.items()) {
+    std::for_each(items->begin(), items->end(), copy_tensors);
+  } else if (auto* dict = value.get_if<Dict>()) {
+    for (const Dict::Entry& entry : *dict) {
+      copy_tensors(*dict->find(entry.first));
+    }
+  }
+}
+
+Value read_contents(const fs::path& path, const os::Buffer& contents, const LoadOptions& options,
+                    Depth depth) {
+  const std::optional<std::string>& entry = options.entry;
   std::string_view rest = os::as_text(contents.bytes());
   if (files::starts_as_safetensors(rest)) {
-    return files::unflatten(files::parse_safetensors(contents), entry, depth);
+    Value value = files::unflatten(files::parse_safetensors(contents), entry, depth);
+    if (!options.mmap) {
+      copy_tensors(value);
+    }
+    return value;
   }
   if (rest.starts_with("PK")) {
     Dict arrays = files::read_npz(path, entry, depth);
@@ -54,7 +71,7 @@ Value read_contents(const fs::path& path, const os::Buffer& contents,
   throw BadFile("it is not a safetensors, .npy or .npz file");
 }
 
-Value read_file(const fs::path& path, const std::optional<std::string>& entry, Depth depth) {
+Value read_file(const fs::path& path, const LoadOptions& options, Depth depth) {
   const os::Descriptor file =
       files::has_pickle_name(path) ? os::Descriptor() : os::open_for_reading(path);
   try {
@@ -64,7 +81,7 @@ Value read_file(const fs::path& path, const std::optional<std::string>& entry, D
     if (!fs::is_regular_file(path)) {
       throw BadFile("it is a pipe or a device, which can't be mapped; save it to a file first");
     }
-    return read_contents(path, os::map_copy_on_write(file.get()), entry, depth);
+    return read_contents(path, os::map_copy_on_write(file.get()), options, depth);
   } catch (const Error& error) {
     throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.what()));
   }
@@ -73,8 +90,7 @@ Value read_file(const fs::path& path, const std::optional<std::string>& entry, D
 }  // namespace
 
 Matched load_matching(const fs::path& path, const LoadOptions& options) {
-  Value value =
-      read_file(path, options.entry, options.verify ? Depth::verified : Depth::unverified);
+  Value value = read_file(path, options, options.verify ? Depth::verified : Depth::unverified);
   return options.like ? files::match_structure(value, *options.like)
                       : Matched{std::move(value), {}};
 }
@@ -84,7 +100,7 @@ Value load(const fs::path& path, const LoadOptions& options) {
 }
 
 Value files::load_outline(const fs::path& path) {
-  return read_file(path, std::nullopt, Depth::outline);
+  return read_file(path, {.mmap = true}, Depth::outline);
 }
 
 Value files::load_reference(std::string_view reference, const fs::path& base) {
