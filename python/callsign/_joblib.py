@@ -1,17 +1,61 @@
 """A joblib backend. Importing this registers it as "callsign"."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future as LocalFuture
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import joblib
 from joblib.parallel import ParallelBackendBase
 
+from . import _registry
 from ._calls import resolve
 from ._cluster import Cluster, newest_open
 from ._errors import BadOption
 from ._future import Future, watcher
+from ._sources import is_installed
+
+# What joblib passes as `n_jobs` when its caller gave none.
+_UNSPECIFIED = -(2**31)
+
+
+def _is_a_librarys(function: Any) -> bool:
+    """Whether it is unregistered, and installed. The user's own should have been registered."""
+    if _registry.find(function) is not None:
+        return False
+    module = getattr(getattr(function, "func", function), "__module__", None)
+    spec = getattr(sys.modules.get(module or ""), "__spec__", None)
+    return spec is not None and (not spec.has_location or is_installed(spec))
+
+
+class _LocalBatch:
+    """A job of a library's own calls, which a thread of this process runs."""
+
+    def __init__(self, threads: ThreadPoolExecutor, calls: Callable[[], list[Any]]) -> None:
+        self._threads = threads
+        self._calls = calls
+        self._outcome: LocalFuture[list[Any]] = LocalFuture()
+
+    def when_done(self, callback: Callable[["_LocalBatch"], object]) -> None:
+        """Starts it. The callback runs on its thread, so that quick jobs don't nest."""
+        self._threads.submit(self._run, callback)
+
+    def _run(self, callback: Callable[["_LocalBatch"], object]) -> None:
+        if self._outcome.set_running_or_notify_cancel():
+            try:
+                self._outcome.set_result(self._calls())
+            except BaseException as error:
+                self._outcome.set_exception(error)
+            callback(self)
+
+    def get(self, timeout: float | None = None) -> list[Any]:
+        return self._outcome.result(timeout)
+
+    def cancel(self) -> None:
+        self._outcome.cancel()
 
 
 class _Batch:
@@ -55,7 +99,7 @@ class _Batch:
 
 
 class Backend(ParallelBackendBase):  # type: ignore[misc]
-    default_n_jobs = -1
+    default_n_jobs = _UNSPECIFIED
     supports_retrieve_callback = True
     supports_sharedmem = False
     uses_threads = False
@@ -66,24 +110,37 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
         if cluster is None:
             raise BadOption("the callsign backend needs an open cluster; use cluster.joblib()")
         self._cluster = cluster
-        self._unfinished: set[_Batch] = set()
+        self._unfinished: set[_Batch | _LocalBatch] = set()
         self._lock = threading.Lock()
+
+    def configure(self, n_jobs: int = 1, parallel: Any = None, **settings: Any) -> int:
+        # As many as joblib would use here. They start only if a library's calls come.
+        count = 1 if n_jobs == _UNSPECIFIED else n_jobs
+        self._threads = ThreadPoolExecutor(
+            max(1, count if count > 0 else joblib.cpu_count() + 1 + count)
+        )
+        slots: int = super().configure(n_jobs, parallel, **settings)
+        return slots
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
             raise ValueError("n_jobs == 0 in Parallel has no meaning")
-        wanted = n_jobs if n_jobs and n_jobs > 0 else self._cluster._cpus() + 1 + (n_jobs or -1)
+        if n_jobs is None or n_jobs == _UNSPECIFIED:
+            n_jobs = -1
         # With 1, joblib would run the calls in this process.
-        return max(2, wanted)
+        return max(2, n_jobs if n_jobs > 0 else self._cluster._cpus() + 1 + n_jobs)
 
-    def submit(self, func: Any, callback: Callable[[_Batch], object] | None = None) -> _Batch:
-        def finish(batch: _Batch) -> None:
+    def submit(
+        self, func: Any, callback: Callable[[Any], object] | None = None
+    ) -> _Batch | _LocalBatch:
+        def finish(batch: _Batch | _LocalBatch) -> None:
             with self._lock:
                 self._unfinished.discard(batch)
             if callback is not None:
                 callback(batch)
 
-        batch = _Batch(self._cluster, func)
+        is_local = all(_is_a_librarys(function) for function, _, _ in func.items)
+        batch = _LocalBatch(self._threads, func) if is_local else _Batch(self._cluster, func)
         with self._lock:
             self._unfinished.add(batch)
         batch.when_done(finish)
@@ -92,7 +149,7 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
     # Its name before joblib 1.5.
     apply_async = submit
 
-    def retrieve_result_callback(self, out: _Batch) -> list[Any]:
+    def retrieve_result_callback(self, out: _Batch | _LocalBatch) -> list[Any]:
         return out.get()
 
     def abort_everything(self, ensure_ready: bool = True) -> None:

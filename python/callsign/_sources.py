@@ -170,7 +170,7 @@ class Sources(importlib.abc.MetaPathFinder):
         if spec.origin is None:
             return None if inside is None else list(inside)
         readable = (machinery.SourceFileLoader, machinery.ExtensionFileLoader)
-        if not isinstance(spec.loader, readable) or (top not in self._own and _is_installed(spec)):
+        if not isinstance(spec.loader, readable) or (top not in self._own and is_installed(spec)):
             self.files.pop(name, None)
             if importing and name == top:
                 self._foreign.add(top)
@@ -196,7 +196,7 @@ class Sources(importlib.abc.MetaPathFinder):
         return None
 
 
-def _is_installed(spec: machinery.ModuleSpec) -> bool:
+def is_installed(spec: machinery.ModuleSpec) -> bool:
     parents = Path(spec.origin or "").parents
     depth = spec.name.count(".") + (spec.submodule_search_locations is not None)
     folder = parents[min(depth, len(parents) - 1)]

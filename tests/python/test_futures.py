@@ -1,7 +1,9 @@
 import asyncio
+import bisect
 import concurrent.futures as cf
 import gc
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -11,7 +13,7 @@ import joblib
 import numpy as np
 import pytest
 import tasks
-from support import PATIENCE, Gate, eventually, is_running, python, write
+from support import PATIENCE, Gate, eventually, is_running, parent_of, python, write
 
 import callsign
 
@@ -257,11 +259,22 @@ def test_joblib_runs_registered_functions_on_the_workers(cluster, tmp_path):
         assert list(joblib.Parallel(batch_size=7, return_as="generator")(calls)) == expected
         with pytest.raises(callsign.TaskFailed, match="ValueError"):
             joblib.Parallel()([*calls, joblib.delayed(tasks.fail)()])
-        with pytest.raises(callsign.NotData, match="the function abs is not registered"):
-            joblib.Parallel()([*calls, joblib.delayed(abs)(1)])
+        with pytest.raises(callsign.NotData, match="the function parent_of is not registered"):
+            joblib.Parallel()([*calls, joblib.delayed(parent_of)(1)])
     with joblib.parallel_config(backend="callsign", cluster=cluster):
         [pid] = joblib.Parallel(n_jobs=1)([joblib.delayed(tasks.gate)(gate.path)])
     assert pid != tasks.gate(gate.path)
+
+
+def test_joblib_runs_a_librarys_own_calls_here(cluster):
+    numbers = []
+    with cluster.joblib():
+        assert joblib.Parallel()(joblib.delayed(abs)(-n) for n in range(3000)) == [*range(3000)]
+        joblib.Parallel()(joblib.delayed(bisect.insort)(numbers, n) for n in (3, 1, 2))
+        assert joblib.Parallel(n_jobs=2)([joblib.delayed(os.getpid)()]) == [os.getpid()]
+        with pytest.raises(np.linalg.LinAlgError):
+            joblib.Parallel()([joblib.delayed(np.linalg.inv)(np.zeros((2, 2)))])
+    assert numbers == [1, 2, 3]
 
 
 @pytest.mark.parametrize("batch_size", [1, 1000])
