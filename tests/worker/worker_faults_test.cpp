@@ -275,5 +275,29 @@ TEST_CASE("a stated build id makes different files one build") {
   CHECK(cluster.functions()[0].workers.size() == 2);
 }
 
+TEST_CASE("a lost worker spends no retry of the tasks that only waited there") {
+  for (const int retries : {0, 1}) {
+    const Lab lab;
+    std::optional<Worker> worker(std::in_place, lab.path);
+    const auto through =
+        lab.connect().options({.retries = retries}).function<Index(std::string)>("probe.gate");
+    // So that these count as short, and may be sent ahead.
+    through.map(Words(500));
+    const Gate gate;
+    const Future<Index> running = through.submit(gate.path());
+    std::vector<Future<Index>> waiting;
+    while (waiting.size() < 200) {
+      waiting.push_back(through.submit(""));
+    }
+    for (int losses = 1; losses <= retries + 1; ++losses) {
+      gate.await_arrival(static_cast<std::size_t>(losses));
+      worker.emplace(lab.path);
+    }
+    CHECK(error_of(running) == has("WorkerLost"));
+    CHECK(std::ranges::all_of(waiting, [](const auto& future) { return !future.error(); }));
+    CHECK(gate.arrivals() == retries + 1);
+  }
+}
+
 TEST_SUITE_END();
 }  // namespace callsign::test

@@ -69,6 +69,10 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
     const auto task = std::prev(worker.tasks.end());
     if (drained) {
       requeue(task);
+    } else if (task->went_ahead && task->may_go_ahead()) {
+      task->was_stranded = true;
+      ++task->attempt;
+      requeue(task);
     } else {
       retry_or_fail(task, ErrorKind::worker_lost,
                     fmt::format("{} lost its worker, {}: {}", task->name(), worker.name, reason));

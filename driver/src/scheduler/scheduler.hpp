@@ -131,7 +131,14 @@ class Scheduler {
     int failures = 0;
     Phase phase = Phase::queued;
     bool settled = false;
+    /// It was sent to wait behind our other tasks, so it may not have started.
+    bool went_ahead = false;
+    /// It went ahead to a worker that was then lost.
+    bool was_stranded = false;
 
+    /// A driver can't tell whether a task had started when its worker was lost. So one goes ahead
+    /// only if it can be run again for free: not with no retries, and only once.
+    bool may_go_ahead() const { return request.options.retries > 0 && !was_stranded; }
     Role role() const { return request.function->role; }
     const std::string& name() const { return request.function->signature.name; }
     const TrialOrder* trial() const { return extras ? extras->trial.get() : nullptr; }
@@ -202,6 +209,8 @@ class Scheduler {
       return capacity.admits(tasks.size(), bytes, task.payload_bytes());
     }
     bool has_free_cpus(const Lane& lane) const { return excess() + staging_cpus + lane.cpus <= 0; }
+    /// Whether our own tasks leave enough for it to start at once.
+    bool has_room_to_start(const Lane& lane) const;
     bool lacks_variant(const Lane& lane) const {
       return lane.variant != wire::VariantName::none && !variants.contains(lane.variant);
     }

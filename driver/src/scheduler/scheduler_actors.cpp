@@ -19,6 +19,7 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Started&& /*started*/) {
   set_phase(*task, Task::Phase::running);
   worker.bytes -= std::exchange(task->sent_bytes, 0);
   rerank(worker);
+  task->went_ahead = false;
   if (!task->settled) {
     actors_.at(task->request.id).alive = true;
     actors_to_serve_.insert(task->request.id);
@@ -100,7 +101,8 @@ bool Scheduler::send_method(Tasks::iterator task, Worker& worker, const Actor& a
                         method.signature.text()));
     return false;
   }
-  if (!gather_inputs(task) || !inputs_ready(task, &worker)) {
+  if (!gather_inputs(task) || !inputs_ready(task, &worker) ||
+      (actor.sent > 0 && !task->may_go_ahead())) {
     return false;
   }
   if (!worker.admits(*task)) {

@@ -81,6 +81,7 @@ void Scheduler::reconsider(Tasks::iterator task) {
   }
   // A constructor is among the actors already.
   if (worker != nullptr && worker->admits(*task) &&
+      (task->may_go_ahead() || worker->cpus + task->lane->cpus <= worker->capacity.cpus) &&
       (task->role() == Role::constructor || worker->fits_beside_actors(*task->lane))) {
     send(task, *worker, *task->lane->route_to(*worker));
   } else {

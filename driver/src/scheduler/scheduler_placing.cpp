@@ -119,6 +119,9 @@ void Scheduler::place_next(Lane& lane) {
   if ((best->rank->room != Rank::Room::open && !may_go_ahead) || !best->admits(*task)) {
     return wait(true);
   }
+  if (!task->may_go_ahead() && !best->has_room_to_start(lane)) {
+    return wait(best->cpus + lane.cpus > best->capacity.cpus);
+  }
   // An actor never gives its place back, so it must not pass a task that waits for its inputs.
   if (task->role() == Role::constructor && !best->staging.empty() &&
       *best->staging.begin() < task->request.id) {
@@ -163,7 +166,8 @@ Scheduler::Worker& Scheduler::nearer_worker(const Task& task, Worker& best) {
     Worker& holder = workers_.at(id);
     // One that was recalled has waited longer than its estimates said.
     const bool may_wait = !task.extras->was_recalled || holder.excess() + lane.cpus <= 0;
-    if (may_wait && can_take(task, holder) && time_to_start(holder) < time_to_start(*nearest)) {
+    if (may_wait && (task.may_go_ahead() || holder.has_room_to_start(lane)) &&
+        can_take(task, holder) && time_to_start(holder) < time_to_start(*nearest)) {
       nearest = &holder;
     }
   }
@@ -245,6 +249,8 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   if (task->role() == Role::constructor) {
     actors_.at(request.id).build = route.build;
   }
+  task->went_ahead = task->role() == Role::method ? actors_.at(request.actor).sent > 0
+                                                  : !worker.has_room_to_start(lane);
   task->worker = &worker;
   task->phase = Task::Phase::sent;
   task->since = now_;

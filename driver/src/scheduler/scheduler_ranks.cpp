@@ -50,6 +50,11 @@ bool Scheduler::Worker::fits_beside_actors(const Lane& lane) const {
          fits_beside_reported_actors(lane);
 }
 
+bool Scheduler::Worker::has_room_to_start(const Lane& lane) const {
+  return cpus + lane.cpus <= capacity.cpus &&
+         fit_together(resources, lane.resources, capacity.resources);
+}
+
 bool Scheduler::Worker::has_some_of(const Resources& wanted) const {
   return all_amounts(wanted, [this](const std::string& kind, std::uint64_t /*amount*/) {
     return amount_of(resources, kind) < amount_of(capacity.resources, kind);

@@ -162,6 +162,7 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Returned&& returned) {
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Kept&& /*kept*/) {
+  task->went_ahead = false;
   set_phase(*task, Task::Phase::running);
   rerank(*task->worker);
 }
