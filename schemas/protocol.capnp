@@ -259,6 +259,7 @@ struct Result {
   kernelNanos @5 :UInt64;   # Spent compiling or loading the kernel.
   storedBytes @6 :UInt64;   # If not 0, the worker has kept the value, and it is this long.
   argumentsFree @7 :Bool;   # No process maps the arguments' file any more.
+  checksum @8 :UInt64;      # XXH3-64 of a large value, if the call has an `output`; else 0.
 }
 
 struct Failure {

@@ -242,6 +242,24 @@ TEST_CASE("a lost result is computed again from its inputs, even those that were
   CHECK(error_of(cluster.submit("probe.total", once)) == explanation);
 }
 
+TEST_CASE("a lost result never takes a second value") {
+  const Lab lab;
+  std::optional<Worker> worker(std::in_place, lab.path);
+  const Cluster cluster = lab.connect();
+  const auto make = [&] { return finished(cluster.submit("probe.never_the_same", mib)); };
+  const Future<Value> fetched = make();
+  const Future<Value> used = make();
+  const Future<Value> unseen = make();
+  const Index first_number = fetched.get().as<Tensor>().view<Index, 1>()[0];
+  CHECK(cluster.submit("probe.total", used).get() == Value(first_number * mib));
+  worker.emplace(lab.path);
+
+  CHECK(cluster.submit("probe.total", fetched).get() == Value(first_number * mib));
+  CHECK(error_of(used) == has("ObjectLost", "another value than the one that was already used"));
+  CHECK(cluster.submit("probe.total", unseen).get() != Value(first_number * mib));
+  CHECK(eventually_holds(cluster, 2));
+}
+
 TEST_CASE("a worker that drains hands over the results that only it has") {
   const Lab lab;
   Worker first(lab.path);

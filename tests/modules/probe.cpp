@@ -256,6 +256,8 @@ void add_data_functions(callsign::Registry& registry) {
   registry.add(
       "probe.filled(n: int, value: int, others: list[i64[_]] = [], path: str = \"\") -> i64[n]",
       filled);
+  registry.add("probe.never_the_same(n: int) -> i64[n]",
+               [](Index n) { return filled(n, ::getpid(), {}, ""); });
   registry.add("probe.total(x: i64[n], micros: int = 0) -> int", total);
   registry.add("probe.file_of(x: tensor) -> tuple[int,str]", file_of);
   registry.add("probe.swap_kept(x: i64[n]) -> int", swap_kept);

@@ -60,10 +60,10 @@ TEST_CASE("versions that can't agree are both named, and overlapping ones agree"
   const auto later = served.dial();
   later->send(wire::Hello{7, 9, "from the future"});
   CHECK(later->next<wire::Goodbye>().reason ==
-        has("driver speaks protocol versions 7 to 9", "worker speaks version 1"));
+        has("driver speaks protocol versions 7 to 9", "worker speaks version 2"));
   const auto tolerant = served.dial();
   tolerant->send(wire::Hello{1, 9, "tolerant"});
-  CHECK(tolerant->next<wire::Welcome>().version == 1);
+  CHECK(tolerant->next<wire::Welcome>().version == 2);
   const auto rude = served.dial();
   rude->send(wire::Shutdown());
   CHECK(rude->next<wire::Goodbye>().reason == has("must start with a Hello"));

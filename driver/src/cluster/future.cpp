@@ -231,7 +231,8 @@ const Value& AnyFuture::State::value() {
   if (!decoded_) {
     wire::Payload& payload = std::get<Success>(outcome_).value;
     decoded_ = std::make_unique<Value>(wire::decode_value(payload));
-    payload = {};
+    // A fetched result is kept, as it may become the only copy of an object that tasks need.
+    payload = task_ == wire::TaskId{} ? payload : wire::Payload();
   }
   return *decoded_;
 }

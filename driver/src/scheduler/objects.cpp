@@ -37,6 +37,13 @@ void Objects::release(wire::ObjectName name) {
 void Objects::add_result(wire::ObjectName name, WorkerId worker, const wire::Result& result,
                          const Recipe& recipe) {
   Entry& entry = entries_[name];
+  if (entry.was_read && entry.checksum != result.run.checksum) {
+    if (result.stored_bytes > 0) {
+      effects_.send(worker, wire::Release{name});
+    }
+    return recomputation_failed(name, "it gave another value than the one that was already used");
+  }
+  entry.checksum = result.run.checksum;
   entry.size = std::max<std::uint64_t>(result.stored_bytes, result.value.size());
   entry.made_by = recipe.request.function;
   entry.recomputing = false;
@@ -57,6 +64,9 @@ Objects::Status Objects::ensure(wire::ObjectName name) {
   }
   if (!entry.copies.any_in_transit() && !entry.fetching_from && !entry.recomputing &&
       entry.lost_for_good.empty()) {
+    if (recover_fetched_copy(name, entry)) {
+      return {true};
+    }
     recompute(entry);
   }
   return entry.lost_for_good.empty()
@@ -243,6 +253,10 @@ void Objects::advance(wire::ObjectName name, Entry& entry) {
     }
     if (status.failure || !entry.value.empty()) {
       const bool shared = entry.keeps_value || entry.copies.count(Copy::Phase::uploading) > 0;
+      if (!status.failure) {
+        entry.was_read = true;
+        entry.fetched = entry.value.piece(0).data;
+      }
       for (const Receipt& receipt : std::exchange(entry.wants, {})) {
         status.failure ? effects_.fail(receipt, status.failure->kind, status.failure->message)
                        : effects_.fetched(receipt, entry.value, shared);

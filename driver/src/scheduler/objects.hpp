@@ -44,6 +44,8 @@ class Objects {
   void put(Outcome& outcome, wire::ObjectName name, wire::Payload value);
   void use(Outcome& outcome, wire::ObjectName name);
   void release(wire::ObjectName name);
+  /// A task has been given the object, so it must never take another value.
+  void mark_read(wire::ObjectName name) { entries_.at(name).was_read = true; }
   /// The value is at the worker, unless the result carries it.
   void add_result(wire::ObjectName name, WorkerId worker, const wire::Result& result,
                   const Recipe& recipe);
@@ -96,6 +98,11 @@ class Objects {
     bool keeps_value = false;
     bool too_large_for_driver = false;
     bool recomputing = false;
+    /// A task or the program has seen the value, so one that is computed again must be the same.
+    bool was_read = false;
+    std::uint64_t checksum = 0;
+    /// What the program fetched. It may have dropped that since, or written to it.
+    std::weak_ptr<const std::byte> fetched{};
     std::size_t uses = 0;
     /// By the histories of other objects.
     std::size_t mentions = 0;
@@ -136,6 +143,7 @@ class Objects {
   void remember(wire::ObjectName name, Entry& entry, const Recipe& recipe);
   void forget_history(Entry& entry);
   void count_history(Entry& entry);
+  bool recover_fetched_copy(wire::ObjectName name, Entry& entry);
   void recompute(Entry& entry);
   static std::string describe_loss(const Entry& entry);
 

@@ -1,6 +1,7 @@
 // How each stored result was made, kept within bounds, so that a lost one can be made again.
 #include "scheduler/objects.hpp"
 
+#include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -62,6 +63,22 @@ void Objects::count_history(Entry& entry) {
     forget_history(other);
     changed_.push_back(oldest);
   }
+}
+
+bool Objects::recover_fetched_copy(wire::ObjectName name, Entry& entry) {
+  const std::shared_ptr<const std::byte> fetched = std::exchange(entry.fetched, {}).lock();
+  if (!fetched) {
+    return false;
+  }
+  // The copy is what is checked, since the program may be writing to the original now.
+  const wire::Payload copy = wire::Payload({fetched, entry.size}).copy();
+  if (checksum(copy.piece(0).bytes()) != entry.checksum) {
+    return false;
+  }
+  entry.value = copy;
+  entry.keeps_value = true;
+  changed_.push_back(name);
+  return true;
 }
 
 void Objects::recompute(Entry& entry) {

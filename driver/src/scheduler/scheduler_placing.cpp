@@ -236,6 +236,9 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   if (task->extras) {
     call.inputs = task->extras->inputs;
     call.stored = task->extras->stored;
+    for (const wire::ObjectName name : call.stored) {
+      objects_.mark_read(name);
+    }
     task->extras->of_attempt = task->extras->at_checkpoint;
     task->extras->uncommitted = {};
   }

@@ -6,7 +6,6 @@
 #include "text/utf8.hpp"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <bit>
 #include <cmath>
@@ -136,7 +135,7 @@ class Flattener {
 }  // namespace
 
 std::string checksum_of(std::span<const std::byte> bytes) {
-  return fmt::format("{:016x}", XXH3_64bits(bytes.data(), bytes.size()));
+  return fmt::format("{:016x}", checksum(bytes));
 }
 
 std::string child_path(const std::string& parent, const Key& key) {

@@ -1,6 +1,7 @@
 #include "text/digest.hpp"
 
 #include <sodium.h>
+#include <xxhash.h>
 
 #include <bit>
 #include <cstdint>
@@ -45,6 +46,10 @@ std::string raw_digest(const std::vector<std::string_view>& pieces) {
   }
   crypto_generichash_final(&state, reinterpret_cast<unsigned char*>(hash.data()), hash.size());
   return hash;
+}
+
+std::uint64_t checksum(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
 }
 
 std::string to_hex(std::string_view bytes) {

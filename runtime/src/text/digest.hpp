@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +16,9 @@ std::string digest(const std::vector<std::string_view>& parts);
 
 /// The same hash of the pieces as one run of bytes, however it is cut up. Not in hexadecimal.
 std::string raw_digest(const std::vector<std::string_view>& pieces);
+
+/// XXH3-64. It is quick, and detects change but not forgery.
+std::uint64_t checksum(std::span<const std::byte> bytes);
 
 std::string to_hex(std::string_view bytes);
 std::string random_bytes(std::size_t count);

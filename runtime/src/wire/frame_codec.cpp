@@ -146,6 +146,7 @@ void write(const Result& result, Out out) {
   write_run(result.run, fields);
   fields.setStoredBytes(result.stored_bytes);
   fields.setArgumentsFree(result.run.arguments_free);
+  fields.setChecksum(result.run.checksum);
 }
 
 void write(const Failure& failure, Out out) {
@@ -490,6 +491,7 @@ class FrameReader {
     result.value = read_payload(in.getValue());
     result.run = read_run(in);
     result.run.arguments_free = in.getArgumentsFree();
+    result.run.checksum = in.getChecksum();
     result.stored_bytes = in.getStoredBytes();
   }
 

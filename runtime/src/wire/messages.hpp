@@ -13,8 +13,8 @@
 
 namespace callsign::wire {
 
-inline constexpr std::uint32_t oldest_protocol = 1;
-inline constexpr std::uint32_t newest_protocol = 1;
+inline constexpr std::uint32_t oldest_protocol = 2;
+inline constexpr std::uint32_t newest_protocol = 2;
 
 enum class TaskId : std::uint64_t {};
 enum class VariantName : std::uint64_t { none };
@@ -132,6 +132,8 @@ struct RunFacts {
   KernelOrigin kernel = KernelOrigin::none;
   Duration kernel_time{0};
   bool arguments_free = false;
+  /// Of a large result that may be stored; else 0.
+  std::uint64_t checksum = 0;
 };
 
 struct Result {

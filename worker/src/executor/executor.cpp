@@ -4,6 +4,7 @@
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "os/signals.hpp"
+#include "text/digest.hpp"
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
 
@@ -243,7 +244,10 @@ class Executor {
     wire::Payload payload;
     try {
       payload = wire::encode_value(run(claim, report.run));
-      payload = payload.is_large() ? payload.in_segment() : payload;
+      if (payload.is_large()) {
+        payload = payload.in_segment();
+        report.run.checksum = claim.order.stores_result ? checksum(payload.piece(0).bytes()) : 0;
+      }
     } catch (const TaskHandedBack&) {
       report.kind = Report::Kind::handed_back;
     } catch (const TaskFailed& error) {

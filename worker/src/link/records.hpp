@@ -57,6 +57,8 @@ struct Order {
   /// As in wire::Call.
   std::uint32_t trial;
   std::uint32_t seed;
+  /// A large result stays here, and may have to be computed again, so it needs a checksum.
+  bool stores_result;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.

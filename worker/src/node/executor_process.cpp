@@ -117,7 +117,8 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      0,
                      call.variant != wire::VariantName::none,
                      call.trial,
-                     call.seed};
+                     call.seed,
+                     static_cast<bool>(call.output)};
   unannounced_orders_ = true;
   ++open_orders_;
   return orders_.commit();
