@@ -10,6 +10,7 @@ callsign_add_part(driver
     src/cluster/connections_finding.cpp
     src/cluster/core.cpp
     src/cluster/core_calls.cpp
+    src/cluster/core_closing.cpp
     src/cluster/core_questions.cpp
     src/cluster/core_turns.cpp
     src/cluster/descriptions.cpp
@@ -20,6 +21,7 @@ callsign_add_part(driver
     src/cluster/text_writer.cpp
     src/cluster/timeline.cpp
     src/cluster/tunnel.cpp
+    src/cluster/unread_results.cpp
     src/launch/conversation.cpp
     src/launch/detach.cpp
     src/launch/hosts.cpp

@@ -17,7 +17,7 @@ import numpy as np
 from . import _core, _dtypes, _registry, _study
 from ._calls import Actor, Stream, explained, name_of, resolve, start
 from ._core import Ref
-from ._errors import BadOption
+from ._errors import BadOption, Cancelled
 from ._files import Path
 from ._frameworks import Array
 from ._future import Future, watcher
@@ -81,12 +81,14 @@ class FunctionInfo:
 
 
 class Cluster:
-    """From `local`, `up` or `connect`. Any thread may use it. Closing cancels unfinished calls."""
+    """From `local`, `up` or `connect`. Any thread may use it. Closing waits for its work."""
 
     def __init__(self, core: _core.Cluster, parent: "Cluster | None" = None) -> None:
         self._core = core
         self._root: Cluster | None = parent and (parent._root or parent)
         if parent is None:
+            self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
+            self._process = os.getpid()
             _open[id(self)] = self
             if "joblib" in sys.modules:
                 from . import _joblib  # noqa: F401
@@ -285,7 +287,8 @@ class Cluster:
 
         Rows are read as results are taken, at most `buffersize` ahead, so there may be no end to
         them. `timeout` is for the whole map, as in `Executor.map`. An error, or dropping the
-        iterator, cancels the rest. What all the calls share goes to each worker once.
+        iterator once it has been read from, cancels the rest. What all the calls share goes to each
+        worker once.
         """
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
@@ -300,14 +303,17 @@ class Cluster:
             for at, each in enumerate(iterables)
         ]
         shared = {name: share(name, value) for name, value in keywords.items()}
-        return Results(
+        results: Results[T] = Results(
             lambda row: start(self._core, target, row, shared, None, False, True),
             zip(*columns, strict=False),
+            bool(lengths),
             self._cpus(),
             checked_count("buffersize", buffersize, 1),
             checked_seconds("timeout", timeout, zero_allowed=True),
             Progress(name_of(target), min(lengths, default=None)) if progress else None,
         )
+        (self._root or self)._maps.add(results)
+        return results
 
     def sweep(
         self,
@@ -352,18 +358,44 @@ class Cluster:
     def functions(self) -> list[FunctionInfo]:
         return [FunctionInfo(**fields) for fields in self._core.functions()]
 
-    def close(self) -> None:
-        """Cancels what is unfinished, stops private workers, and lets callbacks finish."""
-        _open.pop(id(self._root or self), None)
-        _study.stop_sweeps_of(self._root or self)
-        self._core.close()
-        watcher.catch_up()
+    def close(self, *, cancel: bool = False) -> None:
+        """Waits for the calls, maps, callbacks and sweeps, unless told to `cancel` them, and stops
+        private workers. Futures that are done keep their results. Ctrl-C cancels the rest."""
+        (self._root or self)._close(cancel, keep_results=True)
 
     def __enter__(self) -> "Cluster":
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        self.close(cancel=_is_failure(error))
+
+    def __del__(self) -> None:
+        if self._root is None and self._process == os.getpid() and not sys.is_finalizing():
+            self.close()
+
+    def _close(self, cancel: bool, keep_results: bool) -> None:
+        _open.pop(id(self), None)
+        try:
+            if not cancel:
+                self._finish_work()
+        finally:
+            for results in list(self._maps):
+                results.stop_submitting()
+            _study.stop_sweeps_of(self)
+            self._core.close(True, keep_results)
+            watcher.catch_up()
+
+    def _finish_work(self) -> None:
+        # It is raised if the cluster is closed already.
+        with contextlib.suppress(Cancelled):
+            # A callback may submit more.
+            callbacks_done = None
+            while callbacks_done != watcher.actions_done:
+                callbacks_done = watcher.actions_done
+                for results in list(self._maps):
+                    results.submit_rest()
+                self._core.finish_work()
+                watcher.catch_up()
 
     def _submit_by_value(
         self, target: str | _registry.Registration, arguments: Any, keywords: dict[str, Any]
@@ -386,9 +418,22 @@ def newest_open() -> Cluster | None:
 
 @atexit.register
 def _close_all() -> None:
-    while cluster := newest_open():
-        cluster.close()
-    watcher.catch_up()
+    # Python leaves here the exception that ended the program; at a prompt, any earlier one.
+    cancel = _is_failure(getattr(sys, "last_value", None)) and not hasattr(sys, "ps1")
+    try:
+        while cluster := newest_open():
+            cluster._close(cancel, keep_results=False)
+    finally:
+        # After Ctrl-C, the others are not waited for.
+        while cluster := newest_open():
+            cluster._close(True, keep_results=False)
+        watcher.catch_up()
+
+
+def _is_failure(error: BaseException | None) -> bool:
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0)
+    return error is not None and not isinstance(error, GeneratorExit)
 
 
 def _refuse_while_importing() -> None:

@@ -8,7 +8,6 @@ import logging
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -51,13 +50,12 @@ class Future(concurrent.futures.Future[T]):
     def result(self, timeout: float | None = None) -> T:
         """Raises concurrent.futures.TimeoutError after `timeout`, and the task carries on.
 
-        A large result stays on its worker until this fetches it, so the cluster must still be open.
+        A large result stays on its worker until this fetches it, which `timeout` doesn't limit.
         """
         if self._outcome is None:
-            started = None if timeout is None else time.monotonic()
             await_task(self._task, timeout)
             if fetch := self._task.fetch():
-                await_task(fetch, timeout and started and timeout - (time.monotonic() - started))
+                await_task(fetch, None)
             self._take_outcome(fetch or self._task)
         if self._watched:
             self._announce()
@@ -226,6 +224,7 @@ class _Watcher:
         self._keys = itertools.count()
         self._actions: dict[int, tuple[Future[Any], Callable[[], object]]] = {}
         self._thread: threading.Thread | None = None
+        self.actions_done = 0
 
     def watch(self, future: Future[Any]) -> None:
         with self._lock:
@@ -263,8 +262,11 @@ class _Watcher:
             with _errors_logged():
                 self._actions[key][1]()
             with self._lock:
-                del self._actions[key]
+                finished = self._actions.pop(key)
+                self.actions_done += 1
                 self._lock.notify_all()
+            # Outside the lock: with its last future a cluster closes, which may take a while.
+            del finished
 
 
 watcher = _Watcher()

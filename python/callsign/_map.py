@@ -2,7 +2,9 @@
 
 import itertools
 import operator
+import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -10,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _core
 from ._annotations import Read
+from ._errors import Cancelled
 from ._future import await_task
 
 T = TypeVar("T")
@@ -19,6 +22,9 @@ _CALLS_PER_CPU = 256
 # How long reading rows may hold up a result that is ready.
 _PATIENCE_SECONDS = 0.002
 _MAX_ARGUMENT_BYTES = 256 << 20
+_MAX_RESULT_BYTES = 256 << 20
+# How many rows may be unfinished when all are submitted with no reader to set the pace.
+_MAX_UNPACED_CALLS = 65536
 
 
 def length_of(column: Iterable[Any]) -> int | None:
@@ -75,12 +81,13 @@ class Progress:
 
 
 class Results(Generic[T]):
-    """The results of a `map`, in order. When it ends early, however, the rest are cancelled."""
+    """The results of a `map`, in order. If reading ends early, the rest are cancelled."""
 
     def __init__(
         self,
         submit: Callable[[tuple[Any, ...]], tuple[_core.Task, Read | None]],
         rows: Iterator[tuple[Any, ...]],
+        is_sized: bool,
         cpus: int,
         buffersize: int | None,
         timeout: float | None,
@@ -90,6 +97,11 @@ class Results(Generic[T]):
         self._read: Read | None = None
         self._submit = submit
         self._rows: Iterator[tuple[Any, ...]] | None = rows
+        self._is_sized = is_sized
+        self._is_started = False
+        self._process = os.getpid()
+        # Held while rows are taken, which a closing thread does too.
+        self._lock = threading.RLock()
         self._most = buffersize or _CALLS_PER_CPU * cpus
         # Calls that are submitted together travel together.
         self._refill_below = buffersize or self._most * 3 // 4
@@ -98,7 +110,11 @@ class Results(Generic[T]):
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._progress = progress
         self._input_error: Exception | None = None
-        self._fill()
+        try:
+            self._fill()
+        except BaseException:
+            self.close()
+            raise
         if self._input_error is not None and not self._unread:
             self.close()
             raise self._input_error
@@ -108,6 +124,7 @@ class Results(Generic[T]):
 
     def __next__(self) -> T:
         unread = self._unread
+        self._is_started = True
         try:
             if len(unread) < self._refill_below:
                 self._fill()
@@ -127,6 +144,7 @@ class Results(Generic[T]):
         return value
 
     def close(self) -> None:
+        self._is_started = True
         self._rows = None
         while self._unread:
             self._unread.pop().cancel()
@@ -135,22 +153,73 @@ class Results(Generic[T]):
             self._progress = None
 
     def __del__(self) -> None:
-        self.close()
+        if self._process != os.getpid():
+            return
+        if self._is_started:
+            self.close()
+            return
+        # Nobody wants the results, but the calls were asked for.
+        try:
+            self._submit_all(keep_results=False)
+        finally:
+            self._unread.clear()
+            self.close()
+        if self._input_error is not None and not isinstance(self._input_error, Cancelled):
+            raise self._input_error
+
+    def submit_rest(self) -> None:
+        """For a cluster that is closing. An iterator that has been read from may be endless."""
+        if self._is_sized or not self._is_started:
+            self._submit_all(keep_results=True)
+        else:
+            self.stop_submitting()
+
+    def stop_submitting(self) -> None:
+        if self._rows is not None:
+            self._input_error = Cancelled("the cluster was closed before the map's input ended")
+            self._rows = None
+
+    def _submit_all(self, keep_results: bool) -> None:
+        with self._lock:
+            unfinished, held_bytes = self._unread.copy(), self._bytes
+            while task := self._submit_next():
+                unfinished.append(task)
+                held_bytes += task.argument_bytes
+                if not keep_results:
+                    self._unread.clear()
+                while unfinished and (
+                    unfinished[0].done()
+                    or len(unfinished) > _MAX_UNPACED_CALLS
+                    or (held_bytes > _MAX_ARGUMENT_BYTES and len(unfinished) > self._least)
+                ):
+                    await_task(unfinished[0], None)
+                    held_bytes -= unfinished.popleft().argument_bytes
 
     def _fill(self) -> None:
         unread = self._unread
         patient_until = time.monotonic() + _PATIENCE_SECONDS
-        while self._rows is not None and len(unread) < self._most:
-            if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
-                return
-            try:
-                task, self._read = self._submit(next(self._rows))
-            except Exception as error:
-                # The results before a bad row are still given.
-                self._input_error = None if isinstance(error, StopIteration) else error
-                self._rows = None
-                return
-            unread.append(task)
-            self._bytes += task.argument_bytes
-            if time.monotonic() > patient_until and unread[0].done():
-                return
+        with self._lock:
+            # The next result stands for the rest. If those are larger, the core puts them on disk.
+            result_bytes = unread[0].unread_bytes() if unread else 0
+            most = min(self._most, max(self._least, _MAX_RESULT_BYTES // (result_bytes or 1)))
+            while len(unread) < most:
+                if self._bytes >= _MAX_ARGUMENT_BYTES and len(unread) >= self._least:
+                    return
+                if not self._submit_next():
+                    return
+                if time.monotonic() > patient_until and unread[0].done():
+                    return
+
+    def _submit_next(self) -> _core.Task | None:
+        if (rows := self._rows) is None:
+            return None
+        try:
+            task, self._read = self._submit(next(rows))
+        except Exception as error:
+            # The results before a bad row are still given.
+            self._input_error = None if isinstance(error, StopIteration) else error
+            self._rows = None
+            return None
+        self._unread.append(task)
+        self._bytes += task.argument_bytes
+        return task

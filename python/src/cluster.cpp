@@ -223,6 +223,17 @@ nb::object allocate(const ClusterHandle& handle, int dtype, const Shape& shape) 
   return to_array(handle.get().allocate(static_cast<DType>(dtype), shape));
 }
 
+void finish_work(const ClusterHandle& handle) {
+  const WithoutGil released;
+  Core::of(handle.get()).finish_work();
+}
+
+void close_cluster(const ClusterHandle& handle, bool cancel, bool keep_results) {
+  const WithoutGil released;
+  Core::of(handle.get())
+      .close({cancel}, keep_results ? Core::KeepResults::yes : Core::KeepResults::no);
+}
+
 template <auto Member>
 nb::object rows_of(const ClusterHandle& handle) {
   List rows;
@@ -260,8 +271,8 @@ void bind_cluster(nb::module_& core) {
       .def("functions", rows_of<&Cluster::functions>)
       .def("reload",
            [](const ClusterHandle& handle) { without_gil([&] { handle.get().reload(); }); })
-      .def("close",
-           [](const ClusterHandle& handle) { without_gil([&] { handle.get().close(); }); });
+      .def("finish_work", finish_work)
+      .def("close", close_cluster);
 }
 
 }  // namespace callsign::python

@@ -70,6 +70,7 @@ void bind_tasks(nb::module_& core) {
                             "Stands for a value that was put, in any call's arguments.");
   nb::class_<Task>(core, "Task")
       .def_ro("argument_bytes", &Task::argument_bytes)
+      .def("unread_bytes", [](const Task& task) { return task->unread_result().size(); })
       .def("done", [](const Task& task) { return task->done(); })
       .def(
           "wait",

@@ -47,6 +47,7 @@ inline constexpr std::size_t max_objects = 32768;
 inline constexpr std::size_t max_history_bytes = 1024 * mebibyte;
 inline constexpr std::size_t max_history_tasks = 100'000;
 inline constexpr std::size_t max_rescued_bytes = 1024 * mebibyte;
+inline constexpr std::size_t max_unread_result_bytes = 256 * mebibyte;
 inline constexpr std::size_t max_reused_segments = 64;
 inline constexpr std::size_t max_reused_bytes = 1024 * mebibyte;
 

@@ -131,7 +131,7 @@ TEST_CASE(
     });
     gate.await_arrival();
     if (closes) {
-      cluster.close();
+      cluster.close({.cancel = true});
     } else {
       CHECK(cluster.submit("probe.add", 1).get() == Value(11));
       submitted.get_future().get().cancel();
@@ -262,14 +262,40 @@ TEST_CASE("a task's CPUs size its parallel loops") {
         has("TaskFailed", "from a thread"));
 }
 
-TEST_CASE("closing cancels what is unfinished, and leaves no process") {
+TEST_CASE("closing waits for calls and continuations, but not for actors or streams") {
+  std::optional<Cluster> cluster = probe_cluster(1, 2);
+  const Actor idle = cluster->actor("probe.Counter");
+  const Stream unread = cluster->stream("probe.count_up", 1'000'000);
+  const Future<Value> wide = cluster->options({.cpus = 2}).submit("probe.add", 1);
+  const Future<Future<Value>> later =
+      wide.then([&](const Value& sum) { return cluster->submit("probe.filled", 100'000, sum); });
+  cluster->close();
+  CHECK(later.get().get() == Value(Tensor::of(std::vector<Index>(100'000, 11))));
+}
+
+TEST_CASE("the last handle of a cluster waits for its calls, unless an exception is leaving") {
+  const Future<Value> finished = probe_cluster().submit("probe.mix", 1, 50'000);
+  CHECK(finished.done());
+  CHECK(error_of(finished) == "no error");
+
+  const Gate gate;
+  std::optional<Future<Value>> abandoned;
+  CHECK(error_of([&] {
+          const Cluster cluster = probe_cluster();
+          abandoned = cluster.submit("probe.gate", gate.path());
+          throw BadOption("ours");
+        }) == has("ours"));
+  CHECK((abandoned && error_of(*abandoned) == has("Cancelled", "closed")));
+}
+
+TEST_CASE("closing can cancel what is unfinished, and leaves no process") {
   const Cluster cluster = probe_cluster();
   const Gate gate;
   const Future<Value> running = cluster.submit("probe.gate", gate.path());
   const Future<Value> queued = cluster.submit("probe.add", 1);
   const pid_t executor = gate.await_arrival();
   const pid_t worker = cluster.workers().at(0).pid;
-  cluster.close();
+  cluster.close({.cancel = true});
   CHECK(error_of(running) == has("Cancelled", "closed"));
   CHECK(error_of(queued) == has("Cancelled"));
   CHECK(error_of([&] { cluster.submit("probe.add", 1); }) == has("Cancelled", "closed"));

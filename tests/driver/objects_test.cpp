@@ -76,7 +76,7 @@ TEST_CASE("the same bytes are not sent again, by this driver or another, and go 
   CHECK(eventually_holds(second, 2));
   first.reset();
   CHECK(eventually_holds(second, 1));
-  CHECK(error_of(result) == has("ObjectLost", "get such results before closing"));
+  CHECK(result.get() == Value(all(1, mib)));
   again.reset();
   CHECK(eventually_holds(second, 0));
 }

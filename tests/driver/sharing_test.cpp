@@ -33,6 +33,7 @@ TEST_CASE("a second driver is served long before the first one's backlog is") {
   CHECK(count_done() - done_before < 5000);
   CHECK_FALSE(backlog.back().done());
   CHECK(modest.workers().at(0).drivers == 2);
+  greedy.close({.cancel = true});
 }
 
 TEST_CASE("tasks sent ahead of one that turns out long move to a free CPU") {

@@ -113,7 +113,7 @@ TEST_CASE("a reload and a close overtake threads that are calling, and every fut
             if (thread == 0) {
               cluster.reload();
               eventually([&] { return calls > round * 50; });
-              cluster.close();
+              cluster.close({.cancel = true});
               return 1;
             }
             const std::string error = error_of([&] {

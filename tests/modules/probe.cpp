@@ -29,11 +29,12 @@ void append_pid(const std::string& path) {
   }
 }
 
-/// Signs in at `path`, and waits there until it is opened or `leave` says so.
+/// Signs in at `path`, and waits there until it is opened or gone, or `leave` says so.
 template <class Leave>
 void wait_at_gate(const std::string& path, const Leave& leave) {
   append_pid(path);
-  while (::access((path + ".open").c_str(), F_OK) != 0 && !leave()) {
+  while (::access((path + ".open").c_str(), F_OK) != 0 && ::access(path.c_str(), F_OK) == 0 &&
+         !leave()) {
     pause_briefly();
   }
 }

@@ -129,6 +129,11 @@ def wrong_result() -> int:
     return "seven"
 
 
+@callsign.function("touch")
+def touch(path: str) -> None:
+    Path(path).touch()
+
+
 @callsign.function("gate")
 def gate(path: str) -> int:
     Path(path).write_text(str(os.getpid()))

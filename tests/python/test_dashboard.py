@@ -151,5 +151,6 @@ def test_the_page_is_live_and_keeps_text_as_text(lab, tmp_path):
         assert page.value("[...document.querySelectorAll('details')].map(n => n.open)") == [0, 1]
         assert not page.texts("img") and "NaN" not in page.value("document.body.innerText")
         assert not page.errors()
+        gate.open()
         origins = (f"http://127.0.0.1:{site.port}/", "data:")
         assert all(address.startswith(origins) for address in page.requests())

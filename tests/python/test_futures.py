@@ -160,9 +160,11 @@ def wait():
 threading.Thread(target=wait, daemon=True).start()
 while not os.path.exists({gate.path!r}):
     time.sleep(0.01)
+raise RuntimeError("the end")
 """
     done = python("-X", "dev", "-c", script)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 1
+    assert done.stderr.startswith("Traceback") and done.stderr.endswith("RuntimeError: the end\n")
 
 
 def test_a_forked_child_is_told_and_leaves_its_parents_cluster_alone():
@@ -211,7 +213,7 @@ def test_map_reads_an_endless_input_only_a_bounded_way_ahead(cluster, tmp_path):
     held = cluster.map("gate", paths, buffersize=3)
     pid = gates[0].await_arrival()
     assert next(paths) == gates[3].path
-    del held
+    held.close()
     eventually(lambda: not is_running(pid))
 
 

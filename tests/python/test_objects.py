@@ -96,8 +96,7 @@ def test_a_large_result_is_fetched_only_when_it_is_asked_for(fresh):
     assert futures[1].result(timeout=60).sum() == MIB
     assert traffic(fresh) == (0, 16)
     fresh.close()
-    with pytest.raises(callsign.ObjectLost, match="before closing"):
-        futures[2].result()
+    assert futures[2].result().sum() == MIB
 
 
 def test_what_the_calls_of_a_map_share_is_copied_and_sent_once(fresh):
@@ -188,6 +187,7 @@ def test_the_authors_resources_are_asked_for(cluster, tmp_path):
         gate.await_arrival()
         assert rich.submit("on_a_gpu").result() == "1"
         assert rich.options(gpus=0).submit("on_a_gpu").result() == ""
+        gate.open()
     with callsign.Cluster.local("tasks", gpus=0, wait_for_worker=0) as poor:
         message = r"(?s)needs 1 CPU, 0.5 GPUs, 1 of licence, and the workers have:.* of memory"
         with pytest.raises(callsign.LimitExceeded, match=message):

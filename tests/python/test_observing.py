@@ -164,6 +164,7 @@ def test_status_says_what_runs_and_why_the_rest_waits(lab, tmp_path):
             cluster.submit("score", 1.0)
             eventually(lambda: "actors" in waits().get("score", {}).get("waits_for", ""))
             assert lab.status()["running"][0]["state"] == "actor"
+        cluster.close(cancel=True)
     eventually(lambda: not waits())
 
 
@@ -218,6 +219,7 @@ def test_a_timeline_has_each_phase_of_each_task(tmp_path, monkeypatch):
         cluster.submit("gate", gate.path)
         gate.await_arrival()
         cluster.submit("say", "never")
+        cluster.close(cancel=True)
     phases = phases_in(path)
     names = {task: [name for name, _, _ in each] for task, each in phases.items()}
     there = ["transfer arguments", "queued at worker"]

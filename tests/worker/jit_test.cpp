@@ -218,6 +218,7 @@ TEST_CASE("calls of one variant run side by side once it is there, though the fi
   const Cluster cluster = Cluster::local({.modules = {module}, .workers = 2, .cpus = 1});
   const std::vector futures{cluster.submit("hang", 1), cluster.submit("hang", 1)};
   CHECK(eventually([&] { return futures[0].reports().size() + futures[1].reports().size() == 2; }));
+  cluster.close({.cancel = true});
 }
 
 TEST_CASE("a call goes to a free worker that has its variant, also from a new driver") {

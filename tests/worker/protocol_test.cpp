@@ -200,6 +200,7 @@ TEST_CASE("what an observer hears of a driver doesn't name its results") {
   other.greet();
   other.send(wire::Fetch{{std::stoull(backlog.at("id").as<std::string>(), nullptr, 16), 1}});
   CHECK_FALSE(other.next<wire::Object>().found);
+  unserved.cancel();
 }
 
 TEST_SUITE_END();

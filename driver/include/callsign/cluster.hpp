@@ -128,7 +128,8 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
   std::deque<Future<Result>> futures;
   std::vector<std::conditional_t<std::is_void_v<Result>, char, Result>> results;
   const auto collect = [&](std::size_t leave) {
-    for (; futures.size() > leave; futures.pop_front()) {
+    for (; futures.size() > leave || (!futures.empty() && futures.front().done());
+         futures.pop_front()) {
       if constexpr (std::is_void_v<Result>) {
         futures.front().get();
       } else {
@@ -161,7 +162,7 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
 }  // namespace detail
 
 /// A connection to workers. Copies share it, and any thread may use them. When the last copy or
-/// Function goes, it closes.
+/// Function goes, it closes, and cancels its work only if an exception is the cause.
 class Cluster {
  public:
   /// Starts private workers on this host, which stop when the cluster closes or the program dies.
@@ -235,8 +236,9 @@ class Cluster {
   /// Throws BadFile if the code doesn't load on some worker, which then keeps serving the old.
   void reload() const;
 
-  /// Cancels what is unfinished, and stops private workers.
-  void close() const;
+  /// Waits for the calls, continuations and sweeps, cancels the streams, and stops private workers.
+  /// Futures that are done keep their results.
+  void close(const CloseOptions& options = {}) const;
 
  private:
   template <class Form>

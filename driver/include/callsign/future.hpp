@@ -93,7 +93,7 @@ template <class T = Value>
 class Future : public detail::AnyFuture {
  public:
   /// Waits, then returns the result or throws the error. A large result stays on its worker until
-  /// this fetches it, so the cluster must still be open.
+  /// this fetches it, or the cluster closes.
   T get() const { return read_(*this); }
 
   /// A future for `next(result)`. An error skips `next` and passes on.

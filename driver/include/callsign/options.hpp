@@ -35,6 +35,11 @@ struct CallOptions {
   std::optional<int> restarts{};
 };
 
+struct CloseOptions {
+  /// Cancel what is unfinished, rather than wait for it.
+  bool cancel = false;
+};
+
 struct DriverOptions {
   /// How long a call that no present worker can serve waits for one: by default 30 s, or 3 s with
   /// workers that this driver started.

@@ -9,6 +9,7 @@ void CallbackThread::post(std::function<void()> callback) {
     callback();
     return;
   }
+  ++posted_;
   waiting_.push_back(std::move(callback));
   if (!thread_.joinable()) {
     thread_ = std::thread([self = shared_from_this()] { self->run(); });
@@ -29,6 +30,14 @@ void CallbackThread::stop() {
   }
 }
 
+std::optional<std::uint64_t> CallbackThread::count_if_idle() {
+  const std::lock_guard lock(mutex_);
+  if (thread_.get_id() == std::this_thread::get_id()) {
+    return 0;
+  }
+  return finished_ == posted_ ? std::optional(posted_) : std::nullopt;
+}
+
 void CallbackThread::run() {
   while (true) {
     std::unique_lock lock(mutex_);
@@ -40,6 +49,7 @@ void CallbackThread::run() {
     waiting_.pop_front();
     lock.unlock();
     callback();
+    ++finished_;
   }
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 namespace callsign::driver {
@@ -17,6 +19,9 @@ class CallbackThread : public std::enable_shared_from_this<CallbackThread> {
   void post(std::function<void()> callback);
   /// Lets the waiting callbacks finish. A callback may call this too.
   void stop();
+  /// How many callbacks have run, or nothing while one runs or waits. A callback can't wait for the
+  /// others, so it always gets 0.
+  std::optional<std::uint64_t> count_if_idle();
 
  private:
   void run();
@@ -25,6 +30,8 @@ class CallbackThread : public std::enable_shared_from_this<CallbackThread> {
   std::condition_variable changed_;
   std::deque<std::function<void()>> waiting_;
   std::thread thread_;
+  std::uint64_t posted_ = 0;
+  std::atomic<std::uint64_t> finished_ = 0;
   bool stopped_ = false;
 };
 

@@ -166,6 +166,6 @@ std::vector<FunctionInfo> Cluster::functions() const { return core_->functions()
 
 void Cluster::reload() const { core_->reload(); }
 
-void Cluster::close() const { core_->close(); }
+void Cluster::close(const CloseOptions& options) const { core_->close(options); }
 
 }  // namespace callsign

@@ -239,30 +239,6 @@ void Core::shut_down_workers() {
   });
 }
 
-void Core::close() {
-  std::call_once(stopping_, [this] {
-    {
-      const std::scoped_lock lock(mutex_, services_->mutex);
-      closed_ = true;
-      services_->to_loop = nullptr;
-      changed_.notify_all();
-      loop_.post([this] {
-        take_inbox();
-        scheduler().abandon_all(
-            "the cluster was closed, or its last Cluster or Function was destroyed");
-        stopped_ = true;
-      });
-    }
-    thread_.join();
-    output_.finish();
-    if (timeline_) {
-      timeline_->finish();
-    }
-    owned_.reset();
-  });
-  services_->callbacks->stop();
-}
-
 void Core::send(driver::WorkerId worker, wire::Message&& message) {
   if (const auto* fetch = timeline_ ? std::get_if<wire::Fetch>(&message) : nullptr) {
     timeline_->fetching(fetch->name);
@@ -273,6 +249,12 @@ void Core::send(driver::WorkerId worker, wire::Message&& message) {
 void Core::succeed(const driver::Receipt& receipt, driver::WorkerId worker, wire::Result&& result) {
   const bool is_stored = result.value.empty();
   const bool is_shared = receipt->phase != driver::Outcome::Phase::pending;
+  if (is_stored) {
+    note_stored_result(receipt);
+  } else if (result.value.is_large() && !is_shared && attended_ != receipt.get()) {
+    future_of(receipt).add_continuation(
+        [unread = unread_results_](const AnyFuture& done) { unread->add(done.state_); });
+  }
   outcomes_.emplace_back(
       receipt, AnyFuture::State::Success{std::move(result.value), result.run, result.attempt.number,
                                          connections_->id_of(worker), is_stored, is_shared});

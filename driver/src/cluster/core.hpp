@@ -6,6 +6,7 @@
 #include "cluster/interruptible.hpp"
 #include "cluster/task_output.hpp"
 #include "cluster/timeline.hpp"
+#include "cluster/unread_results.hpp"
 #include "scheduler/scheduler.hpp"
 
 #include <future>
@@ -45,7 +46,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
        std::shared_ptr<void> workers = nullptr, Purpose purpose = Purpose::calls);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
-  ~Core() override { close(); }
+  ~Core() override;
 
   static Core& of(const Cluster& cluster) { return *cluster.core_; }
   /// As Cluster::connect, but that no worker need answer.
@@ -95,7 +96,15 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
       Duration patience);
   void reload();
   void shut_down_workers();
-  void close();
+
+  // core_closing.cpp
+  /// At the program's end, nothing is left to read a result.
+  enum class KeepResults { no, yes };
+  void close(const CloseOptions& options, KeepResults keep_results = KeepResults::yes);
+  /// Waits until no call, continuation or sweep is left. Throws Cancelled if the cluster is closed.
+  void finish_work();
+  /// A sweep holds this while it runs. It turns true once the cluster waits to close.
+  std::shared_ptr<const std::atomic<bool>> sweep_token() const { return is_closing_; }
 
  private:
   /// For each problem, the ids of the workers that have it.
@@ -119,6 +128,11 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   driver::Scheduler& scheduler();
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
   void take_inbox();
+
+  // core_closing.cpp
+  void note_stored_result(const driver::Receipt& receipt);
+  void fetch_held_results();
+  void stop();
 
   // core_questions.cpp
   void tell_backlog();
@@ -166,6 +180,10 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::atomic<std::uint64_t> tasks_made_ = 0;
   std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
   driver::Allocations allocations_;
+  std::shared_ptr<driver::UnreadResults> unread_results_ =
+      std::make_shared<driver::UnreadResults>();
+  std::shared_ptr<std::atomic<bool>> is_closing_ = std::make_shared<std::atomic<bool>>(false);
+  int exceptions_at_start_ = std::uncaught_exceptions();
   std::atomic<bool> has_local_workers_ = false;
   std::atomic<int> threads_wanting_worker_ = 0;
   std::atomic<std::int64_t> foreseen_workers_ = 0;
@@ -178,6 +196,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::optional<driver::Connections> connections_;
   Submitted taken_;
   std::vector<std::pair<driver::Receipt, AnyFuture::State::Settled>> outcomes_;
+  /// The futures whose results stayed on workers. Those that are gone are dropped now and then.
+  std::vector<std::weak_ptr<driver::Outcome>> stored_results_;
   driver::Connections::Census published_census_;
   /// What a thread waits for at its worker's socket.
   const AnyFuture::State* attended_ = nullptr;

@@ -160,12 +160,25 @@ std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
         });
     if (!asked) {
       fetch_->settle(
-          Failure{ErrorKind::object_lost,
-                  "a large result stayed on worker " + *success->worker +
-                      ", and the cluster has closed; get such results before closing it"});
+          Failure{ErrorKind::object_lost, "a large result on worker " + *success->worker +
+                                              " was not fetched before the cluster closed: it was "
+                                              "lost, or the closing was interrupted"});
     }
   }
   return fetch_;
+}
+
+wire::Payload AnyFuture::State::unread_result() {
+  const std::lock_guard lock(mutex_);
+  const auto* success = std::get_if<Success>(&outcome_);
+  return success != nullptr && !decoded_ ? success->value : wire::Payload();
+}
+
+void AnyFuture::State::replace_unread_result(wire::Payload payload) {
+  const std::lock_guard lock(mutex_);
+  if (!decoded_) {
+    std::get<Success>(outcome_).value = std::move(payload);
+  }
 }
 
 void AnyFuture::State::set_known(std::optional<Value> value) {

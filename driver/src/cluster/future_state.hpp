@@ -83,6 +83,11 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   /// which the first call starts to fetch.
   std::shared_ptr<State> with_value();
 
+  /// The encoded result, if that is here and has not been decoded.
+  wire::Payload unread_result();
+  /// Takes the same bytes in another place, unless they have been decoded meanwhile.
+  void replace_unread_result(wire::Payload payload);
+
   wire::TaskId task() const { return task_; }
   bool belongs_to(const std::shared_ptr<FutureServices>& services) const {
     return services == services_;

@@ -51,6 +51,7 @@ class Objects {
                   const Recipe& recipe);
   void recomputation_failed(wire::ObjectName name, const std::string& message);
 
+  bool exists(wire::ObjectName name) const { return entries_.at(name).exists(); }
   /// Whether it is anywhere. If not, has it computed again.
   Status ensure(wire::ObjectName name);
   /// Whether it is at the worker. If not, starts it on its way.

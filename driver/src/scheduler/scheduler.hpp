@@ -53,7 +53,12 @@ class Scheduler {
   void item_taken(wire::TaskId task);
   /// The actor ends once the calls that it has been given are done.
   void release_actor(wire::TaskId constructor);
+  /// For a driver that is closing. Ends what waits for the program, and so would never end: the
+  /// streams, and actors that are in other tasks' way. Returns whether any work is left.
+  bool wind_down();
   /// Fails every task as Cancelled.
+  void cancel_all(const std::string& reason);
+  /// Fails every task and every fetch as Cancelled.
   void abandon_all(const std::string& reason);
 
   /// Call every bounds::tick.

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace callsign::driver {
 namespace {
 
@@ -280,8 +282,36 @@ void Scheduler::cancel(wire::TaskId task) {
   }
 }
 
+bool Scheduler::wind_down() {
+  for (auto& [id, worker] : workers_) {
+    for (auto task = worker.tasks.begin(); task != worker.tasks.end(); ++task) {
+      if (!task->settled && task->request.function->signature.yields()) {
+        give_up(task, ErrorKind::cancelled,
+                task->name() + " was cancelled: the cluster was closed");
+      }
+    }
+  }
+  if (std::any_of(waiting_lanes_.begin(), waiting_lanes_.end(), [this](const auto& entry) {
+        const Lane& lane = *entry.second;
+        return !lane.queue.empty() && !lane.routes.empty() && actors_block(lane);
+      })) {
+    for (const auto& [id, actor] : actors_) {
+      release_actor(id);
+    }
+  }
+  return std::any_of(tasks_.begin(), tasks_.end(), [this](const auto& entry) {
+    const Task& task = *entry.second;
+    return !task.settled && !task.request.function->signature.yields() &&
+           !(task.role() == Role::constructor && actors_.at(entry.first).alive);
+  });
+}
+
 void Scheduler::abandon_all(const std::string& reason) {
   objects_.abandon_wants(reason);
+  cancel_all(reason);
+}
+
+void Scheduler::cancel_all(const std::string& reason) {
   for (auto entry = tasks_.begin(); entry != tasks_.end();) {
     const auto task = (entry++)->second;
     give_up(task, ErrorKind::cancelled, fmt::format("{} was cancelled: {}", task->name(), reason));

@@ -44,6 +44,7 @@ struct Runner::Mailbox {
 Runner::Runner(const Cluster& cluster, std::shared_ptr<Ledger> ledger, std::optional<Dict> inputs)
     : ledger_(std::move(ledger)),
       cluster_(cluster.options(ledger_->file().options)),
+      cluster_is_closing_(Core::of(cluster).sweep_token()),
       mailbox_(std::make_shared<Mailbox>()) {
   if (ledger_->is_being_run.exchange(true)) {
     throw BadOption("the study is being run already");
@@ -117,6 +118,12 @@ bool Runner::is_hopeless() {
              std::max({least_failures, 2 * slots_, 3 * ledger_->file().repeats});
 }
 
+/// A sweep with no end of its own finishes only the trials that it has started.
+bool Runner::would_hold_up_closing() {
+  return *cluster_is_closing_ && !ledger_->tally().total &&
+         !ledger_->file().metric.value_or(Metric()).target;
+}
+
 wire::Payload Runner::checkpoint_for(const Trial& trial) {
   try {
     const std::optional<Value> state =
@@ -130,7 +137,8 @@ wire::Payload Runner::checkpoint_for(const Trial& trial) {
 }
 
 bool Runner::start_next() {
-  const std::optional<Trial> trial = obstacle_ || is_hopeless() ? std::nullopt : ledger_->ask();
+  const std::optional<Trial> trial =
+      obstacle_ || is_hopeless() || would_hold_up_closing() ? std::nullopt : ledger_->ask();
   if (!trial) {
     return false;
   }
@@ -282,8 +290,10 @@ void Runner::wind_up() {
     return;
   }
   Core::of(cluster_).foresee_workers(-foreseen_workers_);
-  const std::shared_ptr<void> released(
-      nullptr, [this](void* /*nothing*/) { ledger_->is_being_run = false; });
+  const std::shared_ptr<void> released(nullptr, [this](void* /*nothing*/) {
+    ledger_->is_being_run = false;
+    cluster_is_closing_.reset();
+  });
   std::vector<std::uint64_t> settled;
   for (const auto& [number, running] : running_) {
     if (!running.future.cancel()) {

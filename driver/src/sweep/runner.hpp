@@ -40,12 +40,15 @@ class Runner {
   void take_letter();
   void conclude(std::uint64_t number);
   bool is_hopeless();
+  bool would_hold_up_closing();
   [[noreturn]] void give_up();
   void wind_up();
   void await_cancelled() const;
 
   std::shared_ptr<Ledger> ledger_;
   Cluster cluster_;
+  /// Has the cluster wait for the sweep before it closes.
+  std::shared_ptr<const std::atomic<bool>> cluster_is_closing_;
   const PinnedFunction* function_ = nullptr;
   std::optional<Binder> binder_;
   std::shared_ptr<Mailbox> mailbox_;

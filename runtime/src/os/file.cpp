@@ -1,6 +1,7 @@
 #include "os/file.hpp"
 
 #include "os/draft_file.hpp"
+#include "os/host.hpp"
 
 #include <callsign/error.hpp>
 
@@ -111,6 +112,19 @@ void require_private(const fs::path& path) {
     throw BadFile(
         fmt::format("other users can write to {}; close it with chmod 700", path.string()));
   }
+}
+
+fs::path scratch_directory() { return environment("TMPDIR").value_or("/var/tmp"); }
+
+Descriptor make_unnamed_file(const fs::path& directory) {
+  Descriptor file(::open(directory.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  if (!file) {
+    // Not every file system has O_TMPFILE.
+    std::string name = directory / "callsign-spill-XXXXXX";
+    file = Descriptor(checked(::mkostemp(name.data(), O_CLOEXEC), "make a file"));
+    ::unlink(name.c_str());
+  }
+  return file;
 }
 
 TemporaryDirectory::TemporaryDirectory(const std::string& prefix) {

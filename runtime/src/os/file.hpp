@@ -32,6 +32,11 @@ bool make_private_directory(const std::filesystem::path& path);
 /// Throws BadFile if another user owns `path` or can write to it.
 void require_private(const std::filesystem::path& path);
 
+/// Where large data goes when memory is short: $TMPDIR, or /var/tmp, since /tmp is often in memory.
+std::filesystem::path scratch_directory();
+/// An empty file that goes with the last descriptor or mapping of it. Throws std::system_error.
+Descriptor make_unnamed_file(const std::filesystem::path& directory);
+
 /// A new directory that is removed, with its contents, by the destructor.
 class TemporaryDirectory {
  public:
