@@ -184,5 +184,5 @@ if(CALLSIGN_SANITIZE)
   # Tests crash executors on purpose, and must see the real signal.
   set(crashes handle_segv=0:handle_abort=0:allocator_may_return_null=1)
   set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT
-    "ASAN_OPTIONS=${crashes};TSAN_OPTIONS=${crashes}:halt_on_error=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/tsan.supp")
+    "ASAN_OPTIONS=${crashes};TSAN_OPTIONS=${crashes}:halt_on_error=1:atexit_sleep_ms=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/tsan.supp")
 endif()

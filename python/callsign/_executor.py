@@ -8,8 +8,9 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from . import _core
+from . import _core, _registry
 from ._caches import Caches
+from ._context import tie_threads_to_tasks
 from ._errors import BadFile
 from ._modules import Module, Modules
 from ._options import Defaults
@@ -115,4 +116,6 @@ def main() -> None:
             "with this callsign command; use the command that came with the package"
         )
     sys.path[:] = dict.fromkeys([*folders, *sys.path])
+    tie_threads_to_tasks()
     _core.run_executor(Host())
+    _registry.finalise_actor()

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import gc
 import inspect
 import os
 import sys
@@ -153,6 +154,13 @@ def actor(
 
 def find(target: object) -> Registration | None:
     return _by_target.get(_key(target))
+
+
+def finalise_actor() -> None:
+    """Runs its `__del__` while the modules that it uses are still whole."""
+    if _instance:
+        _instance.clear()
+        gc.collect()
 
 
 def _require_name(name: object, example: str) -> None:

@@ -21,18 +21,27 @@ namespace {
 TaskContext* running = nullptr;
 std::mutex running_mutex;
 
+/// Counts the tasks. An actor's calls share the number of its constructor.
+std::uint64_t task_number = 0;
+
+/// The task that `owner` names, if it is running. 0 names any.
+TaskContext* task_of(std::uint64_t owner) {
+  return owner == 0 || owner == task_number ? running : nullptr;
+}
+
 class Running {
  public:
-  explicit Running(TaskContext& task) { set(&task); }
+  Running(TaskContext& task, Role role) { set(&task, role == Role::method ? 0 : 1); }
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
-  ~Running() { set(nullptr); }
+  ~Running() { set(nullptr, 0); }
 
  private:
   /// Whoever holds the mutex doesn't wait for the GIL.
-  static void set(TaskContext* task) {
+  static void set(TaskContext* task, std::uint64_t step) {
     const std::lock_guard lock(running_mutex);
     running = task;
+    task_number += step;
   }
 };
 
@@ -65,7 +74,7 @@ class PythonFunctions final : public worker::Functions {
     const nb::gil_scoped_acquire gil;
     const Entry& entry = entries_.at(function);
     try {
-      const Running guard(task);
+      const Running guard(task, entry.role);
       nb::list objects;
       for (const Value& argument : arguments) {
         objects.append(to_python(argument));
@@ -106,6 +115,7 @@ class PythonFunctions final : public worker::Functions {
   struct Entry {
     nb::object invoke;
     Type result;
+    Role role;
   };
 
   Catalog catalog_of(nb::handle offers) {
@@ -125,7 +135,7 @@ class PythonFunctions final : public worker::Functions {
                               nb::cast<std::optional<double>>(options.attr("timeout"))),
                           nb::cast<Resources>(options.attr("resources"))},
                          static_cast<Role>(nb::cast<int>(offer.attr("role")))});
-      entries_.push_back({offer.attr("invoke"), signature.result});
+      entries_.push_back({offer.attr("invoke"), signature.result, catalog.back().role});
     }
     return catalog;
   }
@@ -135,26 +145,48 @@ class PythonFunctions final : public worker::Functions {
   bool spent_ = false;
 };
 
+bool has_ended(std::uint64_t owner) { return owner != 0 && owner != task_number; }
+
 /// For what waits on the driver. Does nothing outside a task.
-void use_context(const std::function<void(TaskContext&)>& action) {
+void use_context(std::uint64_t owner, const std::function<void(TaskContext&)>& action) {
   const WithoutGil released;
-  const std::lock_guard lock(running_mutex);
+  // A fork may have copied the mutex while another thread held it.
+  std::unique_lock lock(running_mutex, std::defer_lock);
+  if (!worker::is_forked_from_executor()) {
+    lock.lock();
+  }
+  if (has_ended(owner)) {
+    throw Cancelled(
+        "the task that started this thread has ended; to use a thread in a later task, give it "
+        "that task's callsign.context()");
+  }
   if (running != nullptr) {
     action(*running);
   }
 }
 
-void checkpoint(nb::handle state) {
-  if (running == nullptr) {
-    from_python(state, "state", Elements::ignored);
-    return;
-  }
-  const Value value = from_python(state, "state", Elements::borrowed);
-  use_context([&](TaskContext& task) { task.checkpoint(value); });
+void checkpoint(std::uint64_t owner, nb::handle state) {
+  const bool is_wanted = running != nullptr;
+  const Value value =
+      from_python(state, "state", is_wanted ? Elements::borrowed : Elements::ignored);
+  use_context(owner, [&](TaskContext& task) {
+    if (is_wanted) {
+      task.checkpoint(value);
+    }
+  });
 }
 
-void report_step(Index step, const Metrics& metrics) {
-  use_context([&](TaskContext& task) { task.report(step, metrics); });
+void report_step(std::uint64_t owner, Index step, const Metrics& metrics) {
+  use_context(owner, [&](TaskContext& task) { task.report(step, metrics); });
+}
+
+/// Binds a question about the owner's task, with the answer for when that is not running.
+template <auto Question, class Answer>
+auto asking(Answer otherwise) {
+  return [otherwise](std::uint64_t owner) -> Answer {
+    const TaskContext* task = task_of(owner);
+    return task != nullptr ? (task->*Question)() : otherwise;
+  };
 }
 
 Resources resources_for(std::uint64_t memory_bytes, double gpus,
@@ -165,8 +197,8 @@ Resources resources_for(std::uint64_t memory_bytes, double gpus,
 }
 
 /// A list of the checkpoint, which is empty if there is none.
-nb::object restore() {
-  const std::optional<Value> state = running != nullptr ? running->restore() : std::nullopt;
+nb::object restore(std::uint64_t owner) {
+  const auto state = asking<&TaskContext::restore>(std::optional<Value>())(owner);
   return to_python(state ? List(1, *state) : List(), true);
 }
 
@@ -190,13 +222,16 @@ void bind_executor(nb::module_& core) {
     return os::path_of(files.back().get());
   });
   core.def("resources_for", resources_for);
-  core.def("attempt", [] { return running != nullptr ? running->attempt() : 0; });
-  core.def("trial", [] { return running != nullptr ? running->trial() : std::nullopt; });
-  core.def("seed", [] { return running != nullptr ? running->seed() : 0; });
-  core.def("cpus", [] { return running != nullptr ? running->cpus() : 1; });
-  core.def("cancelled", [] { return running != nullptr && running->cancelled(); });
-  core.def("draining", [] { return running != nullptr && running->draining(); });
-  core.def("checkpoint", checkpoint, nb::arg().none());
+  core.def("task_number", [] { return task_number; });
+  core.def("attempt", asking<&TaskContext::attempt>(0U));
+  core.def("trial", asking<&TaskContext::trial>(std::optional<std::uint32_t>()));
+  core.def("seed", asking<&TaskContext::seed>(0U));
+  core.def("cpus", asking<&TaskContext::cpus>(1U));
+  core.def("draining", asking<&TaskContext::draining>(false));
+  core.def("cancelled", [](std::uint64_t owner) {
+    return has_ended(owner) || (running != nullptr && running->cancelled());
+  });
+  core.def("checkpoint", checkpoint, nb::arg(), nb::arg().none());
   core.def("report", report_step);
   core.def("restore", restore);
 }

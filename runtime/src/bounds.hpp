@@ -120,6 +120,8 @@ inline constexpr std::chrono::seconds wait_for_worker{30};
 /// A driver that started its workers has little reason to expect others.
 inline constexpr std::chrono::seconds wait_for_own_worker{3};
 inline constexpr std::chrono::seconds cancel_grace{1};
+/// For an executor with no task to run its `atexit` handlers and destructors.
+inline constexpr std::chrono::seconds exit_grace{30};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};

@@ -58,6 +58,19 @@ TEST_CASE("an actor holds its CPU until it is released, and finishes its calls f
   CHECK(!is_running(pid));
 }
 
+TEST_CASE("an actor is destroyed when it is released, or when its cluster closes") {
+  const Cluster cluster = probe_cluster();
+  const Gate released;
+  const Gate closed;
+  const Actor first = cluster.actor("probe.Testament", released.path());
+  CHECK(eventually([&] { return sum_of(cluster, &WorkerInfo::finished) == 1; }));
+  first.release();
+  released.await_arrival();
+  const Actor second = cluster.actor("probe.Testament", closed.path());
+  cluster.close();
+  CHECK(closed.arrivals() == 1);
+}
+
 TEST_CASE("a task that can't fit beside an actor doesn't hold up those that can") {
   const Lab lab;
   const Worker worker(lab.path, {"--cpus", "2"});

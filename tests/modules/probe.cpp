@@ -244,6 +244,14 @@ class Counter {
   Index sum_;
 };
 
+/// Writes its file only as it is destroyed.
+struct Testament {
+  explicit Testament(std::string where) : path(std::move(where)) {}
+  ~Testament() { append_pid(path); }
+
+  std::string path;
+};
+
 /// Waits at the gate, and says which GPUs and how many threads it was given.
 std::tuple<Index, std::string, std::string, std::string> outfit(const std::string& path) {
   const auto variable = [](const char* name) {
@@ -279,6 +287,7 @@ void add_data_functions(callsign::Registry& registry) {
     callsign::context().yield(1);
     callsign::context().yield(1.5);
   });
+  registry.add_actor<Testament, std::string>("probe.Testament(path: str)");
   registry.add_actor<Counter, Index>("probe.Counter(start: int = 0)")
       .method("add(x: int) -> int", &Counter::add)
       .method("add_all(x: i64[n]) -> int", &Counter::add_all)

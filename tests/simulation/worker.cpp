@@ -307,6 +307,11 @@ void Worker::confirm_checkpoint(ExecutorId id) {
   }
 }
 
+void Worker::dismiss(ExecutorId id) {
+  require(executors_.at(id).ring.empty(), "an executor is asked to exit while it has an order");
+  world_.time.after(world_.time.between(10us, 10ms), [this, id] { die(id, false); });
+}
+
 void Worker::kill(ExecutorId id) {
   world_.time.after(world_.time.between(10us, 2ms), [this, id] { die(id, false); });
 }

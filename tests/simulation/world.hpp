@@ -163,6 +163,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
   void confirm_checkpoint(ExecutorId id) override;
   std::uint64_t memory_bytes(ExecutorId /*id*/, Ticket /*ticket*/) override { return 0; }
+  void dismiss(ExecutorId id) override;
   void kill(ExecutorId id) override;
   void forget(ImageId image) override;
   void item_taken(ExecutorId /*id*/, Ticket /*ticket*/) override {}

@@ -50,6 +50,9 @@ std::vector<WorkerRecord> ask_to_stop(const ClusterDirectory& directory, StopOut
     const auto gone = [&] { return !record.runs_here() && !answers(core.workers(), record); };
     if (answers(before, record)) {
       wait_until(deadline, gone);
+      // One that has hung up may be waiting for its executors to exit.
+      wait_until(deadline + bounds::exit_grace,
+                 [&] { return gone() || answers(core.workers(), record); });
     }
     if (record.runs_here()) {
       os::kill_tree(record.pid);

@@ -129,6 +129,10 @@ class Registry {
   detail::ActorMethods<Class> add_actor(const char* signature) {
     const auto build = [](Parameters... arguments) {
       detail::actor<Class> = new Class(std::forward<Parameters>(arguments)...);
+      // Made after the actor, so destroyed before any static object that the actor uses.
+      static const struct Owner {
+        ~Owner() { delete detail::actor<Class>; }
+      } owner;
     };
     detail::declare(signature, build, abi::Role::constructor);
     return {};

@@ -63,6 +63,24 @@ void leave_stop_signals_to_node() {
 
 /// A child keeps its parent's mappings, which the parent then can't count.
 std::atomic<std::uint64_t> forks = 0;
+/// While the executor serves.
+std::atomic<const NodeLink*> serving_link = nullptr;
+bool is_forked = false;
+
+void enter_forked_child() {
+  const NodeLink* link = serving_link;
+  if (!std::exchange(is_forked, true) && link != nullptr) {
+    link->map_for_reading();
+  }
+}
+
+void refuse_in_forked_child(const char* verb) {
+  if (is_forked) {
+    throw BadOption(fmt::format(
+        "a process that a task has forked can't {}; pass the value to the task's own process",
+        verb));
+  }
+}
 
 Value decode_arguments(const NodeLink::Claim& claim) {
   if (claim.inputs.empty()) {
@@ -89,20 +107,32 @@ class RunningTask final : public TaskContext {
         signature_(signature),
         bindings_(bindings),
         link_(link),
-        functions_(functions) {}
-
-  std::uint32_t attempt() const override { return claim_.order.attempt; }
-  std::uint32_t cpus() const override { return claim_.order.cpus; }
-  std::optional<std::uint32_t> trial() const override {
-    return claim_.order.trial != 0 ? std::optional(claim_.order.trial - 1) : std::nullopt;
+        functions_(functions),
+        attempt_(claim.order.attempt),
+        cpus_(claim.order.cpus),
+        trial_(claim.order.trial),
+        seed_(claim.order.seed) {
+    if (!claim.checkpoint.empty()) {
+      checkpoint_ = claim.checkpoint.is_large() ? claim.checkpoint : claim.checkpoint.copy();
+    }
   }
-  std::uint32_t seed() const override { return claim_.order.seed; }
+
+  std::uint32_t attempt() const override { return attempt_; }
+  std::uint32_t cpus() const override { return cpus_; }
+  std::optional<std::uint32_t> trial() const override {
+    return trial_ != 0 ? std::optional(trial_ - 1) : std::nullopt;
+  }
+  std::uint32_t seed() const override { return seed_; }
   bool cancelled() const override { return claim_.order.cancelled; }
   bool draining() const override { return link_.area().draining; }
 
-  void checkpoint(const Value& state) override { deliver(Report::Kind::checkpoint, state); }
+  void checkpoint(const Value& state) override {
+    refuse_in_forked_child("checkpoint");
+    deliver(Report::Kind::checkpoint, state);
+  }
 
   void report(Index step, const Metrics& metrics) override {
+    refuse_in_forked_child("report");
     const auto is_long = [](const auto& metric) {
       return metric.first.size() > bounds::max_metric_name_bytes;
     };
@@ -119,11 +149,11 @@ class RunningTask final : public TaskContext {
   }
 
   std::optional<Value> restore() const override {
-    return claim_.checkpoint.empty() ? std::nullopt
-                                     : std::optional(wire::decode_value(claim_.checkpoint));
+    return checkpoint_.empty() ? std::nullopt : std::optional(wire::decode_value(checkpoint_));
   }
 
   void yield(Value item) override {
+    refuse_in_forked_child("yield");
     if (!signature_.yields()) {
       throw SignatureMismatch(signature_.text() +
                               "\n  only a function whose result is a stream can yield");
@@ -176,6 +206,12 @@ class RunningTask final : public TaskContext {
   bool has_seen_cancellation_ = false;
   NodeLink& link_;
   Functions& functions_;
+  // Copies, since a forked child may read them after the order's place in the ring is used again.
+  std::uint32_t attempt_;
+  std::uint32_t cpus_;
+  std::uint32_t trial_;
+  std::uint32_t seed_;
+  wire::Payload checkpoint_;
 };
 
 class Executor {
@@ -193,12 +229,26 @@ class Executor {
       link_.report_after_output({Report::Kind::ready}, load_modules());
     } catch (const BadFile& error) {
       link_.report({Report::Kind::load_failed}, text_payload(error.what()));
-      return;
+      // A module that is half loaded may not survive its destructors.
+      std::fflush(nullptr);
+      std::_Exit(0);
     }
+    // A module may have changed it as it loaded.
+    const os::Descriptor directory(::open(".", O_PATH | O_CLOEXEC));
+    serving_link = &link_;
     while ((!functions_.spent() && tidy()) || hosts_actor_) {
-      answer(link_.claim());
+      const std::optional<NodeLink::Claim> claim = link_.claim();
+      if (!claim) {
+        break;
+      }
+      answer(*claim);
       link_.release();
+      if (!hosts_actor_) {
+        std::ignore = ::fchdir(directory.get());
+      }
     }
+    serving_link = nullptr;
+    link_.announce_exit();
   }
 
  private:
@@ -312,16 +362,14 @@ void run_executor(Functions& functions) {
   leave_stop_signals_to_node();
   follow_node_in_death();
   ::pthread_atfork(
-      nullptr, [] { ++forks; }, nullptr);
+      nullptr, [] { ++forks; }, enter_forked_child);
   // When the host runs out of memory, the kernel should take a task, not the node.
   std::ofstream("/proc/self/oom_score_adj") << 500;
   ::prctl(PR_SET_NAME, "callsign-exec");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Executor executor(functions);
-  executor.serve();
-  // Modules' threads may still be running, so no destructor may.
-  std::fflush(nullptr);
-  std::_Exit(0);
+  Executor(functions).serve();
 }
+
+bool is_forked_from_executor() { return is_forked; }
 
 }  // namespace callsign::worker

@@ -4,7 +4,11 @@
 
 namespace callsign::worker {
 
-/// Loads the node's modules and runs its orders, one at a time, until the node goes.
-[[noreturn]] void run_executor(Functions& functions);
+/// Loads the node's modules and runs its orders, one at a time, and returns when it is time to
+/// exit. The caller must then end as a program does, with `functions` still alive.
+void run_executor(Functions& functions);
+
+/// Whether this process was forked from an executor.
+bool is_forked_from_executor();
 
 }  // namespace callsign::worker

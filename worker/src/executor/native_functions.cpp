@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 namespace callsign::worker {
 namespace {
 
@@ -101,10 +103,12 @@ std::unique_ptr<Functions> make_native_functions(
 }
 
 void run_native_executor() {
-  run_executor(*make_native_functions([](std::size_t module) {
+  const std::unique_ptr<Functions> functions = make_native_functions([](std::size_t module) {
     const int library = first_module_descriptor + 2 * static_cast<int>(module);
     return ModuleDescriptors{library, library + 1};
-  }));
+  });
+  run_executor(*functions);
+  std::exit(0);
 }
 
 }  // namespace callsign::worker

@@ -22,12 +22,20 @@ NodeLink::NodeLink()
   ::madvise(area_, sizeof(SharedArea), MADV_DONTFORK);
 }
 
-NodeLink::Claim NodeLink::claim() {
+void NodeLink::map_for_reading() const {
+  std::ignore =
+      ::mmap(area_, sizeof(SharedArea), PROT_READ, MAP_SHARED | MAP_FIXED, area_descriptor, 0);
+}
+
+std::optional<NodeLink::Claim> NodeLink::claim() {
   while (true) {
     const std::span<std::byte> record = orders_.peek();
     if (record.empty()) {
       if (unannounced_answers_ > 0) {
         wake_node();
+      }
+      if (area_->exiting) {
+        return std::nullopt;
       }
       if (orders_.ask_to_be_woken()) {
         wait();
@@ -47,11 +55,11 @@ NodeLink::Claim NodeLink::claim() {
         return wire::Payload(size > bounds::max_inline_bytes ? (segment++)->piece(0).slice(0, size)
                                                              : os::Buffer::unowned({start, size}));
       };
-      return {order,
-              take(order.argument_bytes),
-              take(order.checkpoint_bytes),
-              take(order.input_bytes),
-              {segment, segments.end()}};
+      return Claim{order,
+                   take(order.argument_bytes),
+                   take(order.checkpoint_bytes),
+                   take(order.input_bytes),
+                   {segment, segments.end()}};
     }
     orders_.release();
   }

@@ -20,10 +20,13 @@ class NodeLink {
 
   NodeLink();
 
+  /// For the child of a fork, which doesn't inherit the rings: lets it read them, but not write.
+  void map_for_reading() const;
+
   SharedArea& area() const { return *area_; }
 
-  /// Sleeps until there is an order that the node has not revoked.
-  Claim claim();
+  /// Sleeps until there is an order that the node has not revoked. Empty if it is time to exit.
+  std::optional<Claim> claim();
   void release() { orders_.release(); }
 
   void report(const Report& report, const wire::Payload& payload);
@@ -32,6 +35,11 @@ class NodeLink {
   void answer(const Report& report, const wire::Payload& payload, Time now);
   /// As `report`, but it returns only when the node has read all that has been printed.
   void report_after_output(Report report, const wire::Payload& payload);
+  /// Has the node read the last answers, and start the time that this process has to exit.
+  void announce_exit() {
+    area_->exiting = true;
+    wake_node();
+  }
   /// Sleeps until the node signals.
   static void wait();
 

@@ -12,6 +12,8 @@ struct SharedArea {
   Ring orders;
   Ring reports;
   std::atomic<bool> draining;
+  /// The executor is to exit, or is exiting. Either end may set it.
+  std::atomic<bool> exiting;
   /// Counts the checkpoints and metrics that drivers have acknowledged.
   std::atomic<std::uint32_t> checkpoints_held;
   /// Counts the reports with `left_output` that the node has read.

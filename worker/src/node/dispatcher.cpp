@@ -354,7 +354,8 @@ void Dispatcher::supervise(Executor& executor) {
 
 void Dispatcher::kill(Executor& executor) {
   executor.dying = true;
-  effects_.kill(executor.id);
+  executor.ready&& executor.jobs.empty() ? effects_.dismiss(executor.id)
+                                         : effects_.kill(executor.id);
 }
 
 void Dispatcher::tell_load(Driver& driver) {

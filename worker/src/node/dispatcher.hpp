@@ -44,6 +44,8 @@ class Dispatcher {
     virtual void item_taken(ExecutorId executor, Ticket ticket) = 0;
     /// What the executor has taken on since that order's function began.
     virtual std::uint64_t memory_bytes(ExecutorId executor, Ticket ticket) = 0;
+    /// Has an executor with no task exit as a program does. `executor_exited` follows.
+    virtual void dismiss(ExecutorId executor) = 0;
     /// `executor_exited` follows.
     virtual void kill(ExecutorId executor) = 0;
     /// No executor of this image is left, and none will be started.
@@ -254,6 +256,7 @@ class Dispatcher {
   void return_all(Jobs& queue);
   void stop(Job& job, ErrorKind kind, const std::string& reason, Duration grace);
   wire::Failure failure(const Job& job, ErrorKind kind, const std::string& what) const;
+  /// One that has no task gets the time to exit as a program does.
   void kill(Executor& executor);
   void supervise(Executor& executor);
   void tell_load(Driver& driver);

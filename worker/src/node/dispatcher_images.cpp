@@ -71,6 +71,12 @@ Dispatcher::Executor* Dispatcher::executor_for(Job& job, const Ledger& spare) {
       found != image.idle.rend()) {
     return *found;
   }
+  // Executors that are slow to exit must not pile up.
+  const auto dying = std::count_if(executors_.begin(), executors_.end(),
+                                   [](const auto& entry) { return entry.second.dying; });
+  if (dying > 2 * std::int64_t{settings_.capacity.cpus}) {
+    return nullptr;
+  }
   // An executor keeps its GPU's memory even while it is idle or dying.
   Ledger unclaimed(settings_.capacity);
   for (const auto& [id, executor] : executors_) {

@@ -169,6 +169,12 @@ std::uint64_t ExecutorProcess::memory_bytes(std::uint64_t ticket) const {
   return at_start == 0 ? 0 : std::max(os::tree_memory_bytes(pid()), at_start) - at_start;
 }
 
+void ExecutorProcess::dismiss() {
+  kill_at_ = kill_at_.value_or(Clock::now() + bounds::exit_grace);
+  area_.exiting = true;
+  os::signal_event(executor_event_.get());
+}
+
 void ExecutorProcess::wake() {
   if (std::exchange(unannounced_orders_, false) && orders_.take_sleeping_reader()) {
     os::signal_event(executor_event_.get());
@@ -204,6 +210,7 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
     throw BadMessage("a report is damaged");
   }
   open_orders_ -= report.is_last() ? 1 : 0;
+  is_ready_ = is_ready_ || report.kind == Report::Kind::ready;
   if (report.left_output) {
     output_.read_all();
     area_.outputs_taken = ++outputs_taken_;
@@ -242,6 +249,12 @@ void ExecutorProcess::read_output() {
 void ExecutorProcess::tick() {
   read_reports();
   output_.tick();
+  if (!kill_at_ && area_.exiting) {
+    dismiss();
+  }
+  if (kill_at_ && Clock::now() >= *kill_at_) {
+    kill();
+  }
 }
 
 std::string ExecutorProcess::take_last_output() {

@@ -38,6 +38,7 @@ class ExecutorProcess {
   void confirm_checkpoint();
   void item_taken(std::uint64_t ticket);
   std::uint64_t memory_bytes(std::uint64_t ticket) const;
+  void dismiss();
   void kill() const { process_.kill(); }
 
   void flag_draining() { area_.draining = true; }
@@ -46,6 +47,9 @@ class ExecutorProcess {
   void read_reports();
   /// Call every bounds::tick.
   void tick();
+  /// It has loaded its modules, and has no order.
+  bool is_idle() const { return is_ready_ && open_orders_ == 0; }
+  void read_output();
   /// If so, the executor may go on to the next without saying that one has ended.
   bool has_several_orders() const { return open_orders_ > 1; }
 
@@ -61,7 +65,6 @@ class ExecutorProcess {
                   OutputPipe::Print print, Wiring&& wiring);
 
   void read_report(std::span<const std::byte> record);
-  void read_output();
   std::string take_last_output();
 
   bool send_segments(std::span<const int> segments);
@@ -81,6 +84,9 @@ class ExecutorProcess {
   transport::EventLoop::Subscription on_output_;
   std::uint32_t outputs_taken_ = 0;
   std::int64_t open_orders_ = 0;
+  /// Set once it has been dismissed, or has begun to exit by itself.
+  std::optional<Time> kill_at_;
+  bool is_ready_ = false;
   bool unannounced_orders_ = false;
   bool damaged_ = false;
 };

@@ -19,6 +19,7 @@
 #include <algorithm>
 #include <csignal>
 #include <set>
+#include <thread>
 
 namespace callsign::worker {
 namespace {
@@ -82,12 +83,29 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
       has_read_clock_ = false;
     }
+    let_executors_exit();
     if (!failure_.empty()) {
       throw BadFile(failure_);
     }
   }
 
  private:
+  /// Those that have a task are killed. The loop has stopped, so this watches the rest itself.
+  void let_executors_exit() {
+    std::erase_if(executors_, [](const auto& entry) { return !entry.second.is_idle(); });
+    for (auto& [id, executor] : executors_) {
+      executor.dismiss();
+    }
+    while (!executors_.empty()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      for (auto entry = executors_.begin(); entry != executors_.end();) {
+        entry->second.read_output();
+        entry->second.tick();
+        entry = entry->second.poll_exit() ? executors_.erase(entry) : std::next(entry);
+      }
+    }
+  }
+
   /// Acts on whatever the last event changed.
   void settle() {
     do {
@@ -427,6 +445,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   std::uint64_t memory_bytes(ExecutorId id, Dispatcher::Ticket ticket) override {
     return executors_.at(id).memory_bytes(ticket);
   }
+  void dismiss(ExecutorId id) override { executors_.at(id).dismiss(); }
   void kill(ExecutorId id) override { executors_.at(id).kill(); }
   void forget(ImageId image) override { builds_.forget(image); }
 

@@ -4,6 +4,8 @@
 #include "programs/checkpoint_directory.hpp"
 #include "programs/program_run.hpp"
 
+#include <cstdlib>
+
 namespace callsign::worker {
 namespace {
 
@@ -45,6 +47,7 @@ class ProgramFunctions final : public Functions {
 void run_program_executor() {
   ProgramFunctions functions;
   run_executor(functions);
+  std::exit(0);
 }
 
 }  // namespace callsign::worker

@@ -1,0 +1,67 @@
+"""One task leaves nothing to the next, and executors end as programs do."""
+
+import leftovers
+import pytest
+from support import eventually
+
+import callsign
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with callsign.Cluster.local([leftovers.__file__], cpus=1) as opened:
+        yield opened
+
+
+def test_a_tasks_directory_does_not_reach_the_next_but_an_actors_lasts(cluster, tmp_path):
+    places = list(cluster.map(leftovers.enter, ["a", "b", "c"]))
+    assert places == [str(tmp_path / name) for name in "abc"]
+    with cluster.actor(leftovers.Diary, "diary") as diary:
+        diary.submit("enter", "d")
+        assert diary.submit("enter", "e").result() == str(tmp_path / "d" / "e")
+
+
+@pytest.mark.parametrize("max_calls", [None, 7])
+def test_buffers_are_flushed_and_atexit_runs(tmp_path, monkeypatch, max_calls):
+    monkeypatch.chdir(tmp_path)
+    with callsign.Cluster.local([leftovers.__file__], cpus=2, max_calls=max_calls) as cluster:
+        cluster.map(leftovers.log, range(30))
+    logs = [path.read_text().split() for path in tmp_path.glob("*.rows")]
+    assert all(log.pop() == "end" for log in logs)
+    assert sorted(int(row) for log in logs for row in log) == [*range(30)]
+
+
+def test_a_released_actor_is_finalised(cluster, tmp_path):
+    with cluster.actor(leftovers.Diary, "diary") as diary:
+        diary.submit("write", "an entry")
+    path = tmp_path / "diary"
+    eventually(lambda: path.exists() and path.read_text() == "an entry, and the end")
+
+
+@pytest.mark.parametrize("how", ["own context", "given context", "thread of a thread"])
+def test_a_thread_that_an_earlier_task_left_cannot_speak_for_this_one(cluster, how):
+    cluster.submit(leftovers.leave_thread, how).result()
+    future = cluster.submit(leftovers.wake_thread)
+    assert future.result() == ["Cancelled", "Cancelled", True]
+    assert future.reports() == {}
+
+
+def test_a_tasks_own_threads_can_report_and_so_can_a_pool_that_it_gives_its_context(cluster):
+    for _ in range(2):
+        future = cluster.submit(leftovers.report_from_threads)
+        future.result()
+        assert future.reports() == {1: {"own": 1}, 2: {"pooled": 1}}
+
+
+def test_an_actors_thread_serves_all_its_calls(cluster):
+    with cluster.actor(leftovers.Diary, "diary") as diary:
+        future = diary.submit("report_from_pool")
+        future.result()
+        assert future.reports() == {1: {"pooled": 1}}
+
+
+def test_a_forked_child_reads_its_context_and_is_told_that_it_cannot_report(cluster):
+    facts, refusal = cluster.options(retries=1).submit(leftovers.ask_in_child).result()
+    assert facts == [1, 1, 0, False, False, "saved"]
+    assert "forked" in refusal
