@@ -1,7 +1,7 @@
 // A driver's sessions with its workers. connections_finding.cpp finds those.
 #include "cluster/connections.hpp"
 
-#include "os/host.hpp"
+#include "os/allotment.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -10,6 +10,11 @@
 
 namespace callsign::driver {
 namespace {
+
+std::uint64_t max_payload_bytes() {
+  static const std::uint64_t bytes = os::Allotment::detect().memory_bytes;
+  return bytes;
+}
 
 constexpr std::chrono::milliseconds discovery_interval{500};
 constexpr std::chrono::milliseconds first_backoff{100};
@@ -62,7 +67,7 @@ void Connections::dial(Peer& peer) {
     }
     peer.client = std::make_unique<transport::Client>(
         network_, peer.info.address,
-        wire::Channel(wire::Channel::Storage::private_memory, os::physical_memory_bytes()),
+        wire::Channel(wire::Channel::Storage::private_memory, max_payload_bytes()),
         transport::Client::Callbacks{
             [this, &peer](wire::Message&& message) { handle(peer, std::move(message)); },
             [this, &peer](transport::Dialer::End how) { on_hang_up(peer, how); },

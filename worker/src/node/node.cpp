@@ -7,6 +7,7 @@
 #include "node/observers.hpp"
 #include "node/output_relay.hpp"
 #include "node/sessions.hpp"
+#include "os/allotment.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "store/storage.hpp"
@@ -30,7 +31,7 @@ constexpr std::chrono::milliseconds glance_interval{1};
 
 wire::Capacity capacity_for(const NodeSettings& settings) {
   return {settings.cpus, settings.cpus * bounds::max_calls_per_cpu, bounds::credit_bytes,
-          os::physical_memory_bytes(), settings.resources};
+          os::Allotment::detect().memory_bytes, settings.resources};
 }
 
 /// Each object takes a descriptor.
