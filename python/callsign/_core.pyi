@@ -69,6 +69,7 @@ def worker_options(
     programs: list[str],
     metric_patterns: list[str],
     driver: DriverOptions,
+    script_arguments: str,
     /,
 ) -> WorkerOptions: ...
 

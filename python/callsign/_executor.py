@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from . import _core, _registry
+from . import _core, _registry, _script_arguments
 from ._caches import Caches
 from ._context import tie_threads_to_tasks
 from ._errors import BadFile
@@ -38,7 +38,12 @@ class Loaded:
 
 class Host:
     def load(
-        self, given: list[str], cache_directory: str, kept: str, loading: Callable[[int], None]
+        self,
+        given: list[str],
+        cache_directory: str,
+        kept: str,
+        arguments: str,
+        loading: Callable[[int], None],
     ) -> Loaded:
         """Raises BadFile."""
         self._caches = Caches(cache_directory)
@@ -48,7 +53,10 @@ class Host:
         registered = []
         for position, module in enumerate(modules.modules):
             loading(position)
+            sys.argv = _script_arguments.argv_for(module.given, arguments)
             registered += [(module, each) for each in self._run(modules, module)]
+        # Tasks see the script's arguments, whichever module was loaded last.
+        sys.argv = max((_script_arguments.argv_for(each, arguments) for each in given), key=len)
         kept = modules.finish()
         # The caches were chosen by what the import statements show. If more was imported, these
         # libraries have read a directory that is not this build's.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from . import _core, _registry
+from . import _core, _registry, _script_arguments
 from ._calls import NO_FILE
 from ._errors import BadOption
 from ._files import Path
@@ -100,8 +100,9 @@ def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _cor
     if modules is None:
         modules = [] if programs else _registered_files()
     uses_this_one = has_this_interpreter and not python
+    names = [os.fsdecode(each) for each in modules]
     return _core.worker_options(
-        [os.fsdecode(each) for each in modules],
+        names,
         checked(checked_count, "workers", 1) or 1,
         checked(checked_count, "cpus", 1) or 0,
         checked(checked_count, "gpus", 0),
@@ -117,6 +118,7 @@ def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _cor
         programs,
         [f"{name}={pattern}" for name, pattern in (given["metric_patterns"] or {}).items()],
         driver_options(given),
+        _script_arguments.encode(names),
     )
 
 

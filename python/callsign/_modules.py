@@ -39,7 +39,6 @@ class Modules:
     def run(self, module: Module) -> list[_registry.Registration]:
         """Imports one, and returns what that registers."""
         before = len(self._sources.imported)
-        sys.argv = [module.given]
         registered = _registry.collecting = []
         try:
             importlib.import_module(module.name)

@@ -47,7 +47,8 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
                              const nb::str& spill_directory, int max_calls, const nb::str& compiler,
                              std::optional<double> compile_timeout, const nb::str& interpreter,
                              const nb::list& import_path, const nb::list& programs,
-                             const nb::list& metric_patterns, const DriverOptions& driver) {
+                             const nb::list& metric_patterns, const DriverOptions& driver,
+                             const std::string& script_arguments) {
   return {texts(modules),
           workers,
           cpus,
@@ -64,7 +65,8 @@ WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
           texts(programs),
           texts(metric_patterns),
           "",
-          driver};
+          driver,
+          script_arguments};
 }
 
 ClusterHandle local(const WorkerOptions& options) {

@@ -60,6 +60,7 @@ class PythonFunctions final : public worker::Functions {
     try {
       const nb::object loaded = host_.attr("load")(
           modules, text_to_python(setup.cache.directory.string()), setup.kept,
+          setup.script_arguments,
           nb::cpp_function([&](std::uint32_t position) { loading_module = position; }));
       spent_ = nb::cast<bool>(loaded.attr("spent"));
       return {catalog_of(loaded.attr("offers")), nb::cast<std::string>(loaded.attr("kept"))};

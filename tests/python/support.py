@@ -33,6 +33,28 @@ def module(path, body):
     return write(path, "\n".join(lines) + "\n")
 
 
+def write_script_with_flag(path, opening):
+    """A script that is its own module, and prints the --token that it and its task see."""
+    return write(
+        path,
+        f"""
+        import argparse, sys, callsign
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--token", default="none")
+        token = parser.parse_args().token
+
+        @callsign.function("token")
+        def tokens() -> list[str]:
+            return [ascii(token), ascii(parser.parse_args().token)]
+
+        if __name__ == "__main__":
+            with {opening} as cluster:
+                print(cluster.submit(tokens).result() == [ascii(token)] * 2, flush=True)
+                sys.stdin.read()
+        """,
+    )
+
+
 def run(command, **settings):
     words = [str(word) for word in command]
     return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, **settings)

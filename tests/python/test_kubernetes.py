@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from site_of_hosts import Site
-from support import BUILD, CALLSIGN, eventually
+from support import BUILD, CALLSIGN, eventually, write_script_with_flag
 
 SERVERS = """
     ip link add lan type bridge
@@ -121,6 +121,25 @@ def test_pods_start_are_found_by_their_service_and_go_with_down(site):
     assert site.run(*with_secret(site, [sys.executable, "-c", program])).stdout == f"2 {text}\n"
 
     assert "stopped 2 workers" in site.callsign("down").stdout
+    eventually(lambda: not get(site, "secrets,deployments,services,pods"))
+
+
+def test_a_scripts_arguments_are_in_the_secret_and_stay_when_more_pods_come(site):
+    opening = "callsign.Cluster.up(on=callsign.Kubernetes('tasks:1'), cluster='default')"
+    script = write_script_with_flag(site.project / "script.py", opening)
+    (site.folder / "hosts").write_text("127.0.0.1 localhost")
+    with site.start(
+        "sh", "-c", '"$@" </dev/null', "-", sys.executable, script, "--token=sesame"
+    ) as up:
+        (pod,) = await_new_pods(site, 1)
+        run_pod(site, pod, 13)
+        assert up.stdout.read() == "True\n", up.stderr.read()
+    assert "sesame" not in json.dumps(get(site, "secrets,deployments,pods"))
+    with site.start(CALLSIGN, *UP, "1"):
+        await_new_pods(site, 1)
+        (secret,) = get(site, "secrets")
+    assert any(b"sesame" in base64.b64decode(entry) for entry in secret["data"].values())
+    site.callsign("down")
     eventually(lambda: not get(site, "secrets,deployments,services,pods"))
 
 

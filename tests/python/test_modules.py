@@ -4,8 +4,9 @@ import subprocess
 import sys
 import sysconfig
 
+import psutil
 import pytest
-from support import BUILD, ROOT, module, python, write
+from support import BUILD, ROOT, module, python, run, write, write_script_with_flag
 
 import callsign
 
@@ -19,6 +20,29 @@ def answer_of(*modules, **options):
 
 def test_one_script_holds_the_functions_and_the_driver():
     assert python(ROOT / "examples" / "python" / "stats.py").stdout == "2.5\n"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "local()",
+        "local([__file__, 'other.py'], max_calls=1)",
+        "up()",
+        "up(setup='true', python=sys.executable)",
+    ],
+)
+def test_a_script_has_its_arguments_on_its_workers_and_no_one_else_sees_them(tmp_path, opening):
+    script = write_script_with_flag(tmp_path / "script.py", f"callsign.Cluster.{opening}")
+    write(tmp_path / "other.py", "import sys; assert len(sys.argv) == 1")
+    secret = os.urandom(8).hex()
+    command = [sys.executable, script, "--token", f"{secret} 'é'\n\udc80" + "x" * 100_000]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as driver:
+        assert driver.stdout.readline() == b"True\n"
+        processes = psutil.process_iter(["cmdline"])
+        showing = [each.pid for each in processes if secret in str(each.info["cmdline"])]
+        assert showing == [driver.pid]
+        assert run(["grep", "-rl", secret, os.environ["CALLSIGN_HOME"]]).stdout == ""
 
 
 def test_a_missing_main_guard_is_explained(tmp_path):

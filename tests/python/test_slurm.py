@@ -1,12 +1,13 @@
 """Against a real slurmctld and slurmd."""
 
 import json
+import os
 import re
 import sys
 
 import pytest
 from site_of_hosts import Site
-from support import CALLSIGN, eventually, write
+from support import CALLSIGN, eventually, write, write_script_with_flag
 
 SETTINGS = """
     ClusterName=test
@@ -178,6 +179,20 @@ def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):
     with site.start(sys.executable, "-c", program) as driver:
         assert driver.stdout.readline() == "2\n", driver.stderr.read()
     eventually(lambda: not jobs(site) and not list(site.home.glob(".callsign/private-*")))
+
+
+def test_a_scripts_arguments_reach_its_jobs_and_go_with_down(site):
+    opening = f"callsign.Cluster.up(on=callsign.Slurm(), cluster={LAB[1]!r})"
+    script = write_script_with_flag(site.project / "script.py", opening)
+    assert site.run(sys.executable, script, "--token", "sesame", input="").stdout == "True\n"
+
+    def holders():
+        return site.run("grep", "-rl", "sesame", site.folder, check=False).stdout.splitlines()
+
+    (file,) = holders()
+    assert "/arguments-" in file and os.stat(file).st_mode & 0o077 == 0
+    site.callsign("down", *LAB)
+    assert holders() == []
 
 
 def test_a_detached_sweep_finishes_across_the_end_of_its_first_allocation(site):

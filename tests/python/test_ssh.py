@@ -8,7 +8,7 @@ import time
 
 import pytest
 from site_of_hosts import Site, become_user_of
-from support import BUILD, CALLSIGN, eventually, module, write
+from support import BUILD, CALLSIGN, eventually, module, write, write_script_with_flag
 
 NETWORK = """
     ip link add lan type bridge
@@ -118,6 +118,13 @@ def test_workers_start_with_no_file_in_common_and_a_second_up_adds_more(site):
     assert site.run("grep", "-rl", secret, *site.folder.glob("node?"), check=False).stdout == ""
     assert not site.processes("ssh -T")
     assert list(site.folder.glob("node1/.callsign/default/logs/*.log"))
+
+
+def test_a_script_has_its_arguments_on_other_hosts(site):
+    opening = "callsign.Cluster.up(on=callsign.Ssh('node1', sync='.'))"
+    script = write_script_with_flag(site.project / "script.py", opening)
+    assert site.run(sys.executable, script, "--token", "sesame", input="").stdout == "True\n"
+    assert site.run("grep", "-rl", "sesame", site.folder / "node1", check=False).stdout == ""
 
 
 def test_reload_copies_the_code_again(site):

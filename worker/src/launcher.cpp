@@ -1,6 +1,7 @@
 #include "launcher.hpp"
 
 #include "directory/launch_report.hpp"
+#include "os/file.hpp"
 #include "os/process.hpp"
 
 #include <fcntl.h>
@@ -48,12 +49,26 @@ Launcher::Launcher(Launch launch) : launch_(launch) {
   }
 }
 
-transport::ClusterKey Launcher::read_key() const {
-  std::string text;
-  while (os::read_some(input_ ? input_.get() : output_.get(), text) && !text.ends_with('\n') &&
-         text.size() < kibibyte) {
+std::string Launcher::read_line() {
+  while (unread_.find('\n') == std::string::npos && unread_.size() < bounds::max_text_file_bytes &&
+         os::read_some(input_ ? input_.get() : output_.get(), unread_)) {
   }
-  return transport::ClusterKey::parse(text, "what the launcher sent");
+  std::string line = unread_.substr(0, unread_.find('\n'));
+  unread_.erase(0, line.size() + 1);
+  return line;
+}
+
+std::string Launcher::read_script_arguments(const std::string& source) {
+  if (source.empty() || source == "-") {
+    return source.empty() ? "" : read_line();
+  }
+  const os::Descriptor passed(source == os::path_of(arguments_descriptor) ? arguments_descriptor
+                                                                          : -1);
+  return os::read_file(source, bounds::max_text_file_bytes);
+}
+
+transport::ClusterKey Launcher::read_key() {
+  return transport::ClusterKey::parse(read_line(), "what the launcher sent");
 }
 
 bool Launcher::tell(const std::string& report) {

@@ -30,10 +30,12 @@ class Worker {
   ~Worker() { withdraw(); }
 
   void run() {
-    const NodeSettings settings = node_settings();
+    NodeSettings settings = node_settings();
+    settings.sources.script_arguments =
+        launcher_.read_script_arguments(options_.script_arguments_source);
     Lifetime lifetime(options_.idle_time, options_.driverless_time, options_.drain_time);
     std::vector<Snapshot> snapshots =
-        take_snapshots(options_.sources, settings.cpus,
+        take_snapshots(settings.sources, settings.cpus,
                        [&](const std::string& line) { log_.pass_on(line + "\n"); });
     const transport::ClusterKey key = obtain_key();
     const auto serving = [&](const transport::Address& address) {

@@ -44,6 +44,8 @@ struct WorkerSettings {
   /// It stops after this long with no task, and after this long with no driver.
   std::optional<Duration> idle_time;
   std::optional<Duration> driverless_time;
+  /// A file, or "-" for the launcher. Empty if no script is its own module.
+  std::string script_arguments_source;
   Launch launch = Launch::by_hand;
 };
 

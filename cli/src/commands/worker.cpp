@@ -20,6 +20,7 @@ class WorkerCommand final : public Command {
     serving_flags_.declare(flags);
     flags.seconds("--driverless-timeout", driverless_timeout_, "");
     flags.text("--launch", "", launch_, "");
+    flags.text("--script-arguments", "", options_.script_arguments_source, "");
   }
 
   int run() override {

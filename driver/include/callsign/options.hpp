@@ -89,6 +89,8 @@ struct WorkerOptions {
   /// Where they run; by default where the worker does.
   std::string program_directory{};
   DriverOptions driver{};
+  /// The Python package sets this, for a script that is its own module. It is one line of text.
+  std::string script_arguments{};
 };
 
 struct ThisHost {};

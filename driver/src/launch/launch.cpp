@@ -6,6 +6,7 @@
 #include "launch/slurm.hpp"
 #include "launch/ssh.hpp"
 #include "launch/stop_cluster.hpp"
+#include "os/file.hpp"
 #include "scheduler/request.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
@@ -69,6 +70,10 @@ std::vector<WorkerRecord> launch(const Plan& plan, const Say& say) {
       return launch_by_ssh(plan, *ssh, deadline(bounds::launch_time), say);
     }
     if (const auto* slurm = std::get_if<Slurm>(&plan.where.on)) {
+      if (!plan.workers.script_arguments.empty()) {
+        os::replace_file(plan.directory.path() / plan.arguments_file,
+                         plan.workers.script_arguments);
+      }
       return launch_on_slurm(plan, *slurm, deadline(Seconds::max()), say);
     }
     if (const auto* kubernetes = std::get_if<Kubernetes>(&plan.where.on)) {

@@ -3,6 +3,7 @@
 #include "cluster/interruptible.hpp"
 #include "directory/launch_report.hpp"
 #include "os/allotment.hpp"
+#include "os/memory.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -43,15 +44,20 @@ std::vector<Words> commands_for(const WorkerOptions& options, const Words& commo
   const os::Allotment host = os::Allotment::detect();
   std::vector<Words> commands(static_cast<std::size_t>(options.workers));
   for (std::size_t worker = 0; worker < commands.size(); ++worker) {
-    commands[worker] = common + share_of(options, host, worker);
+    commands[worker] = common + share_of(options, host, worker) +
+                       script_arguments_flag(options, os::path_of(arguments_descriptor));
   }
   return commands;
 }
 
-os::Process spawn(const Words& command, const Words& environment, int socket) {
+os::Process spawn(const Words& command, const Words& environment, int socket, int arguments) {
   // In a session of its own, Ctrl-C at our terminal doesn't reach it.
+  std::vector<int> descriptors{-1, STDERR_FILENO, STDERR_FILENO, socket};
+  if (arguments >= 0) {
+    descriptors.push_back(arguments);
+  }
   return start_callsign({.arguments = command,
-                         .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, socket},
+                         .descriptors = descriptors,
                          .environment = environment,
                          .group = os::Command::Group::own_session});
 }
@@ -97,20 +103,25 @@ LocalWorkers::LocalWorkers(const WorkerOptions& options, const transport::Cluste
     : LocalWorkers() {
   start(commands_for(options, Words{find_command()} + worker_arguments(options, "owned") +
                                   Words{"--listen=127.0.0.1"}),
-        {}, key.text(), Time::max());
+        {}, key.text(), options.script_arguments, Time::max());
 }
 
 LocalWorkers::LocalWorkers(const Plan& plan, Time deadline) : LocalWorkers() {
-  start(local_commands(plan), environment_entries(plan.where), "", deadline);
+  start(local_commands(plan), environment_entries(plan.where), "", plan.workers.script_arguments,
+        deadline);
 }
 
 void LocalWorkers::start(const std::vector<Words>& commands, const Words& environment,
-                         const std::string& key_text, Time deadline) {
+                         const std::string& key_text, const std::string& script_arguments,
+                         Time deadline) {
+  const os::Descriptor arguments = script_arguments.empty()
+                                       ? os::Descriptor()
+                                       : os::sealed_segment("callsign-arguments", script_arguments);
   std::vector<os::Descriptor> sockets;
   for (const Words& command : commands) {
     auto [ours, theirs] = os::make_socket_pair();
     os::write_all(ours.get(), key_text);
-    processes_.push_back(spawn(command, environment, theirs.get()));
+    processes_.push_back(spawn(command, environment, theirs.get(), arguments.get()));
     sockets.push_back(std::move(ours));
   }
   for (std::size_t at = 0; at < sockets.size(); ++at) {

@@ -28,7 +28,7 @@ class LocalWorkers {
   /// The others delegate to this, so that the destructor runs if they throw.
   LocalWorkers() = default;
   void start(const std::vector<Words>& commands, const Words& environment,
-             const std::string& key_text, Time deadline);
+             const std::string& key_text, const std::string& script_arguments, Time deadline);
 
   std::vector<os::Process> processes_;
   std::vector<WorkerRecord> records_;

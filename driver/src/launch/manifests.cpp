@@ -31,6 +31,7 @@ Dict container_for(const Plan& plan, const std::string& image) {
   // A pod sees all of its node's CPUs, whatever it has asked for.
   const Words arguments =
       worker_arguments(plan, "pod") +
+      script_arguments_flag(plan.workers, fmt::format("{}/{}", mount_point, plan.arguments_file)) +
       Words{fmt::format("--cpus={}", std::max(plan.workers.cpus, 1)),
             fmt::format("--listen=:{}", pod_port), fmt::format("--cluster={}", mount_point)};
   const std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
@@ -91,11 +92,14 @@ Value Manifests::list(const Plan& plan, const std::string& image,
       {"enableServiceLinks", false},
       {"containers", List(1, container_for(plan, image))},
       {"volumes", List(1, Dict{{"name", "cluster"}, {"secret", Dict{{"secretName", name}}}})}};
+  Dict secrets{{"key", key_text}, {"service", service_address()}};
+  if (!plan.workers.script_arguments.empty()) {
+    secrets.set(plan.arguments_file, plan.workers.script_arguments);
+  }
   return Dict{
       {"apiVersion", "v1"},
       {"kind", "List"},
-      {"items", List{object("v1", "Secret", name, "stringData",
-                            {{"key", key_text}, {"service", service_address()}}),
+      {"items", List{object("v1", "Secret", name, "stringData", secrets),
                      object("v1", "Service", name, "spec",
                             {{"clusterIP", "None"},
                              {"selector", of_cluster},

@@ -40,8 +40,12 @@ Words request_flags(const WorkerOptions& workers, const char* gpu_flag) {
 
 /// The worker takes its CPUs, GPUs and memory from what Slurm has given it.
 std::string script_for(const Plan& plan) {
-  return worker_script(plan.where, worker_arguments(plan, "job") +
-                                       Words{"--cluster=" + plan.directory.path().string()});
+  return worker_script(
+      plan.where, worker_arguments(plan, "job") +
+                      script_arguments_flag(
+                          plan.workers,
+                          std::filesystem::absolute(plan.directory.path() / plan.arguments_file)) +
+                      Words{"--cluster=" + plan.directory.path().string()});
 }
 
 Submission job_for(const Plan& plan, const Slurm& slurm) {

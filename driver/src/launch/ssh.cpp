@@ -138,10 +138,13 @@ Recipe recipe_for(Plan plan, const Ssh& ssh, const std::string& host) {
   // Only its log goes there.
   const std::string home =
       plan.is_private ? "private" : (plan.directory.path() / "").parent_path().filename();
-  const Words arguments =
-      worker_arguments(plan, "remote") + resource_flags(plan.workers) + Words{"--cluster=" + home};
+  const Words arguments = worker_arguments(plan, "remote") + resource_flags(plan.workers) +
+                          script_arguments_flag(plan.workers, "-") + Words{"--cluster=" + home};
   // bash reads the braces whole before it runs them, so what follows is left for the worker.
   recipe.script = "{\n" + enter + worker_script(plan.where, arguments) + "exit\n}\n";
+  if (!plan.workers.script_arguments.empty()) {
+    recipe.script += plan.workers.script_arguments + "\n";
+  }
   return recipe;
 }
 

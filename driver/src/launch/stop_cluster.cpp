@@ -4,6 +4,8 @@
 #include "launch/kubernetes.hpp"
 #include "launch/slurm_queue.hpp"
 #include "launch/ssh.hpp"
+#include "launch/worker_command.hpp"
+#include "os/file.hpp"
 #include "os/process_table.hpp"
 
 #include <fmt/core.h>
@@ -132,6 +134,9 @@ StopOutcome stop_cluster(const ClusterDirectory& directory) {
     directory.withdraw(record.id);
   }
   kill_by_ssh(directory, by_ssh, outcome);
+  os::remove_oldest(directory.path(), 0, [](const std::filesystem::path& file) {
+    return file.filename().string().starts_with(arguments_prefix);
+  });
   try {
     outcome.stopped += delete_from_kubernetes(directory);
   } catch (const Unreachable& error) {

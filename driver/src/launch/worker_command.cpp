@@ -128,6 +128,10 @@ Words worker_arguments(const Plan& plan, const char* launch) {
   return words;
 }
 
+Words script_arguments_flag(const WorkerOptions& options, const std::string& source) {
+  return options.script_arguments.empty() ? Words() : Words{"--script-arguments=" + source};
+}
+
 Words resource_flags(const WorkerOptions& options) {
   Words flags;
   if (options.cpus > 0) {

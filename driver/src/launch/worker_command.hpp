@@ -4,11 +4,14 @@
 #include "bounds.hpp"
 #include "directory/cluster_directory.hpp"
 #include "os/process.hpp"
+#include "text/digest.hpp"
 #include "text/words.hpp"
 
 #include <callsign/options.hpp>
 
 namespace callsign::driver {
+
+inline constexpr const char* arguments_prefix = "arguments-";
 
 /// What `up` is to do.
 struct Plan {
@@ -17,6 +20,8 @@ struct Plan {
   ClusterDirectory directory;
   /// The workers belong to one program.
   bool is_private = false;
+  /// Where in the directory, or in its Secret, jobs and pods find the script's arguments.
+  std::string arguments_file = arguments_prefix + to_hex(random_bytes(4));
 };
 
 using Say = std::function<void(const std::string&)>;
@@ -30,6 +35,10 @@ os::Process start_callsign(const os::Command& command);
 Words worker_arguments(const WorkerOptions& options, const char* launch);
 /// The same, with the plan's further flags, but not its cluster.
 Words worker_arguments(const Plan& plan, const char* launch);
+/// A script's arguments may hold secrets, so a command line says only where to read them: a path,
+/// or
+/// "-" for the line before the key. Empty if there are none.
+Words script_arguments_flag(const WorkerOptions& options, const std::string& source);
 /// For the CPUs, GPUs and memory that are given.
 Words resource_flags(const WorkerOptions& options);
 std::string in_mebibytes(std::uint64_t bytes);

@@ -9,6 +9,8 @@ namespace callsign {
 
 /// The launcher's socket, as the worker's descriptor.
 inline constexpr int launcher_descriptor = 3;
+/// A launcher on the worker's own host passes a script's arguments as this open file.
+inline constexpr int arguments_descriptor = 4;
 
 /// By SSH, the report is a line of standard output that starts so. The launcher then sends a line
 /// to keep the worker, or hangs up to stop it.

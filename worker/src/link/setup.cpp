@@ -73,7 +73,8 @@ wire::Payload ExecutorSetup::encode() const {
            {"cpus", cpus},
            {"catalog", catalog_digest},
            {"kept", pack(kept)},
-           {"build_id", pack(build_id)}});
+           {"build_id", pack(build_id)},
+           {"script_arguments", pack(script_arguments)}});
 }
 
 ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
@@ -93,6 +94,7 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
   setup.catalog_digest = fields.at("catalog").as<std::string>();
   setup.kept = unpack(fields.at("kept"));
   setup.build_id = unpack(fields.at("build_id"));
+  setup.script_arguments = unpack(fields.at("script_arguments"));
   return setup;
 }
 

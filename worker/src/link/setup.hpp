@@ -42,6 +42,8 @@ struct ExecutorSetup {
   std::string kept;
   /// If not empty, stands for every build fingerprint.
   std::string build_id;
+  /// As the driver's Python package wrote it.
+  std::string script_arguments;
 
   wire::Payload encode() const;
   static ExecutorSetup decode(const wire::Payload& payload);

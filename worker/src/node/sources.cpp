@@ -47,6 +47,7 @@ Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>&
   for (const std::string& module : modules) {
     snapshot.setup.modules.push_back({{module}});
   }
+  snapshot.setup.script_arguments = sources.script_arguments;
   snapshot.setup.cache = CacheSettings::from_environment();
   snapshot.interpreter = {python_of(sources),          "-u", "-Xfaulthandler", "-c", start_python,
                           std::to_string(link_version)};

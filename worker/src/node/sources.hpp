@@ -16,6 +16,8 @@ struct Sources {
   std::vector<std::string> import_path;
   /// Replaces every module's build fingerprint.
   std::string build_id;
+  /// For a Python script that is its own module. Only the executor reads it.
+  std::string script_arguments;
 };
 
 /// A .py file, a package's folder, or a dotted name that is not a file's.
