@@ -107,6 +107,8 @@ struct Message {
 
     question @31 :Question;      # Observer to worker. Gets one `answer`.
     answer @32 :Answer;
+
+    lingering @33 :Lingering;    # Worker to driver: a call that was told to stop is still running.
   }
 }
 
@@ -241,6 +243,8 @@ struct Call {
   trial @13 :UInt32;
   seed @14 :UInt32;
   # In a sweep: the trial's number plus one, and its seed. Otherwise 0.
+
+  graceMillis @15 :UInt32 = 30000;   # From telling it to stop to killing it.
 }
 
 enum KernelOrigin {
@@ -267,6 +271,12 @@ struct Failure {
   attempt @1 :UInt32;
   kind @2 :ErrorKind;
   message @3 :Text;
+}
+
+struct Lingering {
+  failure @0 :Failure;   # What the call will fail with. It is still answered once it has ended.
+  freedCpus @1 :Bool;    # Its CPUs now serve other calls. If not, this may be sent again.
+  noticed @2 :Bool;      # The task has seen that it should stop, so it may be cleaning up.
 }
 
 struct Returned {

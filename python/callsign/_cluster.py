@@ -208,6 +208,7 @@ class Cluster:
         gpus: float | None = None,
         resources: Mapping[str, float] | None = None,
         restarts: int | None = None,
+        grace: float | None = None,
     ) -> "Cluster":
         """The same cluster, with these options changed for the calls made through it."""
         core = self._core.options(
@@ -220,6 +221,7 @@ class Cluster:
             checked_amount("gpus", gpus),
             checked_resources(resources),
             checked_count("restarts", restarts, 0),
+            checked_seconds("grace", grace, zero_allowed=True),
         )
         return Cluster(core, self)
 

@@ -50,7 +50,7 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """The result is no longer wanted. Return soon, or the process is killed."""
+        """The result is no longer wanted. Return within the call's grace, or be killed."""
         return _core.cancelled(self._owner())
 
     @property

@@ -112,6 +112,7 @@ class Cluster:
         gpus: float | None,
         resources: dict[str, float],
         restarts: int | None,
+        grace: float | None,
         /,
     ) -> Cluster: ...
     def submit(

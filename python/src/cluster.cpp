@@ -129,10 +129,12 @@ ClusterHandle with_options(const ClusterHandle& handle, std::optional<int> cpus,
                            std::optional<int> retries, std::optional<bool> retry_exceptions,
                            std::optional<double> timeout, std::optional<double> run_timeout,
                            std::optional<std::uint64_t> memory_bytes, std::optional<double> gpus,
-                           const Amounts& resources, std::optional<int> restarts) {
-  return ClusterHandle(handle.get().options(
-      {cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
-       std::optional<Seconds>(run_timeout), memory_bytes, gpus, resources, restarts}));
+                           const Amounts& resources, std::optional<int> restarts,
+                           std::optional<double> grace) {
+  return ClusterHandle(
+      handle.get().options({cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
+                            std::optional<Seconds>(run_timeout), memory_bytes, gpus, resources,
+                            restarts, std::optional<Seconds>(grace)}));
 }
 
 /// `fingerprint` is of the signature that the caller has for the function, if it has one.

@@ -119,9 +119,11 @@ inline constexpr std::chrono::seconds driver_silence{60};
 inline constexpr std::chrono::seconds wait_for_worker{30};
 /// A driver that started its workers has little reason to expect others.
 inline constexpr std::chrono::seconds wait_for_own_worker{3};
-inline constexpr std::chrono::seconds cancel_grace{1};
-/// For an executor with no task to run its `atexit` handlers and destructors.
-inline constexpr std::chrono::seconds exit_grace{30};
+/// By default, for a cancelled task to end, and for an executor to run its `atexit` handlers.
+inline constexpr std::chrono::seconds grace{30};
+inline constexpr std::chrono::seconds least_exit_grace{5};
+/// A task that runs this long after it was told to stop is lingering.
+inline constexpr std::chrono::seconds linger_time{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};

@@ -203,6 +203,8 @@ void Driver::receive(const Link& link, wire::Message&& message) {
       // Three executors in a row were crashed as they loaded an old build.
       world_.tasks[number_of(failure->attempt)].mishaps +=
           failure->message.ends_with("no longer loads") ? 1 : 0;
+    } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
+      commit(world_.tasks[number_of(lingering->attempt)]);
     } else if (std::holds_alternative<wire::Reloaded>(message)) {
       scheduler_.unpin_all();
     } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {

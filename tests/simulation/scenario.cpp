@@ -124,6 +124,7 @@ class Scenario {
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 2s)) : std::nullopt;
     task.options.run_timeout =
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
+    task.options.grace = std::chrono::milliseconds(time_.below(3000));
     if (task.function >= constructor_function) {
       task.options.retry_exceptions = false;
     }

@@ -287,6 +287,7 @@ bool Worker::revoke(ExecutorId id, Ticket ticket) {
 }
 
 void Worker::flag_cancelled(ExecutorId id, Ticket ticket) {
+  executors_.at(id).is_stopping = !executors_.at(id).actor;
   for (Order& order : executors_.at(id).ring) {
     order.cancelled = order.cancelled || order.ticket == ticket;
     const Task& task = world_.tasks[number_in(order.call.arguments)];
@@ -344,6 +345,7 @@ void Worker::run_next(ExecutorId id) {
 void Worker::begin(ExecutorId id, Order& order) {
   Task& task = world_.tasks[number_in(order.call.arguments)];
   order.started = true;
+  executors_.at(id).is_stopping = order.cancelled;
   ++task.running;
   count_cpus(order.call.cpus);
   require(++task.starts == 1 || task.options.retries > 0, "a task with no retries ran twice");
@@ -403,9 +405,14 @@ void Worker::stop_running(Executor& executor) {
 
 void Worker::count_cpus(std::int64_t change) {
   used_cpus_ += change;
-  require(used_cpus_ <= cpus_, "a worker's CPUs are oversubscribed");
+  std::int64_t stopping_cpus = 0;
+  for (const auto& [id, executor] : executors_) {
+    stopping_cpus += executor.is_stopping ? executor.outfit.cpus : 0;
+  }
+  require(change < 0 || used_cpus_ <= cpus_ + std::min<std::int64_t>(stopping_cpus, cpus_),
+          "a worker's CPUs are oversubscribed, beyond one lingering task for each");
   partly_idle_since_ =
-      used_cpus_ == cpus_ ? Time::max() : std::min(partly_idle_since_, world_.time.now());
+      used_cpus_ >= cpus_ ? Time::max() : std::min(partly_idle_since_, world_.time.now());
   idle_since_ = used_cpus_ > 0 ? Time::max() : world_.time.now();
 }
 

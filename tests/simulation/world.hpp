@@ -152,6 +152,8 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
     std::uint64_t calls = 0;
     bool ready = false;
     bool dead = false;
+    /// Its latest task was told to stop.
+    bool is_stopping = false;
   };
 
   void send(worker::DriverId driver, wire::Message&& message) override;
@@ -161,6 +163,8 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
                                std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
+  bool has_noticed(ExecutorId /*id*/, Ticket /*ticket*/) override { return false; }
+  std::string recent_output(ExecutorId /*id*/) override { return ""; }
   void confirm_checkpoint(ExecutorId id) override;
   std::uint64_t memory_bytes(ExecutorId /*id*/, Ticket /*ticket*/) override { return 0; }
   void dismiss(ExecutorId id) override;

@@ -47,6 +47,7 @@ class CallCommand final : public Command {
     } catch (const Error& error) {
       // Whatever its kind, the input was accepted, and it is the work that failed.
       say(describe(error));
+      cluster.close({.cancel = true});
       return exit_failed;
     }
     if (const TaskRecord record = call.state->record(); record.kernel == KernelOrigin::compiled) {

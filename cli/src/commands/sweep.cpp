@@ -167,13 +167,15 @@ class SweepCommand final : public Command {
   int run_trials(const std::shared_ptr<Ledger>& ledger, Dict inputs) const {
     std::exception_ptr ending;
     {
-      driver::Runner runner(target_.open(), ledger, std::move(inputs));
-      const StopOnSignal stop(*ledger);
+      const Cluster cluster = target_.open();
+      driver::Runner runner(cluster, ledger, std::move(inputs));
       try {
+        const StopOnSignal stop(*ledger);
         runner.run();
       } catch (const Error&) {
         ending = std::current_exception();
       }
+      cluster.close({.cancel = ending || StopOnSignal::caught != 0});
     }
     const Study study = Ledger::study_of(ledger);
     json_ ? print_line(study_as_json(study)) : print_summary(study);

@@ -176,6 +176,7 @@ void CallFlags::declare(Flags& flags) {
   flags.flag("--retry-exceptions", retry_exceptions_, "Also retry a function that throws");
   flags.seconds("--timeout", timeout_, "For each call, waiting included");
   flags.seconds("--run-timeout", run_timeout_, "For each attempt, from its start");
+  flags.seconds("--grace", grace_, "From a call's timeout or pruning to its kill (default: 30)");
   flags.number("--memory-mib", memory_mebibytes_, 1,
                "Set this aside for each call, and kill one that holds more");
 }
@@ -186,6 +187,7 @@ CallOptions CallFlags::applied_to(CallOptions options) const {
   options.retry_exceptions = retry_exceptions_;
   options.timeout = timeout_ ? std::optional(Seconds(*timeout_)) : std::nullopt;
   options.run_timeout = run_timeout_ ? std::optional(Seconds(*run_timeout_)) : std::nullopt;
+  options.grace = grace_ ? std::optional(Seconds(*grace_)) : std::nullopt;
   if (memory_mebibytes_ > 0) {
     options.memory_bytes = static_cast<std::uint64_t>(memory_mebibytes_) * mebibyte;
   }

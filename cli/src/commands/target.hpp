@@ -97,6 +97,7 @@ class CallFlags {
   bool retry_exceptions_ = false;
   std::optional<double> timeout_;
   std::optional<double> run_timeout_;
+  std::optional<double> grace_;
   int memory_mebibytes_ = 0;
   std::string gpus_;
   std::vector<std::string> resources_;

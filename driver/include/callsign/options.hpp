@@ -33,6 +33,8 @@ struct CallOptions {
   std::map<std::string, double> resources{};
   /// How often an actor is built again after it dies; at first 0.
   std::optional<int> restarts{};
+  /// From a running task's cancellation, timeout or pruning to its kill; at first 30 s.
+  std::optional<Seconds> grace{};
 };
 
 struct CloseOptions {

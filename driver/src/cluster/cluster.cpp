@@ -94,6 +94,9 @@ Cluster Cluster::options(const CallOptions& options) const {
       !(options.run_timeout.value_or(Seconds(1)) > Seconds(0))) {
     throw BadOption("a timeout must be longer than 0 s; leave it out for none");
   }
+  if (!(options.grace.value_or(Seconds(0)) >= Seconds(0))) {
+    throw BadOption("grace must be at least 0 s");
+  }
   Cluster other = *this;
   const auto take = [&](auto member) {
     if (options.*member) {
@@ -108,6 +111,7 @@ Cluster Cluster::options(const CallOptions& options) const {
   take(&CallOptions::memory_bytes);
   take(&CallOptions::gpus);
   take(&CallOptions::restarts);
+  take(&CallOptions::grace);
   for (const auto& [name, amount] : options.resources) {
     other.options_.resources[name] = amount;
   }

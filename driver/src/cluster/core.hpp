@@ -132,6 +132,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   // core_closing.cpp
   void note_stored_result(const driver::Receipt& receipt);
   void fetch_held_results();
+  void let_cancelled_tasks_end(bool is_hurried);
   void stop();
 
   // core_questions.cpp
@@ -169,6 +170,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
 
   DriverOptions options_;
   std::shared_ptr<void> owned_;
+  /// Unlike `owned_`, it may be read while another thread closes the cluster.
+  bool has_private_workers_ = owned_ != nullptr;
   std::shared_ptr<FutureServices> services_ = std::make_shared<FutureServices>();
   /// Part of each result's name, and whoever knows a name can fetch the object.
   std::uint64_t identity_;

@@ -1,7 +1,24 @@
 // How a cluster closes: it finishes its work, fetches what the program still holds, and stops.
 #include "cluster/core.hpp"
 
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
 namespace callsign::detail {
+namespace {
+
+/// Checks often at first, and then every few milliseconds.
+void wait_until(const std::function<bool()>& is_done) {
+  constexpr Duration longest_pause = std::chrono::milliseconds(5);
+  for (Duration pause = std::chrono::microseconds(100); !is_done();
+       pause = std::min(2 * pause, longest_pause)) {
+    std::this_thread::sleep_for(pause);
+    driver::Interruptible::check();
+  }
+}
+
+}  // namespace
 
 Core::~Core() {
   // Ctrl-C would throw out of a destructor.
@@ -17,6 +34,9 @@ void Core::close(const CloseOptions& options, KeepResults keep_results) {
     if (keep_results == KeepResults::yes) {
       fetch_held_results();
     }
+    if (has_private_workers_) {
+      let_cancelled_tasks_end(options.cancel);
+    }
   } catch (const Cancelled&) {
     // It is closed already, or another thread is closing it.
   } catch (...) {
@@ -27,10 +47,8 @@ void Core::close(const CloseOptions& options, KeepResults keep_results) {
 }
 
 void Core::finish_work() {
-  constexpr Duration longest_pause = std::chrono::milliseconds(5);
   *is_closing_ = true;
-  for (Duration pause = std::chrono::microseconds(100);;
-       pause = std::min(2 * pause, longest_pause)) {
+  wait_until([this] {
     // A sweep or a continuation may submit more, so they are looked at before and after the tasks.
     const std::optional<std::uint64_t> callbacks_before = services_->callbacks->count_if_idle();
     const bool had_sweeps = is_closing_.use_count() > 1;
@@ -38,13 +56,30 @@ void Core::finish_work() {
       take_inbox();
       return scheduler().wind_down();
     });
-    if (!has_tasks && !had_sweeps && callbacks_before &&
-        callbacks_before == services_->callbacks->count_if_idle()) {
-      return;
+    return !has_tasks && !had_sweeps && callbacks_before &&
+           callbacks_before == services_->callbacks->count_if_idle();
+  });
+}
+
+/// Stopping the workers would kill these. In a hurry, only those that are cleaning up get their
+/// grace: waiting for the others would be waiting for the work that was cancelled.
+void Core::let_cancelled_tasks_end(bool is_hurried) {
+  const Time news_due = Clock::now() + 2 * bounds::linger_time;
+  bool has_told = false;
+  wait_until([&] {
+    const driver::Scheduler::Stopping tasks = on_loop([this] {
+      take_inbox();
+      scheduler().cancel_all("the cluster was closed");
+      return scheduler_.stopping();
+    });
+    const std::size_t awaited = is_hurried ? tasks.cleaning_up : tasks.lingering;
+    if (awaited > 0 && !std::exchange(has_told, true)) {
+      notice(fmt::format("waiting up to {} for {} to end; Ctrl-C stops at once",
+                         describe_duration(tasks.longest_grace),
+                         counted(awaited, "cancelled task")));
     }
-    std::this_thread::sleep_for(pause);
-    driver::Interruptible::check();
-  }
+    return awaited == 0 && (tasks.all == tasks.lingering || Clock::now() > news_due);
+  });
 }
 
 void Core::note_stored_result(const driver::Receipt& receipt) {

@@ -143,7 +143,7 @@ LocalWorkers::~LocalWorkers() {
     process.signal(SIGINT);
     process.signal(SIGCONT);
   }
-  const Time deadline = Clock::now() + bounds::exit_grace + exit_time;
+  const Time deadline = Clock::now() + bounds::grace + exit_time;
   for (os::Process& process : processes_) {
     process.wait_until(deadline);
   }

@@ -53,7 +53,7 @@ std::vector<WorkerRecord> ask_to_stop(const ClusterDirectory& directory, StopOut
     if (answers(before, record)) {
       wait_until(deadline, gone);
       // One that has hung up may be waiting for its executors to exit.
-      wait_until(deadline + bounds::exit_grace,
+      wait_until(deadline + bounds::grace,
                  [&] { return gone() || answers(core.workers(), record); });
     }
     if (record.runs_here()) {

@@ -14,6 +14,9 @@ TaskOptions TaskOptions::from(const CallOptions& given, const PinnedFunction& fu
   options.retry_exceptions = given.retry_exceptions.value_or(false);
   options.timeout = given.timeout ? given.timeout : authors.timeout;
   options.run_timeout = given.run_timeout;
+  if (given.grace) {
+    options.grace = std::chrono::ceil<std::chrono::milliseconds>(to_duration(*given.grace));
+  }
   options.resources = authors.resources;
   set_amounts(options.resources, given.memory_bytes, given.gpus, given.resources);
   if (function.role == Role::constructor) {

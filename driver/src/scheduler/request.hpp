@@ -48,6 +48,7 @@ struct TaskOptions {
   std::optional<Seconds> timeout{};
   std::optional<Seconds> run_timeout{};
   Resources resources{};
+  std::chrono::milliseconds grace = bounds::grace;
 };
 
 struct TaskRequest {

@@ -58,6 +58,15 @@ class Scheduler {
   bool wind_down();
   /// Fails every task as Cancelled.
   void cancel_all(const std::string& reason);
+  /// After `cancel_all`: the tasks that workers have yet to end.
+  struct Stopping {
+    std::size_t all = 0;
+    /// Those that are known to run on, and of them, those that have seen their cancellation.
+    std::size_t lingering = 0;
+    std::size_t cleaning_up = 0;
+    Duration longest_grace{0};
+  };
+  Stopping stopping() const;
   /// Fails every task and every fetch as Cancelled.
   void abandon_all(const std::string& reason);
 
@@ -140,7 +149,12 @@ class Scheduler {
     bool went_ahead = false;
     /// It went ahead to a worker that was then lost.
     bool was_stranded = false;
+    /// As its worker has said in a wire::Lingering.
+    bool lingers = false;
+    bool freed_cpus = false;
+    bool noticed = false;
 
+    std::uint32_t cpus() const { return freed_cpus ? 0 : lane->cpus; }
     /// A driver can't tell whether a task had started when its worker was lost. So one goes ahead
     /// only if it can be run again for free: not with no retries, and only once.
     bool may_go_ahead() const { return request.options.retries > 0 && !was_stranded; }
@@ -284,6 +298,7 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Failure&& failure);
   void on_answer(Tasks::iterator task, wire::Returned&& returned);
   void on_answer(Tasks::iterator task, wire::Kept&& kept);
+  void on_answer(Tasks::iterator task, wire::Lingering&& lingering);
   void on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint);
   void on_answer(Tasks::iterator task, wire::Item&& item);
   void on_answer(Tasks::iterator task, wire::Started&& started);
@@ -305,6 +320,7 @@ class Scheduler {
   void forget(Tasks::iterator task);
   Tasks& list_of(const Task& task);
   void release(Task& task);
+  void uncharge(Task& task, Worker& worker);
   void set_phase(Task& task, Task::Phase phase);
   wire::ObjectName output_of(const Task& task) const;
 

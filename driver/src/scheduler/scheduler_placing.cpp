@@ -181,15 +181,15 @@ void Scheduler::book(Task& task, Worker& worker) {
     lane.pioneers.try_emplace(worker.host, task.request.id);
   }
   const bool is_actor = task.role() == Role::constructor;
-  task.expected = is_actor ? Duration() : lane.estimate.get() * lane.cpus;
+  task.expected = is_actor ? Duration() : lane.estimate.get() * task.cpus();
   worker.backlog += task.expected;
-  booked_cpus_ += lane.cpus;
+  booked_cpus_ += task.cpus();
   if (!lane.resources.empty()) {
     add(worker.resources, lane.resources);
     add(booked_resources_, lane.resources);
   }
   if (is_actor) {
-    worker.actors_cpus += lane.cpus;
+    worker.actors_cpus += task.cpus();
     add(worker.actors_resources, lane.resources);
   }
   rerank(worker);
@@ -202,13 +202,13 @@ void Scheduler::unbook(Task& task, Worker& worker) {
     lane.pioneers.erase(pioneer);
   }
   worker.backlog -= task.expected;
-  booked_cpus_ -= lane.cpus;
+  booked_cpus_ -= task.cpus();
   if (!lane.resources.empty()) {
     subtract(worker.resources, lane.resources);
     subtract(booked_resources_, lane.resources);
   }
   if (task.role() == Role::constructor) {
-    worker.actors_cpus -= lane.cpus;
+    worker.actors_cpus -= task.cpus();
     subtract(worker.actors_resources, lane.resources);
   }
   rerank(worker);
@@ -227,6 +227,7 @@ void Scheduler::send(Tasks::iterator task, Worker& worker, const Lane::Route& ro
   call.checkpoint = task->checkpoint;
   call.cpus = std::max(lane.cpus, 1U);
   call.resources = lane.resources;
+  call.grace = request.options.grace;
   if (const std::optional<Seconds> limit = request.options.run_timeout) {
     call.run_timeout = std::chrono::ceil<std::chrono::milliseconds>(to_duration(*limit));
   }

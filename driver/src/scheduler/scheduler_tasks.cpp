@@ -169,6 +169,20 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Kept&& /*kept*/) {
   rerank(*task->worker);
 }
 
+void Scheduler::on_answer(Tasks::iterator task, wire::Lingering&& lingering) {
+  commit_checkpoint(*task);
+  settle_as_failed(*task, lingering.kind, lingering.message);
+  set_phase(*task, Task::Phase::running);
+  task->lingers = true;
+  task->noticed = lingering.noticed;
+  if (lingering.freed_cpus) {
+    uncharge(*task, *task->worker);
+    task->freed_cpus = true;
+    book(*task, *task->worker);
+  }
+  rerank(*task->worker);
+}
+
 void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
   if (refuse_if_too_large(task, checkpoint.value, "a checkpoint")) {
     return;
@@ -306,6 +320,18 @@ bool Scheduler::wind_down() {
   });
 }
 
+Scheduler::Stopping Scheduler::stopping() const {
+  Stopping counts{tasks_.size()};
+  for (const auto& [id, task] : tasks_) {
+    if (task->lingers) {
+      ++counts.lingering;
+      counts.cleaning_up += task->noticed ? 1 : 0;
+      counts.longest_grace = std::max<Duration>(counts.longest_grace, task->request.options.grace);
+    }
+  }
+  return counts;
+}
+
 void Scheduler::abandon_all(const std::string& reason) {
   objects_.abandon_wants(reason);
   cancel_all(reason);
@@ -438,13 +464,18 @@ void Scheduler::release(Task& task) {
   set_phase(task, Task::Phase::queued);
   Worker& worker = *std::exchange(task.worker, nullptr);
   worker.bytes -= task.sent_bytes;
-  worker.cpus -= task.lane->cpus;
-  worker.expected -= std::min(task.expected, horizon * task.lane->cpus);
-  unbook(task, worker);
+  uncharge(task, worker);
   if (!worker.stalled_actors.empty()) {
     actors_to_serve_.merge(worker.stalled_actors);
     worker.stalled_actors.clear();
   }
+}
+
+/// Takes the CPUs and other resources of a task that was sent off its worker's account.
+void Scheduler::uncharge(Task& task, Worker& worker) {
+  worker.cpus -= task.cpus();
+  worker.expected -= std::min(task.expected, horizon * task.cpus());
+  unbook(task, worker);
 }
 
 void Scheduler::set_phase(Task& task, Task::Phase phase) {

@@ -316,19 +316,6 @@ void Runner::wind_up() {
     progress_->update();
     progress_.reset();
   }
-  await_cancelled();
-}
-
-/// Private workers may be stopped next, and a program that was told to end should have its time.
-/// The scheduler holds the mailbox for each task that a worker has yet to answer.
-void Runner::await_cancelled() const {
-  const Time limit = Clock::now() + bounds::cancel_grace + 4 * bounds::tick;
-  const auto is_open = [this] {
-    return Core::of(cluster_).services()->post([](Scheduler& /*scheduler*/) {});
-  };
-  while (mailbox_.use_count() > 1 && Clock::now() < limit && is_open()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
 }
 
 }  // namespace callsign::driver

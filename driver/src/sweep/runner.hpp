@@ -43,7 +43,6 @@ class Runner {
   bool would_hold_up_closing();
   [[noreturn]] void give_up();
   void wind_up();
-  void await_cancelled() const;
 
   std::shared_ptr<Ledger> ledger_;
   Cluster cluster_;

@@ -187,7 +187,7 @@ class Context {
   Index trial() const { return fact(abi::Fact::trial, -1); }
   /// The trial's own, below 2^31, and the same in every attempt. 0 outside a sweep.
   Index seed() const { return fact(abi::Fact::seed, 0); }
-  /// The result is no longer wanted. Return soon, or the process is killed.
+  /// The result is no longer wanted. Return within the call's grace, or be killed.
   bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
   /// The worker is about to stop. Finish soon, or checkpoint and hand back.
   bool draining() const { return fact(abi::Fact::draining, 0) != 0; }

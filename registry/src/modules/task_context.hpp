@@ -1,5 +1,7 @@
 #pragma once
 
+#include "bounds.hpp"
+
 #include <callsign/value.hpp>
 
 #include <functional>
@@ -19,6 +21,8 @@ class TaskContext {
   virtual std::uint32_t cpus() const = 0;
   virtual std::optional<std::uint32_t> trial() const { return std::nullopt; }
   virtual std::uint32_t seed() const { return 0; }
+  /// From its cancellation to its kill.
+  virtual Duration grace() const { return bounds::grace; }
   virtual bool cancelled() const = 0;
   virtual bool draining() const = 0;
 

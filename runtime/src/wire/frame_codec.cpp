@@ -30,6 +30,10 @@ std::uint64_t in_nanos(Duration duration) {
   return static_cast<std::uint64_t>(std::chrono::nanoseconds(duration).count());
 }
 
+std::uint32_t in_millis(std::chrono::milliseconds duration) {
+  return static_cast<std::uint32_t>(std::min<std::int64_t>(duration.count(), UINT32_MAX));
+}
+
 template <class Builder>
 void write_run(const RunFacts& run, Builder out) {
   out.setRunNanos(in_nanos(run.time));
@@ -118,8 +122,8 @@ void write(const Call& call, Out out) {
     write_payload(call.checkpoint, fields.initCheckpoint());
   }
   fields.setCpus(call.cpus);
-  fields.setRunTimeoutMillis(
-      static_cast<std::uint32_t>(std::min<std::int64_t>(call.run_timeout.count(), UINT32_MAX)));
+  fields.setRunTimeoutMillis(in_millis(call.run_timeout));
+  fields.setGraceMillis(in_millis(call.grace));
   if (!call.resources.empty()) {
     write_resources(call.resources,
                     fields.initResources(static_cast<unsigned>(call.resources.size())));
@@ -149,10 +153,19 @@ void write(const Result& result, Out out) {
   fields.setChecksum(result.run.checksum);
 }
 
-void write(const Failure& failure, Out out) {
-  auto fields = with_attempt(out.initFailure(), failure.attempt);
-  fields.setKind(static_cast<schema::ErrorKind>(failure.kind));
-  fields.setMessage(abridge(failure.message, bounds::max_error_bytes));
+template <class Failed>
+void write_failure(const Failed& failure, schema::Failure::Builder out) {
+  with_attempt(out, failure.attempt).setKind(static_cast<schema::ErrorKind>(failure.kind));
+  out.setMessage(abridge(failure.message, bounds::max_error_bytes));
+}
+
+void write(const Failure& failure, Out out) { write_failure(failure, out.initFailure()); }
+
+void write(const Lingering& lingering, Out out) {
+  auto fields = out.initLingering();
+  write_failure(lingering, fields.initFailure());
+  fields.setFreedCpus(lingering.freed_cpus);
+  fields.setNoticed(lingering.noticed);
 }
 
 void write(const Returned& returned, Out out) {
@@ -269,6 +282,11 @@ ErrorKind read_kind(schema::ErrorKind kind) {
                                                            : ErrorKind::bad_message;
 }
 
+Failure read_failure(schema::Failure::Reader in) {
+  return {read_attempt(in), read_kind(in.getKind()),
+          read_text(in.getMessage(), bounds::max_error_bytes)};
+}
+
 Load read_load(schema::Load::Reader in) {
   return {in.getOthersCpus(),     in.getBusyCpus(),    in.getQueued(),
           in.getDrivers(),        in.getFinished(),    read_resources(in.getOthersResources()),
@@ -332,10 +350,13 @@ class FrameReader {
       }
       case schema::Message::WELCOME:
         return read_welcome(in.getWelcome());
-      case schema::Message::FAILURE: {
-        const auto fields = in.getFailure();
-        return Failure{read_attempt(fields), read_kind(fields.getKind()),
-                       read_text(fields.getMessage(), bounds::max_error_bytes)};
+      case schema::Message::FAILURE:
+        return read_failure(in.getFailure());
+      case schema::Message::LINGERING: {
+        const auto fields = in.getLingering();
+        Failure failure = read_failure(fields.getFailure());
+        return Lingering{failure.attempt, failure.kind, std::move(failure.message),
+                         fields.getFreedCpus(), fields.getNoticed()};
       }
       case schema::Message::RETURNED: {
         const auto fields = in.getReturned();
@@ -460,6 +481,7 @@ class FrameReader {
     call.function = in.getFunction();
     call.cpus = in.getCpus();
     call.run_timeout = std::chrono::milliseconds(in.getRunTimeoutMillis());
+    call.grace = std::chrono::milliseconds(in.getGraceMillis());
     call.actor = TaskId{in.getActor()};
     call.variant = VariantName{in.getVariant()};
     call.trial = in.getTrial();
@@ -523,6 +545,8 @@ std::size_t encoded_bytes(const Message& message) {
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
   if (const auto* failure = std::get_if<Failure>(&message)) {
     bytes += std::min(failure->message.size(), bounds::max_error_bytes);
+  } else if (const auto* lingering = std::get_if<Lingering>(&message)) {
+    bytes += std::min(lingering->message.size(), bounds::max_error_bytes);
   } else if (const auto* call = std::get_if<Call>(&message)) {
     bytes += call->stored.size() * sizeof(ObjectName) + call->resources.size() * fixed_bytes;
   } else if (const auto* load = std::get_if<Load>(&message)) {

@@ -121,6 +121,7 @@ struct Call {
   VariantName variant{};
   std::uint32_t trial = 0;
   std::uint32_t seed = 0;
+  std::chrono::milliseconds grace = bounds::grace;
 
   std::uint64_t payload_bytes() const {
     return arguments.size() + checkpoint.size() + inputs.size();
@@ -150,6 +151,14 @@ struct Failure {
   Attempt attempt;
   ErrorKind kind = ErrorKind::task_failed;
   std::string message;
+};
+
+struct Lingering {
+  Attempt attempt;
+  ErrorKind kind = ErrorKind::cancelled;
+  std::string message;
+  bool freed_cpus = false;
+  bool noticed = false;
 };
 
 struct Returned {
@@ -257,10 +266,11 @@ struct Answer {
   Payload value;
 };
 
-using Message = std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept,
-                             Cancel, Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded,
-                             Item, Taken, Started, Hold, Holding, Fetch, Object, Release, Prepared,
-                             Metrics, Output, Printed, Timing, Backlog, Question, Answer>;
+using Message =
+    std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept, Cancel,
+                 Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded, Item, Taken, Started,
+                 Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output, Printed, Timing,
+                 Backlog, Question, Answer, Lingering>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>

@@ -123,7 +123,15 @@ class RunningTask final : public TaskContext {
     return trial_ != 0 ? std::optional(trial_ - 1) : std::nullopt;
   }
   std::uint32_t seed() const override { return seed_; }
-  bool cancelled() const override { return claim_.order.cancelled; }
+  Duration grace() const override { return claim_.order.grace; }
+  bool cancelled() const override {
+    const bool is_cancelled = claim_.order.cancelled;
+    // A forked child's mapping is read-only.
+    if (is_cancelled && !is_forked) {
+      claim_.order.noticed = true;
+    }
+    return is_cancelled;
+  }
   bool draining() const override { return link_.area().draining; }
 
   void checkpoint(const Value& state) override {

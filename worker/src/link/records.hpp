@@ -61,6 +61,9 @@ struct Order {
   std::uint32_t seed;
   /// A large result stays here, and may have to be computed again, so it needs a checksum.
   bool stores_result;
+  Duration grace;
+  /// The task has seen `cancelled`.
+  std::atomic<bool> noticed = false;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.

@@ -155,22 +155,51 @@ void Dispatcher::recall(Driver& driver, const wire::Attempt& attempt) {
 
 void Dispatcher::cancel(Jobs::iterator job) {
   if (job->is_living_actor) {
-    job->stop = Stop{ErrorKind::cancelled, "was released", now_};
-    kill(*job->executor);
+    release_actor(*job->executor);
   } else if (take_back(job)) {
     finish(job, failure(*job, ErrorKind::cancelled, "was cancelled"));
   } else {
-    stop(*job, ErrorKind::cancelled, "was cancelled", bounds::cancel_grace);
+    stop(*job, ErrorKind::cancelled, "was cancelled", job->call.grace);
   }
 }
 
 void Dispatcher::stop(Job& job, ErrorKind kind, const std::string& reason, Duration grace) {
   if (!job.stop) {
-    job.stop = Stop{kind, reason, now_ + grace};
+    job.stop = Stop{kind, reason, now_ + grace, now_ + bounds::linger_time};
     effects_.flag_cancelled(job.executor->id, job.ticket);
     // Otherwise the kill could hit the next task instead.
     take_back_newest(*job.executor, 1);
   }
+  job.stop->kill_at = std::min(job.stop->kill_at, now_ + grace);
+}
+
+/// Its future settles now, and its CPUs go to other tasks. It keeps its other resources.
+void Dispatcher::linger(Job& job) {
+  Executor& executor = *job.executor;
+  Driver& driver = *job.driver;
+  if (const std::uint32_t cpus = job.call.cpus;
+      cpus > 0 && freed_cpus_ + cpus <= settings_.capacity.cpus) {
+    set_paused(job, false);
+    job.call.cpus = 0;
+    executor.freed_cpus = cpus;
+    freed_cpus_ += cpus;
+    free_.give({cpus}, {});
+    driver.held_cpus -= cpus;
+    driver.wanted_cpus -= cpus;
+    wanted_cpus_ -= cpus;
+  }
+  const bool has_freed = executor.freed_cpus > 0;
+  const bool has_noticed = effects_.has_noticed(executor.id, job.ticket);
+  std::optional<wire::Lingering>& told = job.stop->told;
+  if (driver.gone || (told && told->freed_cpus == has_freed && told->noticed == has_noticed)) {
+    return;
+  }
+  const std::string output = job.call.trial != 0 ? effects_.recent_output(executor.id) : "";
+  const wire::Failure failed = failure(
+      job, job.stop->kind,
+      job.stop->reason + (output.empty() ? "" : std::string(wire::output_heading) + output));
+  told = wire::Lingering{failed.attempt, failed.kind, failed.message, has_freed, has_noticed};
+  effects_.send(driver.id, *told);
 }
 
 void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Payload&& payload) {
@@ -218,7 +247,9 @@ void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
   } else {
     variants_.add(job.call.variant);
   }
-  if ((!job.stop || kind == Report::Kind::output) && !job.driver->gone) {
+  const bool is_wanted =
+      !job.stop || kind == Report::Kind::output || kind == Report::Kind::prepared;
+  if (is_wanted && !job.driver->gone) {
     effects_.send(job.driver->id, std::move(message));
   }
 }
@@ -333,8 +364,7 @@ void Dispatcher::supervise(Executor& executor) {
   const std::uint64_t memory_limit = amount_of(call.resources, memory_resource);
   if (executor.ready && call.run_timeout.count() > 0 && running > call.run_timeout) {
     stop(job, ErrorKind::task_timeout,
-         "ran longer than its run_timeout of " + describe_duration(call.run_timeout),
-         bounds::cancel_grace);
+         "ran longer than its run_timeout of " + describe_duration(call.run_timeout), call.grace);
   }
   if (const std::uint64_t used =
           executor.ready && memory_limit > 0 ? effects_.memory_bytes(executor.id, job.ticket) : 0;
@@ -349,13 +379,18 @@ void Dispatcher::supervise(Executor& executor) {
   // With more than one job left, the first has ended and its report is on its way.
   if (out_of_time && executor.jobs.size() == 1) {
     kill(executor);
+  } else if (job.stop && now_ >= job.stop->lingers_at && executor.jobs.size() == 1) {
+    linger(job);
   }
 }
 
 void Dispatcher::kill(Executor& executor) {
   executor.dying = true;
-  executor.ready&& executor.jobs.empty() ? effects_.dismiss(executor.id)
-                                         : effects_.kill(executor.id);
+  if (executor.ready && executor.jobs.empty()) {
+    effects_.dismiss(executor.id);
+  } else {
+    effects_.kill(executor.id);
+  }
 }
 
 void Dispatcher::tell_load(Driver& driver) {

@@ -40,6 +40,10 @@ class Dispatcher {
     /// Returns false if the order has started.
     virtual bool revoke(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_cancelled(ExecutorId executor, Ticket ticket) = 0;
+    /// Whether the order's task has asked if it is cancelled, and been told that it is.
+    virtual bool has_noticed(ExecutorId executor, Ticket ticket) = 0;
+    /// The end of what the running task has printed.
+    virtual std::string recent_output(ExecutorId executor) = 0;
     virtual void confirm_checkpoint(ExecutorId executor) = 0;
     virtual void item_taken(ExecutorId executor, Ticket ticket) = 0;
     /// What the executor has taken on since that order's function began.
@@ -152,6 +156,9 @@ class Dispatcher {
     ErrorKind kind;
     std::string reason;
     Time kill_at;
+    Time lingers_at{};
+    /// What its driver was last told.
+    std::optional<wire::Lingering> told{};
   };
 
   struct Job {
@@ -174,6 +181,8 @@ class Dispatcher {
     Time item_moved_at{};
     bool is_paused = false;
 
+    /// The CPUs and GPUs that it holds.
+    Outfit held(const Outfit& outfit) const { return {call.cpus, outfit.gpus, outfit.gpu_share}; }
     Function& function() const { return image->functions[call.function]; }
   };
   using Jobs = os::RecycledList<Job>;
@@ -211,6 +220,8 @@ class Dispatcher {
     Duration expected{0};
     Time head_since{};
     std::uint64_t assigned = 0;
+    /// What its lingering job has given up.
+    std::uint32_t freed_cpus = 0;
     bool ready = false;
     bool has_run = false;
     bool dying = false;
@@ -229,6 +240,7 @@ class Dispatcher {
   void start_actor(Executor& executor);
   void serve_actors();
   void set_paused(Job& job, bool paused);
+  void release_actor(Executor& executor);
   void end_actor(Executor& executor, const std::string& how, bool killed_by_us);
 
   void accept(Driver& driver, wire::Call&& call);
@@ -259,6 +271,7 @@ class Dispatcher {
   /// One that has no task gets the time to exit as a program does.
   void kill(Executor& executor);
   void supervise(Executor& executor);
+  void linger(Job& job);
   void tell_load(Driver& driver);
   wire::Load load() const;
 
@@ -294,6 +307,8 @@ class Dispatcher {
   Ledger beside_actors_;
   std::uint64_t wanted_cpus_ = 0;
   Resources wanted_resources_;
+  /// What lingering jobs have given up in all. It is at most what the worker has.
+  std::uint32_t freed_cpus_ = 0;
   std::size_t calls_ = 0;
   std::size_t busy_executors_ = 0;
   std::uint64_t finished_ = 0;

@@ -27,7 +27,7 @@ Dispatcher::Executor* Dispatcher::host_of(Driver& driver, const wire::Call& call
   if (actor.image != &image || actor.call.function != owner) {
     throw BadMessage("a method is not of its actor's class");
   }
-  return actor.executor->dying ? nullptr : actor.executor;
+  return actor.executor->dying || actor.stop ? nullptr : actor.executor;
 }
 
 void Dispatcher::start_actor(Executor& executor) {
@@ -38,7 +38,7 @@ void Dispatcher::start_actor(Executor& executor) {
   job.expected = {};
   job.driver->payload_bytes -= job.call.payload_bytes();
   job.call.arguments = job.call.checkpoint = job.call.inputs = {};
-  beside_actors_.take(executor.outfit, job.call.resources);
+  beside_actors_.take(job.held(executor.outfit), job.call.resources);
   hosts_.push_back(&executor);
   if (job.stop) {
     kill(executor);
@@ -52,8 +52,9 @@ void Dispatcher::start_actor(Executor& executor) {
 void Dispatcher::set_paused(Job& job, bool paused) {
   job.item_moved_at = paused ? job.item_moved_at : now_;
   if (std::exchange(job.is_paused, paused) != paused) {
-    paused ? beside_actors_.take(job.executor->outfit, job.call.resources)
-           : beside_actors_.give(job.executor->outfit, job.call.resources);
+    const Outfit held = job.held(job.executor->outfit);
+    paused ? beside_actors_.take(held, job.call.resources)
+           : beside_actors_.give(held, job.call.resources);
     actors_changed_ = true;
   }
 }
@@ -66,12 +67,22 @@ void Dispatcher::serve_actors() {
     }
   }
   for (Executor* host : hosts_) {
-    while (!host->dying && host->jobs.empty() && !host->calls.empty() &&
+    const bool is_released = host->actor.front().stop.has_value();
+    while (!host->dying && !is_released && host->jobs.empty() && !host->calls.empty() &&
            assign(host->calls.begin(), *host)) {
     }
-    if (draining() && !host->dying && host->jobs.empty()) {
+    if ((draining() || is_released) && !host->dying && host->jobs.empty()) {
       kill(*host);
     }
+  }
+}
+
+/// `serve_actors` ends it, once a call that is running has had its grace.
+void Dispatcher::release_actor(Executor& executor) {
+  executor.actor.front().stop = Stop{ErrorKind::cancelled, "was released", now_};
+  take_back_newest(executor, 0);
+  for (Job& call : executor.jobs) {
+    stop(call, ErrorKind::cancelled, "was cancelled", call.call.grace);
   }
 }
 
@@ -90,7 +101,7 @@ void Dispatcher::end_actor(Executor& executor, const std::string& how, bool kill
     answer = failure(*job, ErrorKind::task_crashed, "crashed: its process " + how);
   }
   std::erase(hosts_, &executor);
-  beside_actors_.give(executor.outfit, job->call.resources);
+  beside_actors_.give(job->held(executor.outfit), job->call.resources);
   free_resources(executor, *job);
   job->executor = nullptr;
   job->driver->queue.splice(job->driver->queue.begin(), executor.actor);

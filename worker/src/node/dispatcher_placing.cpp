@@ -194,7 +194,8 @@ void Dispatcher::unassign(Jobs::iterator job) {
 
 void Dispatcher::free_resources(Executor& executor, const Job& job) {
   --busy_executors_;
-  free_.give(executor.outfit, job.call.resources);
+  free_.give(job.held(executor.outfit), job.call.resources);
+  freed_cpus_ -= std::exchange(executor.freed_cpus, 0);
   job.driver->held_cpus -= job.call.cpus;
 }
 

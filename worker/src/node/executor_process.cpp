@@ -118,7 +118,9 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      call.variant != wire::VariantName::none,
                      call.trial,
                      call.seed,
-                     static_cast<bool>(call.output)};
+                     static_cast<bool>(call.output),
+                     call.grace};
+  grace_ = std::max<Duration>(grace_.value_or(call.grace), call.grace);
   unannounced_orders_ = true;
   ++open_orders_;
   return orders_.commit();
@@ -151,6 +153,11 @@ void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
   }
 }
 
+bool ExecutorProcess::has_noticed(std::uint64_t ticket) const {
+  const auto* order = reinterpret_cast<const Order*>(orders_.unreleased(ticket));
+  return order != nullptr && order->noticed;
+}
+
 void ExecutorProcess::item_taken(std::uint64_t ticket) {
   if (auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket))) {
     ++order->items_taken;
@@ -170,7 +177,8 @@ std::uint64_t ExecutorProcess::memory_bytes(std::uint64_t ticket) const {
 }
 
 void ExecutorProcess::dismiss() {
-  kill_at_ = kill_at_.value_or(Clock::now() + bounds::exit_grace);
+  const auto grace = std::max<Duration>(grace_.value_or(bounds::grace), bounds::least_exit_grace);
+  kill_at_ = kill_at_.value_or(Clock::now() + grace);
   area_.exiting = true;
   os::signal_event(executor_event_.get());
 }

@@ -35,6 +35,8 @@ class ExecutorProcess {
                                       bool ahead);
   bool revoke(std::uint64_t ticket);
   void flag_cancelled(std::uint64_t ticket);
+  bool has_noticed(std::uint64_t ticket) const;
+  std::string recent_output() const { return output_.tail(); }
   void confirm_checkpoint();
   void item_taken(std::uint64_t ticket);
   std::uint64_t memory_bytes(std::uint64_t ticket) const;
@@ -84,6 +86,8 @@ class ExecutorProcess {
   transport::EventLoop::Subscription on_output_;
   std::uint32_t outputs_taken_ = 0;
   std::int64_t open_orders_ = 0;
+  /// The longest of the calls that it was given.
+  std::optional<Duration> grace_;
   /// Set once it has been dismissed, or has begun to exit by itself.
   std::optional<Time> kill_at_;
   bool is_ready_ = false;

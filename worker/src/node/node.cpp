@@ -439,6 +439,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void flag_cancelled(ExecutorId id, Dispatcher::Ticket ticket) override {
     executors_.at(id).flag_cancelled(ticket);
   }
+  bool has_noticed(ExecutorId id, Dispatcher::Ticket ticket) override {
+    return executors_.at(id).has_noticed(ticket);
+  }
+  std::string recent_output(ExecutorId id) override { return executors_.at(id).recent_output(); }
   void confirm_checkpoint(ExecutorId id) override { executors_.at(id).confirm_checkpoint(); }
   void item_taken(ExecutorId id, Dispatcher::Ticket ticket) override {
     executors_.at(id).item_taken(ticket);

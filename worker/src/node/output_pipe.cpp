@@ -92,7 +92,11 @@ std::string OutputPipe::take_tail() {
   show_unfinished_line();
   within_ = Within::text;
   was_shown_early_ = false;
-  return mend_utf8(trim(std::exchange(tail_, {})));
+  std::string taken = tail();
+  tail_.clear();
+  return taken;
 }
+
+std::string OutputPipe::tail() const { return mend_utf8(trim(tail_)); }
 
 }  // namespace callsign::worker

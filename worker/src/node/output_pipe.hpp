@@ -25,6 +25,7 @@ class OutputPipe {
 
   /// Shows an unfinished line now, and returns the end of what has come since the last such call.
   std::string take_tail();
+  std::string tail() const;
   bool has_tail() const { return !tail_.empty(); }
 
  private:

@@ -20,8 +20,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds look_interval{250};
-/// Less than the node gives this executor, which must still clear up.
-constexpr Duration time_to_obey = milliseconds(bounds::cancel_grace) * 8 / 10;
+/// The node kills this executor at the end of the grace, and it must clear up before that.
+constexpr milliseconds time_to_clear_up{200};
 /// Slurm signals the program and the node at once, and the node may take this long to drain.
 constexpr milliseconds time_to_drain{500};
 
@@ -171,7 +171,7 @@ class Run {
       ::kill(-process_.pid(), SIGTERM);
     }
     if (task_.cancelled()) {
-      kill_at_ = std::min(kill_at_, now + time_to_obey);
+      kill_at_ = std::min(kill_at_, now + task_.grace() - time_to_clear_up);
       if (now >= kill_at_) {
         process_.kill();
       }
