@@ -34,6 +34,7 @@ callsign_add_part(worker
     src/launcher.cpp
     src/link/ring.cpp
     src/link/setup.cpp
+    src/link/stored_inputs.cpp
     src/node/builds.cpp
     src/node/dispatcher.cpp
     src/node/dispatcher_actors.cpp
@@ -59,6 +60,7 @@ callsign_add_part(worker
     src/programs/program_run.cpp
     src/programs/readings.cpp
     src/store/peers.cpp
+    src/store/spill_pack.cpp
     src/store/spiller.cpp
     src/store/store.cpp
     src/worker.cpp)

@@ -42,8 +42,10 @@ inline constexpr std::size_t max_unsent_result_bytes = 64 * mebibyte;
 
 // Objects.
 inline constexpr std::size_t max_inlined_put_bytes = 4 * kibibyte;
-inline constexpr std::size_t max_stored_inputs = 4096;
-inline constexpr std::size_t max_objects = 32768;
+inline constexpr std::size_t max_stored_inputs = 65536;
+/// Objects with a file of their own. Each takes a descriptor and a mapping.
+inline constexpr std::size_t max_mapped_objects = 32768;
+inline constexpr std::size_t max_transfers = 2 * max_stored_inputs;
 inline constexpr std::size_t max_history_bytes = 1024 * mebibyte;
 inline constexpr std::size_t max_history_tasks = 100'000;
 inline constexpr std::size_t max_rescued_bytes = 1024 * mebibyte;

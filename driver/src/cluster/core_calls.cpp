@@ -1,6 +1,7 @@
 // What the caller's own thread does for a call, a put, a stream or an actor.
 #include "cluster/core.hpp"
 
+#include "os/host.hpp"
 #include "signature/check.hpp"
 #include "text/digest.hpp"
 
@@ -172,7 +173,8 @@ Ref Core::put(const Value& value, bool by_content, bool must_copy) {
   }
   wire::Payload payload = wire::encode_value(value);
   const bool is_quick_to_check = payload.piece(0).size <= bounds::max_inline_bytes;
-  if (has_local_workers_ && payload.size() >= least_put_segment_bytes) {
+  if (has_local_workers_ && payload.size() >= least_put_segment_bytes &&
+      os::has_spare_descriptors()) {
     // Then the driver and all of this host's workers map one copy.
     payload = payload.in_segment();
   } else if (must_copy && payload.piece_count() > 1) {

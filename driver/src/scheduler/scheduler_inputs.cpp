@@ -143,7 +143,8 @@ bool Scheduler::inputs_ready(Tasks::iterator task, const Worker* at) {
               cause);
       return false;
     }
-    awaited = awaited || status.ready ? awaited : name;
+    // They arrive in order, so waiting for the last saves looking at them all for each.
+    awaited = all_exist && !status.ready ? name : awaited;
   }
   if (!all_exist) {
     // Its worker may be needed to make them again.

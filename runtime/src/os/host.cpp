@@ -1,5 +1,8 @@
 #include "os/host.hpp"
 
+#include "os/descriptor.hpp"
+
+#include <fcntl.h>
 #include <pwd.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -46,6 +49,11 @@ void raise_descriptor_limit() {
     limit.rlim_cur = limit.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &limit);
   }
+}
+
+bool has_spare_descriptors() {
+  const Descriptor lowest(::open("/", O_PATH | O_CLOEXEC));
+  return lowest && lowest.get() < ::sysconf(_SC_OPEN_MAX) / 2;
 }
 
 }  // namespace callsign::os

@@ -16,5 +16,7 @@ std::uint64_t physical_memory_bytes();
 std::optional<std::string> environment(const char* name);
 std::filesystem::path home_directory();
 void raise_descriptor_limit();
+/// Whether some of the lower half of the descriptors that this process may have are unused.
+bool has_spare_descriptors();
 
 }  // namespace callsign::os

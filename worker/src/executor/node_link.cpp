@@ -1,5 +1,7 @@
 #include "executor/node_link.hpp"
 
+#include "link/stored_inputs.hpp"
+
 #include <fcntl.h>
 #include <stdio_ext.h>
 #include <sys/ioctl.h>
@@ -55,11 +57,17 @@ std::optional<NodeLink::Claim> NodeLink::claim() {
         return wire::Payload(size > bounds::max_inline_bytes ? (segment++)->piece(0).slice(0, size)
                                                              : os::Buffer::unowned({start, size}));
       };
-      return Claim{order,
-                   take(order.argument_bytes),
-                   take(order.checkpoint_bytes),
-                   take(order.input_bytes),
-                   {segment, segments.end()}};
+      Claim claim{order,
+                  take(order.argument_bytes),
+                  take(order.checkpoint_bytes),
+                  take(order.input_bytes),
+                  {}};
+      if (order.stored_segments > 0 || order.bundle_bytes > 0) {
+        claim.stored = StoredInputs::unpack(
+            order.bundle_is_in_ring ? take(order.bundle_bytes) : segments.back(),
+            {segment, segment + order.stored_segments});
+      }
+      return claim;
     }
     orders_.release();
   }
@@ -67,7 +75,7 @@ std::optional<NodeLink::Claim> NodeLink::claim() {
 
 /// Each task gets mappings of its own, so that what it writes there no other sees.
 std::vector<wire::Payload> NodeLink::map_segments(const Order& order, bool wanted) {
-  std::size_t count = order.stored_inputs;
+  std::size_t count = order.stored_segments + (order.bundle_is_in_ring ? 0 : 1);
   for (const std::uint64_t size :
        {order.argument_bytes, order.checkpoint_bytes, order.input_bytes}) {
     count += size > bounds::max_inline_bytes ? 1 : 0;

@@ -45,8 +45,10 @@ struct Order {
   std::uint64_t argument_bytes;
   std::uint64_t checkpoint_bytes;
   std::uint64_t input_bytes;
-  /// Their descriptors follow those of the large payloads.
-  std::uint64_t stored_inputs;
+  /// Of StoredInputs. The descriptors follow those of the large payloads, and the bundle's is last.
+  std::uint32_t stored_segments;
+  bool bundle_is_in_ring;
+  std::uint64_t bundle_bytes;
   /// Counts the items of a stream that its driver has read.
   std::atomic<std::uint64_t> items_taken;
   /// For a task with a memory limit: the executor's memory just before the function began, so that

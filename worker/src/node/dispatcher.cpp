@@ -262,8 +262,7 @@ void Dispatcher::ended(Jobs::iterator job, const Report& report, wire::Payload&&
     start_actor(*job->executor);
   } else if (job->stop) {
     finish(job, failure(*job, job->stop->kind, job->stop->reason));
-  } else if (succeeded && job->call.output && payload.is_large() && !draining() &&
-             store_.has_room_for_results()) {
+  } else if (succeeded && job->call.output && payload.is_large() && !draining()) {
     store_.keep_result(job->driver->id, job->call.output,
                        {attempt, std::move(payload), report.run});
     forget(job);

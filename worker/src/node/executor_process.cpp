@@ -1,6 +1,7 @@
 #include "node/executor_process.hpp"
 
 #include "executor/native_functions.hpp"
+#include "link/stored_inputs.hpp"
 #include "os/process_table.hpp"
 #include "programs/program_functions.hpp"
 
@@ -79,12 +80,19 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, R
 std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                                                      std::span<const wire::Payload> stored,
                                                      bool ahead) {
-  const std::size_t size = sizeof(Order) + bytes_in_ring(call.arguments.size()) +
-                           bytes_in_ring(call.checkpoint.size()) +
-                           bytes_in_ring(call.inputs.size());
+  StoredInputs inputs = StoredInputs::pack(stored);
+  const std::size_t payload_bytes = bytes_in_ring(call.arguments.size()) +
+                                    bytes_in_ring(call.checkpoint.size()) +
+                                    bytes_in_ring(call.inputs.size());
+  const std::size_t bundle_bytes = inputs.bundle.size();
+  const bool bundle_is_in_ring =
+      !inputs.bundle.is_large() && payload_bytes + bundle_bytes <= 3 * bounds::max_inline_bytes;
+  const std::size_t size =
+      sizeof(Order) + payload_bytes + (bundle_is_in_ring ? bytes_in_ring(bundle_bytes) : 0);
   // Orders sent ahead leave room for the largest one that can't wait.
   std::byte* record = orders_.reserve(size, ahead ? Ring::capacity / 5 : Ring::capacity);
-  if (record == nullptr || (ahead && stored.size() > os::max_descriptors_at_once / 2)) {
+  if (record == nullptr || (ahead && (inputs.segments.size() > os::max_descriptors_at_once / 2 ||
+                                      bundle_bytes > mebibyte))) {
     return std::nullopt;
   }
   std::vector<int> segments;
@@ -97,8 +105,16 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
       next += bytes_in_ring(payload->size());
     }
   }
-  for (const wire::Payload& payload : stored) {
-    segments.push_back(payload.segment());
+  segments.insert(segments.end(), inputs.segments.begin(), inputs.segments.end());
+  if (bundle_is_in_ring) {
+    inputs.bundle.copy_to(next);
+  } else {
+    try {
+      inputs.bundle = inputs.bundle.in_segment();
+    } catch (const std::system_error&) {
+      return std::nullopt;  // The call waits until the host has the memory.
+    }
+    segments.push_back(inputs.bundle.segment());
   }
   if (!send_segments(segments)) {
     return std::nullopt;
@@ -111,7 +127,9 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      call.arguments.size(),
                      call.checkpoint.size(),
                      call.inputs.size(),
-                     stored.size(),
+                     static_cast<std::uint32_t>(inputs.segments.size()),
+                     bundle_is_in_ring,
+                     bundle_bytes,
                      0,
                      call.resources.contains(memory_resource),
                      0,

@@ -34,10 +34,10 @@ wire::Capacity capacity_for(const NodeSettings& settings) {
           os::Allotment::detect().memory_bytes, settings.resources};
 }
 
-/// Each object takes a descriptor.
 Store::Settings store_settings(const NodeSettings& settings) {
   const auto descriptors = static_cast<std::size_t>(::sysconf(_SC_OPEN_MAX));
-  return {os::host_name(), settings.store_bytes, std::min(bounds::max_objects, descriptors / 2)};
+  return {os::host_name(), settings.store_bytes,
+          std::min(bounds::max_mapped_objects, descriptors / 2)};
 }
 
 /// Wires the Dispatcher to sockets, processes, signals and the clock.
@@ -345,11 +345,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   void received(DriverId driver, wire::Message&& message) override {
-    if (auto* object = std::get_if<wire::Object>(&message);
-        object != nullptr && !object->value.empty()) {
-      // Executors map every object, however small.
-      object->value = object->value.in_segment();
-    }
     if (fetchers_.contains(driver)) {
       if (!std::holds_alternative<wire::Fetch>(message)) {
         throw BadMessage("a worker may only fetch from another");
@@ -378,6 +373,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     }
     send(observer, observers_.answer(*question, dispatcher()));
   }
+
+  std::size_t stored_objects() override { return storage_.store().size(); }
 
   void left(DriverId driver) override {
     std::erase(reloading_for_, driver);

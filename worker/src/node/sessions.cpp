@@ -92,9 +92,10 @@ void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSp
       }
     }
     // Each call is owed at most an answer, a Kept, a checkpoint and a Timing, each CPU a stream's
-    // items, and each object a Holding and its value. Output is slow enough to fit beside those.
-    if (session.channel.unsent_messages() >
-        5 * std::size_t{capacity_.max_calls} + 4 * bounds::max_objects) {
+    // items, and each object a Holding and its value. Output is paused before it outgrows those.
+    if (session.channel.unsent_messages() > 5 * std::size_t{capacity_.max_calls} +
+                                                bounds::max_transfers +
+                                                2 * listener_.stored_objects()) {
       throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
     }
   } catch (const Error& error) {

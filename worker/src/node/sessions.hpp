@@ -22,6 +22,7 @@ class Sessions {
     virtual wire::Welcome joined(DriverId driver, const wire::Hello& hello) = 0;
     /// May throw an Error, which ends the session.
     virtual void received(DriverId driver, wire::Message&& message) = 0;
+    virtual std::size_t stored_objects() = 0;
     virtual void left(DriverId driver) = 0;
   };
 

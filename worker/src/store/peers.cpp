@@ -61,11 +61,9 @@ void Peers::receive(Peer& peer, wire::Message&& message) {
     peer.ended = true;
     return;
   }
-  const wire::Payload payload =
-      object->value.empty() ? wire::Payload() : object->value.in_segment();
   const DriverId driver = peer.asked.front().first;
   peer.asked.pop_front();
-  pulled_(driver, object->name, payload);
+  pulled_(driver, object->name, std::move(object->value));
 }
 
 bool Peers::flush() {

@@ -41,7 +41,8 @@ void Spiller::spill(const wire::Payload& payload) {
     wire::Payload on_disk;
     std::string problem;
     try {
-      on_disk = write_file(directory_, payload, stop);
+      on_disk = payload.segment() >= 0 ? write_file(directory_, payload, stop)
+                                       : pack_.add(payload.piece(0).bytes());
     } catch (const std::system_error& error) {
       problem =
           fmt::format("spilling to {} failed: {}", directory_.string(), error.code().message());

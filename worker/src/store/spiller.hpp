@@ -1,7 +1,7 @@
 #pragma once
 
+#include "store/spill_pack.hpp"
 #include "transport/event_loop.hpp"
-#include "wire/payload.hpp"
 
 #include <filesystem>
 #include <thread>
@@ -9,7 +9,7 @@
 namespace callsign::worker {
 
 /// Writes one payload at a time to disk, on a thread. The files have no names, so a kill leaks
-/// none, and executors map them just as they do segments.
+/// none, and a payload with a segment gets a file of its own, which executors map in the same way.
 class Spiller {
  public:
   /// Called on the loop, with the payload on disk or with what went wrong.
@@ -19,13 +19,14 @@ class Spiller {
   static std::filesystem::path choose_directory(const std::string& given);
 
   Spiller(transport::EventLoop& loop, std::filesystem::path directory, Done done)
-      : loop_(loop), directory_(std::move(directory)), done_(std::move(done)) {}
+      : loop_(loop), directory_(std::move(directory)), pack_(directory_), done_(std::move(done)) {}
 
   void spill(const wire::Payload& payload);
 
  private:
   transport::EventLoop& loop_;
   std::filesystem::path directory_;
+  SpillPack pack_;
   Done done_;
   std::jthread thread_;
 };

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 namespace callsign::worker {
 namespace {
 
@@ -38,7 +40,7 @@ void Store::hold(DriverId driver, const wire::Hold& hold) {
   if (found != objects_.end()) {
     found->second.leases.insert(driver);
     effects_.send(driver, wire::Holding{hold.name, true});
-  } else if (!hold.source.empty() && pulling_.size() < settings_.max_objects &&
+  } else if (!hold.source.empty() && pulling_.size() < bounds::max_transfers &&
              pulling_.emplace(driver, hold.name).second) {
     effects_.pull(driver, hold);
   } else {
@@ -56,10 +58,6 @@ void Store::pulled(DriverId driver, wire::ObjectName name, wire::Payload payload
   } else {
     arrive({driver, name, std::move(payload)});
   }
-}
-
-bool Store::has_room_for_results() const {
-  return objects_.size() + arrivals_.size() < settings_.max_objects / 4 * 3;
 }
 
 void Store::keep_result(DriverId driver, wire::ObjectName name, wire::Result&& result) {
@@ -80,13 +78,12 @@ void Store::drain() {
 }
 
 void Store::arrive(Arrival arrival) {
-  if (objects_.size() + arrivals_.size() >= settings_.max_objects) {
-    return refuse(
-        arrival,
-        fmt::format(
-            "it holds {} already; drop references that are no longer needed{}",
-            counted(settings_.max_objects, "object"),
-            settings_.max_objects < bounds::max_objects ? ", or raise its `ulimit -n`" : ""));
+  // An object with no segment is copied for each task, so the last descriptors go to large ones.
+  constexpr std::size_t slow_to_copy_bytes = 16 * mebibyte;
+  const std::size_t limit =
+      settings_.descriptor_limit / (arrival.payload.size() < slow_to_copy_bytes ? 2 : 1);
+  if (std::cmp_greater_equal(arrival.payload.segment(), limit)) {
+    arrival.payload = wire::Payload(os::Buffer::copy_of(arrival.payload.piece(0).bytes()));
   }
   arrivals_.push_back(std::move(arrival));
   admit_arrivals();

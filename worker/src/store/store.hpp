@@ -30,7 +30,9 @@ class Store {
   struct Settings {
     std::string host;
     std::uint64_t max_bytes = UINT64_MAX;
-    std::size_t max_objects = bounds::max_objects;
+    /// An object keeps its segment only if the descriptor's number is below this. Numbers are given
+    /// out lowest first, so that bounds their count and leaves the higher ones for other uses.
+    std::size_t descriptor_limit = bounds::max_mapped_objects;
   };
 
   Store(Settings settings, Effects& effects) : settings_(std::move(settings)), effects_(effects) {}
@@ -39,8 +41,6 @@ class Store {
   bool receive(DriverId driver, wire::Message& message);
   void driver_left(DriverId driver);
 
-  /// Past this, results go to their drivers, which leaves room for the inputs of other tasks.
-  bool has_room_for_results() const;
   /// Answers the call, in time.
   void keep_result(DriverId driver, wire::ObjectName name, wire::Result&& result);
   /// Sends the results that wait for room to their drivers instead.
@@ -53,6 +53,7 @@ class Store {
   void spilled(wire::Payload on_disk, const std::string& problem);
 
   bool empty() const { return objects_.empty() && arrivals_.empty() && pulling_.empty(); }
+  std::size_t size() const { return objects_.size(); }
   void describe(wire::Load& load) const;
 
  private:
