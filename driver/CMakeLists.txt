@@ -15,6 +15,8 @@ callsign_add_part(driver
     src/cluster/core_turns.cpp
     src/cluster/descriptions.cpp
     src/cluster/future.cpp
+    src/cluster/output_limit.cpp
+    src/cluster/output_log.cpp
     src/cluster/routes.cpp
     src/cluster/service_name.cpp
     src/cluster/task_output.cpp

@@ -98,7 +98,7 @@ struct Message {
     output @27 :Checkpoint;
     # Worker to driver, just before a trial's answer: the last text that it printed, not as a value.
 
-    printed @28 :Text;           # Worker to driver: lines of its tasks' output, each with its mark.
+    printed @28 :Printed;        # Worker to driver.
     timing @29 :Timing;          # Worker to driver, just before the answer of a call that has run.
 
     backlog @30 :Payload;
@@ -290,6 +290,11 @@ struct Checkpoint {
   task @0 :UInt64;
   attempt @1 :UInt32;
   value @2 :Payload;
+}
+
+struct Printed {
+  task @0 :Text;    # As "mlp.train trial 3 on node1".
+  lines @1 :Text;   # Each with its line break.
 }
 
 struct Timing {

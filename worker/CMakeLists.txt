@@ -50,7 +50,6 @@ callsign_add_part(worker
     src/node/node.cpp
     src/node/observers.cpp
     src/node/output_pipe.cpp
-    src/node/output_relay.cpp
     src/node/sessions.cpp
     src/node/sources.cpp
     src/programs/checkpoint_directory.cpp

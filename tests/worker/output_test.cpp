@@ -1,5 +1,5 @@
+#include "cluster/output_limit.hpp"
 #include "node/output_pipe.hpp"
-#include "node/output_relay.hpp"
 #include "support/checks.hpp"
 
 namespace callsign::test {
@@ -50,39 +50,40 @@ TEST_CASE("a long line is cut between characters, and an unfinished one is shown
   CHECK(terminal.write("\n") == "last\n\n");
 }
 
-TEST_CASE("a driver gets a burst of output, then a steady share, and a count of the rest") {
-  std::string sent;
-  worker::OutputRelay relay("h", [&](auto /*driver*/, wire::Message&& message) {
-    sent += std::get<wire::Printed>(message).lines;
-  });
-  const worker::DriverId driver{1};
-  relay.relay(driver, "f", "unwanted\n");
-  CHECK(sent.empty());
-  relay.subscribe(driver);
+TEST_CASE("a driver shows a burst of output, then a steady share, and a count of the rest") {
+  driver::OutputLimit limit("h", "the.log");
+  std::string shown;
+  std::string logged;
+  const auto print = [&](std::string_view lines) {
+    shown += limit.admit("[f on h] ", lines);
+    logged += lines;
+  };
   const std::string line = std::string(1014, '.') + "\n";
   for (int count = 0; count < 1100; ++count) {
-    relay.relay(driver, "f", line);
+    print(line);
   }
-  CHECK(std::count(sent.begin(), sent.end(), '\n') == 1025);
-  CHECK(sent.ends_with("[f on h] " + line +
-                       "[h] tasks print more than 32 KiB a second, so lines are left out\n"));
-  sent.clear();
+  CHECK(std::count(shown.begin(), shown.end(), '\n') == 1025);
+  CHECK(shown.ends_with("[f on h] " + line +
+                        "[h] tasks print more than 32 KiB a second, so lines go to the.log\n"));
+  CHECK(logged.size() == 76 * line.size());
+  shown.clear();
   for (int ticks = 0; ticks < 21; ++ticks) {
-    relay.tick();
+    shown += limit.tick();
   }
-  relay.relay(driver, "f", "again\n");
+  print("again\n");
   const std::string marked = "[f on h] " + line;
-  CHECK(sent == "[h] left out 72 lines\n" + marked + marked + marked + marked + "[f on h] again\n");
+  CHECK(shown ==
+        "[h] left out 72 lines\n" + marked + marked + marked + marked + "[f on h] again\n");
 
   // The end of a task's output doesn't wait, but that is so only once a second.
   for (const bool is_shown : {true, false}) {
     for (int count = 0; count < 100; ++count) {
-      relay.relay(driver, "f", line);
+      print(line);
     }
-    relay.relay(driver, "f", "the end\n");
-    relay.task_ends(driver);
-    CHECK(sent.ends_with("[f on h] the end\n") == is_shown);
+    print("the end\n");
+    CHECK(limit.task_ended().ends_with("[f on h] the end\n") == is_shown);
   }
+  CHECK(limit.catch_up().ends_with("[f on h] the end\n"));
 }
 
 TEST_SUITE_END();

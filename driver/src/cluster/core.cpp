@@ -292,6 +292,7 @@ void Core::notice(const std::string& text) {
 
 void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
   scheduler().worker_joined(worker, welcome);
+  output_.worker_joined(worker, welcome.host);
   if (!welcome.health.edited.empty() && !std::exchange(has_told_of_edits_, true)) {
     notice(fmt::format(
         "{} has changed on {} since the worker loaded it; `callsign reload` loads it anew",
@@ -306,16 +307,21 @@ void Core::received(driver::WorkerId worker, wire::Message&& message) {
   if (const auto* reloaded = std::get_if<wire::Reloaded>(&message)) {
     scheduler().receive(worker, wire::Message(*reloaded));
     reload_answered(worker, reloaded->problem);
-  } else if (auto* printed = std::get_if<wire::Printed>(&message)) {
-    output_.show(std::move(printed->lines));
+  } else if (const auto* printed = std::get_if<wire::Printed>(&message)) {
+    output_.printed(worker, *printed);
   } else if (const auto* answer = std::get_if<wire::Answer>(&message)) {
     take_answer(worker, answer);
   } else {
+    if (std::holds_alternative<wire::Result>(message) ||
+        std::holds_alternative<wire::Failure>(message)) {
+      output_.task_ended(worker);
+    }
     scheduler().receive(worker, std::move(message));
   }
 }
 
 void Core::lost(driver::WorkerId worker, const std::string& reason, bool drained) {
+  output_.worker_lost(worker);
   scheduler().worker_lost(worker, reason, drained);
   reload_answered(worker, "it was lost: " + reason);
   take_answer(worker, nullptr);

@@ -13,6 +13,7 @@ void Core::run() {
     connections_->tick();
     scheduler_.expect_workers(connections_->census().more_can_come);
     scheduler().tick();
+    output_.tick();
     segments_->trim(Clock::now());
     if (timeline_) {
       timeline_->flush();

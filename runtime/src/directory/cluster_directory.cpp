@@ -33,9 +33,7 @@ fs::path locate(const std::string& name) {
     throw BadOption(
         fmt::format("'{}' is not a cluster's name; for a directory, include a slash", name));
   }
-  return fs::absolute(
-             os::environment("CALLSIGN_HOME").value_or(os::home_directory() / ".callsign")) /
-         name;
+  return callsign_home() / name;
 }
 
 /// Kubernetes mounts a Secret so, for one pod alone, with modes that its user can't choose.
@@ -59,6 +57,11 @@ WorkerRecord read_record(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path callsign_home() {
+  return fs::absolute(
+      os::environment("CALLSIGN_HOME").value_or(os::home_directory() / ".callsign"));
+}
 
 Value WorkerRecord::to_value() const {
   Dict fields{{"format", record_format}, {"id", id},   {"address", address},

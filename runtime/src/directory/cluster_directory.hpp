@@ -14,6 +14,9 @@
 
 namespace callsign {
 
+/// $CALLSIGN_HOME, or ~/.callsign.
+std::filesystem::path callsign_home();
+
 /// How to reach one worker.
 struct WorkerRecord {
   std::string id;
@@ -47,7 +50,7 @@ struct WorkerRecord {
 /// `workers/ID.json` and `logs/ID.log`.
 class ClusterDirectory {
  public:
-  /// A name with a slash is a directory. Any other lies under CALLSIGN_HOME, or ~/.callsign.
+  /// A name with a slash is a directory. Any other lies under `callsign_home`.
   explicit ClusterDirectory(const std::string& name);
 
   const std::filesystem::path& path() const { return path_; }

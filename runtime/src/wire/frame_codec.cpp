@@ -232,7 +232,12 @@ void write(const Reloaded& reloaded, Out out) {
   write_payload(reloaded.catalog, fields.initCatalog());
 }
 
-void write(const Printed& printed, Out out) { out.setPrinted(printed.lines); }
+void write(const Printed& printed, Out out) {
+  auto fields = out.initPrinted();
+  fields.setTask(abridge(printed.task, max_name_bytes));
+  fields.setLines(printed.lines);
+}
+
 void write(const Backlog& backlog, Out out) { write_payload(backlog.value, out.initBacklog()); }
 
 void write(const Timing& timing, Out out) {
@@ -435,7 +440,8 @@ class FrameReader {
   Message read_for_people(schema::Message::Reader in) {
     switch (in.which()) {
       case schema::Message::PRINTED:
-        return Printed{read_text(in.getPrinted(), bounds::max_frame_bytes)};
+        return Printed{read_text(in.getPrinted().getTask(), max_name_bytes),
+                       read_text(in.getPrinted().getLines(), bounds::max_frame_bytes)};
       case schema::Message::TIMING: {
         const auto fields = in.getTiming();
         return Timing{read_attempt(fields), fields.getExecutor(),
@@ -558,7 +564,7 @@ std::size_t encoded_bytes(const Message& message) {
   } else if (const auto* reloaded = std::get_if<Reloaded>(&message)) {
     bytes += std::min(reloaded->problem.size(), bounds::max_error_bytes);
   } else if (const auto* printed = std::get_if<Printed>(&message)) {
-    bytes += printed->lines.size();
+    bytes += printed->task.size() + printed->lines.size();
   }
   return bytes;
 }

@@ -240,6 +240,7 @@ struct Reloaded {
 };
 
 struct Printed {
+  std::string task;
   std::string lines;
 };
 

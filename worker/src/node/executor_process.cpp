@@ -71,7 +71,7 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, R
     os::clear_event(node_event_.get());
     read_reports();
   });
-  on_output_ = loop.when_readable(output_.descriptor(), [this] { read_output(); });
+  watch_output(loop, true);
   if (!reports_.ask_to_be_woken()) {
     os::signal_event(node_event_.get());
   }
@@ -257,6 +257,14 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
     throw BadMessage("a report came without its segment");
   }
   receive_(report, wire::Payload::of_segment(std::move(segments.front())));
+}
+
+void ExecutorProcess::watch_output(transport::EventLoop& loop, bool is_watched) {
+  if (!is_watched) {
+    on_output_.reset();
+  } else if (!on_output_) {
+    on_output_ = loop.when_readable(output_.descriptor(), [this] { read_output(); });
+  }
 }
 
 /// No task starts while the pipe holds an earlier one's output. So once the reports are read, what

@@ -52,6 +52,8 @@ class ExecutorProcess {
   /// It has loaded its modules, and has no order.
   bool is_idle() const { return is_ready_ && open_orders_ == 0; }
   void read_output();
+  /// While it is not watched, the output is read only when a task ends.
+  void watch_output(transport::EventLoop& loop, bool is_watched);
   /// If so, the executor may go on to the next without saying that one has ended.
   bool has_several_orders() const { return open_orders_ > 1; }
 

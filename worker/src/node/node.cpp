@@ -5,7 +5,6 @@
 #include "node/environment.hpp"
 #include "node/executor_process.hpp"
 #include "node/observers.hpp"
-#include "node/output_relay.hpp"
 #include "node/sessions.hpp"
 #include "os/allotment.hpp"
 #include "os/host.hpp"
@@ -53,9 +52,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         on_child_(loop_.on_signals({SIGCHLD}, [this] { reap(); })),
         on_stop_(loop_.on_signals({SIGTERM, SIGINT}, [this] { on_stop_signal(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
-        output_(
-            os::host_name(),
-            [this](DriverId driver, wire::Message&& message) { send(driver, std::move(message)); }),
         observers_(log, settings.store_bytes),
         storage_(
             store_settings(settings), settings.spill_directory, capacity_.max_payload_bytes,
@@ -69,6 +65,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   Node& operator=(const Node&) = delete;
 
   ~Node() override {
+    wanting_output_.clear();
     executors_.clear();
     while (kill_orphans(0) || builds_.still_reading()) {
     }
@@ -118,6 +115,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         }
       }
     } while (storage_.peers().flush() || sessions_->flush() || has_room_again());
+    pause_or_resume_output();
     if (dispatcher_.draining() && dispatcher_.idle()) {
       // Results that are still going out get the rest of the drain's time.
       const bool all_told = sessions_->wind_up(failure_.empty() ? "it was told to stop" : failure_);
@@ -165,7 +163,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       for (auto& [id, executor] : executors_) {
         executor.tick();
       }
-      output_.tick();
       sessions_->tick();
       storage_.peers().tick();
       dispatcher().tick();
@@ -223,10 +220,37 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void on_output(ExecutorId id, std::string_view lines) {
     if (const std::optional<Dispatcher::Owner> owner = dispatcher_.owner_of_output(id)) {
       log_.note_output(owner->task, lines);
-      output_.relay(owner->driver, owner->task, lines);
+      relay(id, *owner, lines);
     } else {
       log_.pass_on(lines);
     }
+  }
+
+  /// A task that prints faster than its driver reads has to wait, as it would at any pipe.
+  void relay(ExecutorId id, const Dispatcher::Owner& owner, std::string_view lines) {
+    if (!wanting_output_.contains(owner.driver)) {
+      return;
+    }
+    sessions_->send(owner.driver, wire::Printed{owner.task + " on " + host_, std::string(lines)});
+    if (is_behind_with_output(owner.driver)) {
+      paused_output_.emplace(id, owner.driver);
+    }
+  }
+
+  bool is_behind_with_output(DriverId driver) const {
+    return wanting_output_.contains(driver) &&
+           sessions_->unsent_bytes(driver) >= bounds::max_unwritten_log_bytes;
+  }
+
+  void pause_or_resume_output() {
+    std::erase_if(paused_output_, [this](const auto& entry) {
+      const auto executor = executors_.find(entry.first);
+      const bool stays = executor != executors_.end() && is_behind_with_output(entry.second);
+      if (executor != executors_.end()) {
+        executor->second.watch_output(loop_, !stays);
+      }
+      return !stays;
+    });
   }
 
   /// One that is asked for during a load waits for the next, since the files may have changed.
@@ -331,7 +355,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       dispatcher().driver_joined(driver, hello);
     }
     if (hello.wants_output) {
-      output_.subscribe(driver);
+      wanting_output_.insert(driver);
     }
     return {0,
             settings_.id,
@@ -379,7 +403,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void left(DriverId driver) override {
     std::erase(reloading_for_, driver);
     std::erase(reload_next_, driver);
-    output_.driver_left(driver);
+    wanting_output_.erase(driver);
     if (!observers_.left(driver) && fetchers_.erase(driver) == 0) {
       dispatcher().driver_left(driver);
     }
@@ -389,9 +413,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   void send(DriverId driver, wire::Message&& message) override {
     const auto* failure = std::get_if<wire::Failure>(&message);
-    if (failure != nullptr || std::holds_alternative<wire::Result>(message)) {
-      output_.task_ends(driver);
-    }
     if (failure != nullptr && failure->kind != ErrorKind::cancelled) {
       log_.note(fmt::format("task {} failed: {}", static_cast<std::uint64_t>(failure->attempt.task),
                             failure->message));
@@ -452,6 +473,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void forget(ImageId image) override { builds_.forget(image); }
 
   const NodeSettings& settings_;
+  std::string host_ = os::host_name();
   wire::Capacity capacity_;
   Log& log_;
   const NodeHooks& hooks_;
@@ -467,6 +489,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   std::map<ExecutorId, ExecutorProcess> executors_;
   std::optional<Sessions> sessions_;  ///< Once the modules have loaded.
   std::set<DriverId> congested_;
+  std::set<DriverId> wanting_output_;
+  /// The executors whose output is not read until this driver has caught up.
+  std::map<ExecutorId, DriverId> paused_output_;
   std::set<DriverId> fetchers_;  ///< The sessions of other workers.
   std::vector<DriverId> reloading_for_;
   std::vector<DriverId> reload_next_;
@@ -477,7 +502,6 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   /// One time serves for all the events of a batch.
   bool has_read_clock_ = false;
   bool stopped_ = false;
-  OutputRelay output_;
   Observers observers_;
   Storage storage_;
   Dispatcher dispatcher_;
