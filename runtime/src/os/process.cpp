@@ -94,6 +94,18 @@ std::vector<std::string> environment_with(const std::vector<std::string>& additi
   return entries;
 }
 
+/// For a group whose leader, a child of ours, has ended. If we are a subreaper, its orphans are
+/// ours.
+void kill_group(pid_t group) {
+  bool has_spared = false;
+  for (const pid_t child : children_of(::getpid())) {
+    has_spared = (child != group && ::getpgid(child) == group && kill_tree(child)) || has_spared;
+  }
+  if (!has_spared) {
+    ::kill(-group, SIGKILL);
+  }
+}
+
 bool poll_until(std::span<pollfd> descriptors, Time deadline) {
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
@@ -166,7 +178,7 @@ void Process::reap(int flags) {
     return;
   }
   if (leads_group_) {
-    ::kill(-pid_, SIGKILL);
+    kill_group(pid_);
   }
   ::waitpid(pid_, nullptr, 0);
   status_ =

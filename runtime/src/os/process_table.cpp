@@ -56,13 +56,25 @@ std::vector<pid_t> process_tree(pid_t root) {
   return tree;
 }
 
-void kill_tree(pid_t root) {
+bool is_resource_tracker(pid_t pid) {
+  std::string command;
+  std::getline(std::ifstream(entry_of(pid) / "cmdline"), command);
+  return command.find("resource_tracker import main") != std::string::npos ||
+         std::string_view(command.c_str()).ends_with("/torch_shm_manager");
+}
+
+bool kill_tree(pid_t root) {
+  if (is_resource_tracker(root)) {
+    return true;
+  }
   // A stopped process neither forks nor reaps, so its list of children holds until it is killed.
   ::kill(root, SIGSTOP);
+  bool has_spared = false;
   for (const pid_t child : children_of(root)) {
-    kill_tree(child);
+    has_spared = kill_tree(child) || has_spared;
   }
   ::kill(root, SIGKILL);
+  return has_spared;
 }
 
 std::uint64_t private_memory_bytes(pid_t pid) {

@@ -14,8 +14,13 @@ std::vector<pid_t> children_of(pid_t parent);
 /// `root` and all its descendants, parents first.
 std::vector<pid_t> process_tree(pid_t root);
 
-/// Kills `root` and its descendants, also those that left its process group.
-void kill_tree(pid_t root);
+/// Whether it is one of the helpers with which multiprocessing, joblib and PyTorch remove their
+/// files from /dev/shm. Each does that, and exits, once the processes that use it have ended.
+bool is_resource_tracker(pid_t pid);
+
+/// Kills `root` and its descendants, also those that left its process group. It spares resource
+/// trackers, and returns whether there was one.
+bool kill_tree(pid_t root);
 
 /// Resident memory that is the process's own: neither shared nor backed by a file.
 std::uint64_t private_memory_bytes(pid_t pid);

@@ -38,10 +38,11 @@ void follow_node_in_death() {
     pollfd node{socket_descriptor, POLLRDHUP, 0};
     while (::poll(&node, 1, -1) <= 0) {
     }
+    bool has_spared = false;
     for (const pid_t child : os::children_of(::getpid())) {
-      os::kill_tree(child);
+      has_spared = os::kill_tree(child) || has_spared;
     }
-    ::kill(-::getpid(), SIGKILL);
+    ::kill(has_spared ? ::getpid() : -::getpid(), SIGKILL);
   }).detach();
 }
 

@@ -26,6 +26,8 @@ namespace {
 
 /// How long a drained worker waits for drivers to take their last answers.
 constexpr std::chrono::seconds farewell_time{3};
+/// How long a stopping worker waits for resource trackers to clear up.
+constexpr std::chrono::seconds tracker_time{3};
 constexpr std::chrono::milliseconds glance_interval{1};
 
 wire::Capacity capacity_for(const NodeSettings& settings) {
@@ -67,7 +69,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   ~Node() override {
     wanting_output_.clear();
     executors_.clear();
-    while (kill_orphans(0) || builds_.still_reading()) {
+    const Time deadline = Clock::now() + tracker_time;
+    while (kill_orphans(Clock::now() < deadline) || builds_.still_reading()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
 
@@ -304,7 +308,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
     }
     if (!builds_.reading()) {
-      kill_orphans(WNOHANG);
+      kill_orphans(true);
     }
   }
 
@@ -326,14 +330,16 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   }
 
   /// What a dead executor had started becomes our child. Returns whether there was any.
-  bool kill_orphans(int wait_flags) {
+  bool kill_orphans(bool spares_trackers) {
     bool found = false;
     for (const pid_t child : os::children_of(::getpid())) {
       if (std::none_of(executors_.begin(), executors_.end(),
                        [&](const auto& entry) { return entry.second.pid() == child; }) &&
           std::find(inherited_.begin(), inherited_.end(), child) == inherited_.end()) {
-        os::kill_tree(child);
-        ::waitpid(child, nullptr, wait_flags);
+        if (os::kill_tree(child) && !spares_trackers) {
+          ::kill(child, SIGKILL);
+        }
+        ::waitpid(child, nullptr, WNOHANG);
         found = true;
       }
     }
