@@ -37,6 +37,7 @@ add_executable(callsign_command
   src/terminal/arguments.cpp
   src/terminal/command_line.cpp
   src/terminal/table.cpp
+  src/thread_start.cpp
   src/watch/survey.cpp
   src/watch/tables.cpp)
 callsign_unite_folders(callsign_command src+commands dashboard+watch report+terminal)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import operator
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeVar, overload
 
 from . import _core
@@ -21,42 +22,45 @@ class Context:
     """The running task. Outside a task it is harmless, so functions can be called directly."""
 
     def __init__(self) -> None:
-        self._task = _task_of_this_thread()
+        self._made_in = _core.task_number()
+        self._made_for = _task_of_this_thread()
+
+    def _subject(self) -> int:
+        """The number of the task that this describes, or 0 for whichever is running."""
+        return 0 if _is_main_thread() else self._made_in
 
     def _owner(self) -> int:
-        """The number of the task that this speaks for, or 0 for whichever is running."""
-        if threading.current_thread() is threading.main_thread():
-            return 0
-        return self._task or _task_of_this_thread()
+        """The same for the task that it may report or checkpoint for."""
+        return 0 if _is_main_thread() else max(self._made_for, _task_of_this_thread())
 
     @property
     def attempt(self) -> int:
         """How many times the task may have started before."""
-        return _core.attempt(self._owner())
+        return _core.attempt(self._subject())
 
     @property
     def trial(self) -> int | None:
         """The number of the sweep's trial that this is."""
-        return _core.trial(self._owner())
+        return _core.trial(self._subject())
 
     @property
     def seed(self) -> int:
         """The trial's own, below 2**31, and the same in every attempt. 0 outside a sweep."""
-        return _core.seed(self._owner())
+        return _core.seed(self._subject())
 
     @property
     def cpus(self) -> int:
-        return _core.cpus(self._owner())
+        return _core.cpus(self._subject())
 
     @property
     def cancelled(self) -> bool:
         """The result is no longer wanted. Return within the call's grace, or be killed."""
-        return _core.cancelled(self._owner())
+        return _core.cancelled(self._subject())
 
     @property
     def draining(self) -> bool:
         """The worker is about to stop. Finish soon, or checkpoint and hand back."""
-        return _core.draining(self._owner())
+        return _core.draining(self._subject())
 
     def report(self, /, step: SupportsIndex, **metrics: SupportsFloat) -> None:
         """Tells the driver how far the task has come: `report(step=3, loss=0.2)`. A step that is
@@ -74,7 +78,7 @@ class Context:
     def restore(self, like: T) -> T | None: ...
     def restore(self, like: Any = None) -> Any:
         """The latest checkpoint of an earlier attempt, in the form of `like`, or None."""
-        for state in _core.restore(self._owner()):
+        for state in _core.restore(self._subject()):
             return state if like is None else rebuild(state, like)
         return None
 
@@ -85,24 +89,41 @@ class Context:
         raise HandedBack
 
 
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 def _task_of_this_thread() -> int:
-    thread = threading.current_thread()
-    if thread is threading.main_thread():
+    if _is_main_thread():
         return _core.task_number()
-    return getattr(thread, "_callsign_task", 0)
+    return getattr(threading.current_thread(), "_callsign_task", 0)
 
 
 def tie_threads_to_tasks() -> None:
-    """For an executor. From now on a thread belongs to the task of the thread that starts it, so
-    one that outlives its task can't report or checkpoint as a later one."""
-    start = threading.Thread.start
+    """For an executor. From now on a thread, or a job of a ThreadPoolExecutor, belongs to the task
+    that starts it. So one that outlives its task can't report or checkpoint as a later one."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_for_task(self: threading.Thread) -> None:
         vars(self)["_callsign_task"] = _task_of_this_thread()
         start(self)
 
+    @functools.wraps(submit)
+    def submit_for_task(self: ThreadPoolExecutor, job: Any, /, *given: Any, **named: Any) -> Any:
+        task = _task_of_this_thread()
+
+        def run_for_task() -> Any:
+            vars(threading.current_thread())["_callsign_task"] = task
+            return job(*given, **named)
+
+        # A subclass may send its jobs elsewhere, where a closure can't go.
+        if type(self) is not ThreadPoolExecutor:
+            return submit(self, job, *given, **named)
+        return submit(self, run_for_task)
+
     threading.Thread.start = start_for_task  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_for_task  # type: ignore[method-assign,assignment]
 
 
 def checked_report(

@@ -10,7 +10,7 @@
 
 namespace callsign::abi {
 
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 struct Tensor {
   void* data;
@@ -116,6 +116,11 @@ struct Host {
   const char* (*report)(void* self, Index step, const Metric* metrics, std::uint64_t count);
   /// Uses the host's BLAS. Returns false, having done nothing, if there is none.
   bool (*multiply)(void* self, const Product* product);
+
+  /// The number of the task that this thread belongs to, or 0 if it may serve any.
+  std::uint64_t (*task_of_thread)(void* self);
+  /// Makes this thread's next `checkpoint`, `report` or `yield` count as that task's.
+  void (*act_for)(void* self, std::uint64_t task);
 };
 
 // A module exports two C symbols:

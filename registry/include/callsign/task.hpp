@@ -177,7 +177,8 @@ void parallel_for(Index count, const Body& body, Index grain = 1) {
 /// A name and a number, for Context::report.
 using Metric = abi::Metric;
 
-/// The running task.
+/// The running task. A thread can report, checkpoint and yield only for the task that started it,
+/// or through a Context that it is given by the running one.
 class Context {
  public:
   /// How many times the task may have started before.
@@ -203,7 +204,7 @@ class Context {
   /// true on return, and a further report throws.
   template <std::size_t Count>
   void report(Index step, const Metric (&metrics)[Count]) const {
-    const abi::Host* host = detail::host;
+    const abi::Host* host = host_for_task();
     if (const char* problem =
             host != nullptr ? host->report(host->self, step, metrics, Count) : nullptr) {
       detail::refuse("%s", problem);
@@ -229,18 +230,28 @@ class Context {
 
  private:
   template <class Entry, class T>
-  static void pass(Entry abi::Host::*entry, const T& value) {
+  void pass(Entry abi::Host::*entry, const T& value) const {
     detail::Scratch scratch;
     const abi::Value lent = detail::Bridge<T>::to(value, scratch);
-    const abi::Host* host = detail::host;
+    const abi::Host* host = host_for_task();
     if (const char* problem = host != nullptr ? (host->*entry)(host->self, &lent) : nullptr) {
       detail::refuse("%s", problem);
     }
   }
 
+  const abi::Host* host_for_task() const {
+    if (detail::host != nullptr) {
+      detail::host->act_for(detail::host->self, task_);
+    }
+    return detail::host;
+  }
+
   static std::int64_t fact(abi::Fact which, std::int64_t outside) {
     return detail::host != nullptr ? detail::host->fact(detail::host->self, which) : outside;
   }
+
+  std::uint64_t task_ =
+      detail::host != nullptr ? detail::host->task_of_thread(detail::host->self) : 0;
 };
 
 inline Context context() { return {}; }

@@ -6,11 +6,17 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <span>
 
 namespace callsign {
 namespace {
+
+thread_local std::uint64_t thread_task = 0;
+/// As `abi::Host::act_for` has set it.
+thread_local std::uint64_t acting_for = 0;
+thread_local bool has_warned = false;
 
 ModuleHost& host_of(void* self) { return *static_cast<ModuleHost*>(self); }
 
@@ -49,6 +55,8 @@ void* open_library(const std::string& path) {
 
 }  // namespace
 
+std::uint64_t& task_of_this_thread() { return thread_task; }
+
 ModuleHost::ModuleHost() {
   table_.version = abi::version;
   table_.self = this;
@@ -86,12 +94,11 @@ ModuleHost::ModuleHost() {
   };
   table_.parallel_for = [](void* self, Index count, Index grain, void (*body)(void*, Index, Index),
                            void* state) {
-    if (TaskContext* task = host_of(self).visit_.task) {
-      task->parallel_for(count, grain, [&](Index begin, Index end) { body(state, begin, end); });
-    } else {
-      body(state, 0, count);
-    }
+    host_of(self).parallel_for(count, grain,
+                               [&](Index begin, Index end) { body(state, begin, end); });
   };
+  table_.task_of_thread = [](void* /*self*/) { return thread_task; };
+  table_.act_for = [](void* /*self*/, std::uint64_t task) { acting_for = task; };
   table_.fact = [](void* self, abi::Fact which) { return host_of(self).fact(which); };
   table_.checkpoint = [](void* self, const abi::Value* state) {
     return host_of(self).tell(
@@ -143,14 +150,32 @@ std::vector<Declaration> ModuleHost::enter(void* entry_point) {
 Value ModuleHost::call(const abi::Function& function, const List& arguments, TaskContext& task) {
   detail::Scratch scratch;
   const abi::Value* lent = detail::to_abi(arguments, scratch);
-  visit_.task = &task;
+  thread_task = task_number_ += function.role == abi::Role::method ? 0 : 1;
+  set_task(&task);
   function.invoke(function.state, lent);
+  set_task(nullptr);
   return leave().result;
+}
+
+void ModuleHost::set_task(TaskContext* task) {
+  const std::lock_guard writers(task_mutex_);
+  const std::lock_guard readers(facts_mutex_);
+  task_ = task;
+  restored_.reset();
+}
+
+/// A thread that may outlive the running task gets no help from that task's threads.
+void ModuleHost::parallel_for(Index count, Index grain,
+                              const std::function<void(Index, Index)>& body) {
+  TaskContext* task = nullptr;
+  if (const std::shared_lock lock(facts_mutex_); thread_task == 0 || thread_task == task_number_) {
+    task = task_;
+  }
+  task != nullptr ? task->parallel_for(count, grain, body) : body(0, count);
 }
 
 ModuleHost::Visit ModuleHost::leave() {
   Visit visit = std::exchange(visit_, {});
-  restored_.reset();
   if (visit.error) {
     std::rethrow_exception(visit.error);
   }
@@ -158,7 +183,8 @@ ModuleHost::Visit ModuleHost::leave() {
 }
 
 std::int64_t ModuleHost::fact(abi::Fact which) const {
-  const TaskContext* task = visit_.task;
+  const std::shared_lock lock(facts_mutex_);
+  const TaskContext* task = task_;
   switch (which) {
     case abi::Fact::attempt:
       return task != nullptr ? task->attempt() : 0;
@@ -180,9 +206,20 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
 
 const char* ModuleHost::tell(const char* verb, const std::function<void(TaskContext&)>& action) {
   const std::lock_guard lock(task_mutex_);
+  const std::uint64_t given = std::exchange(acting_for, 0);
+  if (thread_task != 0 && thread_task != task_number_ && given != task_number_) {
+    // An exception would end the process, and the present task with it.
+    if (!std::exchange(has_warned, true)) {
+      std::fprintf(stderr,
+                   "callsign: ignoring a %s from a thread that an earlier task started; to use "
+                   "that thread in this task, give it this task's callsign::context()\n",
+                   verb);
+    }
+    return nullptr;
+  }
   try {
-    if (visit_.task != nullptr) {
-      action(*visit_.task);
+    if (task_ != nullptr) {
+      action(*task_);
     }
     return nullptr;
   } catch (const std::exception& error) {
@@ -193,7 +230,7 @@ const char* ModuleHost::tell(const char* verb, const std::function<void(TaskCont
 
 const abi::Value* ModuleHost::restore() {
   const std::lock_guard lock(task_mutex_);
-  std::optional<Value> saved = visit_.task != nullptr ? visit_.task->restore() : std::nullopt;
+  std::optional<Value> saved = task_ != nullptr ? task_->restore() : std::nullopt;
   if (!saved) {
     return nullptr;
   }

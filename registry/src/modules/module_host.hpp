@@ -7,8 +7,10 @@
 #include <callsign/abi.hpp>
 #include <callsign/bridge.hpp>
 
+#include <atomic>
 #include <exception>
 #include <mutex>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,10 @@ struct Declaration {
   std::string instance;  ///< Empty unless it is a kernel.
   abi::Function function;
 };
+
+/// The number of the task that this thread belongs to, or 0 if it may serve any. A program that
+/// hosts modules hands it on to each new thread.
+std::uint64_t& task_of_this_thread();
 
 /// The executor's side of the module ABI. Modules keep a pointer to it, and are never unloaded.
 class ModuleHost {
@@ -39,7 +45,6 @@ class ModuleHost {
  private:
   /// What the module has told us since we entered it.
   struct Visit {
-    TaskContext* task = nullptr;
     std::vector<Declaration> declared{};
     Value result{};
     std::exception_ptr error{};
@@ -47,6 +52,8 @@ class ModuleHost {
 
   std::vector<Declaration> enter(void* entry_point);
   Visit leave();
+  void set_task(TaskContext* task);
+  void parallel_for(Index count, Index grain, const std::function<void(Index, Index)>& body);
   std::int64_t fact(abi::Fact which) const;
   /// Returns null, or what went wrong.
   const char* tell(const char* verb, const std::function<void(TaskContext&)>& action);
@@ -60,6 +67,11 @@ class ModuleHost {
 
   /// A task's threads may checkpoint, restore, report and yield at the same time.
   std::mutex task_mutex_;
+  /// A thread may outlive its task. `task_` changes under both mutexes, so either one holds it.
+  mutable std::shared_mutex facts_mutex_;
+  TaskContext* task_ = nullptr;
+  /// An actor's calls share the number of its constructor.
+  std::atomic<std::uint64_t> task_number_ = 0;
   std::optional<detail::Scratch> restored_;
   std::string problem_;
 };
