@@ -11,6 +11,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
   src/cluster.cpp
   src/executor.cpp
   src/files.cpp
+  src/kept_files.cpp
   src/module.cpp
   src/outside_sampler.cpp
   src/signatures.cpp
@@ -33,9 +34,10 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/callsign)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH_USE_LINK_PATH ON)
-file(MAKE_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package}/_site)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py callsign/*.py)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     *.py callsign/*.py callsign/_site/*.py)
 foreach(file IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
 endforeach()

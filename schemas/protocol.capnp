@@ -155,7 +155,7 @@ struct Welcome {
   release @12 :Text;     # Callsign's version.
   compiler @13 :Text;    # The first line of its --version. Empty with no source module.
   ailments @14 :Text;    # A line for each thing that is wrong with its compiler or its cache.
-  edited @15 :Text;      # The modules whose files have been written since it loaded them.
+  edited @15 :Text;      # The files of its build that have changed since it loaded them.
 }
 
 struct Reloaded {

@@ -95,6 +95,18 @@ struct Function {
   # Of a kernel: the dtype variables, dimensions and static parameters that it is compiled for.
 }
 
+struct Build {
+  # The Python files of a build. A driver that has them too compares its own; it reads no others.
+  fingerprint @0 :Text;
+  files @1 :List(File);
+
+  struct File {
+    path @0 :Data;     # Below the import path, as in "lab/work.py".
+    digest @1 :Text;   # BLAKE2b-128 of its length, as a little-endian u64, and its bytes.
+  }
+}
+
 struct Catalog {
   functions @0 :List(Function);   # A call selects one by its index here.
+  builds @1 :List(Build);
 }

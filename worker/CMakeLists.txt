@@ -2,12 +2,13 @@ set(from_runtime convert dtype error native_type tensor value view)
 set(from_registry abi bridge kernel lanes matmul module passes task value_bridge)
 list(TRANSFORM from_runtime REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/include/callsign/\\0.hpp")
 list(TRANSFORM from_registry REPLACE ".+" "${PROJECT_SOURCE_DIR}/registry/include/callsign/\\0.hpp")
+set(sitecustomize ${PROJECT_SOURCE_DIR}/python/callsign/_site/sitecustomize.py)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
 add_custom_command(
   OUTPUT embedded_headers.cpp
   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${from_runtime};${from_registry}"
-          -DOUTPUT=embedded_headers.cpp -P ${embed}
-  DEPENDS ${from_runtime} ${from_registry} ${embed}
+          -DSITECUSTOMIZE=${sitecustomize} -DOUTPUT=embedded_headers.cpp -P ${embed}
+  DEPENDS ${from_runtime} ${from_registry} ${sitecustomize} ${embed}
   VERBATIM)
 
 callsign_add_part(worker
@@ -27,7 +28,9 @@ callsign_add_part(worker
     src/jit/generate.cpp
     src/jit/kernels.cpp
     src/jit/libraries.cpp
+    src/jit/library_copies.cpp
     src/jit/module_compiler.cpp
+    src/jit/shared_libraries.cpp
     src/jit/snapshot.cpp
     src/jit/specialiser.cpp
     src/jit/toolchain.cpp
@@ -52,11 +55,15 @@ callsign_add_part(worker
     src/node/output_pipe.cpp
     src/node/sessions.cpp
     src/node/sources.cpp
+    src/node/watched_files.cpp
     src/programs/checkpoint_directory.cpp
+    src/programs/kept_python.cpp
     src/programs/metric_lines.cpp
     src/programs/program.cpp
+    src/programs/program_files.cpp
     src/programs/program_functions.cpp
     src/programs/program_run.cpp
+    src/programs/python_files.cpp
     src/programs/readings.cpp
     src/store/peers.cpp
     src/store/spill_pack.cpp

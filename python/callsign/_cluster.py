@@ -8,13 +8,14 @@ import inspect
 import operator
 import os
 import sys
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from . import _core, _dtypes, _registry, _study
+from . import _core, _dtypes, _own_code, _registry, _study
 from ._calls import Actor, Stream, explained, name_of, resolve, start
 from ._core import Ref
 from ._errors import BadOption, Cancelled
@@ -86,7 +87,10 @@ class Cluster:
     def __init__(self, core: _core.Cluster, parent: "Cluster | None" = None) -> None:
         self._core = core
         self._root: Cluster | None = parent and (parent._root or parent)
+        # The functions whose code the workers are known to have.
+        self._compared: set[_registry.Registration] = parent._compared if parent else set()
         if parent is None:
+            self._loaded_at = time.time()
             self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
             self._process = os.getpid()
             _open[id(self)] = self
@@ -237,7 +241,7 @@ class Cluster:
         By name the result is plain data; otherwise it is rebuilt as its annotation says. The
         arguments are checked and copied here. A Ref or a future can stand for any, or a part.
         """
-        task, read = start(self._core, resolve(function), arguments, keywords)
+        task, read = start(self._core, self._resolve(function), arguments, keywords)
         return Future(task, read, self)
 
     @overload
@@ -249,12 +253,12 @@ class Cluster:
     def stream(self, function: Any, /, *arguments: Any, **keywords: Any) -> Stream[Any]:
         """Calls a function that yields."""
         return Stream(
-            *start(self._core, resolve(function), arguments, keywords, as_stream=True), self
+            *start(self._core, self._resolve(function), arguments, keywords, as_stream=True), self
         )
 
     def actor(self, kind: str | type, /, *arguments: Any, **keywords: Any) -> Actor:
         """Builds an actor on some worker. This doesn't wait; if that fails, its calls do."""
-        target = resolve(kind)
+        target = self._resolve(kind)
         made = explained(
             target, lambda name, mark: self._core.actor(name, arguments, keywords, mark)
         )
@@ -294,7 +298,7 @@ class Cluster:
         """
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
-        target = resolve(function)
+        target = self._resolve(function)
 
         def share(place: int | str, value: object) -> _core.Shared:
             return explained(target, lambda name, _: self._core.share(name, place, value))
@@ -337,6 +341,11 @@ class Cluster:
         terminal unless `progress` says otherwise. With `wait=False` this returns once the settings
         are checked; the study fills as trials end.
         """
+        named = (
+            config.get("function") if function is None and isinstance(config, Mapping) else function
+        )
+        if callable(named):
+            self._resolve(named)
         shown = os.isatty(2) and wait if progress is None else progress
         settings = (config, study, function, trials, seed, sampler, accept_changes, bool(shown))
         return _study.sweep(self._core, self._root or self, wait, *settings)
@@ -353,6 +362,9 @@ class Cluster:
         If that doesn't load, raises BadFile, and the old code keeps serving.
         """
         self._core.reload()
+        _own_code.forget_imported_files()
+        self._compared.clear()
+        (self._root or self)._loaded_at = time.time()
 
     def workers(self) -> list[WorkerInfo]:
         return [WorkerInfo(**fields) for fields in self._core.workers()]
@@ -399,10 +411,19 @@ class Cluster:
                 self._core.finish_work()
                 watcher.catch_up()
 
+    def _resolve(self, function: object) -> str | _registry.Registration:
+        target = resolve(function)
+        if not isinstance(target, str) and target not in self._compared:
+            theirs = explained(target, lambda name, _: self._core.sources(name))
+            loaded_at = (self._root or self)._loaded_at
+            _own_code.require_same(target.name, str(target.place.file), theirs, loaded_at)
+            self._compared.add(target)
+        return target
+
     def _submit_by_value(
-        self, target: str | _registry.Registration, arguments: Any, keywords: dict[str, Any]
+        self, function: object, arguments: Any, keywords: dict[str, Any]
     ) -> Future[Any]:
-        task, read = start(self._core, target, arguments, keywords, by_value=True)
+        task, read = start(self._core, self._resolve(function), arguments, keywords, by_value=True)
         return Future(task, read, self)
 
     def _cpus(self) -> int:

@@ -12,7 +12,8 @@ from . import _core, _registry, _script_arguments
 from ._caches import Caches
 from ._context import tie_threads_to_tasks
 from ._errors import BadFile
-from ._modules import Module, Modules
+from ._kept import Module
+from ._modules import Modules
 from ._options import Defaults
 from ._registry import Registration
 
@@ -24,6 +25,7 @@ class Offer:
     place: str
     module: str
     build: str
+    sources: dict[str, str]
     role: int
     options: Defaults
 
@@ -31,7 +33,8 @@ class Offer:
 @dataclasses.dataclass(frozen=True)
 class Loaded:
     offers: list[Offer]
-    kept: str
+    kept: bytes
+    files: dict[str, str]
     # This executor should make way for a new one at once.
     spent: bool
 
@@ -41,7 +44,7 @@ class Host:
         self,
         given: list[str],
         cache_directory: str,
-        kept: str,
+        kept: bytes,
         arguments: str,
         loading: Callable[[int], None],
     ) -> Loaded:
@@ -65,7 +68,8 @@ class Host:
             self._caches.use_build(modules.fingerprint())
         self.tidy()
         spent = changed and ("numba" in sys.modules or "torch" in sys.modules)
-        return Loaded([_offer(module, each) for module, each in registered], kept, spent)
+        offers = [_offer(module, each) for module, each in registered]
+        return Loaded(offers, kept, modules.digests() if kept else {}, spent)
 
     def tidy(self) -> None:
         self._caches.tidy()
@@ -110,6 +114,7 @@ def _offer(module: Module, registration: Registration) -> Offer:
         f"{registration.place.file or module.given}:{registration.place.line}",
         os.path.basename(os.path.normpath(module.given)),
         module.build,
+        module.sources,
         int(registration.role),
         registration.options,
     )

@@ -12,7 +12,6 @@ import joblib
 from joblib.parallel import ParallelBackendBase
 
 from . import _registry
-from ._calls import resolve
 from ._cluster import Cluster, newest_open
 from ._errors import BadOption
 from ._future import Future, watcher
@@ -66,9 +65,7 @@ class _Batch:
         self._refusal: Exception | None = None
         try:
             for function, arguments, keywords in calls.items:
-                self._futures.append(
-                    cluster._submit_by_value(resolve(function), tuple(arguments), keywords)
-                )
+                self._futures.append(cluster._submit_by_value(function, tuple(arguments), keywords))
         except Exception as error:
             # joblib submits from callbacks too, where an exception would be lost.
             self._refusal = error

@@ -1,70 +1,122 @@
 """Imports a worker's Python modules, and gives each its build fingerprint."""
 
-import dataclasses
 import importlib
 import importlib.machinery
-import json
 import os
 import sys
 from pathlib import Path
 
-from . import _registry
+from . import _core, _registry
 from ._errors import BadFile
-from ._sources import File, Sources
-
-
-@dataclasses.dataclass
-class Module:
-    # As it was on the command line.
-    given: str
-    name: str
-    build: str = ""
+from ._kept import Kept, Module
+from ._site import sitecustomize
+from ._sources import Sources, digest
 
 
 class Modules:
-    def __init__(self, given: list[str], kept: str) -> None:
+    def __init__(self, given: list[str], kept: bytes) -> None:
         """Finds the modules on disk, or in what the first executor `kept`. Raises BadFile."""
-        record = json.loads(kept) if kept else None
-        self._sources = Sources(record and {k: File(**v) for k, v in record["files"].items()})
-        if record:
-            sys.path[:] = record["path"]
-            self.modules = [Module(**fields) for fields in record["modules"]]
+        self._kept = Kept.decode(kept) if kept else Kept()
+        self._sources = Sources(self._kept.files if kept else None)
+        if kept:
+            sys.path[:] = self._kept.import_path
+            self._kept.serve()
         else:
-            self.modules = [self._locate(each) for each in given]
+            self._kept.modules = [self._locate(each) for each in given]
             self._sources.closure(module.name for module in self.modules)
-        self._path = list(sys.path)
+            self._kept.import_path = list(sys.path)
+        # By module as it was given: what came in while it ran.
         self._imported_by: dict[str, list[str]] = {}
+        self._libraries_of: dict[str, set[str]] = {}
+        self._running: Module | None = None
         sys.meta_path.insert(0, self._sources)
+        sitecustomize.serve_libraries(self._library_to_load)
+
+    @property
+    def modules(self) -> list[Module]:
+        return self._kept.modules
 
     def run(self, module: Module) -> list[_registry.Registration]:
         """Imports one, and returns what that registers."""
         before = len(self._sources.imported)
         registered = _registry.collecting = []
+        self._running = module if self._sources.recording else None
         try:
             importlib.import_module(module.name)
         finally:
-            _registry.collecting = None
+            self._running = _registry.collecting = None
         self._imported_by[module.given] = self._sources.imported[before:]
+        if self._sources.recording:
+            own = {file.path for file in self._sources.files.values()}
+            # An installed package may register functions, and a driver may hold those too.
+            for file in {each.place.file for each in registered if each.place.file} - own:
+                module.sources[os.path.basename(file)] = digest([Path(file).read_bytes()])
         return registered
 
-    def finish(self) -> str:
+    def finish(self) -> bytes:
         """Once all have run: sets their builds, and returns what later executors need."""
         if not self._sources.recording:
-            return ""
+            return b""
         self._sources.forget_unimported()
         for module in self.modules:
-            names = self._sources.closure([module.name, *self._imported_by[module.given]])
-            module.build = self._sources.fingerprint(names)
+            self._describe_build(module)
             self._refuse_clashes(module)
         self._sources.recording = False
-        return json.dumps(
-            {"path": self._path, "modules": self.modules, "files": self._sources.files},
-            default=vars,
-        )
+        self._kept.files = self._sources.files
+        roots = (file.split_path(name)[0] for name, file in self._sources.files.items())
+        self._kept.add_nearby_files(list(dict.fromkeys(roots)))
+        self._kept.serve()
+        return self._kept.encode()
+
+    def digests(self) -> dict[str, str]:
+        """Of the files that the builds were made from, by path."""
+        sources = {file.path: file.contents for file in self._sources.files.values()}
+        return {
+            path: digest([data]) for path, data in (sources | self._kept.libraries.contents).items()
+        }
 
     def fingerprint(self) -> str:
         """Of every file that is known so far."""
         return self._sources.fingerprint(self._sources.files)
+
+    def _describe_build(self, module: Module) -> None:
+        names = self._sources.closure([module.name, *self._imported_by[module.given]])
+        libraries, folder = self._kept.libraries, self._folder_of(module)
+        linked = self._libraries_of.get(module.given, set())
+        extensions = set()
+        for name in names:
+            file = self._sources.files[name]
+            if file.is_extension:
+                linked.update(libraries.add(file.path, folder, file.contents))
+                extensions.add(os.path.realpath(file.path))
+                continue
+            module.sources[file.split_path(name)[1]] = digest([file.contents])
+            for text in self._sources.imports_of(name).libraries:
+                beside = os.path.join(os.path.dirname(file.path), text.lstrip(os.sep))
+                for path in (text, beside):
+                    if _core.is_own_library(path, folder):
+                        linked.update(libraries.add(path, folder))
+        module.build = self._sources.fingerprint(names)
+        if others := sorted(digest([libraries.contents[path]]) for path in linked - extensions):
+            module.build = digest([module.build, *others])
+
+    def _folder_of(self, module: Module) -> str:
+        file = self._sources.files.get(module.name)
+        return file.split_path(module.name)[0] if file else os.getcwd()
+
+    def _library_to_load(self, path: str) -> str:
+        libraries = self._kept.libraries
+        if self._running is not None:
+            folder = self._folder_of(self._running)
+            known = [file.contents for file in self._sources.files.values() if file.path == path]
+            if (
+                known
+                or os.path.realpath(path) in libraries.contents
+                or _core.is_own_library(path, folder)
+            ):
+                linked = libraries.add(path, folder, *known[:1])
+                self._libraries_of.setdefault(self._running.given, set()).update(linked)
+        return libraries.path_to_load(path)
 
     def _locate(self, given: str) -> Module:
         path = Path(os.path.abspath(given))
@@ -109,7 +161,7 @@ class Modules:
         if module.name not in files or "." in module.name or files[module.name].folders:
             return
         folder = os.path.dirname(files[module.name].path)
-        for name in self._sources.imports_of(module.name):
+        for name in self._sources.imports_of(module.name).modules:
             beside = name in files and importlib.machinery.PathFinder.find_spec(name, [folder])
             if "." not in name and beside and beside.origin:
                 others = {

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from ._errors import BadOption, SignatureMismatch
 from ._options import Defaults, checked_count, checked_needs, checked_seconds
+from ._own_code import note_imported_files
 from ._signatures import Compiled, compile_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -181,6 +182,8 @@ def _add(registration: Registration) -> None:
     by_name[registration.name] = _by_target[_key(target)] = registration
     if collecting is not None:
         collecting.extend(everything)
+    elif registration.place.file is not None:
+        note_imported_files(registration.place.file)
 
 
 def _public_methods(kind: type) -> list[str]:

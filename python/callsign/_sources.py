@@ -4,24 +4,22 @@ A worker's first executor reads them from disk. The others import from its copie
 gets into the build that the worker advertises. Installed packages are left to Python.
 """
 
-import ast
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import importlib.abc
 import importlib.machinery as machinery
 import importlib.util
-import linecache
 import os
 import re
 import sys
 import types
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from . import _core
+from ._imports import Imports, imports_in
+from ._site.sitecustomize import compile_kept
 
 
 @dataclasses.dataclass
@@ -30,15 +28,20 @@ class File:
     # A package's folders.
     folders: list[str] | None
     digest: str
-    # Its bytes, as Latin-1.
-    contents: str
+    contents: bytes
 
     @property
     def is_extension(self) -> bool:
         return self.path.endswith(tuple(machinery.EXTENSION_SUFFIXES))
 
+    def split_path(self, name: str) -> tuple[str, str]:
+        """The folder from which it is imported as `name`, and its path below that."""
+        parts = self.path.split(os.sep)
+        depth = name.count(".") + (self.folders is not None) + 1
+        return os.sep.join(parts[:-depth]) or os.sep, os.sep.join(parts[-depth:])
 
-def digest(parts: Iterable[str]) -> str:
+
+def digest(parts: Iterable[str | bytes]) -> str:
     state = hashlib.blake2b(digest_size=16)
     for part in parts:
         data = os.fsencode(part)
@@ -52,7 +55,7 @@ def _read(path: str, folders: Iterable[str] | None) -> File:
         path,
         None if folders is None else list(folders),
         hashlib.blake2b(data, digest_size=16).hexdigest(),
-        data.decode("latin-1"),
+        data,
     )
 
 
@@ -65,21 +68,7 @@ class _KeptLoader(machinery.SourceFileLoader):
         return self._source if path == self.path else super().get_data(path)
 
     def get_code(self, fullname: str) -> types.CodeType:
-        # No bytecode is read or written: it may be stale after two edits in one second.
-        code = compile(self._source, self.path, "exec", dont_inherit=True)
-        lines = importlib.util.decode_source(self._source).split("\n")
-        # With no time of change, tracebacks keep to these lines whatever is on the disk.
-        linecache.cache[self.path] = (0, None, [line + "\n" for line in lines], self.path)
-        return code
-
-
-def _extension_file(path: str, data: bytes) -> str:
-    """The file itself while it is unchanged, since it may find libraries beside it. Else a copy."""
-    with contextlib.suppress(OSError):
-        if Path(path).read_bytes() == data:
-            return path
-    # Conda's Python has no os.memfd_create.
-    return _core.file_in_memory(data)
+        return compile_kept(self, self._source)
 
 
 class Sources(importlib.abc.MetaPathFinder):
@@ -113,15 +102,13 @@ class Sources(importlib.abc.MetaPathFinder):
         if file is None:
             return None
         self.imported.append(fullname)
-        data = file.contents.encode("latin-1")
-        location = _extension_file(file.path, data) if file.is_extension else file.path
         loader = (
-            machinery.ExtensionFileLoader(fullname, location)
+            machinery.ExtensionFileLoader(fullname, file.path)
             if file.is_extension
-            else _KeptLoader(fullname, location, data)
+            else _KeptLoader(fullname, file.path, file.contents)
         )
         return importlib.util.spec_from_file_location(
-            fullname, location, loader=loader, submodule_search_locations=file.folders
+            fullname, file.path, loader=loader, submodule_search_locations=file.folders
         )
 
     def forget_unimported(self) -> None:
@@ -130,7 +117,7 @@ class Sources(importlib.abc.MetaPathFinder):
         self.files = {name: file for name, file in self.files.items() if name in kept}
 
     def closure(self, names: Iterable[str]) -> set[str]:
-        """Records these modules and all that their import statements name, even inside functions.
+        """Records these modules and all that they may import, even inside functions.
         Returns those that are the user's own. Runs none of them."""
         seen: set[str] = set()
         waiting = list(names)
@@ -143,15 +130,19 @@ class Sources(importlib.abc.MetaPathFinder):
                 )
                 if name in self.files and name not in seen:
                     seen.add(name)
-                    waiting += self.imports_of(name)
+                    imports = self.imports_of(name)
+                    waiting += imports.modules
+                    for prefix in imports.prefixes:
+                        root = self.files[name].split_path(name)[0]
+                        waiting += (m for m in _modules_below(root) if m.startswith(prefix))
                 if folders is None:
                     break
         return seen
 
-    def imports_of(self, name: str) -> tuple[str, ...]:
+    def imports_of(self, name: str) -> Imports:
         file = self.files[name]
         package = name if file.folders is not None else name.rpartition(".")[0]
-        return () if file.is_extension else _imports_in(file.contents, package)
+        return Imports() if file.is_extension else imports_in(file.contents, package)
 
     def fingerprint(self, names: Iterable[str]) -> str:
         return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
@@ -218,21 +209,11 @@ def _installed_into(folder: Path) -> set[str]:
 
 
 @functools.cache
-def _imports_in(source: str, package: str) -> tuple[str, ...]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source.encode("latin-1"))
-    except (SyntaxError, ValueError):
-        return ()  # Importing it will say what is wrong.
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            try:
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            except ImportError:
-                continue
-            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return tuple(names)
+def _modules_below(folder: str) -> list[str]:
+    real = os.path.realpath(folder)
+    paths = (os.path.relpath(path, real) for path in _core.read_python_files([real]))
+    return [module_name(path) for path in paths if not path.startswith("..")]
+
+
+def module_name(relative_path: str) -> str:
+    return relative_path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")

@@ -149,6 +149,16 @@ const detail::PinnedFunction& pin(const Cluster& cluster, std::string_view name,
   return *function;
 }
 
+nb::dict sources_of(const ClusterHandle& handle, std::string_view name) {
+  nb::dict files;
+  if (const auto& sources = pin(handle.get(), name, "").sources) {
+    for (const auto& [path, digest] : *sources) {
+      files[text_to_python(path)] = digest;
+    }
+  }
+  return files;
+}
+
 Value convert(const Signature& signature, nb::handle object, const Parameter* parameter) {
   try {
     // An argument that has no parameter is refused by its place or its name.
@@ -268,6 +278,7 @@ void bind_cluster(nb::module_& core) {
       .def("options", with_options)
       .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())
       .def("actor", start_actor)
+      .def("sources", sources_of)
       .def("put", put, arg().none())
       .def("share", share, arg(), arg(), arg().none())
       .def("allocate", allocate)

@@ -45,6 +45,14 @@ class Running {
   }
 };
 
+FileDigests digests_of(nb::handle files) {
+  FileDigests digests;
+  for (const auto [path, digest] : nb::cast<nb::dict>(files)) {
+    digests[nb::cast<std::filesystem::path>(path)] = nb::cast<std::string>(digest);
+  }
+  return digests;
+}
+
 /// `host` is a callsign._executor.Host. The executor's loop runs without the GIL.
 class PythonFunctions final : public worker::Functions {
  public:
@@ -59,11 +67,14 @@ class PythonFunctions final : public worker::Functions {
     }
     try {
       const nb::object loaded = host_.attr("load")(
-          modules, text_to_python(setup.cache.directory.string()), setup.kept,
-          setup.script_arguments,
+          modules, text_to_python(setup.cache.directory.string()),
+          nb::bytes(setup.kept.data(), setup.kept.size()), setup.script_arguments,
           nb::cpp_function([&](std::uint32_t position) { loading_module = position; }));
       spent_ = nb::cast<bool>(loaded.attr("spent"));
-      return {catalog_of(loaded.attr("offers")), nb::cast<std::string>(loaded.attr("kept"))};
+      const auto kept = nb::cast<nb::bytes>(loaded.attr("kept"));
+      return {catalog_of(loaded.attr("offers")),
+              {kept.c_str(), kept.size()},
+              digests_of(loaded.attr("files"))};
     } catch (const nb::python_error& error) {
       throw BadFile(error.matches(error_class(ErrorKind::bad_file))
                         ? text_from_python(nb::str(exception_of(error)))
@@ -122,6 +133,7 @@ class PythonFunctions final : public worker::Functions {
   Catalog catalog_of(nb::handle offers) {
     Catalog catalog;
     TakenNames taken;
+    std::map<std::string, std::shared_ptr<const FileDigests>> sources;
     for (const nb::handle offer : offers) {
       const auto signature = nb::cast<Signature>(offer.attr("signature"));
       const nb::object options = offer.attr("options");
@@ -136,6 +148,9 @@ class PythonFunctions final : public worker::Functions {
                               nb::cast<std::optional<double>>(options.attr("timeout"))),
                           nb::cast<Resources>(options.attr("resources"))},
                          static_cast<Role>(nb::cast<int>(offer.attr("role")))});
+      std::shared_ptr<const FileDigests>& shared = sources[catalog.back().build];
+      shared = shared ? shared : std::make_shared<FileDigests>(digests_of(offer.attr("sources")));
+      catalog.back().sources = shared;
       entries_.push_back({offer.attr("invoke"), signature.result, catalog.back().role});
     }
     return catalog;
@@ -216,11 +231,6 @@ void bind_executor(nb::module_& core) {
   core.def("make_private_directory", [](const std::filesystem::path& path) {
     os::make_private_directory(path);
     os::require_private(path);
-  });
-  core.def("file_in_memory", [](const nb::bytes& contents) {
-    static std::vector<os::Descriptor> files;
-    files.push_back(os::sealed_segment("callsign-module", {contents.c_str(), contents.size()}));
-    return os::path_of(files.back().get());
   });
   core.def("resources_for", resources_for);
   core.def("task_number", [] { return task_number; });

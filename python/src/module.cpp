@@ -34,4 +34,5 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   bind_study(core);
   bind_executor(core);
   bind_files(core);
+  bind_kept_files(core);
 }

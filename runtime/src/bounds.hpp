@@ -71,6 +71,12 @@ inline constexpr std::size_t max_unwritten_log_bytes = 4 * mebibyte;
 inline constexpr std::size_t max_executor_children = 256;
 inline constexpr std::size_t max_old_logs = 64;
 
+// What a build keeps of the user's files, beside those that its modules are known to import.
+inline constexpr std::size_t max_python_files = 2000;
+inline constexpr std::size_t max_python_bytes = 16 * mebibyte;
+inline constexpr std::size_t max_searched_entries = 10'000;
+inline constexpr std::size_t max_own_library_bytes = 128 * mebibyte;
+
 // What is shown to people.
 inline constexpr std::size_t max_output_line_bytes = 16 * kibibyte;
 inline constexpr std::size_t output_burst_bytes = mebibyte;

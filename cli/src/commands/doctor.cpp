@@ -102,16 +102,21 @@ class DoctorCommand final : public Command {
     Groups releases;
     Groups compilers;
     Groups ailments;
+    Groups edits;
     for (const auto& [id, health] : workers) {
       releases[health.release].push_back(id);
       compilers[health.compiler.empty() ? "no compiler is needed" : health.compiler].push_back(id);
       ailments[health.ailments].push_back(id);
+      edits[health.edited.empty() ? "" : "changed since loading: " + health.edited].push_back(id);
     }
     releases.erase(release());
     ailments.erase("");
+    edits.erase("");
     add("versions", lines_of(releases), fmt::format("all have {}", release()),
         fmt::format("install Callsign {} on those hosts, as here, and restart them.", release()));
     add("compiler and cache", lines_of(ailments), join(lines_of(compilers), "; "), "");
+    add("files", lines_of(edits), "none has changed since the workers loaded it",
+        "run `callsign reload`, or undo the changes.");
   }
 
   void check_builds(const std::vector<FunctionInfo>& functions) {

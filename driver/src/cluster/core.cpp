@@ -294,9 +294,10 @@ void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
   scheduler().worker_joined(worker, welcome);
   output_.worker_joined(worker, welcome.host);
   if (!welcome.health.edited.empty() && !std::exchange(has_told_of_edits_, true)) {
-    notice(fmt::format(
-        "{} has changed on {} since the worker loaded it; `callsign reload` loads it anew",
-        welcome.health.edited, welcome.host));
+    notice(
+        fmt::format("{} has changed on {} since the worker loaded it, and the old code runs until "
+                    "`callsign reload`",
+                    welcome.health.edited, welcome.host));
   }
 }
 

@@ -89,8 +89,10 @@ const PinnedFunction& Roster::pin(std::string_view name) {
     const Offer* offer = offer_of(pool, name);
     if (offer != nullptr && !chosen) {
       const CatalogEntry& entry = offer->entry;
-      chosen = PinnedFunction{entry.signature, offer->fingerprint, entry.build,    entry.defaults,
-                              entry.role,      entry.is_kernel,    entry.constants};
+      chosen = PinnedFunction{entry.signature, offer->fingerprint,
+                              entry.build,     entry.defaults,
+                              entry.role,      entry.is_kernel,
+                              entry.constants, allow_mixed_builds_ ? nullptr : entry.sources};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  put the same code on each and run "

@@ -19,6 +19,8 @@ struct detail::PinnedFunction {
   Role role = Role::function;
   bool is_kernel = false;
   KernelConstants constants{};
+  /// What a Python driver's own files must match, if anything.
+  std::shared_ptr<const FileDigests> sources{};
 };
 
 namespace driver {

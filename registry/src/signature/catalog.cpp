@@ -92,6 +92,25 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   }
 }
 
+void write_builds(const Catalog& catalog, schema::Catalog::Builder out) {
+  std::map<std::string, const FileDigests*> builds;
+  for (const CatalogEntry& entry : catalog) {
+    if (entry.sources) {
+      builds[entry.build] = entry.sources.get();
+    }
+  }
+  auto list = out.initBuilds(count_of(builds));
+  for (unsigned at = 0; const auto& [fingerprint, sources] : builds) {
+    auto build = list[at++];
+    build.setFingerprint(fingerprint);
+    auto files = build.initFiles(count_of(*sources));
+    for (unsigned file = 0; const auto& [path, digest] : *sources) {
+      files[file].setPath(wire::data_of(os::as_bytes(path)));
+      files[file++].setDigest(digest);
+    }
+  }
+}
+
 template <class Reader, class Read>
 auto read_each(Reader in, const Read& read) {
   std::vector<decltype(read(in[0]))> items;
@@ -175,6 +194,22 @@ CatalogEntry read_entry(schema::Function::Reader in) {
           std::move(constants)};
 }
 
+Catalog read_catalog(schema::Catalog::Reader in, std::size_t /*used*/) {
+  std::map<std::string, std::shared_ptr<const FileDigests>> sources;
+  for (const auto build : in.getBuilds()) {
+    FileDigests files;
+    for (const auto file : build.getFiles()) {
+      files.emplace(os::as_text(wire::bytes_of(file.getPath())), text_of(file.getDigest()));
+    }
+    sources[text_of(build.getFingerprint())] = std::make_shared<FileDigests>(std::move(files));
+  }
+  Catalog catalog = read_each(in.getFunctions(), read_entry);
+  for (CatalogEntry& entry : catalog) {
+    entry.sources = sources[entry.build];
+  }
+  return catalog;
+}
+
 }  // namespace
 
 void TakenNames::take(const std::string& name, const std::string& module) {
@@ -189,14 +224,12 @@ wire::Payload encode_catalog(const Catalog& catalog) {
   return wire::Payload(
       wire::build_message<schema::Catalog>(8 * kibibyte, [&](schema::Catalog::Builder out) {
         write_each(catalog, out.initFunctions(count_of(catalog)), write_entry);
+        write_builds(catalog, out);
       }));
 }
 
 Catalog decode_catalog(const wire::Payload& payload) {
-  return wire::read_message<schema::Catalog>(payload.contiguous().bytes(),
-                                             [](schema::Catalog::Reader in, std::size_t /*used*/) {
-                                               return read_each(in.getFunctions(), read_entry);
-                                             });
+  return wire::read_message<schema::Catalog>(payload.contiguous().bytes(), read_catalog);
 }
 
 }  // namespace callsign

@@ -8,6 +8,7 @@
 #include <callsign/abi.hpp>
 
 #include <map>
+#include <memory>
 #include <vector>
 
 namespace callsign {
@@ -22,6 +23,9 @@ struct FunctionDefaults {
 
 using abi::Role;
 
+/// The `digest` of each file's contents, by its path.
+using FileDigests = std::map<std::string, std::string>;
+
 struct CatalogEntry {
   Signature signature;
   std::string build;
@@ -30,6 +34,8 @@ struct CatalogEntry {
   FunctionDefaults defaults{};
   Role role = Role::function;
   KernelConstants constants{};
+  /// The Python files of its build, by their paths below the import path. Null if there are none.
+  std::shared_ptr<const FileDigests> sources{};
 };
 
 using Catalog = std::vector<CatalogEntry>;

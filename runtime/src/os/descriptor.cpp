@@ -132,4 +132,8 @@ std::deque<Descriptor> receive_descriptors(int socket) {
 
 std::string path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
+std::string path_for_children(int descriptor) {
+  return "/proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(descriptor);
+}
+
 }  // namespace callsign::os

@@ -77,6 +77,8 @@ std::deque<Descriptor> receive_descriptors(int socket);
 
 /// A path by which this process can open the descriptor again.
 std::string path_of(int descriptor);
+/// The same, for this user's other processes too, while this one lives.
+std::string path_for_children(int descriptor);
 
 inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};

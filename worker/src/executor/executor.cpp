@@ -275,7 +275,10 @@ class Executor {
   wire::Payload load_modules() {
     LoadedModules loaded = functions_.load(setup_, link_.area().loading_module);
     for (CatalogEntry& entry : loaded.catalog) {
-      entry.build = setup_.build_id.empty() ? entry.build : setup_.build_id;
+      if (!setup_.build_id.empty()) {
+        entry.build = setup_.build_id;
+        entry.sources = nullptr;
+      }
     }
     catalog_ = loaded.catalog;
     if (setup_.catalog_digest.empty()) {

@@ -3,6 +3,7 @@
 #include "executor/arenas.hpp"
 #include "executor/executor.hpp"
 #include "jit/kernels.hpp"
+#include "jit/library_copies.hpp"
 #include "link/records.hpp"
 
 #include <fcntl.h>
@@ -61,6 +62,9 @@ class NativeFunctions final : public Functions {
   void load_module(std::size_t index) {
     const ExecutorSetup::Module& module = setup_->modules[index];
     std::string path = os::path_of(descriptors_of_(index).library);
+    if (!module.shared_libraries.empty()) {
+      path = library_copies_.bundle(path, module.shared_libraries);
+    }
     std::vector<Declaration> declarations;
     try {
       declarations = host_.load(path);
@@ -69,7 +73,7 @@ class NativeFunctions final : public Functions {
       // unchanged.
       const bool lacks_library = std::string_view(error.what()).find("cannot open shared object") !=
                                  std::string_view::npos;
-      if (!lacks_library || module.has_source() ||
+      if (!lacks_library || module.has_source() || !module.shared_libraries.empty() ||
           digest_of_file(module.absolute_path) != module.content_digest) {
         throw;
       }
@@ -88,6 +92,7 @@ class NativeFunctions final : public Functions {
 
   std::function<ModuleDescriptors(std::size_t)> descriptors_of_;
   const ExecutorSetup* setup_ = nullptr;
+  LibraryCopies library_copies_;
   ModuleHost host_;
   FunctionTable table_;
   std::optional<Kernels> kernels_;

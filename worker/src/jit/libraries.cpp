@@ -60,7 +60,7 @@ Libraries Libraries::resolve(const Words& flags,
       folders.push_back(flag.substr(2));
     }
   }
-  Libraries libraries{flags, {}, {}, {}};
+  Libraries libraries{flags, {}, {}, {}, {}};
   bool wants_static = false;
   for (auto flag = flags.begin(); flag != flags.end(); ++flag) {
     wants_static = flag->ends_with("-Bstatic") || (wants_static && !flag->ends_with("-Bdynamic"));
@@ -83,6 +83,7 @@ Libraries Libraries::resolve(const Words& flags,
       libraries.flags.insert(libraries.flags.end(),
                              {"-Xlinker", "-rpath", "-Xlinker", fs::path(file).parent_path()});
       libraries.identity.push_back(file);
+      libraries.shared.push_back(file);
     } else if (!flag->starts_with("-L")) {
       libraries.identity.push_back(*flag);
     }

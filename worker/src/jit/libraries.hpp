@@ -18,6 +18,8 @@ struct Libraries {
   Words own;
   /// The flags as a cache key takes them: a copied file by its contents, not its place.
   Words identity;
+  /// The shared libraries that the flags locate.
+  Words shared;
 
   /// `find_in_system` returns the path at which the compiler finds a library's file, or nothing.
   /// Throws BadFile.

@@ -24,6 +24,7 @@ struct Preprocessed : Compiler::Preprocessed {
   std::string build;
   /// Whether one of those files changed so lately that the text may be of its earlier contents.
   bool unsettled = false;
+  FileDigests files{};
 };
 
 /// The user's file that a line marker such as `# 1 "layers.hpp" 1` enters. A flag 3 would mark a
@@ -74,6 +75,7 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
     const fs::path file = path.parent_path() / name;
     contents = file == path ? source : os::read_file(file, bounds::max_compiled_bytes);
     texts.push_back(contents);
+    result.files[file.lexically_normal()] = digest({contents});
     // An absolute path, from an -I flag, may differ between hosts.
     parts.insert(
         parts.end(),
@@ -100,6 +102,24 @@ Preprocessed preprocess_consistently(const Compiler& compiler, const fs::path& p
     last.unsettled = last.unsettled && last.build != earlier_build;
   }
   return last;
+}
+
+/// From the flags, and not the compiled module: a library may be linked only by kernel variants.
+std::vector<SharedLibrary> libraries_of_flags(const Words& files, const fs::path& folder) {
+  std::vector<SharedLibrary> libraries;
+  for (const fs::path file : files) {
+    if (!is_own_library(file, folder)) {
+      continue;
+    }
+    const std::string contents = os::read_file(file, bounds::max_own_library_bytes);
+    // The linker also takes a script under a library's name.
+    if (contents.starts_with("\177ELF")) {
+      libraries.push_back({file.filename(), file, contents});
+      const std::vector<SharedLibrary> linked = read_shared_libraries(file, folder);
+      libraries.insert(libraries.end(), linked.begin(), linked.end());
+    }
+  }
+  return libraries;
 }
 
 class Snapshotter {
@@ -137,6 +157,9 @@ class Snapshotter {
     const std::string build = digest_of_file(os::path_of(copy.get()));
     snapshot.setup.modules.push_back({{path, build}, fs::absolute(path), build});
     snapshot.modules.push_back({std::move(copy), {}});
+    snapshot.files[fs::absolute(path).lexically_normal()] = build;
+    add_shared_libraries(
+        read_shared_libraries(fs::absolute(path), fs::absolute(path).parent_path()));
   }
 
   void add_source(const std::string& path) {
@@ -159,10 +182,38 @@ class Snapshotter {
         });
     snapshot.modules.push_back(
         {os::sealed_segment("callsign-module", library.contents), std::move(text)});
+    snapshot.files.insert(source.files.begin(), source.files.end());
+    const Libraries& linked = source.toolchain.libraries;
+    snapshot.files.insert(linked.copied.begin(), linked.copied.end());
+    add_shared_libraries(libraries_of_flags(linked.shared, absolute.parent_path()));
+  }
+
+  /// Makes those that are the user's own a part of the last module's build.
+  void add_shared_libraries(const std::vector<SharedLibrary>& libraries) {
+    ExecutorSetup::Module& module = snapshot.setup.modules.back();
+    for (const SharedLibrary& library : libraries) {
+      if (library.contents.empty()) {
+        continue;
+      }
+      const std::string contents = digest({library.contents});
+      const std::string& first = path_by_name_.emplace(library.name, library.path).first->second;
+      snapshot.files[library.path] = contents;
+      if (snapshot.files.at(first) != contents) {
+        throw BadFile(
+            fmt::format("the modules link both {} and {}, and one process can hold only "
+                        "one library of that name; rename one",
+                        first, library.path));
+      }
+      module.origin.build = digest({module.origin.build, contents});
+      if (module.shared_libraries.empty()) {
+        module.shared_libraries = libraries;
+      }
+    }
   }
 
   const CompilerSettings& settings_;
   std::optional<Compiler> compiler_;
+  std::map<std::string, std::string> path_by_name_;
   const std::function<void(const std::string&)>& say_;
 };
 

@@ -24,6 +24,9 @@ struct Snapshot {
   std::vector<Module> modules;
   /// The command of a Python executor. Empty for C++.
   std::vector<std::string> interpreter;
+  /// What the build was made from. For Python and programs, the first executor says.
+  FileDigests files;
+  std::time_t taken_at = std::time(nullptr);
 };
 
 bool is_cpp_source(const std::filesystem::path& path);

@@ -6,13 +6,48 @@
 namespace callsign::worker {
 namespace {
 
-// Paths need not be UTF-8, so they travel as bytes.
 Value pack(std::string_view text) {
   const std::span<const std::byte> bytes = os::as_bytes(text);
   return Bytes(bytes.begin(), bytes.end());
 }
 
 std::string unpack(const Value& value) { return std::string(os::as_text(value.as<Bytes>())); }
+
+/// Only what compiling needs.
+Value pack_toolchain(const Toolchain& toolchain) {
+  return Dict{{"command", pack_words(toolchain.command)},
+              {"link", pack_words(toolchain.libraries.flags)},
+              {"files", pack_map(toolchain.relies_on)},
+              {"identity", toolchain.identity},
+              {"time_limit", toolchain.time_limit.count()}};
+}
+
+Toolchain unpack_toolchain(const Value& fields) {
+  return {unpack_words(fields.at("command")),
+          {unpack_words(fields.at("link"))},
+          unpack_map(fields.at("files")),
+          fields.at("identity").as<std::string>(),
+          Duration(fields.at("time_limit").as<Duration::rep>())};
+}
+
+Value pack_libraries(const std::vector<SharedLibrary>& libraries) {
+  List packed;
+  for (const SharedLibrary& library : libraries) {
+    packed.push_back(pack_words({library.name, library.path, library.contents}));
+  }
+  return packed;
+}
+
+std::vector<SharedLibrary> unpack_libraries(const Value& packed) {
+  std::vector<SharedLibrary> libraries;
+  for (const Value& library : *packed.items()) {
+    const Words words = unpack_words(library);
+    libraries.push_back({words.at(0), words.at(1), words.at(2)});
+  }
+  return libraries;
+}
+
+}  // namespace
 
 Value pack_words(const Words& words) {
   List packed;
@@ -26,33 +61,22 @@ Words unpack_words(const Value& packed) {
   return words;
 }
 
-/// Only what compiling needs.
-Value pack_toolchain(const Toolchain& toolchain) {
-  List files;
-  for (const auto& [path, contents] : toolchain.relies_on) {
-    files.push_back(pack_words({path, contents}));
+Value pack_map(const std::map<std::string, std::string>& map) {
+  List packed;
+  for (const auto& [key, text] : map) {
+    packed.push_back(pack_words({key, text}));
   }
-  return Dict{{"command", pack_words(toolchain.command)},
-              {"link", pack_words(toolchain.libraries.flags)},
-              {"files", files},
-              {"identity", toolchain.identity},
-              {"time_limit", toolchain.time_limit.count()}};
+  return packed;
 }
 
-Toolchain unpack_toolchain(const Value& fields) {
-  Toolchain toolchain{unpack_words(fields.at("command")),
-                      {unpack_words(fields.at("link"))},
-                      {},
-                      fields.at("identity").as<std::string>(),
-                      Duration(fields.at("time_limit").as<Duration::rep>())};
-  for (const Value& file : *fields.at("files").items()) {
-    const Words words = unpack_words(file);
-    toolchain.relies_on[words.at(0)] = words.at(1);
+std::map<std::string, std::string> unpack_map(const Value& packed) {
+  std::map<std::string, std::string> map;
+  for (const Value& pair : packed.as<List>()) {
+    const auto [key, text] = pair.as<std::tuple<Bytes, Bytes>>();
+    map.emplace(os::as_text(key), os::as_text(text));
   }
-  return toolchain;
+  return map;
 }
-
-}  // namespace
 
 wire::Payload ExecutorSetup::encode() const {
   List packed_modules;
@@ -61,7 +85,8 @@ wire::Payload ExecutorSetup::encode() const {
                                      {"build", pack(module.origin.build)},
                                      {"absolute_path", pack(module.absolute_path)},
                                      {"digest", module.content_digest},
-                                     {"toolchain", pack_toolchain(module.toolchain)}});
+                                     {"toolchain", pack_toolchain(module.toolchain)},
+                                     {"libraries", pack_libraries(module.shared_libraries)}});
   }
   return wire::encode_value(
       Dict{{"modules", packed_modules},
@@ -84,7 +109,8 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
     setup.modules.push_back({{unpack(module.at("path")), unpack(module.at("build"))},
                              unpack(module.at("absolute_path")),
                              module.at("digest").as<std::string>(),
-                             unpack_toolchain(module.at("toolchain"))});
+                             unpack_toolchain(module.at("toolchain")),
+                             unpack_libraries(module.at("libraries"))});
   }
   if (const Words words = unpack_words(fields.at("programs")); !words.empty()) {
     setup.programs = {words.at(0), words.at(1), {words.begin() + 2, words.end()}};
@@ -110,15 +136,16 @@ std::string LoadedModules::catalog_digest() const {
 }
 
 wire::Payload LoadedModules::encode() const {
-  return wire::encode_value(
-      List{pack(os::as_text(encode_catalog(catalog).contiguous().bytes())), pack(kept)});
+  return wire::encode_value(List{pack(os::as_text(encode_catalog(catalog).contiguous().bytes())),
+                                 pack(kept), pack_map(files)});
 }
 
 LoadedModules LoadedModules::decode(const wire::Payload& payload) {
   try {
-    const auto [catalog, kept] = wire::decode_value(payload).as<std::tuple<Bytes, Bytes>>();
+    const auto [catalog, kept, files] =
+        wire::decode_value(payload).as<std::tuple<Bytes, Bytes, Value>>();
     return {decode_catalog(wire::Payload(os::Buffer::copy_of(catalog))),
-            std::string(os::as_text(kept))};
+            std::string(os::as_text(kept)), unpack_map(files)};
   } catch (const Error& error) {
     throw BadMessage(error.what());
   }

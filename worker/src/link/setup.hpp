@@ -1,6 +1,7 @@
 #pragma once
 
 #include "jit/disk_cache.hpp"
+#include "jit/shared_libraries.hpp"
 #include "jit/toolchain.hpp"
 #include "modules/function_table.hpp"
 #include "wire/payload.hpp"
@@ -20,12 +21,13 @@ struct ExecutorSetup {
     std::string content_digest;
     /// Of a source module.
     Toolchain toolchain{};
+    /// What it links. Empty if none of them is the user's own.
+    std::vector<SharedLibrary> shared_libraries{};
 
     bool has_source() const { return !toolchain.command.empty(); }
   };
 
-  /// With these, each module is a program: its path is as --program has it, and its
-  /// `content_digest` is of its scripts.
+  /// With these, each module is a program: its path is as --program has it.
   struct Programs {
     std::string directory;
     std::string python;
@@ -52,13 +54,21 @@ struct ExecutorSetup {
 /// What the first executor of a snapshot tells its node.
 struct LoadedModules {
   Catalog catalog;
-  /// Passed to every later executor, unread. Python keeps its source files here.
+  /// Passed to every later executor, unread. It holds the source files of Python and of programs.
   std::string kept{};
+  /// The files that the build was made from, for the node to watch.
+  FileDigests files{};
 
   std::string catalog_digest() const;
   wire::Payload encode() const;
   /// Throws BadMessage.
   static LoadedModules decode(const wire::Payload& payload);
 };
+
+/// Paths and files need not be UTF-8, so they travel as bytes.
+Value pack_words(const Words& words);
+Words unpack_words(const Value& packed);
+Value pack_map(const std::map<std::string, std::string>& map);
+std::map<std::string, std::string> unpack_map(const Value& packed);
 
 }  // namespace callsign::worker

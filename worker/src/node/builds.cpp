@@ -18,7 +18,6 @@ Builds::Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatche
 
 void Builds::load(std::vector<Snapshot> snapshots) {
   deadline_ = Clock::now() + bounds::load_time;
-  pending_times_ = write_times();
   for (Snapshot& snapshot : snapshots) {
     const ImageId image{++images_made_};
     snapshots_.emplace(image, std::move(snapshot));
@@ -54,6 +53,7 @@ void Builds::image_loaded(ImageId image, const wire::Payload& loaded) {
   ExecutorSetup& setup = snapshots_.at(image).setup;
   setup.catalog_digest = modules.catalog_digest();
   setup.kept = std::move(modules.kept);
+  snapshots_.at(image).files.merge(modules.files);
   pending_.at(image) = std::move(modules.catalog);
   if (std::all_of(pending_.begin(), pending_.end(),
                   [](const auto& entry) { return entry.second.has_value(); })) {
@@ -77,42 +77,25 @@ void Builds::finish() {
     return fail(error.what());
   }
   served_.clear();
-  served_times_ = pending_times_;
+  served_files_ = {};
   for (const auto& [image, catalog] : std::exchange(pending_, {})) {
     served_.push_back(image);
+    served_files_.add(snapshots_.at(image).files, snapshots_.at(image).taken_at);
   }
   catalog_ = encode_catalog(whole);
   dispatcher_.serve(build);
   ended_("");
 }
 
-wire::Health Builds::health() const {
+wire::Health Builds::health() {
   std::vector<const ExecutorSetup*> setups;
   setups.reserve(served_.size());
   for (const ImageId image : served_) {
     setups.push_back(&snapshots_.at(image).setup);
   }
   wire::Health health = check_health(setups);
-  const WriteTimes now = write_times();
-  std::vector<std::string> edited;
-  for (std::size_t at = 0; at < now.size(); ++at) {
-    if (now[at] > served_times_[at]) {
-      edited.push_back(sources_.modules[at]);
-    }
-  }
-  health.edited = join(edited);
+  health.edited = join(served_files_.changed());
   return health;
-}
-
-Builds::WriteTimes Builds::write_times() const {
-  WriteTimes times;
-  for (const std::string& module : sources_.modules) {
-    std::error_code missing;
-    times.push_back(std::filesystem::is_regular_file(module, missing)
-                        ? std::filesystem::last_write_time(module, missing)
-                        : std::filesystem::file_time_type::min());
-  }
-  return times;
 }
 
 void Builds::fail(const std::string& problem) {

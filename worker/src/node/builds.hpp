@@ -3,6 +3,7 @@
 #include "node/dispatcher.hpp"
 #include "node/log.hpp"
 #include "node/sources.hpp"
+#include "node/watched_files.hpp"
 
 #include <future>
 
@@ -40,14 +41,10 @@ class Builds {
   void forget(ImageId image) { snapshots_.erase(image); }
   /// Of the build that is being served.
   const wire::Payload& catalog() const { return catalog_; }
-  wire::Health health() const;
+  wire::Health health();
 
  private:
-  using WriteTimes = std::vector<std::filesystem::file_time_type>;
-
   void finish();
-  /// Of each module that is a file.
-  WriteTimes write_times() const;
 
   const Sources& sources_;
   std::uint32_t cpus_;
@@ -59,12 +56,11 @@ class Builds {
   std::uint64_t images_made_ = 0;
   wire::Payload catalog_;
   std::vector<ImageId> served_;
-  WriteTimes served_times_;
+  WatchedFiles served_files_;
 
   std::future<std::vector<Snapshot>> reading_;
   /// The images of the build that is loading, with their catalogs as they come.
   std::map<ImageId, std::optional<Catalog>> pending_;
-  WriteTimes pending_times_;
   Time deadline_{};
 };
 

@@ -33,9 +33,9 @@ Snapshot program_snapshot(const Sources& sources) {
           .lexically_normal(),
       python_of(sources), sources.metric_patterns};
   for (const std::string& text : sources.programs) {
-    const Program program(text, settings);
-    const std::string scripts = program.digest_scripts();
-    snapshot.setup.modules.push_back({{text, program.build(scripts)}, "", scripts});
+    // It is checked here, where a mistake in it is reported before any executor starts.
+    std::ignore = Program(text, settings);
+    snapshot.setup.modules.push_back({{text}});
   }
   snapshot.setup.programs = settings;
   return snapshot;

@@ -1,6 +1,5 @@
 #include "programs/program.hpp"
 
-#include "jit/libraries.hpp"
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "text/digest.hpp"
@@ -44,13 +43,6 @@ std::string expand(const std::string& word,
   return expanded + word.substr(at);
 }
 
-/// Other files may be the program's data, or its output.
-bool is_script(const std::string& word) {
-  const Words endings{".py", ".sh", ".bash", ".R", ".r", ".jl", ".js", ".lua", ".pl", ".rb"};
-  return !word.starts_with('-') && word.find_first_of("=$\n") == std::string::npos &&
-         std::count(endings.begin(), endings.end(), fs::path(word).extension()) > 0;
-}
-
 std::string text_of(const Value& value) {
   if (value.is_none()) {
     return "None";
@@ -89,6 +81,12 @@ void add_words(const std::string& macro, const std::string& key, const Value& va
 }
 
 }  // namespace
+
+bool is_script(const std::string& word) {
+  const Words endings{".py", ".sh", ".bash", ".R", ".r", ".jl", ".js", ".lua", ".pl", ".rb"};
+  return !word.starts_with('-') && word.find_first_of("=$\n") == std::string::npos &&
+         std::count(endings.begin(), endings.end(), fs::path(word).extension()) > 0;
+}
 
 Program::Program(const std::string& text, ExecutorSetup::Programs settings)
     : settings_(std::move(settings)), directory_(settings_.directory) {
@@ -168,8 +166,8 @@ void Program::require_executable() const {
                       : fmt::format("{} is not on the PATH", name));
 }
 
-std::string Program::digest_scripts() const {
-  std::string digests;
+std::vector<fs::path> Program::scripts() const {
+  std::vector<fs::path> scripts;
   for (const std::string& word : words_) {
     // What has an absolute path, or is on the PATH, counts as installed software.
     const bool is_own_executable = &word == words_.data() && word.find('/') != std::string::npos &&
@@ -178,15 +176,26 @@ std::string Program::digest_scripts() const {
     const bool is_named_first = &word == words_.data() + 1;
     if (is_own_executable ||
         (is_script(word) && (is_named_first || fs::is_regular_file(directory_ / word, ignored)))) {
-      digests += digest_of_file((directory_ / word).lexically_normal());
+      scripts.push_back((directory_ / word).lexically_normal());
     }
   }
-  return digest({digests});
+  return scripts;
 }
 
-std::string Program::build(const std::string& scripts_digest) const {
-  return digest({shell_line(keys_), shell_line(words_), shell_line(settings_.metric_patterns),
-                 scripts_digest});
+bool Program::runs_python_directly() const {
+  const auto flags_end =
+      std::find_if(words_.begin() + 1, words_.end(),
+                   [](const std::string& word) { return !word.starts_with('-'); });
+  return (words_[0] == "${interpreter}" ||
+          fs::path(words_[0]).filename().string().starts_with("python")) &&
+         std::none_of(words_.begin() + 1, flags_end, [](const std::string& flag) {
+           return flag.find_first_of("EIS") != std::string::npos;
+         });
+}
+
+std::string Program::build(const std::string& files_digest) const {
+  return digest(
+      {shell_line(keys_), shell_line(words_), shell_line(settings_.metric_patterns), files_digest});
 }
 
 Words Program::command(const List& arguments, const fs::path& checkpoint_directory,

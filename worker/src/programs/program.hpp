@@ -4,6 +4,9 @@
 
 namespace callsign::worker {
 
+/// By its ending. Other files may be a program's data, or its output.
+bool is_script(const std::string& word);
+
 /// An existing program, as `--program 'train(rate: float)=python train.py'` registers it.
 class Program {
  public:
@@ -13,9 +16,13 @@ class Program {
   const Signature& signature() const { return signature_; }
   const std::filesystem::path& directory() const { return directory_; }
 
-  /// Of the scripts that the command names, as they are now. Throws BadFile if one is missing.
-  std::string digest_scripts() const;
-  std::string build(const std::string& scripts_digest) const;
+  const Words& words() const { return words_; }
+
+  /// The user's own scripts and executable that the command names.
+  std::vector<std::filesystem::path> scripts() const;
+  /// Whether the command is Python itself, with no flag that makes it ignore its environment.
+  bool runs_python_directly() const;
+  std::string build(const std::string& files_digest) const;
 
   /// The words to execute. `scratch` is for a file of the arguments. Throws SignatureMismatch.
   Words command(const List& arguments, const std::filesystem::path& checkpoint_directory,

@@ -2,7 +2,9 @@
 
 #include "executor/executor.hpp"
 #include "programs/checkpoint_directory.hpp"
+#include "programs/program_files.hpp"
 #include "programs/program_run.hpp"
+#include "wire/value_codec.hpp"
 
 #include <cstdlib>
 
@@ -16,29 +18,57 @@ class ProgramFunctions final : public Functions {
     CheckpointDirectory::remove_abandoned();
     const ExecutorSetup::Programs settings = setup.programs.value_or(ExecutorSetup::Programs());
     lines_ = std::make_unique<MetricLines>(settings.metric_patterns);
-    Catalog catalog;
     for (const ExecutorSetup::Module& module : setup.modules) {
-      programs_.emplace_back(Program(module.origin.path, settings), module.content_digest);
-      catalog.push_back(
-          {programs_.back().first.signature(), module.origin.build, module.origin.path});
+      programs_.emplace_back(module.origin.path, settings);
     }
-    return {catalog};
+    LoadedModules loaded{{}, setup.kept.empty() ? read_files() : setup.kept};
+    const Value kept =
+        wire::decode_value(wire::Payload(os::Buffer::copy_of(os::as_bytes(loaded.kept))));
+    for (const Value& fields : *kept.at("programs").items()) {
+      const std::size_t at = files_.size();
+      const ProgramFiles& files = files_.emplace_back(
+          ProgramFiles{fields.at("digest").as<std::string>(), unpack_map(fields.at("files")),
+                       unpack_words(fields.at("read_from_disk"))});
+      loaded.catalog.push_back({programs_[at].signature(), programs_[at].build(files.digest),
+                                setup.modules[at].origin.path});
+      loaded.files.insert(files.files.begin(), files.files.end());
+    }
+    python_ = KeptPython(unpack_map(kept.at("python")), loaded.files);
+    return loaded;
   }
 
   Value call(std::uint32_t function, const List& arguments, TaskContext& task) override {
-    const auto& [program, scripts] = programs_.at(function);
-    // A script finds its neighbours by its own path, so a copy of it would not do.
-    if (program.digest_scripts() != scripts) {
-      throw BuildMismatch(
-          "its script has changed since the worker started; undo that, or reload the workers");
-    }
-    return run_program(program, *lines_, arguments, task);
+    files_.at(function).require_unchanged();
+    return run_program(programs_.at(function), *lines_, python_, arguments, task);
   }
 
   bool spent() const override { return false; }
 
  private:
-  std::vector<std::pair<Program, std::string>> programs_;
+  /// Returns what every executor of this build starts from.
+  std::string read_files() const {
+    std::vector<std::filesystem::path> folders;
+    for (const Program& program : programs_) {
+      for (const std::filesystem::path& script : program.scripts()) {
+        folders.push_back(script.parent_path());
+      }
+      folders.push_back(program.directory());
+    }
+    const PythonFiles python = read_python_files(folders);
+    List programs;
+    for (const Program& program : programs_) {
+      const ProgramFiles files = ProgramFiles::read(program, python);
+      programs.emplace_back(Dict{{"digest", files.digest},
+                                 {"files", pack_map(files.files)},
+                                 {"read_from_disk", pack_words(files.read_from_disk)}});
+    }
+    const Value kept = Dict{{"programs", programs}, {"python", pack_map(python)}};
+    return std::string(os::as_text(wire::encode_value(kept).contiguous().bytes()));
+  }
+
+  std::vector<Program> programs_;
+  std::vector<ProgramFiles> files_;
+  KeptPython python_;
   std::unique_ptr<MetricLines> lines_;
 };
 

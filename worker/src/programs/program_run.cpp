@@ -28,13 +28,13 @@ constexpr milliseconds time_to_drain{500};
 /// One attempt of a program.
 class Run {
  public:
-  Run(const Program& program, const MetricLines& lines, const List& arguments, TaskContext& task,
-      const std::optional<Value>& saved)
+  Run(const Program& program, const MetricLines& lines, const KeptPython& python,
+      const List& arguments, TaskContext& task, const std::optional<Value>& saved)
       : lines_(lines),
         task_(task),
         readings_(saved),
         directory_(saved),
-        process_(command(program, arguments)) {
+        process_(command(program, python, arguments)) {
     for (Stream& stream : streams_) {
       stream.pipe.writer = {};
       os::set_nonblocking(stream.pipe.reader.get());
@@ -107,17 +107,19 @@ class Run {
            now >= ended_at_ + time_to_drain;
   }
 
-  os::Command command(const Program& program, const List& arguments) const {
+  os::Command command(const Program& program, const KeptPython& python,
+                      const List& arguments) const {
     const std::optional<std::uint32_t> trial = task_.trial();
-    return {
-        .arguments = program.command(arguments, directory_.path(), directory_.scratch()),
-        .descriptors = {-1, streams_[0].pipe.writer.get(), streams_[1].pipe.writer.get()},
-        .directory = program.directory(),
-        .environment = {"CALLSIGN_CHECKPOINT_DIR=" + directory_.path().string(),
-                        "CALLSIGN_TRIAL=" + (trial ? std::to_string(*trial) : ""),
-                        fmt::format("CALLSIGN_SEED={}", task_.seed()),
-                        fmt::format("CALLSIGN_ATTEMPT={}", task_.attempt()), "PYTHONUNBUFFERED=1"},
-        .group = os::Command::Group::own};
+    return {.arguments = program.command(arguments, directory_.path(), directory_.scratch()),
+            .descriptors = {-1, streams_[0].pipe.writer.get(), streams_[1].pipe.writer.get()},
+            .directory = program.directory(),
+            .environment =
+                python.environment(directory_.scratch()) +
+                Words{"CALLSIGN_CHECKPOINT_DIR=" + directory_.path().string(),
+                      "CALLSIGN_TRIAL=" + (trial ? std::to_string(*trial) : ""),
+                      fmt::format("CALLSIGN_SEED={}", task_.seed()),
+                      fmt::format("CALLSIGN_ATTEMPT={}", task_.attempt()), "PYTHONUNBUFFERED=1"},
+            .group = os::Command::Group::own};
   }
 
   void read_output() {
@@ -213,9 +215,9 @@ class Run {
 
 }  // namespace
 
-Value run_program(const Program& program, const MetricLines& lines, const List& arguments,
-                  TaskContext& task) {
-  return Run(program, lines, arguments, task, task.restore()).finish();
+Value run_program(const Program& program, const MetricLines& lines, const KeptPython& python,
+                  const List& arguments, TaskContext& task) {
+  return Run(program, lines, python, arguments, task, task.restore()).finish();
 }
 
 }  // namespace callsign::worker

@@ -1,0 +1,100 @@
+"""Checks that the workers have the code that this program has."""
+
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+
+from ._errors import BuildMismatch
+from ._sources import digest, module_name
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+# By path: the spec that the file was imported with, and its digest then. The disk may change later.
+_imported: dict[str, tuple[object, str]] = {}
+
+
+def note_imported_files(defining_file: str) -> None:
+    """Called as a function is registered, which is soon after they were imported."""
+    _imported.pop(defining_file, None)
+    for module in list(sys.modules.values()):
+        # A lazy module would load if it were asked in the usual way.
+        with contextlib.suppress(AttributeError, OSError):
+            names = object.__getattribute__(module, "__dict__")
+            file, spec = names.get("__file__"), names.get("__spec__")
+            if _is_own_source(file) and (file not in _imported or _imported[file][0] is not spec):
+                _imported[file] = (spec, _digest_of(file))
+
+
+def forget_imported_files() -> None:
+    """After a reload, this program's code is what its disk holds."""
+    _imported.clear()
+
+
+def require_same(name: str, defining_file: str, theirs: dict[str, str], loaded_at: float) -> None:
+    """`theirs` has the digests of the workers' files, by their paths below the import path. It is
+    empty if there is nothing to compare."""
+    if not theirs:
+        return
+    own = max(
+        (each for each in theirs if defining_file.endswith(os.sep + each)), key=len, default=""
+    )
+    if not own:
+        if _digest_here(defining_file, None, time.time()) not in theirs.values():
+            raise BuildMismatch(
+                f"this program defines {name} in {defining_file}, and the workers in another file\n"
+                "  start them with this one, or call the function by its name"
+            )
+        return
+    changed = []
+    for relative, their_digest in sorted(theirs.items()):
+        module = sys.modules.get(module_name(relative))
+        path = (
+            defining_file
+            if relative == own
+            else _locate(relative, module, defining_file[: -len(own)])
+        )
+        spec = getattr(module, "__spec__", None) if relative != own else None
+        if path and _digest_here(path, spec, loaded_at) not in (None, their_digest):
+            changed.append(path)
+    if changed:
+        raise BuildMismatch(
+            f"the workers have other code for {name} than this program has in {', '.join(changed)}\n"
+            "  after an edit, call cluster.reload() or run `callsign reload`; to run their code as "
+            "it is, call the function by its name"
+        )
+
+
+def _is_own_source(file: object) -> bool:
+    return (
+        isinstance(file, str)
+        and file.endswith(".py")
+        and "-packages" + os.sep not in file
+        and not file.startswith(_STANDARD_LIBRARY)
+    )
+
+
+def _locate(relative: str, module: object, root: str) -> str | None:
+    """The file that this program has imported, or would."""
+    file = getattr(module, "__file__", None)
+    if isinstance(file, str) and file.endswith(os.sep + relative):
+        return file
+    paths = (os.path.abspath(os.path.join(folder, relative)) for folder in (root, *sys.path))
+    path = next(filter(os.path.isfile, paths), None)
+    # A build may hold the driver's script only because that lies beside the modules.
+    return None if path == getattr(sys.modules.get("__main__"), "__file__", None) else path
+
+
+def _digest_here(path: str, spec: object, loaded_at: float) -> str | None:
+    """None if that is unknown: an edit made while the cluster is open is for the next run."""
+    if path in _imported and (spec is None or spec is _imported[path][0]):
+        return _imported[path][1]
+    with contextlib.suppress(OSError):
+        if path in _imported or os.stat(path).st_ctime <= loaded_at:
+            return _digest_of(path)
+    return None
+
+
+def _digest_of(path: str) -> str:
+    return digest([Path(path).read_bytes()])

@@ -1,0 +1,146 @@
+"""Makes a Python process load the user's files as its worker kept them, whatever is on the disk.
+
+A worker puts this folder on the PYTHONPATH of the processes that tasks and programs start, so
+Python runs this as it starts. That may be any Python 3, with no Callsign installed.
+
+$CALLSIGN_KEPT_FILES names a file in memory. It has three fields for each kept file, and a NUL after
+every field: the kind, the real path, and the contents or, for a library, a path that loads it.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from importlib import machinery
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, ModuleType
+    from typing import Any
+
+VARIABLE = "CALLSIGN_KEPT_FILES"
+# Source in the build's fingerprint; source that lay beside it; a shared library.
+IN_BUILD, NEARBY, LIBRARY = b"build", b"nearby", b"library"
+
+_RUN_SCRIPT = """import os, runpy, sys
+del sys.argv[0]
+sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")"""
+
+
+def compile_kept(loader: machinery.SourceFileLoader, source: bytes) -> CodeType:
+    import linecache
+    from importlib.util import decode_source
+
+    # No bytecode is read or written: it may be stale after two edits in one second.
+    code = loader.source_to_code(source, loader.path)
+    lines = [line + "\n" for line in decode_source(source).split("\n")]
+    # With no time of change, tracebacks keep to these lines whatever is on the disk.
+    linecache.cache[loader.path] = (0, None, lines, loader.path)
+    return code
+
+
+def serve_sources(files: dict[str, tuple[bytes, bytes]]) -> None:
+    """`files` has each one's kind and contents, by its real path."""
+    names = {os.path.basename(path) for path in files}
+    get_code, open_code = machinery.SourceFileLoader.get_code, io.open_code
+
+    def source_of(path: str) -> bytes | None:
+        found = files.get(os.path.realpath(path)) if os.path.basename(path) in names else None
+        if found and found[0] == NEARBY and _differs(path, found[1]):
+            print(f"callsign: {path} has changed; using it as the worker read it", file=sys.stderr)
+        return found[1] if found else None
+
+    def get_kept_code(self: machinery.SourceFileLoader, fullname: str) -> CodeType | None:
+        source = source_of(self.path)
+        return get_code(self, fullname) if source is None else compile_kept(self, source)
+
+    def open_kept_code(path: str) -> Any:
+        source = source_of(path)
+        return open_code(path) if source is None else io.BytesIO(source)
+
+    machinery.SourceFileLoader.get_code = get_kept_code  # type: ignore[assignment,method-assign]
+    # runpy reads with this, as when multiprocessing imports the main script in a child.
+    io.open_code = open_kept_code
+
+
+def serve_libraries(path_to_load: Callable[[str], str]) -> None:
+    import ctypes
+
+    create_module, open_library = machinery.ExtensionFileLoader.create_module, ctypes.CDLL.__init__
+
+    def create_kept_module(self: Any, spec: machinery.ModuleSpec) -> ModuleType:
+        origin = str(spec.origin)
+        spec.origin = path_to_load(origin)
+        try:
+            module = create_module(self, spec)
+        finally:
+            spec.origin = origin
+        module.__file__ = origin
+        return module
+
+    def open_kept_library(self: ctypes.CDLL, name: Any, *arguments: Any, **keywords: Any) -> None:
+        path = os.fsdecode(name or "")
+        kept = path_to_load(path) if os.sep in path else path
+        open_library(self, name if kept == path else kept, *arguments, **keywords)
+        self._name = name
+
+    machinery.ExtensionFileLoader.create_module = create_kept_module  # type: ignore[method-assign]
+    ctypes.CDLL.__init__ = open_kept_library  # type: ignore[method-assign]
+
+
+def _differs(path: str, contents: bytes) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read() != contents
+    except OSError:
+        return True
+
+
+def _read_kept_files() -> dict[str, tuple[bytes, bytes]]:
+    path = os.environ.get(VARIABLE, "")
+    # The variable may have been passed on to a container or another host.
+    if not os.path.islink(path) or not os.readlink(path).startswith("/memfd:callsign-kept"):
+        return {}
+    with open(path, "rb") as file:
+        fields = file.read().split(b"\0")
+    return {
+        os.fsdecode(fields[at + 1]): (fields[at], fields[at + 2])
+        for at in range(0, len(fields) - 1, 3)
+    }
+
+
+def _restart_if_script_changed(files: dict[str, tuple[bytes, bytes]]) -> None:
+    """Python reads a main script itself, but runpy reads it through `io.open_code`."""
+    kind, contents = files.get(os.path.realpath(sys.argv[0]), (None, b""))
+    if kind == IN_BUILD and _differs(sys.argv[0], contents):
+        with open("/proc/self/cmdline", "rb") as file:
+            flags = file.read().split(b"\0")[1 : -len(sys.argv) - 1]
+        os.execv(sys.executable, [sys.executable, *flags, "-c", _RUN_SCRIPT, *sys.argv])
+
+
+def _start() -> None:
+    files = _read_kept_files()
+    libraries = {path: os.fsdecode(to) for path, (kind, to) in files.items() if kind == LIBRARY}
+    if libraries:
+        serve_libraries(lambda path: libraries.get(os.path.realpath(path), path))
+    # Before 3.8, Python has neither of what these two need.
+    if files and hasattr(io, "open_code"):
+        _restart_if_script_changed(files)
+        serve_sources(files)
+    # This hides the sitecustomize that Python would have run.
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+if __name__ == "sitecustomize":
+    _start()

@@ -1,0 +1,102 @@
+#include "jit/shared_libraries.hpp"
+
+#include "os/file.hpp"
+#include "os/process.hpp"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
+namespace callsign::worker {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_within(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
+}
+
+bool is_in_environment(const fs::path& file) {
+  std::error_code ignored;
+  return std::any_of(file.begin(), file.end(),
+                     [](const fs::path& part) {
+                       return part == "site-packages" || part == "dist-packages";
+                     }) ||
+         fs::exists(file.parent_path().parent_path() / "conda-meta", ignored);
+}
+
+bool is_in_system_folder(const fs::path& file) {
+  const std::array folders{"/usr", "/lib", "/lib64", "/opt", "/nix", "/snap"};
+  return std::any_of(folders.begin(), folders.end(),
+                     [&](const char* folder) { return lies_within(file, folder); });
+}
+
+/// As `make install` leaves one: lib/libname.so.1.2.
+bool looks_installed(const fs::path& file) {
+  const fs::path folder = file.parent_path().filename();
+  return (folder == "lib" || folder == "lib64") && file.extension() != ".so";
+}
+
+bool is_loaded(const fs::path& library) {
+  void* handle = ::dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  return handle != nullptr && ::dlclose(handle) == 0;
+}
+
+/// As `ldd` prints it.
+std::string loader_listing(const std::string& file) {
+  Dl_info loader{};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number.
+  if (::dladdr(reinterpret_cast<void*>(::getauxval(AT_BASE)), &loader) == 0) {
+    return "";
+  }
+  return os::capture({.arguments = {loader.dli_fname, file},
+                      .environment = {"LD_TRACE_LOADED_OBJECTS=1", "LD_PRELOAD="}},
+                     bounds::load_time)
+      .out;
+}
+
+}  // namespace
+
+bool is_own_library(const fs::path& library, const fs::path& folder) {
+  std::error_code missing;
+  const fs::path file = fs::canonical(library, missing);
+  struct stat status {};
+  if (missing || ::stat(file.c_str(), &status) != 0 || is_in_environment(file) ||
+      static_cast<std::size_t>(status.st_size) > bounds::max_own_library_bytes) {
+    return false;
+  }
+  const fs::path project = fs::weakly_canonical(folder, missing);
+  const bool is_in_project = project.has_relative_path() && lies_within(file, project);
+  // A copy of what this process itself runs on would be a second instance of it.
+  return (is_in_project ||
+          (status.st_uid == ::geteuid() && !is_in_system_folder(file) && !looks_installed(file))) &&
+         !is_loaded(file);
+}
+
+std::vector<SharedLibrary> read_shared_libraries(const std::string& file, const fs::path& folder) {
+  std::vector<SharedLibrary> libraries;
+  std::istringstream lines(loader_listing(file));
+  // Each is "\tNAME => PATH (ADDRESS)", or "\tPATH (ADDRESS)" for one that is linked by its path.
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t address = line.rfind(" (0x");
+    if (address == std::string::npos || line.find('/') == std::string::npos) {
+      continue;
+    }
+    line = line.substr(1, address - 1);
+    const std::size_t arrow = line.find(" => ");
+    SharedLibrary library{line.substr(0, arrow),
+                          fs::absolute(line.substr(arrow == std::string::npos ? 0 : arrow + 4))};
+    if (is_own_library(library.path, folder)) {
+      library.contents = os::read_file(library.path, bounds::max_own_library_bytes);
+    }
+    libraries.push_back(std::move(library));
+  }
+  return libraries;
+}
+
+}  // namespace callsign::worker

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "programs/program.hpp"
+#include "programs/python_files.hpp"
+
+namespace callsign::worker {
+
+/// The user's own files that a program runs, as they were when the worker loaded it.
+struct ProgramFiles {
+  /// Reads the files that the command names, and follows what they name, import and link. `python`
+  /// has the files that they could import. Throws BadFile.
+  static ProgramFiles read(const Program& program, const PythonFiles& python);
+
+  /// Throws BuildMismatch if a file that the program would read from the disk has changed.
+  void require_unchanged() const;
+
+  /// Of all of `files`, without their paths.
+  std::string digest;
+  FileDigests files;
+  /// Those of `files` that it reads from the disk. It gets the others as they were kept.
+  Words read_from_disk;
+};
+
+}  // namespace callsign::worker
