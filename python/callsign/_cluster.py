@@ -414,9 +414,12 @@ class Cluster:
     def _resolve(self, function: object) -> str | _registry.Registration:
         target = resolve(function)
         if not isinstance(target, str) and target not in self._compared:
-            theirs = explained(target, lambda name, _: self._core.sources(name))
-            loaded_at = (self._root or self)._loaded_at
-            _own_code.require_same(target.name, str(target.place.file), theirs, loaded_at)
+            theirs = explained(target, lambda name, _: self._core.sources(name, ""))
+            file, loaded_at = str(target.place.file), (self._root or self)._loaded_at
+            _own_code.require_same_files(target.name, file, theirs, loaded_at)
+            # This compares the signatures, which says more than the last check does.
+            explained(target, self._core.sources)
+            _own_code.require_same_definition(target.name, file, theirs)
             self._compared.add(target)
         return target
 

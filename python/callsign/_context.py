@@ -102,7 +102,8 @@ def _task_of_this_thread() -> int:
 def tie_threads_to_tasks() -> None:
     """For an executor. From now on a thread, or a job of a ThreadPoolExecutor, belongs to the task
     that starts it. So one that outlives its task can't report or checkpoint as a later one."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Any = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_for_task(self: threading.Thread) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ._errors import BuildMismatch
@@ -23,7 +24,10 @@ def note_imported_files(defining_file: str) -> None:
         with contextlib.suppress(AttributeError, OSError):
             names = object.__getattribute__(module, "__dict__")
             file, spec = names.get("__file__"), names.get("__spec__")
-            if _is_own_source(file) and (file not in _imported or _imported[file][0] is not spec):
+            if not _is_own_source(file):
+                continue
+            file = os.path.abspath(file)
+            if file not in _imported or _imported[file][0] is not spec:
                 _imported[file] = (spec, _digest_of(file))
 
 
@@ -32,38 +36,54 @@ def forget_imported_files() -> None:
     _imported.clear()
 
 
-def require_same(name: str, defining_file: str, theirs: dict[str, str], loaded_at: float) -> None:
-    """`theirs` has the digests of the workers' files, by their paths below the import path. It is
-    empty if there is nothing to compare."""
-    if not theirs:
-        return
-    own = max(
-        (each for each in theirs if defining_file.endswith(os.sep + each)), key=len, default=""
-    )
+def require_same_files(
+    name: str, defining_file: str, theirs: dict[str, str], loaded_at: float
+) -> None:
+    """`theirs` has the digests of the workers' files, by their paths below the import path."""
+    own = _among(theirs, defining_file)
     if not own:
-        if _digest_here(defining_file, None, time.time()) not in theirs.values():
-            raise BuildMismatch(
-                f"this program defines {name} in {defining_file}, and the workers in another file\n"
-                "  start them with this one, or call the function by its name"
-            )
         return
     changed = []
     for relative, their_digest in sorted(theirs.items()):
-        module = sys.modules.get(module_name(relative))
-        path = (
-            defining_file
-            if relative == own
-            else _locate(relative, module, defining_file[: -len(own)])
-        )
-        spec = getattr(module, "__spec__", None) if relative != own else None
-        if path and _digest_here(path, spec, loaded_at) not in (None, their_digest):
+        module = None if relative == own else sys.modules.get(module_name(relative))
+        path = _locate(relative, module, defining_file.removesuffix(own))
+        # A build may hold the driver's script only because that lies beside the modules.
+        if path is None or (module is None and relative != own and _is_main_script(path)):
+            continue
+        if _digest_here(path, getattr(module, "__spec__", None), loaded_at) not in (
+            None,
+            their_digest,
+        ):
             changed.append(path)
     if changed:
         raise BuildMismatch(
-            f"the workers have other code for {name} than this program has in {', '.join(changed)}\n"
+            f"the workers have other code for {name} than this program has in "
+            f"{', '.join(changed)}\n"
             "  after an edit, call cluster.reload() or run `callsign reload`; to run their code as "
             "it is, call the function by its name"
         )
+
+
+def require_same_definition(name: str, defining_file: str, theirs: dict[str, str]) -> None:
+    """A copy of the file under another name will do."""
+    if (
+        theirs
+        and not _among(theirs, defining_file)
+        and _digest_here(defining_file, None, time.time()) not in theirs.values()
+    ):
+        raise BuildMismatch(
+            f"this program defines {name} in {defining_file}, and the workers in another file\n"
+            "  start them with this one, or call the function by its name"
+        )
+
+
+def _among(relative_paths: Iterable[str], file: str) -> str:
+    matches = (each for each in relative_paths if file.endswith(os.sep + each))
+    return max(matches, key=len, default="")
+
+
+def _is_main_script(path: str) -> bool:
+    return path == os.path.abspath(getattr(sys.modules.get("__main__"), "__file__", ""))
 
 
 def _is_own_source(file: object) -> bool:
@@ -79,11 +99,9 @@ def _locate(relative: str, module: object, root: str) -> str | None:
     """The file that this program has imported, or would."""
     file = getattr(module, "__file__", None)
     if isinstance(file, str) and file.endswith(os.sep + relative):
-        return file
+        return os.path.abspath(file)
     paths = (os.path.abspath(os.path.join(folder, relative)) for folder in (root, *sys.path))
-    path = next(filter(os.path.isfile, paths), None)
-    # A build may hold the driver's script only because that lies beside the modules.
-    return None if path == getattr(sys.modules.get("__main__"), "__file__", None) else path
+    return next(filter(os.path.isfile, paths), None)
 
 
 def _digest_here(path: str, spec: object, loaded_at: float) -> str | None:

@@ -149,9 +149,10 @@ const detail::PinnedFunction& pin(const Cluster& cluster, std::string_view name,
   return *function;
 }
 
-nb::dict sources_of(const ClusterHandle& handle, std::string_view name) {
+nb::dict sources_of(const ClusterHandle& handle, std::string_view name,
+                    std::string_view fingerprint) {
   nb::dict files;
-  if (const auto& sources = pin(handle.get(), name, "").sources) {
+  if (const auto& sources = pin(handle.get(), name, fingerprint).sources) {
     for (const auto& [path, digest] : *sources) {
       files[text_to_python(path)] = digest;
     }

@@ -151,6 +151,28 @@ TEST_CASE("a call can have hundreds of large inputs") {
   CHECK(cluster.submit("probe.filled", 1, 0, parts).get() == Value(all(299 * 300 / 2, 1)));
 }
 
+TEST_CASE("a worker with few descriptors holds thousands of objects, in memory and on disk") {
+  const Lab lab;
+  const Worker worker(lab.path, {"--store-mib", "24"}, {"prlimit", "--nofile=256"});
+  const Cluster cluster = lab.connect();
+  std::vector<Value> objects;
+  std::vector<Future<Value>> results;
+  Index sum = 0;
+  for (Index at = 0; at < 3000; ++at) {
+    objects.emplace_back(cluster.put(all(at, 1000 + at % 3)));
+    if (at < 300) {
+      results.push_back(cluster.submit("probe.filled", mib / 8, at));
+    }
+    sum += at;
+  }
+  CHECK(cluster.submit("probe.filled", 1, 0, objects).get() == Value(all(sum, 1)));
+  CHECK(cluster.submit("probe.filled", 1, 0, results).get() == Value(all(299 * 300 / 2, 1)));
+  CHECK(eventually([&] { return sum_of(cluster, &WorkerInfo::objects) >= 3000; }));
+  CHECK(sum_of(cluster, &WorkerInfo::spilled_bytes) > 0);
+  CHECK(cluster.submit("probe.total", objects[7]).get() == Value(7 * 1001));
+  CHECK(results[299].get() == Value(all(299, mib / 8)));
+}
+
 TEST_CASE("workers that can't reach each other get their inputs through the driver") {
   const Lab lab;
   const Worker maker(lab.path, {"--resource", "maker=1"});

@@ -96,6 +96,31 @@ Value resume(const std::string& path, const Value& state, bool hands_back) {
   return "not interrupted";
 }
 
+std::thread leftover;
+std::atomic<bool> is_woken = false;
+
+void leave_thread() {
+  leftover = std::thread([] {
+    while (!is_woken) {
+      pause_briefly();
+    }
+    callsign::context().report(2, {{"loss", 0}});
+    callsign::context().checkpoint(Value("the leftover thread's"));
+  });
+}
+
+/// Both a thread of its own and the leftover one checkpoint. Its next attempt returns the result.
+Value wake_thread() {
+  if (const std::optional<Value> restored = callsign::context().restore<Value>()) {
+    callsign::context().report(1, {{"loss", 1}});
+    return *restored;
+  }
+  std::thread([] { callsign::context().checkpoint(Value("its own thread's")); }).join();
+  is_woken = true;
+  leftover.join();
+  std::abort();
+}
+
 Index mix(Index x, Index micros) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(micros);
   while (std::chrono::steady_clock::now() < end) {
@@ -355,6 +380,8 @@ CALLSIGN_MODULE(registry) {
   registry.add("probe.gate_with_children(path: str) -> int", gate_with_children);
   registry.add("probe.die(how: str, survives_at: int = 1000) -> int", die);
   registry.add("probe.resume(path: str, state: any, hands_back: bool = false) -> any", resume);
+  registry.add("probe.leave_thread() -> none", leave_thread);
+  registry.add("probe.wake_thread() -> any", wake_thread);
   registry.add("probe.mix(x: int, micros: int = 0) -> int", mix);
   registry.add("probe.leak(mebibytes: int) -> none", [](Index mebibytes) {
     static const callsign::Array<std::uint8_t, 2> kept(mebibytes, 1 << 20);

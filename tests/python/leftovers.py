@@ -5,7 +5,9 @@ import multiprocessing
 import os
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import callsign
 
@@ -104,3 +106,26 @@ def ask_in_child() -> tuple:
     theirs.close()
     child.join()
     return ours.recv()
+
+
+@callsign.function("clean_up_slowly")
+def clean_up_slowly(gate: str) -> None:
+    Path(gate).write_text(str(os.getpid()))
+    while not callsign.context().cancelled:
+        time.sleep(0.01)
+    time.sleep(2.5)
+    Path("cleaned").touch()
+
+
+def wait_in_child(array, gate):
+    Path(gate).write_text(str(os.getpid()))
+    time.sleep(600)
+
+
+@callsign.function("use_joblib")
+def use_joblib(gate: str) -> None:
+    import joblib
+    import numpy as np
+
+    Path("executor").write_text(str(os.getpid()))
+    joblib.Parallel(2)([joblib.delayed(wait_in_child)(np.ones(1 << 20), gate)])

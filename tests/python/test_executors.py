@@ -1,8 +1,11 @@
 """One task leaves nothing to the next, and executors end as programs do."""
 
+import os
+import re
+
 import leftovers
 import pytest
-from support import eventually
+from support import Gate, eventually
 
 import callsign
 
@@ -43,7 +46,7 @@ def test_a_released_actor_is_finalised(cluster, tmp_path):
 def test_a_thread_that_an_earlier_task_left_cannot_speak_for_this_one(cluster, how):
     cluster.submit(leftovers.leave_thread, how).result()
     future = cluster.submit(leftovers.wake_thread)
-    assert future.result() == ["Cancelled", "Cancelled", True]
+    assert future.result() == ["Cancelled", "Cancelled", how == "given context"]
     assert future.reports() == {}
 
 
@@ -65,3 +68,30 @@ def test_a_forked_child_reads_its_context_and_is_told_that_it_cannot_report(clus
     facts, refusal = cluster.options(retries=1).submit(leftovers.ask_in_child).result()
     assert facts == [1, 1, 0, False, False, "saved"]
     assert "forked" in refusal
+
+
+@pytest.mark.parametrize("cancel", [False, True])
+def test_a_cancelled_task_has_its_grace_to_clean_up_while_the_cluster_closes(
+    cluster, tmp_path, cancel
+):
+    gate = Gate(tmp_path)
+    future = cluster.submit(leftovers.clean_up_slowly, gate.path)
+    gate.await_arrival()
+    assert future.cancel() and future.cancelled()
+    cluster.close(cancel=cancel)
+    assert (tmp_path / "cleaned").exists()
+
+
+def test_a_killed_task_that_used_joblib_leaves_nothing_in_shared_memory(cluster, tmp_path):
+    gate = Gate(tmp_path)
+    future = cluster.options(grace=0).submit(leftovers.use_joblib, gate.path)
+    gate.await_arrival()
+    executor = (tmp_path / "executor").read_text()
+
+    def its_files():
+        return [name for name in os.listdir("/dev/shm") if executor in re.split("[-_]", name)]
+
+    assert any(name.startswith("joblib") for name in its_files())
+    future.cancel()
+    cluster.close(cancel=True)
+    assert its_files() == []

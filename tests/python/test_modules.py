@@ -184,9 +184,9 @@ def test_later_executors_survive_a_replaced_extension_and_a_default_that_varies(
             return fast.__file__
     """
     with callsign.Cluster.local(write(tmp_path / "m.py", text), cpus=1, max_calls=1) as cluster:
-        assert cluster.submit("answer").result().endswith(built.name)
+        assert cluster.submit("answer").result() == str(built)
         built.unlink()
-        assert cluster.submit("answer").result().startswith("/proc/self/fd/")
+        assert cluster.submit("answer").result() == str(built)
 
 
 def test_edits_reach_new_executors_only_through_a_reload(tmp_path):

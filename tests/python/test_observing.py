@@ -8,11 +8,10 @@ import re
 import signal
 import socket
 import subprocess
-import time
 
 import numpy as np
 import pytest
-from support import BUILD, CALLSIGN, PATIENCE, ROOT, WATCHED, Gate, eventually, module
+from support import BUILD, CALLSIGN, PATIENCE, ROOT, WATCHED, Gate, eventually, module, write
 
 import callsign
 
@@ -60,17 +59,21 @@ def test_short_tasks_in_a_row_are_each_marked_as_themselves(capfd):
     assert all(each[1] == each[2] for each in found)
 
 
-def test_a_flood_is_limited_and_output_can_be_turned_off(capfd):
+def test_a_flood_goes_to_a_log_and_output_can_be_turned_off(capfd):
     with callsign.Cluster.local(WATCHED, cpus=1) as cluster:
-        cluster.submit("say", "." * 1000, 50_000).result()
+        cluster.submit("count", "." * 1000, 50_000).result()
     lines = marked(capfd)
     left_out = [re.search(r"] left out (\d+) lines?$", line) for line in lines]
-    shown = sum(line.startswith("[say") for line in lines)
+    shown = sum(line.startswith("[count") for line in lines)
     assert (
         1000 < shown < 10_000 and shown + sum(int(each[1]) for each in left_out if each) == 50_000
     )
-    assert lines[-1].startswith("[say")
-    assert f"[{HOST}] tasks print more than 32 KiB a second, so lines are left out" in lines
+    assert lines[-1].startswith("[count")
+    notice = f"[{HOST}] tasks print more than 32 KiB a second, so lines go to "
+    (log,) = {line.removeprefix(notice) for line in lines if line.startswith(notice)}
+    with open(log) as logged:
+        numbers = {line.split()[-1] for line in [*lines, *logged] if line.startswith("[count")}
+    assert numbers == {*map(str, range(50_000))}
     with callsign.Cluster.local(WATCHED, cpus=1, show_output=False) as cluster:
         cluster.submit("say", "hello").result()
     assert marked(capfd) == []
@@ -182,13 +185,15 @@ def test_status_watches_workers_come_and_go(lab, tmp_path):
         eventually(lambda: latest() == ["serving"])
 
 
-def test_a_driver_hears_that_a_module_was_edited(lab, tmp_path):
-    edited = module(tmp_path / "edited.py", "return 1")
+def test_a_driver_and_the_doctor_hear_that_an_imported_file_was_edited(lab, tmp_path):
+    helper = write(tmp_path / "helper.py", "X = 1")
     lab.run("down")
-    lab.run("up", "--local", "1", "--module", edited)
+    lab.run("up", "--local", "1", "--module", module(tmp_path / "m.py", "import helper\nreturn 1"))
+    helper.touch()
     assert lab.run("call", "answer").stderr == ""
-    os.utime(edited, (time.time() + 5,) * 2)
-    assert "edited.py has changed" in lab.run("call", "answer").stderr
+    write(helper, "X = 2")
+    assert "helper.py has changed" in lab.run("call", "answer").stderr
+    assert re.search(r"PROBLEM  files:\n.*helper.py", lab.run("doctor", status=1).stdout)
     lab.run("reload")
     assert lab.run("call", "answer").stderr == ""
 

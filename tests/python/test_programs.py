@@ -103,7 +103,7 @@ def test_metrics_come_from_patterns_and_an_error_shows_the_output(tmp_path):
         with pytest.raises(callsign.TaskFailed, match="(?s)exited with status 1.*it broke"):
             cluster.submit("f", True).result()
         script.write_text("print('{\"new\": 1}')")
-        with pytest.raises(callsign.BuildMismatch, match="script has changed"):
+        with pytest.raises(callsign.BuildMismatch, match=f"{script.name} has changed"):
             cluster.submit("f").result()
         cluster.reload()
         assert cluster.submit("f").result() == {"new": 1}

@@ -52,3 +52,9 @@ def large(x: object = None) -> np.ndarray:
 class Holder:
     def ping(self) -> None:
         print("pong")
+
+
+@callsign.function("count")
+def count(text: str, lines: int) -> None:
+    for number in range(lines):
+        print(text, number)

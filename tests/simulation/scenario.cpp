@@ -6,8 +6,9 @@ namespace callsign::simulation {
 namespace {
 
 constexpr Duration stormy_time = 1500ms;
-/// Several ticks and round trips, and the second that a cancelled task may keep its CPU.
-constexpr Duration longest_idle = bounds::cancel_grace + 500ms;
+constexpr Duration longest_grace = 3s;
+/// Several ticks and round trips, and the time for which a cancelled task may hold what it has.
+constexpr Duration longest_idle = longest_grace + 500ms;
 
 class Scenario {
  public:
@@ -30,8 +31,7 @@ class Scenario {
     for (Task& task : world_.tasks) {
       task.future.reset();
     }
-    time_.run_until(time_.now() + (with_data_ ? 30s : 0s) + bounds::cancel_grace +
-                    4 * silence_limit);
+    time_.run_until(time_.now() + (with_data_ ? 30s : 0s) + longest_grace + 4 * silence_limit);
     check_nothing_leaked();
   }
 
@@ -124,7 +124,8 @@ class Scenario {
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 2s)) : std::nullopt;
     task.options.run_timeout =
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
-    task.options.grace = std::chrono::milliseconds(time_.below(3000));
+    task.options.grace =
+        std::chrono::floor<std::chrono::milliseconds>(time_.between(0ms, longest_grace));
     if (task.function >= constructor_function) {
       task.options.retry_exceptions = false;
     }

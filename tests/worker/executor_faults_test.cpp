@@ -150,7 +150,7 @@ TEST_CASE("a running task that heeds its flag keeps its executor") {
 }
 
 TEST_CASE("a task that ignores its flag is killed with all its children, and the slot is free") {
-  const Cluster cluster = probe_cluster();
+  const Cluster cluster = probe_cluster().options({.grace = Seconds(0.1)});
   const Gate gate;
   const Future<Value> future = cluster.submit("probe.gate_with_children", gate.path());
   const std::set<pid_t> family{gate.await_arrival(1), gate.await_arrival(2), gate.await_arrival(3)};
@@ -162,6 +162,43 @@ TEST_CASE("a task that ignores its flag is killed with all its children, and the
   CHECK(error_of(cluster.options({.timeout = Seconds(0.2)}).submit("probe.gate", gate.path())) ==
         has("TaskTimeout", "0.2 s"));
   CHECK(cluster.submit("probe.add", 1).get() == Value(11));
+}
+
+TEST_CASE("a task that lingers gives up its CPU but not its GPU, and is one at most for each CPU") {
+  const Cluster cluster = Cluster::local({.modules = {built("lib/probe.so")}, .cpus = 1, .gpus = 1})
+                              .options({.grace = 2 * patience});
+  const Gate first;
+  const Future<Value> cancelled = cluster.options({.gpus = 1}).submit("probe.gate", first.path());
+  const pid_t executor = first.await_arrival();
+  cancelled.cancel();
+  CHECK(error_of(cancelled) == has("Cancelled"));
+  CHECK(cluster.submit("probe.add", 1).get() == Value(11));
+  const auto times_out_waiting = [&](double gpus) {
+    return error_of(
+               cluster.options({.timeout = Seconds(1.5), .gpus = gpus}).submit("probe.add", 1)) ==
+           has("TaskTimeout", "while it waited");
+  };
+  CHECK(times_out_waiting(1));
+
+  const Gate second;
+  CHECK(error_of(
+            cluster.options({.run_timeout = Seconds(0.05)}).submit("probe.gate", second.path())) ==
+        has("TaskTimeout", "run_timeout"));
+  CHECK(times_out_waiting(0));
+  CHECK(is_running(executor));
+  first.open();
+  CHECK(cluster.options({.gpus = 1}).submit("probe.add", 1).get() == Value(11));
+  CHECK(is_running(second.await_arrival()));
+  second.open();
+}
+
+TEST_CASE("a thread that an earlier task left can't report or checkpoint as the present one") {
+  const Cluster cluster = probe_cluster();
+  cluster.submit("probe.leave_thread").get();
+  const Future<Value> future = cluster.submit("probe.wake_thread");
+  CHECK(future.get() == Value("its own thread's"));
+  CHECK(future.reports().size() == 1);
+  CHECK(future.reports().contains(1));
 }
 
 TEST_CASE("a run timeout doesn't count the wait") {

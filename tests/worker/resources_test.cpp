@@ -68,6 +68,21 @@ TEST_CASE("a real worker heeds its affinity, Slurm and CUDA_VISIBLE_DEVICES") {
             ": 1 CPU, 1 GPU, 512 MiB of memory"));
 }
 
+TEST_CASE("a worker takes no argument that is larger than the memory that it may use") {
+  const Lab lab;
+  const Worker worker(lab.path, {}, {"env", "SLURM_MEM_PER_NODE=16"});
+  const Cluster cluster = lab.connect();
+  const auto send = [&](std::size_t mebibytes) {
+    return error_of([&] {
+      cluster
+          .submit("probe.count_marks", Tensor::of(std::vector<std::uint8_t>(mebibytes * mebibyte)))
+          .get();
+    });
+  };
+  CHECK(send(17) == has("LimitExceeded", "16 MiB"));
+  CHECK(send(1) == "no error");
+}
+
 TEST_CASE("tasks see only their own GPUs, shares are packed, and threads follow CPUs") {
   const Lab lab;
   const Worker worker(lab.path, {"--cpus", "8", "--gpu-ids", "4,6"});

@@ -86,6 +86,44 @@ TEST_CASE("the worker's command line can name a shared library, and overrule our
   CHECK(run({"call", "answer", "--module", picky, "--compiler", "c++ -O0"}).out == "1\n");
 }
 
+TEST_CASE("a module's own shared libraries stay as they were loaded, and count in its build") {
+  const Folder folder;
+  const auto build_inner = [&](int number) {
+    const std::string text =
+        "[[gnu::visibility(\"default\")]] int inner() { return " + std::to_string(number) + "; }";
+    build_library("c++", folder.write("inner.cpp", text), folder / "new.so");
+    // In place, as cp does it.
+    folder.write("libinner.so", folder.read("new.so"));
+  };
+  build_inner(1);
+  const auto linking = [&](const char* flag) {
+    return Words{"-L" + folder / "", flag, "-Wl,-rpath,$ORIGIN"};
+  };
+  build_library(
+      "c++",
+      folder.write("outer.cpp",
+                   "int inner(); [[gnu::visibility(\"default\")]] int outer() { return inner(); }"),
+      folder / "libouter.so", linking("-linner"));
+  const std::string source = folder.write(
+      "m.cpp", "// callsign: -L. -louter\n" +
+                   module_text("registry.add(\"f() -> int\", outer);", "int outer();"));
+  for (const std::string& module :
+       {source, build_library("c++", source, folder / "m.so", linking("-louter"))}) {
+    build_inner(1);
+    const Cluster cluster =
+        Cluster::local({.modules = {module}, .cpus = 1, .max_calls = 2}).options({.retries = 0});
+    const std::string build = cluster.functions().at(0).build;
+    CHECK(cluster.submit("f").get() == Value(1));
+    build_inner(2);
+    for (int call = 0; call < 3; ++call) {
+      CHECK(cluster.submit("f").get() == Value(1));
+    }
+    cluster.reload();
+    CHECK(cluster.functions().at(0).build != build);
+    CHECK(cluster.submit("f").get() == Value(2));
+  }
+}
+
 TEST_CASE("flags are read from a source file however it was saved") {
   const Words flags{"-Ia b", "-lz", "-DQ=\"x\""};
   for (const char* text :

@@ -117,7 +117,7 @@ def _restart_if_script_changed(files: dict[str, tuple[bytes, bytes]]) -> None:
     kind, contents = files.get(os.path.realpath(sys.argv[0]), (None, b""))
     if kind == IN_BUILD and _differs(sys.argv[0], contents):
         with open("/proc/self/cmdline", "rb") as file:
-            flags = file.read().split(b"\0")[1 : -len(sys.argv) - 1]
+            flags = os.fsdecode(file.read()).split("\0")[1 : -len(sys.argv) - 1]
         os.execv(sys.executable, [sys.executable, *flags, "-c", _RUN_SCRIPT, *sys.argv])
 
 
