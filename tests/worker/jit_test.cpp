@@ -1,3 +1,4 @@
+#include "jit/generate.hpp"
 #include "jit/specialiser.hpp"
 #include "support/kernels.hpp"
 
@@ -146,6 +147,27 @@ TEST_CASE("code that uses a dimension as a number never sees a run-time one") {
   for (Index length = 1; length <= 6; ++length) {
     CHECK(cluster.submit("f", matrix(length, 1)).get() == Value(static_cast<double>(length)));
   }
+}
+
+TEST_CASE("a kernel sees what the body of its module sets up") {
+  const Folder folder;
+  const std::string module = folder.write(
+      "m.cpp",
+      module_text(
+          R"(scale = 2; registry.add("g() -> int", [] { return scale; });
+                              registry.add_kernel("f(k: static int) -> int", "f<k>");)",
+          "static Index scale = 0; template <Index K> Index f(Index) { return scale * K; }"));
+  CHECK(Cluster::local({.modules = {module}}).submit("f", 21).get() == Value(42));
+
+  const auto sets_up = [](const std::string& body) {
+    return worker::does_more_than_register("void callsign_declare([[a]] R&\n# 3 \"m\"\n(r)) {" +
+                                           body + "} int later;");
+  };
+  CHECK(!sets_up(
+      R"x(r.add("f(}", [] { a = '}'; b = 1'000; }); r.add_actor<A, B>(R"y(")y").method(m);)x"));
+  CHECK(sets_up(R"(r.add("f", f); table[0] = 1;)"));
+  CHECK(sets_up(R"(for (int k : ks) { r.add("f", f); })"));
+  CHECK(sets_up(R"(r.add("f", f); { load(); })"));
 }
 
 TEST_CASE("a few values in each of several dimensions don't multiply without end") {

@@ -155,12 +155,22 @@ inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
   guarded([&] { declare(registry); });
 }
 
+/// Runs a module's body in a kernel variant, for what it does besides declaring functions.
+inline void set_up_only(void (*declare)(Registry&)) {
+  const abi::Host* loader = host;
+  abi::Host deaf = *loader;
+  deaf.declare = [](void* /*self*/, const abi::Function* /*function*/) {};
+  enter_module(&deaf, declare);
+  host = loader;
+}
+
 }  // namespace detail
 }  // namespace callsign
 
 /// Opens a module's one entry point: `CALLSIGN_MODULE(registry) { registry.add(...); }`.
 #ifdef CALLSIGN_COMPILED_BY_WORKER
-// The worker appends the exports. As a template, the body costs a kernel's compile nothing.
+// The worker appends the exports. As a template, a body that a kernel doesn't run costs its
+// compile nothing.
 #define CALLSIGN_MODULE(registry) \
   template <class>                \
   static void callsign_declare([[maybe_unused]] ::callsign::Registry&(registry))

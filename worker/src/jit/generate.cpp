@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cctype>
 #include <limits>
+#include <sstream>
 
 namespace callsign::worker {
 namespace {
@@ -51,7 +53,57 @@ std::string entry_point(std::string_view symbol, std::string_view declare) {
       exported, symbol, declare);
 }
 
+/// The position of the last character of the string or character literal that opens at `start`.
+std::size_t end_of_literal(std::string_view text, std::size_t start) {
+  if (text[start] == '"' && text[start - 1] == 'R') {
+    const std::string ending =
+        fmt::format("){}\"", text.substr(start + 1, text.find('(', start) - start - 1));
+    return std::min(text.find(ending, start), text.size()) + ending.size() - 1;
+  }
+  std::size_t at = start + 1;
+  while (at < text.size() && text[at] != text[start]) {
+    at += text[at] == '\\' ? 2U : 1U;
+  }
+  return at;
+}
+
 }  // namespace
+
+bool does_more_than_register(std::string_view preprocessed) {
+  const std::size_t start = preprocessed.rfind("callsign_declare(");
+  // Without white space, line markers, literals and what lies in the body's own brackets.
+  std::string head;
+  std::string body;
+  int depth = 0;
+  for (std::size_t at = start; at < preprocessed.size(); ++at) {
+    const char letter = preprocessed[at];
+    const bool is_in_body = head.ends_with('{');
+    if (letter == '#') {
+      at = std::min(preprocessed.find('\n', at), preprocessed.size());
+    } else if (letter == '"' || (letter == '\'' && std::isalnum(static_cast<unsigned char>(
+                                                       preprocessed[at - 1])) == 0)) {
+      at = end_of_literal(preprocessed, at);
+    } else if (is_in_body && std::string_view("({[").find(letter) != std::string_view::npos) {
+      body += depth++ == 0 ? "()" : "";
+    } else if (is_in_body && std::string_view(")}]").find(letter) != std::string_view::npos) {
+      if (--depth < 0) {
+        break;
+      }
+    } else if (depth == 0 && std::isspace(static_cast<unsigned char>(letter)) == 0) {
+      (is_in_body ? body : head) += letter;
+    }
+  }
+  // The head ends in "(NAME)){".
+  const std::size_t name = head.rfind('(') + 1;
+  const std::string call = head.substr(name, head.find(')', name) - name) + ".add";
+  std::istringstream statements(body);
+  for (std::string statement; std::getline(statements, statement, ';');) {
+    if (!statement.starts_with(call)) {
+      return true;
+    }
+  }
+  return depth >= 0;
+}
 
 std::string KernelVariant::name() const {
   std::string text = kernel->signature.name;
@@ -66,15 +118,18 @@ std::string KernelVariant::describe() const {
          (constants.empty() ? "" : " with " + kernel->constants.describe(constants));
 }
 
-std::string trailer_for(bool with_module, const std::vector<KernelVariant>& variants) {
+std::string trailer_for(ModuleBody body, const std::vector<KernelVariant>& variants) {
   std::string text = fmt::format(
       "\n# 1 \"<added by callsign>\"\n"
       "{} const unsigned callsign_abi_version = ::callsign::abi::version;\n",
       exported);
-  if (with_module) {
+  if (body == ModuleBody::registers) {
     text += entry_point("callsign_module", "callsign_declare<::callsign::Registry>");
   }
-  std::string calls;
+  std::string calls =
+      body == ModuleBody::only_sets_up
+          ? "::callsign::detail::set_up_only(callsign_declare<::callsign::Registry>); "
+          : "";
   for (std::size_t number = 0; number < variants.size(); ++number) {
     const KernelVariant& variant = variants[number];
     text += fmt::format("namespace callsign_variant_{} {{\n", number);

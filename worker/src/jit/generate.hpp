@@ -16,7 +16,13 @@ struct KernelVariant {
   std::string describe() const;
 };
 
-/// A library exports the module's own entry point if `with_module`, and these variants.
-std::string trailer_for(bool with_module, const std::vector<KernelVariant>& variants);
+/// What becomes of the body of the source's CALLSIGN_MODULE.
+enum class ModuleBody { left_out, registers, only_sets_up };
+
+/// The text that follows a module's preprocessed source, to export its entry points.
+std::string trailer_for(ModuleBody body, const std::vector<KernelVariant>& variants);
+
+/// Whether that body has a statement other than a call of the registry. In doubt, it says yes.
+bool does_more_than_register(std::string_view preprocessed);
 
 }  // namespace callsign::worker

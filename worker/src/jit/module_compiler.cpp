@@ -12,17 +12,21 @@ namespace callsign::worker {
 DiskCache::Found ModuleCompiler::module(const std::vector<KernelVariant>& variants,
                                         const std::function<void()>& compiling) const {
   return library(
-      trailer_for(true, variants),
+      trailer_for(ModuleBody::registers, variants),
       variants.empty() ? "the module" : "the module and " + counted(variants.size(), "variant"),
       compiling);
 }
 
 DiskCache::Found ModuleCompiler::variant(const KernelVariant& variant) const {
-  return library(trailer_for(false, {variant}), variant.describe(), [] {});
+  return library(trailer_of(variant), variant.describe(), [] {});
 }
 
 std::optional<std::string> ModuleCompiler::cached(const KernelVariant& variant) const {
-  return cache_.find(key_of(trailer_for(false, {variant})));
+  return cache_.find(key_of(trailer_of(variant)));
+}
+
+std::string ModuleCompiler::trailer_of(const KernelVariant& variant) const {
+  return trailer_for(module_.sets_up ? ModuleBody::only_sets_up : ModuleBody::left_out, {variant});
 }
 
 std::string ModuleCompiler::key_of(std::string_view text) const {

@@ -25,6 +25,7 @@ class ModuleCompiler {
   std::string key_of(std::string_view text) const;
 
  private:
+  std::string trailer_of(const KernelVariant& variant) const;
   DiskCache::Found library(const std::string& trailer, const std::string& what,
                            const std::function<void()>& compiling) const;
 

@@ -173,8 +173,12 @@ class Snapshotter {
     if (source.text.find("callsign_declare") == std::string::npos) {
       throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
     }
-    setup.modules.push_back(
-        {{path, source.build}, absolute, source.content_digest, source.toolchain});
+    setup.modules.push_back({{path, source.build},
+                             absolute,
+                             source.content_digest,
+                             source.toolchain,
+                             {},
+                             does_more_than_register(source.text)});
     os::Descriptor text = os::sealed_segment("callsign-source", source.text);
     const DiskCache::Found library =
         ModuleCompiler(setup.modules.back(), text.get(), setup.cache).module({}, [&] {

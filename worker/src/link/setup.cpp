@@ -86,7 +86,8 @@ wire::Payload ExecutorSetup::encode() const {
                                      {"absolute_path", pack(module.absolute_path)},
                                      {"digest", module.content_digest},
                                      {"toolchain", pack_toolchain(module.toolchain)},
-                                     {"libraries", pack_libraries(module.shared_libraries)}});
+                                     {"libraries", pack_libraries(module.shared_libraries)},
+                                     {"sets_up", module.sets_up}});
   }
   return wire::encode_value(
       Dict{{"modules", packed_modules},
@@ -110,7 +111,8 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
                              unpack(module.at("absolute_path")),
                              module.at("digest").as<std::string>(),
                              unpack_toolchain(module.at("toolchain")),
-                             unpack_libraries(module.at("libraries"))});
+                             unpack_libraries(module.at("libraries")),
+                             module.at("sets_up").as<bool>()});
   }
   if (const Words words = unpack_words(fields.at("programs")); !words.empty()) {
     setup.programs = {words.at(0), words.at(1), {words.begin() + 2, words.end()}};

@@ -23,6 +23,8 @@ struct ExecutorSetup {
     Toolchain toolchain{};
     /// What it links. Empty if none of them is the user's own.
     std::vector<SharedLibrary> shared_libraries{};
+    /// The body of its CALLSIGN_MODULE may set up globals, of which each variant has its own.
+    bool sets_up = false;
 
     bool has_source() const { return !toolchain.command.empty(); }
   };
