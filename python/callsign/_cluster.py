@@ -299,6 +299,15 @@ class Cluster:
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
         target = self._resolve(function)
+        own = {"timeout": timeout, "buffersize": buffersize, "progress": progress or None}
+        for name in explained(target, lambda name, _: self._core.parameters(name))[
+            len(iterables) :
+        ]:
+            if own.get(name) is not None:
+                raise BadOption(
+                    f"{name}= could be for map or for {name_of(target)}, which has such a parameter\n"
+                    "  give the function's by position, as itertools.repeat(value)"
+                )
 
         def share(place: int | str, value: object) -> _core.Shared:
             return explained(target, lambda name, _: self._core.share(name, place, value))

@@ -160,6 +160,14 @@ nb::dict sources_of(const ClusterHandle& handle, std::string_view name,
   return files;
 }
 
+std::vector<std::string> parameters_of(const ClusterHandle& handle, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : pin(handle.get(), name, "").signature.parameters) {
+    names.push_back(parameter.name);
+  }
+  return names;
+}
+
 Value convert(const Signature& signature, nb::handle object, const Parameter* parameter) {
   try {
     // An argument that has no parameter is refused by its place or its name.
@@ -280,6 +288,7 @@ void bind_cluster(nb::module_& core) {
       .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())
       .def("actor", start_actor)
       .def("sources", sources_of)
+      .def("parameters", parameters_of)
       .def("put", put, arg().none())
       .def("share", share, arg(), arg(), arg().none())
       .def("allocate", allocate)

@@ -254,3 +254,8 @@ class Walker:
 
     def _distance(self, combine: Callable) -> float:
         return combine(self.steps)
+
+
+@callsign.function("fetch")
+def fetch(page: int, timeout: float = 1.0) -> float:
+    return timeout
