@@ -210,6 +210,7 @@ void Connections::end(Peer& peer, ErrorKind kind, const std::string& reason, boo
     return fail_to_join(peer, reason.empty() ? "it said goodbye" : reason);
   }
   peer.info.problem = reason.empty() ? "it said goodbye" : reason;
+  show_load(peer.info, {});
   peer.until_retry = peer.backoff = first_backoff;
   joined_.erase(*worker);
   joined_ids_.erase(*peer.id);
