@@ -13,6 +13,16 @@ struct TensorOver {
   /// The elements, kept alive and unchanged for as long as the pointer is.
   static std::shared_ptr<const void> elements_of(const Tensor& tensor) { return tensor.data_; }
 
+  /// Whether a mutable view or pointer has been taken, which its holder may still write through.
+  static bool is_exposed(const Tensor& tensor) { return tensor.is_exposed_; }
+
+  /// Like `mutable_data`, for a caller that drops the pointer before it passes the tensor on.
+  static void* elements_to_fill(Tensor& tensor) {
+    void* elements = tensor.mutable_data();
+    tensor.is_exposed_ = false;
+    return elements;
+  }
+
   /// `data` is aligned, and nothing else writes to it.
   static Tensor writable(DType dtype, Shape shape, std::shared_ptr<void> data) {
     const std::size_t size = Tensor::bytes_for(dtype, shape);

@@ -313,6 +313,26 @@ TEST_CASE("segments for arguments are reused, unless a task has kept one") {
   }
 }
 
+TEST_CASE("a write through a view that was taken before a submit or a put reaches no task") {
+  const Cluster cluster = probe_cluster();
+  const Gate gate;
+  cluster.options({.retries = 0}).submit("probe.gate", gate.path());
+  gate.await_arrival();
+  std::vector<Future<Value>> totals;
+  for (const Index count : {mib / 32, mib}) {
+    Tensor tensor = all(0, count);
+    const View<Index, 1> elements = tensor.mutable_view<Index, 1>();
+    elements[0] = 1;
+    totals.push_back(cluster.submit("probe.total", tensor));
+    totals.push_back(cluster.submit("probe.total", cluster.put(tensor)));
+    elements[0] = 2;
+  }
+  gate.open();
+  for (const Future<Value>& total : totals) {
+    CHECK(total.get() == Value(1));
+  }
+}
+
 TEST_CASE(
     "an allocated tensor is passed where it lies, and a later change reaches no earlier task") {
   const Cluster cluster = probe_cluster();

@@ -35,7 +35,9 @@ TRAIN = """
             os.kill(os.getpid(), signal.SIGKILL)
         if epoch == 1 and (flags.trouble == "wait" or not flags.learning_rate < 5):
             pathlib.Path("waiting").write_text(f"{os.getpid()} {saved}")
-            time.sleep(99)
+            # Python sleeps through a signal that comes just before the sleep starts.
+            for _ in range(9900):
+                time.sleep(0.01)
 """
 SIGNATURE = "train(learning-rate: float, trouble: str? = none)"
 

@@ -3,6 +3,7 @@
 
 #include "os/host.hpp"
 #include "signature/check.hpp"
+#include "tensor_over.hpp"
 #include "text/digest.hpp"
 
 #include <fmt/core.h>
@@ -75,6 +76,19 @@ List checked_arguments(const Signature& signature, Arguments&& arguments) {
   return values;
 }
 
+/// Whether the program may still write to one of its tensors.
+bool has_exposed_tensor(const Value& value) {
+  if (const auto* tensor = value.get_if<Tensor>()) {
+    return TensorOver::is_exposed(*tensor);
+  }
+  if (const auto* dict = value.get_if<Dict>()) {
+    return std::any_of(dict->begin(), dict->end(),
+                       [](const Dict::Entry& entry) { return has_exposed_tensor(entry.second); });
+  }
+  const List* items = value.items();
+  return items != nullptr && std::any_of(items->begin(), items->end(), has_exposed_tensor);
+}
+
 /// The same in every driver. What only a worker will know of the arguments is left out.
 wire::VariantName name_variant(const PinnedFunction& kernel, List arguments) {
   for (Value& argument : arguments) {
@@ -113,8 +127,10 @@ Call Core::call(const Cluster& cluster, const PinnedFunction& function, Argument
   List values = checked_arguments(function.signature, std::move(arguments));
   const wire::VariantName variant =
       function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
+  const bool must_copy =
+      how.must_copy || std::any_of(values.begin(), values.end(), has_exposed_tensor);
   wire::Payload payload = wire::encode_value(std::move(values), &references);
-  if (how.must_copy && payload.piece_count() > 1) {
+  if (must_copy && payload.piece_count() > 1) {
     // A segment that has been used before is the quickest to fill, wherever it is sent.
     const std::optional<wire::Payload> shared =
         payload.is_large() ? core.segments_->copy(payload) : std::nullopt;
@@ -177,7 +193,7 @@ Ref Core::put(const Value& value, bool by_content, bool must_copy) {
       os::has_spare_descriptors()) {
     // Then the driver and all of this host's workers map one copy.
     payload = payload.in_segment();
-  } else if (must_copy && payload.piece_count() > 1) {
+  } else if (payload.piece_count() > 1 && (must_copy || has_exposed_tensor(value))) {
     payload = payload.copy();
   }
   std::optional<Value> known;
@@ -194,7 +210,8 @@ Value Core::share(const Value& value, bool must_copy) {
     if (size > bounds::max_inlined_put_bytes) {
       return put(value, false, must_copy);
     }
-    return must_copy ? wire::decode_value(wire::encode_value(value)) : value;
+    return must_copy || has_exposed_tensor(value) ? wire::decode_value(wire::encode_value(value))
+                                                  : value;
   }
   // An object can't hold references, so its other parts are shared one by one.
   Value parts = value;

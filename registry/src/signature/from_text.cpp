@@ -2,6 +2,7 @@
 
 #include "elements.hpp"
 #include "signature/check.hpp"
+#include "tensor_over.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
 
@@ -141,7 +142,7 @@ class Converter {
     flatten(value, shape, type, elements);
     Tensor tensor = Tensor::uninitialized(choose_dtype(type, elements), shape);
     with_element_type(tensor.dtype(), [&]<class T>(T /*tag*/) {
-      T* next = static_cast<T*>(tensor.mutable_data());
+      T* next = static_cast<T*>(detail::TensorOver::elements_to_fill(tensor));
       for (const Value& element : elements) {
         *next++ = element_as<T>(element, type);
       }

@@ -21,7 +21,8 @@ struct TensorOver;
 /// A contiguous, row-major array whose elements start on a 64-byte boundary.
 ///
 /// Copies share their elements until one of them asks for mutable access. Don't keep a mutable
-/// view or pointer across a copy or a `submit`: writes through it would show in both.
+/// view or pointer across a copy: writes through it would show in both. They never reach a task
+/// that has been submitted.
 class Tensor {
  public:
   static constexpr std::size_t alignment = 64;
@@ -41,7 +42,7 @@ class Tensor {
 
   static Tensor zeros(DType dtype, Shape shape) {
     Tensor tensor = uninitialized(dtype, std::move(shape));
-    std::memset(tensor.mutable_data(), 0, tensor.byte_size());
+    std::memset(tensor.data_.get(), 0, tensor.byte_size());
     return tensor;
   }
 
@@ -62,8 +63,7 @@ class Tensor {
                               describe(dtype_of<T>, shape));
     }
     Tensor tensor = uninitialized(dtype_of<T>, std::move(shape));
-    std::uninitialized_copy(elements.begin(), elements.end(),
-                            static_cast<T*>(tensor.mutable_data()));
+    std::uninitialized_copy(elements.begin(), elements.end(), static_cast<T*>(tensor.data_.get()));
     return tensor;
   }
 
@@ -92,6 +92,7 @@ class Tensor {
     if (!writable_ || data_.use_count() > 1) {
       *this = copy_of(dtype_, shape_, data());
     }
+    is_exposed_ = true;
     return data_.get();
   }
 
@@ -167,6 +168,8 @@ class Tensor {
   std::size_t bytes_;
   DType dtype_;
   bool writable_;
+  /// Someone may hold a pointer through which the elements can be written.
+  bool is_exposed_ = false;
 };
 
 }  // namespace callsign

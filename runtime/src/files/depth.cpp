@@ -1,5 +1,7 @@
 #include "files/depth.hpp"
 
+#include "tensor_over.hpp"
+
 #include <algorithm>
 
 namespace callsign::files {
@@ -12,7 +14,7 @@ Tensor with_valid_bools(Tensor tensor) {
   const auto invalid = [](std::uint8_t byte) { return byte > 1; };
   const auto* bytes = static_cast<const std::uint8_t*>(tensor.data());
   if (tensor.dtype() == DType::boolean && std::any_of(bytes, bytes + tensor.byte_size(), invalid)) {
-    auto* own = static_cast<std::uint8_t*>(tensor.mutable_data());
+    auto* own = static_cast<std::uint8_t*>(detail::TensorOver::elements_to_fill(tensor));
     std::replace_if(own, own + tensor.byte_size(), invalid, 1);
   }
   return tensor;

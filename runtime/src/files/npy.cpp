@@ -141,7 +141,7 @@ class HeaderParser {
 void swap_byte_order(Tensor& tensor) {
   const bool complex = tensor.dtype() == DType::c64 || tensor.dtype() == DType::c128;
   const std::size_t width = dtype_size(tensor.dtype()) / (complex ? 2 : 1);
-  auto* bytes = static_cast<std::byte*>(tensor.mutable_data());
+  auto* bytes = static_cast<std::byte*>(detail::TensorOver::elements_to_fill(tensor));
   for (std::size_t offset = 0; offset < tensor.byte_size(); offset += width) {
     std::reverse(bytes + offset, bytes + offset + width);
   }
@@ -156,7 +156,7 @@ Tensor to_row_major(const Tensor& stored) {
     strides.push_back(strides.back() * static_cast<std::size_t>(extent));
   }
   Tensor result = Tensor::uninitialized(stored.dtype(), shape);
-  auto* out = static_cast<std::byte*>(result.mutable_data());
+  auto* out = static_cast<std::byte*>(detail::TensorOver::elements_to_fill(result));
   Shape position(shape.size());
   std::size_t offset = 0;
   for (Index element = 0; element < stored.size(); ++element) {
@@ -220,7 +220,8 @@ Tensor read_npy(const Source& source, Depth depth) {
     return outline_tensor(header.dtype, header.shape);
   }
   Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
-  const std::span<std::byte> bytes(static_cast<std::byte*>(tensor.mutable_data()), needed);
+  const std::span<std::byte> bytes(
+      static_cast<std::byte*>(detail::TensorOver::elements_to_fill(tensor)), needed);
   source.read(bytes);
   if (header.big_endian) {
     swap_byte_order(tensor);
