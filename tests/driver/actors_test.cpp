@@ -133,7 +133,7 @@ TEST_CASE("when an actor dies, its calls say why") {
   }
   CHECK(error_of(counter.submit("add", 1)) == has("TaskCrashed", "its actor is gone"));
 
-  const Actor other = cluster.actor("probe.Counter");
+  const Actor other = cluster.options({.grace = Seconds(0.1)}).actor("probe.Counter");
   const Future<Value> stuck = other.submit("wait", gate.path());
   gate.await_arrival(2);
   stuck.cancel();

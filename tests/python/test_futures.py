@@ -32,7 +32,7 @@ def test_an_expired_wait_leaves_the_task_running(cluster, tmp_path):
 
 def test_cancel_stops_a_running_task(cluster, tmp_path):
     gate = Gate(tmp_path)
-    future = cluster.submit("gate", gate.path)
+    future = cluster.options(grace=0.1).submit("gate", gate.path)
     told = []
     future.add_done_callback(told.append)
     pid = gate.await_arrival()
@@ -210,7 +210,7 @@ def test_map_reads_an_endless_input_only_a_bounded_way_ahead(cluster, tmp_path):
 
     gates = [Gate(tmp_path, str(number)) for number in range(10)]
     paths = iter(gate.path for gate in gates)
-    held = cluster.map("gate", paths, buffersize=3)
+    held = cluster.options(grace=0.1).map("gate", paths, buffersize=3)
     pid = gates[0].await_arrival()
     assert next(paths) == gates[3].path
     held.close()

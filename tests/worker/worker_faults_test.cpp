@@ -180,7 +180,7 @@ TEST_CASE("when a driver is interrupted or killed, its tasks stop") {
   for (const int signal : {SIGINT, SIGKILL}) {
     const Gate gate;
     os::Process driver({.arguments = {built("bin/callsign"), "call", "probe.gate", gate.path(),
-                                      "--cluster", lab.path}});
+                                      "--grace", "0.1", "--cluster", lab.path}});
     const pid_t executor = gate.await_arrival();
     driver.signal(signal);
     CHECK(driver.wait_until(Clock::now() + patience).value_or(os::ExitStatus()).signal == signal);
