@@ -21,6 +21,7 @@ add_executable(callsign_command
   src/commands/map.cpp
   src/commands/reload.cpp
   src/commands/results.cpp
+  src/commands/signals.cpp
   src/commands/status.cpp
   src/commands/sweep.cpp
   src/commands/target.cpp

@@ -43,6 +43,8 @@ from ._options import (
 
 T = TypeVar("T")
 
+_NOT_GIVEN: Any = ...
+
 
 @dataclasses.dataclass(frozen=True)
 class WorkerInfo:
@@ -87,8 +89,8 @@ class Cluster:
     def __init__(self, core: _core.Cluster, parent: "Cluster | None" = None) -> None:
         self._core = core
         self._root: Cluster | None = parent and (parent._root or parent)
-        # The functions whose code the workers are known to have.
-        self._compared: set[_registry.Registration] = parent._compared if parent else set()
+        # The functions whose code the workers have, each with the count of reloads at that check.
+        self._compared: dict[_registry.Registration, int] = parent._compared if parent else {}
         if parent is None:
             self._loaded_at = time.time()
             self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
@@ -284,9 +286,9 @@ class Cluster:
         function: str | Callable[..., T],
         /,
         *iterables: Iterable[Any],
-        timeout: float | None = None,
-        buffersize: int | None = None,
-        progress: bool = False,
+        timeout: float | None = _NOT_GIVEN,
+        buffersize: int | None = _NOT_GIVEN,
+        progress: bool = _NOT_GIVEN,
         **keywords: Any,
     ) -> Iterator[T]:
         """One call for each row of the iterables, with `keywords` added to each; results in order.
@@ -299,13 +301,17 @@ class Cluster:
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
         target = self._resolve(function)
-        own = {"timeout": timeout, "buffersize": buffersize, "progress": progress or None}
-        for name in explained(target, lambda name, _: self._core.parameters(name))[
-            len(iterables) :
-        ]:
-            if own.get(name) is not None:
+        options: dict[str, Any] = {
+            "timeout": timeout,
+            "buffersize": buffersize,
+            "progress": progress,
+        }
+        own = {name: value for name, value in options.items() if value is not _NOT_GIVEN}
+        parameters = explained(target, lambda name, _: self._core.parameters(name))
+        for name in parameters[len(iterables) :]:
+            if name in own:
                 raise BadOption(
-                    f"{name}= could be for map or for {name_of(target)}, which has such a parameter\n"
+                    f"{name}= could be for map or for the parameter of {name_of(target)}\n"
                     "  give the function's by position, as itertools.repeat(value)"
                 )
 
@@ -323,9 +329,9 @@ class Cluster:
             zip(*columns, strict=False),
             bool(lengths),
             self._cpus(),
-            checked_count("buffersize", buffersize, 1),
-            checked_seconds("timeout", timeout, zero_allowed=True),
-            Progress(name_of(target), min(lengths, default=None)) if progress else None,
+            checked_count("buffersize", own.get("buffersize"), 1),
+            checked_seconds("timeout", own.get("timeout"), zero_allowed=True),
+            Progress(name_of(target), min(lengths, default=None)) if own.get("progress") else None,
         )
         (self._root or self)._maps.add(results)
         return results
@@ -371,7 +377,7 @@ class Cluster:
         If that doesn't load, raises BadFile, and the old code keeps serving.
         """
         self._core.reload()
-        _own_code.forget_imported_files()
+        _own_code.take_files_from_disk()
         self._compared.clear()
         (self._root or self)._loaded_at = time.time()
 
@@ -398,14 +404,16 @@ class Cluster:
 
     def _close(self, cancel: bool, keep_results: bool) -> None:
         _open.pop(id(self), None)
+        is_finished = False
         try:
             if not cancel:
                 self._finish_work()
+                is_finished = True
         finally:
             for results in list(self._maps):
                 results.stop_submitting()
             _study.stop_sweeps_of(self)
-            self._core.close(True, keep_results)
+            self._core.close(not is_finished, keep_results)
             watcher.catch_up()
 
     def _finish_work(self) -> None:
@@ -422,14 +430,14 @@ class Cluster:
 
     def _resolve(self, function: object) -> str | _registry.Registration:
         target = resolve(function)
-        if not isinstance(target, str) and target not in self._compared:
+        if not isinstance(target, str) and self._compared.get(target) != _own_code.reloads.count:
             theirs = explained(target, lambda name, _: self._core.sources(name, ""))
             file, loaded_at = str(target.place.file), (self._root or self)._loaded_at
             _own_code.require_same_files(target.name, file, theirs, loaded_at)
             # This compares the signatures, which says more than the last check does.
             explained(target, self._core.sources)
             _own_code.require_same_definition(target.name, file, theirs)
-            self._compared.add(target)
+            self._compared[target] = _own_code.reloads.count
         return target
 
     def _submit_by_value(

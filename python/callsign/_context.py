@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import operator
+import os
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeVar, overload
@@ -89,6 +91,42 @@ class Context:
         raise HandedBack
 
 
+class _SpawnedContext(Context):
+    """In a process that a task has spawned, which has no link to the worker."""
+
+    def __init__(self, facts_path: str) -> None:
+        super().__init__()
+        self._facts_path = facts_path
+
+    def _fact(self, position: int) -> int:
+        with open(self._facts_path, "rb") as file:
+            return int(struct.unpack("4q", file.read())[position])
+
+    @property
+    def attempt(self) -> int:
+        return self._fact(0)
+
+    @property
+    def trial(self) -> int | None:
+        return number if (number := self._fact(1)) >= 0 else None
+
+    @property
+    def seed(self) -> int:
+        return self._fact(2)
+
+    @property
+    def cpus(self) -> int:
+        return self._fact(3)
+
+    def _refuse(self, /, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise BadOption(
+            "a process that a task has spawned can't report, checkpoint or restore; "
+            "do that in the task itself"
+        )
+
+    report = checkpoint = restore = _refuse
+
+
 def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
@@ -148,4 +186,15 @@ def _metric(name: str, value: SupportsFloat) -> float:
 
 
 def context() -> Context:
-    return Context()
+    # The variable may have been passed on to a container or another host.
+    path = "" if _core.task_number() else os.environ.get("CALLSIGN_TASK_FACTS", "")
+    is_spawned = (
+        (
+            os.path.islink(path)
+            and not path.startswith(f"/proc/{os.getpid()}/")
+            and os.readlink(path).startswith("/memfd:callsign-task")
+        )
+        if path
+        else False
+    )
+    return _SpawnedContext(path) if is_spawned else Context()

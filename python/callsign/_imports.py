@@ -7,23 +7,31 @@ import importlib.util
 import re
 import warnings
 
+from . import _core
+
 _IMPORTERS = ("import_module", "__import__", "run_module")
+_LIBRARY_LOADERS = ("CDLL", "PyDLL", "LoadLibrary", "load_library")
+_RUNS_COMPILER = re.compile(rb"""-shared\b|["'](c?make|ninja|nvcc)["' ]""")
 _LIBRARY_NAME = re.compile(r"[^/\s]+\.so(\.\d+)*$")
 
 
 @dataclasses.dataclass
 class Imports:
     modules: list[str] = dataclasses.field(default_factory=list)
-    # For each name that a function computes and imports: how that name is known to start.
-    prefixes: list[str] = dataclasses.field(default_factory=list)
-    # Strings that end in the name of a shared library's file.
+    # Patterns, as for fnmatch, of the names that it gives to importlib.
+    dynamic: list[str] = dataclasses.field(default_factory=list)
+    # Strings that end in the name of a shared library's file, unless it may compile that itself.
     libraries: list[str] = dataclasses.field(default_factory=list)
+    # A function of it uses ctypes to load a library, which it does not seem to compile.
+    loads_libraries: bool = False
+    # Patterns of the names of Python files that it seems to write.
+    generated: list[str] = dataclasses.field(default_factory=list)
 
 
 @functools.cache
 def imports_in(source: bytes, package: str) -> Imports:
     """Those inside functions too. Relative names are resolved against `package`."""
-    found = Imports()
+    found = Imports(generated=_core.generated_names(source))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -39,6 +47,8 @@ def imports_in(source: bytes, package: str) -> Imports:
             continue
         in_function |= isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda))
         waiting += [(child, in_function) for child in ast.iter_child_nodes(node)]
+    if _RUNS_COMPILER.search(source):
+        found.libraries, found.loads_libraries = [], False
     return found
 
 
@@ -51,16 +61,18 @@ def _note(node: ast.AST, package: str, in_function: bool, found: Imports) -> Non
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
         if len(node.value) < 4096 and ".so" in node.value and _LIBRARY_NAME.search(node.value):
             found.libraries.append(node.value)
+    elif isinstance(node, ast.Call) and node.args and _name_of(node.func) in _LIBRARY_LOADERS:
+        found.loads_libraries |= in_function and not isinstance(node.args[0], ast.Constant)
     elif isinstance(node, ast.Call) and node.args and _name_of(node.func) in _IMPORTERS:
         start = _known_start(node.args[0])
         if start.startswith("."):
             base = _known_start(node.args[1]) if node.args[1:] else ""
             start = importlib.util.resolve_name(start, base or package)
         if isinstance(node.args[0], ast.Constant):
-            found.modules.append(start)
+            found.dynamic.append(start)
         elif in_function:
             # What the top level imports is seen when that runs.
-            found.prefixes.append(start)
+            found.dynamic.append(start + "*")
 
 
 def _name_of(function: ast.expr) -> object:

@@ -8,7 +8,7 @@ from typing import Any
 from . import _core
 from ._libraries import Libraries
 from ._site import sitecustomize
-from ._sources import File
+from ._sources import File, is_among
 
 
 @dataclasses.dataclass
@@ -30,10 +30,13 @@ class Kept:
     # By real path: Python files that nothing is known to import, though a library may be told to.
     nearby: dict[str, bytes] = dataclasses.field(default_factory=dict)
     libraries: Libraries = dataclasses.field(default_factory=lambda: Libraries({}, {}))
+    # The names of modules that could not be found.
+    absent: list[str] = dataclasses.field(default_factory=list)
 
-    def add_nearby_files(self, folders: list[str]) -> None:
+    def add_nearby_files(self, folders: list[str], generated: set[str]) -> None:
         own = [each for each in folders if not each.endswith(("site-packages", "dist-packages"))]
-        self.nearby = _core.read_python_files(own)
+        files = _core.read_python_files(own).items()
+        self.nearby = {path: data for path, data in files if not is_among(path, generated)}
         for file in self.files.values():
             self.nearby.pop(os.path.realpath(file.path), None)
 
@@ -86,4 +89,5 @@ class Kept:
             {name: File(**file) for name, file in fields["files"].items()},
             fields["nearby"],
             Libraries(**fields["libraries"]),
+            fields["absent"],
         )

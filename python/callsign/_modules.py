@@ -12,6 +12,8 @@ from ._kept import Kept, Module
 from ._site import sitecustomize
 from ._sources import Sources, digest
 
+_MAX_GUESSED_LIBRARIES = 16
+
 
 class Modules:
     def __init__(self, given: list[str], kept: bytes) -> None:
@@ -20,6 +22,7 @@ class Modules:
         self._sources = Sources(self._kept.files if kept else None)
         if kept:
             sys.path[:] = self._kept.import_path
+            self._sources.absent = set(self._kept.absent)
             self._kept.serve()
         else:
             self._kept.modules = [self._locate(each) for each in given]
@@ -50,11 +53,13 @@ class Modules:
             own = {file.path for file in self._sources.files.values()}
             # An installed package may register functions, and a driver may hold those too.
             for file in {each.place.file for each in registered if each.place.file} - own:
-                module.sources[os.path.basename(file)] = digest([Path(file).read_bytes()])
+                module.sources[_below_import_path(file)] = digest([Path(file).read_bytes()])
         return registered
 
     def finish(self) -> bytes:
         """Once all have run: sets their builds, and returns what later executors need."""
+        # A task may make such a module, and then import it.
+        self._kept.absent, self._sources.absent = sorted(self._sources.absent), set()
         if not self._sources.recording:
             return b""
         self._sources.forget_unimported()
@@ -64,7 +69,8 @@ class Modules:
         self._sources.recording = False
         self._kept.files = self._sources.files
         roots = (file.split_path(name)[0] for name, file in self._sources.files.items())
-        self._kept.add_nearby_files(list(dict.fromkeys(roots)))
+        generated = (self._sources.imports_of(name).generated for name in self._sources.files)
+        self._kept.add_nearby_files(list(dict.fromkeys(roots)), set().union(*generated))
         self._kept.serve()
         return self._kept.encode()
 
@@ -91,14 +97,23 @@ class Modules:
                 extensions.add(os.path.realpath(file.path))
                 continue
             module.sources[file.split_path(name)[1]] = digest([file.contents])
-            for text in self._sources.imports_of(name).libraries:
-                beside = os.path.join(os.path.dirname(file.path), text.lstrip(os.sep))
-                for path in (text, beside):
-                    if _core.is_own_library(path, folder):
-                        linked.update(libraries.add(path, folder))
+            for path in self._libraries_named_in(name, folder):
+                linked.update(libraries.add(path, folder))
         module.build = self._sources.fingerprint(names)
         if others := sorted(digest([libraries.contents[path]]) for path in linked - extensions):
             module.build = digest([module.build, *others])
+
+    def _libraries_named_in(self, name: str, folder: str) -> list[str]:
+        """The user's own that this file may load with ctypes when a task runs."""
+        imports, file = self._sources.imports_of(name), self._sources.files[name]
+        beside = os.path.dirname(file.path)
+        paths = [*imports.libraries, *(f"{beside}/{text}" for text in imports.libraries)]
+        if imports.loads_libraries:
+            nearby = [p for p in _core.find_libraries(folder) if not _is_tagged_extension(p)]
+            # It computes the path, so that may be of any. Those that it mentions come first.
+            nearby.sort(key=lambda path: os.fsencode(Path(path).stem) not in file.contents)
+            paths += nearby[:_MAX_GUESSED_LIBRARIES]
+        return [path for path in paths if _core.is_own_library(path, folder)]
 
     def _folder_of(self, module: Module) -> str:
         file = self._sources.files.get(module.name)
@@ -112,7 +127,7 @@ class Modules:
             if (
                 known
                 or os.path.realpath(path) in libraries.contents
-                or _core.is_own_library(path, folder)
+                or (not _is_tagged_extension(path) and _core.is_own_library(path, folder))
             ):
                 linked = libraries.add(path, folder, *known[:1])
                 self._libraries_of.setdefault(self._running.given, set()).update(linked)
@@ -173,6 +188,17 @@ class Modules:
                         f"cannot load the module {module.given}: its `import {name}` would get "
                         f"{found}, not {beside.origin}; rename one, or make the folders packages"
                     )
+
+
+def _below_import_path(file: str) -> str:
+    paths = (os.path.relpath(file, folder or ".") for folder in sys.path)
+    inside = (path for path in paths if not path.startswith(".."))
+    return min(inside, key=len, default=os.path.basename(file))
+
+
+def _is_tagged_extension(path: str) -> bool:
+    """Sources has already said whether an extension module is the user's own."""
+    return path.endswith(tuple(set(importlib.machinery.EXTENSION_SUFFIXES) - {".so"}))
 
 
 def _search_first(folder: str) -> None:

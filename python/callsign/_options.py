@@ -25,7 +25,8 @@ def checked_seconds(name: str, value: Any, zero_allowed: bool = False) -> float 
     if value is None:
         return None
     if not isinstance(value, numbers.Real) or not (float(value) > 0 or zero_allowed and value == 0):
-        raise BadOption(f"{name} must be a positive number of seconds, not {value!r}")
+        least = "0 or " if zero_allowed else ""
+        raise BadOption(f"{name} must be {least}a positive number of seconds, not {value!r}")
     return float(value)
 
 

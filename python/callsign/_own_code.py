@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import struct
 import sys
 import time
 from collections.abc import Iterable
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from typing import Any
 
 from ._errors import BuildMismatch
 from ._sources import digest, module_name
@@ -16,8 +19,23 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _imported: dict[str, tuple[object, str]] = {}
 
 
+class _ReloadCounter:
+    """Finds nothing, but sees each `importlib.reload`, after which files must be compared again."""
+
+    count = 0
+
+    def find_spec(self, name: str, path: object, target: object = None, /) -> None:
+        self.count += target is not None
+
+
+reloads = _ReloadCounter()
+
+
 def note_imported_files(defining_file: str) -> None:
     """Called as a function is registered, which is soon after they were imported."""
+    if reloads not in sys.meta_path:
+        sys.meta_path.insert(0, reloads)
+    # A script may be run again, with no new spec.
     _imported.pop(defining_file, None)
     for module in list(sys.modules.values()):
         # A lazy module would load if it were asked in the usual way.
@@ -28,12 +46,16 @@ def note_imported_files(defining_file: str) -> None:
                 continue
             file = os.path.abspath(file)
             if file not in _imported or _imported[file][0] is not spec:
-                _imported[file] = (spec, _digest_of(file))
+                _imported[file] = (spec, "" if _was_edited_since(spec) else _digest_of(file))
+    if defining_file not in _imported:
+        _imported[defining_file] = (None, _digest_of(defining_file))
 
 
-def forget_imported_files() -> None:
-    """After a reload, this program's code is what its disk holds."""
-    _imported.clear()
+def take_files_from_disk() -> None:
+    """After a cluster's reload, this program's code counts as what its disk holds."""
+    for file, (spec, _) in list(_imported.items()):
+        with contextlib.suppress(OSError):
+            _imported[file] = (spec, _digest_of(file))
 
 
 def require_same_files(
@@ -45,8 +67,12 @@ def require_same_files(
         return
     changed = []
     for relative, their_digest in sorted(theirs.items()):
-        module = None if relative == own else sys.modules.get(module_name(relative))
-        path = _locate(relative, module, defining_file.removesuffix(own))
+        module = sys.modules.get(module_name(relative))
+        path = (
+            defining_file
+            if relative == own
+            else _locate(relative, module, defining_file.removesuffix(own))
+        )
         # A build may hold the driver's script only because that lies beside the modules.
         if path is None or (module is None and relative != own and _is_main_script(path)):
             continue
@@ -59,8 +85,8 @@ def require_same_files(
         raise BuildMismatch(
             f"the workers have other code for {name} than this program has in "
             f"{', '.join(changed)}\n"
-            "  after an edit, call cluster.reload() or run `callsign reload`; to run their code as "
-            "it is, call the function by its name"
+            "  after an edit, call cluster.reload(), or run this program again on reloaded "
+            "workers; to run their code as it is, call the function by its name"
         )
 
 
@@ -93,6 +119,20 @@ def _is_own_source(file: object) -> bool:
         and "-packages" + os.sep not in file
         and not file.startswith(_STANDARD_LIBRARY)
     )
+
+
+def _was_edited_since(spec: Any) -> bool:
+    """Since its import, as far as the bytecode that was written then shows."""
+    if sys.dont_write_bytecode or type(getattr(spec, "loader", None)) is not SourceFileLoader:
+        return False
+    try:
+        with open(spec.cached, "rb") as bytecode:
+            _, flags, seconds, size = struct.unpack("<4I", bytecode.read(16))
+        source = os.stat(spec.origin)
+    except (OSError, TypeError, struct.error):
+        return False
+    is_current = flags != 0 or (seconds, size) == (int(source.st_mtime) % 2**32, source.st_size)
+    return not is_current and os.access(os.path.dirname(spec.cached), os.W_OK)
 
 
 def _locate(relative: str, module: object, root: str) -> str | None:

@@ -6,6 +6,7 @@ import enum
 import functools
 import gc
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -160,6 +161,11 @@ def find(target: object) -> Registration | None:
 def finalise_actor() -> None:
     """Runs its `__del__` while the modules that it uses are still whole."""
     if _instance:
+        # In a reference cycle, a file may be closed before its buffer is.
+        for each in gc.get_objects():
+            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                with contextlib.suppress(OSError, ValueError):
+                    each.flush()
         _instance.clear()
         gc.collect()
 

@@ -1,5 +1,6 @@
-"""Takes a script's command-line arguments to the workers that load it as a module."""
+"""Takes a script's command-line arguments to the workers that load it or its modules."""
 
+import contextlib
 import json
 import os
 import sys
@@ -10,16 +11,31 @@ _FORMAT = 1
 
 
 def encode(modules: list[str]) -> str:
-    """In the driver. Empty unless the running script has arguments and is one of the modules."""
-    main = vars(sys.modules["__main__"])
-    file, name = main.get("__file__"), getattr(main.get("__spec__"), "name", None)
-    for module in modules if file and sys.argv[1:] else ():
-        is_the_file = os.path.realpath(module) == os.path.realpath(str(file))
-        if is_the_file or module == name:
-            # Only the last part of its path is sure to be the same where it is copied to.
-            given = {"module": os.path.basename(module), "arguments": sys.argv[1:]}
-            return json.dumps({"format": _FORMAT, **given})
-    return ""
+    """In the driver. Names those of the modules that this program has run, with its arguments."""
+    names, files = set(sys.modules), set()
+    for module in list(sys.modules.values()) if sys.argv[1:] else ():
+        # A lazy module would load if it were asked in the usual way.
+        with contextlib.suppress(AttributeError, KeyError, TypeError):
+            attributes = object.__getattribute__(module, "__dict__")
+            files.add(os.fspath(attributes["__file__"]).removesuffix(os.sep + "__init__.py"))
+            names.add(attributes["__spec__"].name)
+
+    def has_run(module: str) -> bool:
+        path = os.path.realpath(module)
+        alike = (
+            file
+            for file in files
+            if os.path.basename(file) in (_last_part(module), _last_part(path))
+        )
+        return module in names or path in map(os.path.realpath, alike)
+
+    # Only the last part of a path is sure to be the same where it is copied to.
+    given = [_last_part(module) for module in modules if files and has_run(module)]
+    return (
+        json.dumps({"format": _FORMAT, "modules": given, "arguments": sys.argv[1:]})
+        if given
+        else ""
+    )
 
 
 def argv_for(module: str, encoded: str) -> list[str]:
@@ -29,6 +45,8 @@ def argv_for(module: str, encoded: str) -> list[str]:
     given = json.loads(encoded)
     if given["format"] != _FORMAT:
         raise BadFile("the driver's callsign package is of another release; install the same one")
-    return (
-        [module, *given["arguments"]] if given["module"] == os.path.basename(module) else [module]
-    )
+    return [module, *given["arguments"]] if _last_part(module) in given["modules"] else [module]
+
+
+def _last_part(path: str) -> str:
+    return os.path.basename(os.path.normpath(path))

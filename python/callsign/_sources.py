@@ -5,6 +5,7 @@ gets into the build that the worker advertises. Installed packages are left to P
 """
 
 import dataclasses
+import fnmatch
 import functools
 import hashlib
 import importlib.abc
@@ -14,7 +15,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from . import _core
@@ -78,6 +79,8 @@ class Sources(importlib.abc.MetaPathFinder):
         self.files = files or {}
         # The modules that were really imported, in order.
         self.imported: list[str] = []
+        # What the first executor looked for, and did not find, while it ran the modules.
+        self.absent: set[str] = set()
         self._foreign = {name.partition(".")[0] for name in sys.modules}
         self._own: set[str] = set()
         self._fixed: set[str] = set()
@@ -100,7 +103,7 @@ class Sources(importlib.abc.MetaPathFinder):
             self._record(fullname, path, importing=True)
         file = self.files.get(fullname)
         if file is None:
-            return None
+            return self._spec_as_it_was(fullname, path)
         self.imported.append(fullname)
         loader = (
             machinery.ExtensionFileLoader(fullname, file.path)
@@ -110,6 +113,22 @@ class Sources(importlib.abc.MetaPathFinder):
         return importlib.util.spec_from_file_location(
             fullname, file.path, loader=loader, submodule_search_locations=file.folders
         )
+
+    def _spec_as_it_was(
+        self, name: str, folders: Sequence[str] | None
+    ) -> machinery.ModuleSpec | None:
+        """For what has no file in the build, in case that has come or gone on the disk."""
+        if self.recording:
+            return None
+        if name in self.absent:
+            found = self._search(name, folders)
+            if found and found.origin and not is_installed(found):
+                raise ModuleNotFoundError(f"No module named {name!r} in this build", name=name)
+        elif any(each.startswith(name + ".") for each in self.files) and not self._search(
+            name, folders
+        ):
+            return machinery.ModuleSpec(name, None, is_package=True)
+        return None
 
     def forget_unimported(self) -> None:
         """What was only foreseen may be found elsewhere, now that modules have set sys.path."""
@@ -132,9 +151,7 @@ class Sources(importlib.abc.MetaPathFinder):
                     seen.add(name)
                     imports = self.imports_of(name)
                     waiting += imports.modules
-                    for prefix in imports.prefixes:
-                        root = self.files[name].split_path(name)[0]
-                        waiting += (m for m in _modules_below(root) if m.startswith(prefix))
+                    waiting += self._dynamic_imports(name)
                 if folders is None:
                     break
         return seen
@@ -147,6 +164,16 @@ class Sources(importlib.abc.MetaPathFinder):
     def fingerprint(self, names: Iterable[str]) -> str:
         return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
 
+    def _dynamic_imports(self, name: str) -> Iterator[str]:
+        """The modules that this one may ask importlib for, less those that it writes itself."""
+        imports, root = self.imports_of(name), self.files[name].split_path(name)[0]
+        for pattern in imports.dynamic:
+            for module in (
+                fnmatch.filter(_modules_below(root), pattern) if "*" in pattern else [pattern]
+            ):
+                if not is_among(module.rpartition(".")[2] + ".py", imports.generated):
+                    yield module
+
     def _record(
         self, name: str, folders: Sequence[str] | None, importing: bool = False
     ) -> list[str] | None:
@@ -156,6 +183,8 @@ class Sources(importlib.abc.MetaPathFinder):
             return None
         spec = self._search(name, folders)
         if spec is None:
+            if importing:
+                self.absent.add(name)
             return None
         inside = spec.submodule_search_locations
         if spec.origin is None:
@@ -210,9 +239,19 @@ def _installed_into(folder: Path) -> set[str]:
 
 @functools.cache
 def _modules_below(folder: str) -> list[str]:
+    """Without scripts, which are run rather than imported."""
     real = os.path.realpath(folder)
-    paths = (os.path.relpath(path, real) for path in _core.read_python_files([real]))
+    files = _core.read_python_files([real]).items()
+    paths = (
+        os.path.relpath(path, real)
+        for path, text in files
+        if b"\nif __name__ ==" not in text or os.path.dirname(path) != real
+    )
     return [module_name(path) for path in paths if not path.startswith("..")]
+
+
+def is_among(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatch(os.path.basename(path), pattern) for pattern in patterns)
 
 
 def module_name(relative_path: str) -> str:

@@ -3,6 +3,7 @@
 
 #include "gil.hpp"
 #include "os/file.hpp"
+#include "os/memory.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/filesystem.h>
@@ -53,10 +54,35 @@ FileDigests digests_of(nb::handle files) {
   return digests;
 }
 
+/// A file in memory from which processes that a task spawns read who it is.
+class FactsForChildren {
+ public:
+  FactsForChildren() { set({0, -1, 0, 1}); }
+
+  std::string path() const { return os::path_for_children(file_.get()); }
+
+  void show(const TaskContext& task) {
+    const std::optional<std::uint32_t> trial = task.trial();
+    set({task.attempt(), trial ? std::int64_t{*trial} : -1, task.seed(), task.cpus()});
+  }
+
+ private:
+  void set(const std::array<std::int64_t, 4>& facts) {
+    if (std::exchange(facts_, facts) != facts) {
+      os::checked(::pwrite(file_.get(), facts.data(), sizeof facts, 0), "describe the task");
+    }
+  }
+
+  os::Descriptor file_ = os::make_segment("callsign-task");
+  std::array<std::int64_t, 4> facts_{};
+};
+
 /// `host` is a callsign._executor.Host. The executor's loop runs without the GIL.
 class PythonFunctions final : public worker::Functions {
  public:
   explicit PythonFunctions(nb::handle host) : host_(host) {}
+
+  std::string facts_path() const { return facts_.path(); }
 
   worker::LoadedModules load(const worker::ExecutorSetup& setup,
                              std::atomic<std::uint32_t>& loading_module) override {
@@ -86,6 +112,7 @@ class PythonFunctions final : public worker::Functions {
     const nb::gil_scoped_acquire gil;
     const Entry& entry = entries_.at(function);
     try {
+      facts_.show(task);
       const Running guard(task, entry.role);
       nb::list objects;
       for (const Value& argument : arguments) {
@@ -157,6 +184,7 @@ class PythonFunctions final : public worker::Functions {
   }
 
   nb::handle host_;
+  FactsForChildren facts_;
   std::vector<Entry> entries_;
   bool spent_ = false;
 };
@@ -225,6 +253,7 @@ void bind_executor(nb::module_& core) {
   core.def("max_cache_bytes", [] { return worker::CacheSettings::from_environment().max_bytes; });
   core.def("run_executor", [](nb::handle host) {
     PythonFunctions functions(host);
+    nb::module_::import_("os").attr("environ")["CALLSIGN_TASK_FACTS"] = functions.facts_path();
     const WithoutGil released;
     worker::run_executor(functions);
   });

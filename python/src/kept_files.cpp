@@ -55,6 +55,20 @@ std::string share_kept_files(const nb::bytes& contents) {
 
 void bind_kept_files(nb::module_& core) {
   core.def("read_python_files", python_files);
+  core.def("generated_names", [](const nb::bytes& source) {
+    nb::list patterns;
+    for (const std::string& pattern : worker::generated_names({source.c_str(), source.size()})) {
+      patterns.append(text_to_python(pattern));
+    }
+    return patterns;
+  });
+  core.def("find_libraries", [](const std::filesystem::path& folder) {
+    nb::list paths;
+    for (const std::filesystem::path& path : worker::find_nearby_files({folder}, ".so")) {
+      paths.append(text_to_python(path.string()));
+    }
+    return paths;
+  });
   core.def("is_own_library", worker::is_own_library);
   core.def("read_shared_libraries", shared_libraries);
   core.def("bundle_libraries", bundle_libraries);

@@ -6,7 +6,7 @@ import os
 import queue
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import callsign
@@ -45,6 +45,10 @@ class Diary:
 
     def report_from_pool(self) -> None:
         pool.submit(lambda: callsign.context().report(1, pooled=1)).result()
+
+    def keep_open(self, path: str) -> None:
+        self.file, self.itself = open(path, "w"), self  # noqa: SIM115
+        self.file.write("buffered")
 
     def __del__(self):
         with open(self.path, "w") as file:
@@ -109,9 +113,9 @@ def ask_in_child() -> tuple:
 
 
 @callsign.function("clean_up_slowly")
-def clean_up_slowly(gate: str) -> None:
+def clean_up_slowly(gate: str, looks: bool) -> None:
     Path(gate).write_text(str(os.getpid()))
-    while not callsign.context().cancelled:
+    while looks and not callsign.context().cancelled:
         time.sleep(0.01)
     time.sleep(2.5)
     Path("cleaned").touch()
@@ -129,3 +133,19 @@ def use_joblib(gate: str) -> None:
 
     Path("executor").write_text(str(os.getpid()))
     joblib.Parallel(2)([joblib.delayed(wait_in_child)(np.ones(1 << 20), gate)])
+
+
+def who_am_i():
+    task = callsign.context()
+    return [task.trial, task.seed, task.cpus, task.attempt]
+
+
+def try_to_report():
+    return str(error_of(lambda: callsign.context().report(1, loss=0)))
+
+
+@callsign.function("ask_in_spawned_child")
+def ask_in_spawned_child(x: int) -> dict:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        answers = [child.submit(question).result() for question in (who_am_i, try_to_report)]
+    return {"own": who_am_i(), "answers": answers}

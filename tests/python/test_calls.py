@@ -124,6 +124,8 @@ def test_the_command_serves_python_and_cpp_drivers_both_kinds_of_function(tmp_pa
 
 
 def test_map_does_not_take_a_keyword_that_may_be_the_functions(cluster):
-    with pytest.raises(callsign.BadOption, match="timeout= could be for map or for fetch"):
-        cluster.map("fetch", [1], timeout=60)
+    with pytest.raises(
+        callsign.BadOption, match="timeout= could be for map or for the parameter of"
+    ):
+        cluster.map("fetch", [1], timeout=None)
     assert list(cluster.map("fetch", [1], [5], timeout=60)) == [5]

@@ -2,10 +2,13 @@
 
 import os
 import re
+import signal
+import subprocess
+import sys
 
 import leftovers
 import pytest
-from support import Gate, eventually
+from support import CALLSIGN, PATIENCE, Gate, eventually, write
 
 import callsign
 
@@ -38,8 +41,10 @@ def test_buffers_are_flushed_and_atexit_runs(tmp_path, monkeypatch, max_calls):
 def test_a_released_actor_is_finalised(cluster, tmp_path):
     with cluster.actor(leftovers.Diary, "diary") as diary:
         diary.submit("write", "an entry")
+        diary.submit("keep_open", "open")
     path = tmp_path / "diary"
     eventually(lambda: path.exists() and path.read_text() == "an entry, and the end")
+    assert (tmp_path / "open").read_text() == "buffered"
 
 
 @pytest.mark.parametrize("how", ["own context", "given context", "thread of a thread"])
@@ -75,7 +80,7 @@ def test_a_cancelled_task_has_its_grace_to_clean_up_while_the_cluster_closes(
     cluster, tmp_path, cancel
 ):
     gate = Gate(tmp_path)
-    future = cluster.submit(leftovers.clean_up_slowly, gate.path)
+    future = cluster.submit(leftovers.clean_up_slowly, gate.path, looks=cancel)
     gate.await_arrival()
     assert future.cancel() and future.cancelled()
     cluster.close(cancel=cancel)
@@ -95,3 +100,24 @@ def test_a_killed_task_that_used_joblib_leaves_nothing_in_shared_memory(cluster,
     future.cancel()
     cluster.close(cancel=True)
     assert its_files() == []
+
+
+def test_a_spawned_child_reads_its_context_and_is_told_that_it_cannot_report(cluster):
+    grid = {"method": "grid", "parameters": {"x": {"values": [1, 2]}}}
+    results = [each.result for each in cluster.sweep(grid, function="ask_in_spawned_child").trials]
+    assert [result["own"][0] for result in results] == [0, 1]
+    for result in results:
+        assert result["answers"][0] == result["own"] and "spawned" in result["answers"][1]
+
+
+@pytest.mark.parametrize("command", ["call", "map"])
+def test_ctrl_c_lets_a_commands_task_clean_up(tmp_path, command):
+    gate = Gate(tmp_path)
+    rows = [write(tmp_path / "rows.csv", "looks\ntrue\ntrue\n")]
+    words = [command, "clean_up_slowly", *(rows if command == "map" else ["looks=true"])]
+    words += [f"gate={gate.path}", "--module", leftovers.__file__, "--python", sys.executable]
+    with subprocess.Popen([CALLSIGN, *words], cwd=tmp_path, stdout=subprocess.PIPE) as driver:
+        gate.await_arrival()
+        driver.send_signal(signal.SIGINT)
+        assert driver.communicate(timeout=PATIENCE)[0] == b""
+    assert driver.returncode == -signal.SIGINT and (tmp_path / "cleaned").exists()

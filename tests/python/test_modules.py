@@ -45,6 +45,12 @@ def test_a_script_has_its_arguments_on_its_workers_and_no_one_else_sees_them(tmp
         assert run(["grep", "-rl", secret, os.environ["CALLSIGN_HOME"]]).stdout == ""
 
 
+def test_a_module_that_a_script_imports_has_its_arguments_too(tmp_path):
+    module(tmp_path / "work.py", "import sys; flags = sys.argv[1:]\nreturn flags")
+    text = "import callsign, work; print(callsign.Cluster.local().submit(work.answer).result())"
+    assert python(write(tmp_path / "main.py", text), "--scale").stdout == "['--scale']\n"
+
+
 def test_a_missing_main_guard_is_explained(tmp_path):
     script = module(tmp_path / "script.py", "return 1")
     script.write_text(script.read_text() + "print('ran')\ncallsign.Cluster.local(workers=1)\n")

@@ -1,5 +1,6 @@
 #include "cluster/core.hpp"
 #include "commands/commands.hpp"
+#include "commands/signals.hpp"
 #include "commands/target.hpp"
 #include "files/reference.hpp"
 #include "terminal/arguments.hpp"
@@ -33,6 +34,7 @@ class CallCommand final : public Command {
       check_out();
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
+    const CancelOnSignal on_signal(cluster);
     const detail::PinnedFunction& function = detail::Core::of(cluster).pin(name_);
     const bool yields = function.signature.yields();
     const detail::Call call = detail::Core::call(
@@ -45,6 +47,7 @@ class CallCommand final : public Command {
       }
       result = yields ? result : call.state->value();
     } catch (const Error& error) {
+      CancelOnSignal::wait_if_caught();
       // Whatever its kind, the input was accepted, and it is the work that failed.
       say(describe(error));
       cluster.close({.cancel = true});

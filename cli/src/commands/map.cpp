@@ -1,5 +1,6 @@
 #include "cluster/core.hpp"
 #include "commands/commands.hpp"
+#include "commands/signals.hpp"
 #include "commands/target.hpp"
 #include "rows/rows.hpp"
 #include "signature/check.hpp"
@@ -79,6 +80,7 @@ class Mapping {
     try {
       line.set("result", pending.future ? pending.future->get() : throw BadFile(pending.problem));
     } catch (const Error& error) {
+      CancelOnSignal::wait_if_caught();
       line.set("error", describe(error));
       first_error_ = first_error_.empty() ? describe(error) : first_error_;
       ++(pending.future ? failed_ : unreadable_);
@@ -119,6 +121,7 @@ class MapCommand final : public Command {
       throw BadOption("--decimal takes . or ,");
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
+    const CancelOnSignal on_signal(cluster);
     driver::RowsRequest request{path_, detail::Core::of(cluster).pin(name_).signature,
                                 {},    decimal_.empty() ? '\0' : decimal_[0],
                                 say,   encoding_};

@@ -1,4 +1,5 @@
 #include "commands/commands.hpp"
+#include "commands/signals.hpp"
 #include "commands/target.hpp"
 #include "launch/detach.hpp"
 #include "report/report.hpp"
@@ -18,34 +19,6 @@ namespace {
 
 using driver::Ledger;
 using driver::SweepFile;
-
-/// While one lives, the first Ctrl-C stops the sweep, and a second one ends the program.
-class StopOnSignal {
- public:
-  explicit StopOnSignal(Ledger& ledger) {
-    stop = &ledger.is_stopped;
-    struct sigaction action {};
-    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-    action.sa_handler = [](int number) {
-      caught = number;
-      *stop = true;
-    };
-    ::sigaction(SIGINT, &action, nullptr);
-    // Slurm kills what is left of a job, so the sweep must stop its own workers.
-    ::sigaction(SIGTERM, &action, nullptr);
-  }
-  StopOnSignal(const StopOnSignal&) = delete;
-  StopOnSignal& operator=(const StopOnSignal&) = delete;
-  ~StopOnSignal() {
-    std::signal(SIGINT, SIG_DFL);
-    std::signal(SIGTERM, SIG_DFL);
-  }
-
-  static inline std::atomic<int> caught = 0;
-
- private:
-  static inline std::atomic<bool>* stop = nullptr;
-};
 
 /// With no results to learn from, a model spreads its points evenly.
 void print_dry_run(const SweepFile& file) {
@@ -170,7 +143,7 @@ class SweepCommand final : public Command {
       const Cluster cluster = target_.open();
       driver::Runner runner(cluster, ledger, std::move(inputs));
       try {
-        const StopOnSignal stop(*ledger);
+        const StopOnSignal stop(ledger->is_stopped);
         runner.run();
       } catch (const Error&) {
         ending = std::current_exception();

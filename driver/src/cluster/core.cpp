@@ -294,10 +294,10 @@ void Core::joined(driver::WorkerId worker, const wire::Welcome& welcome) {
   scheduler().worker_joined(worker, welcome);
   output_.worker_joined(worker, welcome.host);
   if (!welcome.health.edited.empty() && !std::exchange(has_told_of_edits_, true)) {
-    notice(
-        fmt::format("{} has changed on {} since the worker loaded it, and the old code runs until "
-                    "`callsign reload`",
-                    welcome.health.edited, welcome.host));
+    const bool is_one = welcome.health.edited.find(", ") == std::string::npos;
+    notice(fmt::format(
+        "{} {} changed on {} since the worker's last load; edits take effect at `callsign reload`",
+        welcome.health.edited, is_one ? "has" : "have", welcome.host));
   }
 }
 

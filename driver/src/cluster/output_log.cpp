@@ -55,7 +55,16 @@ void OutputLog::start_file() {
   file_bytes_ = 0;
   file_ = os::Descriptor(os::checked(
       ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR), "open"));
-  os::remove_oldest(path_.parent_path(), bounds::max_output_logs,
+  std::uintmax_t bytes = 0;
+  for (const std::filesystem::path& file : os::entries_of(path_.parent_path())) {
+    std::error_code gone;
+    const std::uintmax_t size = std::filesystem::file_size(file, gone);
+    bytes += gone ? 0 : size;
+  }
+  // Small logs may be many.
+  constexpr std::size_t most_small_logs = 1000;
+  const bool is_full = bytes > bounds::max_output_logs * bounds::max_output_log_bytes;
+  os::remove_oldest(path_.parent_path(), is_full ? bounds::max_output_logs : most_small_logs,
                     [](const std::filesystem::path& /*file*/) { return true; });
 }
 

@@ -4,6 +4,7 @@
 #include "directory/launch_report.hpp"
 #include "os/allotment.hpp"
 #include "os/memory.hpp"
+#include "os/process_table.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -145,7 +146,12 @@ LocalWorkers::~LocalWorkers() {
   }
   const Time deadline = Clock::now() + bounds::grace + exit_time;
   for (os::Process& process : processes_) {
-    process.wait_until(deadline);
+    // A worker kills each executor at the end of its own grace, which may be longer than that.
+    for (Time next = deadline; !process.wait_until(next) &&
+                               next < deadline + std::chrono::hours(1) &&
+                               !os::children_of(process.pid()).empty();) {
+      next = Clock::now() + exit_time;
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 """Makes a Python process load the user's files as its worker kept them, whatever is on the disk.
 
 A worker puts this folder on the PYTHONPATH of the processes that tasks and programs start, so
-Python runs this as it starts. That may be any Python 3, with no Callsign installed.
+Python runs this as it starts. That may be any Python from 3.7 on, with no Callsign installed.
 
 $CALLSIGN_KEPT_FILES names a file in memory. It has three fields for each kept file, and a NUL after
 every field: the kind, the real path, and the contents or, for a library, a path that loads it.
@@ -115,7 +115,7 @@ def _read_kept_files() -> dict[str, tuple[bytes, bytes]]:
 def _restart_if_script_changed(files: dict[str, tuple[bytes, bytes]]) -> None:
     """Python reads a main script itself, but runpy reads it through `io.open_code`."""
     kind, contents = files.get(os.path.realpath(sys.argv[0]), (None, b""))
-    if kind == IN_BUILD and _differs(sys.argv[0], contents):
+    if kind in (IN_BUILD, NEARBY) and _differs(sys.argv[0], contents):
         with open("/proc/self/cmdline", "rb") as file:
             flags = os.fsdecode(file.read()).split("\0")[1 : -len(sys.argv) - 1]
         os.execv(sys.executable, [sys.executable, *flags, "-c", _RUN_SCRIPT, *sys.argv])

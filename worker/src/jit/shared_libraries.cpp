@@ -23,11 +23,15 @@ bool lies_within(const fs::path& file, const fs::path& folder) {
 
 bool is_in_environment(const fs::path& file) {
   std::error_code ignored;
-  return std::any_of(file.begin(), file.end(),
-                     [](const fs::path& part) {
-                       return part == "site-packages" || part == "dist-packages";
-                     }) ||
-         fs::exists(file.parent_path().parent_path() / "conda-meta", ignored);
+  for (fs::path folder = file.parent_path(); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    const fs::path name = folder.filename();
+    if (name == "site-packages" || name == "dist-packages" || name == "lib-dynload" ||
+        fs::exists(folder / "conda-meta", ignored)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool is_in_system_folder(const fs::path& file) {

@@ -6,6 +6,7 @@
 #include "text/digest.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,7 +66,7 @@ Words statements_of(const std::string& source) {
 /// Finds the files that a program reaches from its command.
 class FileSearch {
  public:
-  FileSearch(const Program& program, const PythonFiles& python)
+  FileSearch(const Program& program, PythonFiles& python)
       : directory_(program.directory()), python_(python), import_path_{directory_} {}
 
   /// Of a command line or a script.
@@ -73,7 +74,7 @@ class FileSearch {
     for (std::size_t at = 0; at < words.size(); ++at) {
       if (words[at] == "-m" && at + 1 < words.size()) {
         follow_module(words[at + 1] + ".__main__", directory_);
-      } else if (is_script(words[at])) {
+      } else if (is_script(words[at]) && !is_generated(words[at])) {
         follow_script(directory_ / words[at]);
         follow_script(folder / fs::path(words[at]).filename());
       }
@@ -90,11 +91,11 @@ class FileSearch {
     const std::string_view contents = os::as_text(mapped.bytes());
     if (file.extension() == ".py") {
       import_path_.insert(file.parent_path());
-      return follow_python(file, python_.contains(file) ? python_.at(file) : std::string(contents));
+      return follow_python(file);
     }
     found[file] = digest({contents});
     if (!contents.starts_with("\177ELF")) {
-      return follow_words(split_at(std::string(contents), "\"'`;&|()=<>"), file.parent_path());
+      return follow_shell(std::string(contents), file.parent_path());
     }
     for (const SharedLibrary& library : read_shared_libraries(file, directory_)) {
       if (!library.contents.empty()) {
@@ -103,15 +104,64 @@ class FileSearch {
     }
   }
 
+  /// Whether the program seems to write this file itself.
+  bool is_generated(const fs::path& file) const {
+    return std::any_of(generated_.begin(), generated_.end(), [&](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), file.filename().c_str(), 0) == 0;
+    });
+  }
+
   FileDigests found;
 
  private:
-  void follow_python(const fs::path& file, const std::string& source) {
-    if (found.emplace(file, digest({source})).second) {
-      for (const std::string& statement : statements_of(source)) {
-        for (const std::string& name : modules_named_in(statement)) {
-          follow_module(name, file.parent_path());
-        }
+  void follow_shell(const std::string& script, const fs::path& folder) {
+    const Words words = split_at(script, "\"'`;&|()=<");
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      const auto follows = [&](std::size_t back, std::string_view word) {
+        return at >= back && words[at - back].ends_with(word);
+      };
+      const std::size_t redirection = words[at].rfind('>');
+      if (redirection != std::string::npos || follows(1, ">") || follows(1, "tee") ||
+          follows(2, "cp") || follows(2, "mv")) {
+        generated_.push_back(fs::path(words[at].substr(redirection + 1)).filename());
+      }
+    }
+    follow_words(words, folder);
+  }
+
+  void follow_python(const fs::path& file) {
+    if (found.contains(file)) {
+      return;
+    }
+    if (!python_.contains(file)) {
+      python_[file] = os::read_file(file, bounds::max_compiled_bytes);
+    }
+    const std::string& source = python_.at(file);
+    found[file] = digest({source});
+    generated_ = generated_ + generated_names(source);
+    for (const std::string& statement : statements_of(source)) {
+      if (statement.find("sys.path") != std::string::npos) {
+        extend_import_path(statement, file.parent_path());
+      }
+      for (const std::string& name : modules_named_in(statement)) {
+        follow_module(name, file.parent_path());
+      }
+    }
+  }
+
+  /// The statement's strings, joined, may be a path from any of three folders.
+  void extend_import_path(const std::string& statement, const fs::path& folder) {
+    fs::path joined;
+    std::istringstream parts(statement);
+    const char quote = statement.find('"') != std::string::npos ? '"' : '\'';
+    for (std::string code, text;
+         std::getline(parts, code, quote) && std::getline(parts, text, quote);) {
+      joined /= text;
+    }
+    for (const fs::path& base : {directory_, folder, folder.parent_path()}) {
+      if (const fs::path path = (base / joined).lexically_normal();
+          !path.string().ends_with("-packages")) {
+        import_path_.insert(path);
       }
     }
   }
@@ -127,9 +177,8 @@ class FileSearch {
         path /= part;
         for (const fs::path& candidate : {path / "__init__.py", fs::path(path) += ".py"}) {
           std::error_code missing;
-          if (const auto file = python_.find(fs::canonical(candidate, missing));
-              file != python_.end()) {
-            follow_python(file->first, file->second);
+          if (fs::is_regular_file(candidate, missing) && ::access(candidate.c_str(), R_OK) == 0) {
+            follow_python(fs::canonical(candidate));
           }
         }
       }
@@ -137,13 +186,14 @@ class FileSearch {
   }
 
   fs::path directory_;
-  const PythonFiles& python_;
+  PythonFiles& python_;
   std::set<fs::path> import_path_;
+  Words generated_;
 };
 
 }  // namespace
 
-ProgramFiles ProgramFiles::read(const Program& program, const PythonFiles& python) {
+ProgramFiles ProgramFiles::read(const Program& program, PythonFiles& python) {
   FileSearch search(program, python);
   std::string digests;
   std::set<std::string> named;
@@ -154,6 +204,9 @@ ProgramFiles ProgramFiles::read(const Program& program, const PythonFiles& pytho
   }
   // A word may be a whole command for a shell.
   search.follow_words(split_at(shell_line(program.words()), "\"';&|"), program.directory());
+  std::erase_if(python, [&](const auto& file) {
+    return search.is_generated(file.first) && !search.found.contains(file.first);
+  });
   ProgramFiles files{"", std::move(search.found), {}};
   std::multiset<std::string> others;
   for (const auto& [path, file_digest] : files.files) {

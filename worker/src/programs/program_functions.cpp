@@ -54,7 +54,7 @@ class ProgramFunctions final : public Functions {
       }
       folders.push_back(program.directory());
     }
-    const PythonFiles python = read_python_files(folders);
+    PythonFiles python = read_python_files(folders);
     List programs;
     for (const Program& program : programs_) {
       const ProgramFiles files = ProgramFiles::read(program, python);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <sstream>
 
 namespace callsign::worker {
 namespace {
@@ -34,11 +35,39 @@ std::vector<fs::directory_entry> first_entries(const fs::path& folder, std::size
   return entries;
 }
 
+bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+  });
+}
+
 }  // namespace
 
-PythonFiles read_python_files(const std::vector<fs::path>& folders) {
-  PythonFiles files;
-  std::size_t bytes_left = bounds::max_python_bytes;
+std::vector<std::string> generated_names(const std::string& source) {
+  std::vector<std::string> patterns;
+  if (!has_any(source, {"write", "shutil.", "dump(", "file="})) {
+    return patterns;
+  }
+  std::istringstream lines(source);
+  for (std::string line; std::getline(lines, line);) {
+    if (has_any(line, {"spec_from_file_location", "SourceFileLoader", "run_path", "executable"})) {
+      continue;
+    }
+    for (std::size_t end = line.find(".py"); end != std::string::npos;
+         end = line.find(".py", end + 1)) {
+      if (line[end + 3] == '"' || line[end + 3] == '\'') {
+        const std::size_t start = line.find_last_of("\"'/", end) + 1;
+        const std::string stem = line.substr(start, end - start);
+        const std::size_t blank = stem.empty() ? 0 : stem.find_first_of("{%*");
+        patterns.push_back(stem.substr(0, blank) + (blank == std::string::npos ? ".py" : "*.py"));
+      }
+    }
+  }
+  return patterns;
+}
+
+std::vector<fs::path> find_nearby_files(const std::vector<fs::path>& folders, const char* ending) {
+  std::vector<fs::path> files;
   std::size_t entries_seen = 0;
   std::set<fs::path> visited;
   for (std::deque waiting(folders.begin(), folders.end());
@@ -51,19 +80,28 @@ PythonFiles read_python_files(const std::vector<fs::path>& folders) {
     for (const fs::directory_entry& entry : first_entries(folder, bounds::max_python_files)) {
       ++entries_seen;
       const fs::path& path = entry.path();
-      if (path.extension() != ".py") {
+      if (path.extension() != ending) {
         if (entry.is_directory(error) && may_hold_own_python(path)) {
           waiting.push_back(path);
         }
       } else if (files.size() < bounds::max_python_files && entry.is_regular_file(error)) {
-        try {
-          std::string contents = os::read_file(path, bytes_left);
-          bytes_left -= contents.size();
-          files[entry.is_symlink(error) ? fs::canonical(path, error) : path] = std::move(contents);
-        } catch (const BadFile&) {
-          continue;  // It is unreadable or too large, and is left to Python.
-        }
+        files.push_back(entry.is_symlink(error) ? fs::canonical(path, error) : path);
       }
+    }
+  }
+  return files;
+}
+
+PythonFiles read_python_files(const std::vector<fs::path>& folders) {
+  PythonFiles files;
+  std::size_t bytes_left = bounds::max_python_bytes;
+  for (const fs::path& path : find_nearby_files(folders, ".py")) {
+    try {
+      const std::string contents = os::read_file(path, bytes_left);
+      bytes_left -= contents.size();
+      files[path] = contents;
+    } catch (const BadFile&) {
+      continue;  // It is unreadable or too large, and is left to Python.
     }
   }
   return files;

@@ -1,0 +1,51 @@
+#include "commands/signals.hpp"
+
+#include "bounds.hpp"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+
+namespace callsign::cli {
+
+StopOnSignal::StopOnSignal(std::atomic<bool>& stop) {
+  flag = &stop;
+  struct sigaction action {};
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_handler = [](int number) {
+    caught = number;
+    *flag = true;
+  };
+  ::sigaction(SIGINT, &action, nullptr);
+  // Slurm kills what is left of a job, so the command must stop its own workers.
+  ::sigaction(SIGTERM, &action, nullptr);
+}
+
+StopOnSignal::~StopOnSignal() {
+  std::signal(SIGINT, SIG_DFL);
+  std::signal(SIGTERM, SIG_DFL);
+}
+
+CancelOnSignal::CancelOnSignal(const Cluster& cluster)
+    : thread_([this, &cluster](const std::stop_token& ending) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any pause;
+        while (!is_stopped_ && !ending.stop_requested()) {
+          pause.wait_for(lock, ending, bounds::tick, [] { return false; });
+        }
+        if (is_stopped_) {
+          cluster.close({.cancel = true});
+          std::raise(StopOnSignal::caught);
+        }
+      }) {}
+
+void CancelOnSignal::wait_if_caught() {
+  while (StopOnSignal::caught != 0) {
+    ::pause();
+  }
+}
+
+}  // namespace callsign::cli

@@ -1,0 +1,40 @@
+// What Ctrl-C and SIGTERM do to a command that has work under way. A second one ends it at once.
+#pragma once
+
+#include <callsign/cluster.hpp>
+
+#include <atomic>
+#include <thread>
+
+namespace callsign::cli {
+
+/// While one lives, the first signal sets `stop`.
+class StopOnSignal {
+ public:
+  explicit StopOnSignal(std::atomic<bool>& stop);
+  StopOnSignal(const StopOnSignal&) = delete;
+  StopOnSignal& operator=(const StopOnSignal&) = delete;
+  ~StopOnSignal();
+
+  static inline std::atomic<int> caught = 0;
+
+ private:
+  static inline std::atomic<bool>* flag = nullptr;
+};
+
+/// While one lives, the first signal cancels the cluster's calls, lets them clean up, and then ends
+/// the program.
+class CancelOnSignal {
+ public:
+  explicit CancelOnSignal(const Cluster& cluster);
+
+  /// After a signal this never returns, so that the calls that it cancelled are not reported.
+  static void wait_if_caught();
+
+ private:
+  std::atomic<bool> is_stopped_ = false;
+  StopOnSignal handler_{is_stopped_};
+  std::jthread thread_;
+};
+
+}  // namespace callsign::cli
