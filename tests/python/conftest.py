@@ -22,6 +22,8 @@ def cluster(private_directories):
     """One worker with two CPUs, which serves tasks.py and the C++ probe module."""
     with callsign.Cluster.local(["tasks", BUILD / "lib" / "probe.so"], cpus=2) as opened:
         yield opened
+        # Tests leave cancelled tasks at their gates, which would have all their grace.
+        opened.close(cancel=True)
 
 
 @pytest.fixture
