@@ -67,6 +67,7 @@ TEST_CASE("an actor is destroyed when it is released, or when its cluster closes
   first.release();
   released.await_arrival();
   const Actor second = cluster.actor("probe.Testament", closed.path());
+  CHECK(eventually([&] { return sum_of(cluster, &WorkerInfo::finished) == 2; }));
   cluster.close();
   CHECK(closed.arrivals() == 1);
 }

@@ -309,8 +309,14 @@ bool Scheduler::wind_down() {
         const Lane& lane = *entry.second;
         return !lane.queue.empty() && !lane.routes.empty() && actors_block(lane);
       })) {
+    // Those that wait to be built go only if the actors in their way are other drivers'.
+    const bool has_own = std::any_of(actors_.begin(), actors_.end(), [this](const auto& actor) {
+      return worker_of(actor.first).has_value();
+    });
     for (const auto& [id, actor] : actors_) {
-      release_actor(id);
+      if (actor.alive || !has_own) {
+        release_actor(id);
+      }
     }
   }
   return std::any_of(tasks_.begin(), tasks_.end(), [this](const auto& entry) {
