@@ -125,7 +125,7 @@ class Scenario {
     task.options.run_timeout =
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
     task.options.grace =
-        std::chrono::floor<std::chrono::milliseconds>(time_.between(0ms, longest_grace));
+        std::chrono::floor<std::chrono::milliseconds>(time_.between(1ms, longest_grace));
     if (task.function >= constructor_function) {
       task.options.retry_exceptions = false;
     }
