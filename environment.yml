@@ -27,6 +27,7 @@ dependencies:
   - xxhash
   - yaml-cpp
   - zeromq
+  - zlib
   # For the Python package.
   - python
   - nanobind <3

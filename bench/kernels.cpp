@@ -24,8 +24,8 @@ class OneCpu final : public TaskContext {
   std::uint32_t cpus() const override { return 1; }
   bool cancelled() const override { return false; }
   bool draining() const override { return false; }
-  void checkpoint(const Value& /*state*/) override {}
-  std::optional<Value> restore() const override { return std::nullopt; }
+  void checkpoint(files::Checkpoint /*saved*/) override {}
+  std::optional<files::Checkpoint> restore() const override { return std::nullopt; }
   void report(Index /*step*/, const Metrics& /*metrics*/) override {}
   void yield(Value /*item*/) override {}
   void parallel_for(Index count, Index /*grain*/,

@@ -174,7 +174,10 @@ def compare_stopping(quick: bool) -> None:
             settings = {**config, "early_terminate": rule}
             bests, shares = [], []
             for seed in range(seeds):
-                study = cluster.sweep(settings, trials=trials, seed=seed, progress=False)
+                with tempfile.TemporaryDirectory() as folder:
+                    study = cluster.sweep(
+                        settings, folder, trials=trials, seed=seed, progress=False
+                    )
                 assert study.best and study.best.value
                 bests.append(100 * study.best.value)
                 shares.append(sum(len(each.reports) for each in study.trials) / trials / epochs)

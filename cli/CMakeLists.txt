@@ -23,6 +23,7 @@ add_executable(callsign_command
   src/commands/results.cpp
   src/commands/signals.cpp
   src/commands/status.cpp
+  src/commands/studies.cpp
   src/commands/sweep.cpp
   src/commands/target.cpp
   src/commands/up.cpp
@@ -31,6 +32,7 @@ add_executable(callsign_command
   src/dashboard/http_server.cpp
   src/dashboard/metrics.cpp
   src/dashboard/site.cpp
+  src/directory_change.cpp
   src/main.cpp
   src/report/csv.cpp
   src/report/page.cpp

@@ -31,6 +31,8 @@ find_package(TBB QUIET)
 callsign_need(TBB_FOUND libtbb-dev)
 find_package(yaml-cpp QUIET)
 callsign_need(yaml-cpp_FOUND libyaml-cpp-dev)
+find_package(ZLIB QUIET)
+callsign_need(ZLIB_FOUND zlib1g-dev)
 
 # Debian ships no working CMake package for these.
 find_package(PkgConfig QUIET)

@@ -30,6 +30,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   if(CALLSIGN_UNITY)
     # This warning is for headers, and g++ takes each source of a unit for one.
     add_compile_options(-Wno-subobject-linkage)
+    # A unit uses up the usual allowance for inlining, which then stops even for a shared_ptr.
+    add_compile_options($<$<CONFIG:Release>:--param=inline-unit-growth=100>)
   endif()
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CALLSIGN_SANITIZE MATCHES thread)

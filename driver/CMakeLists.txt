@@ -1,6 +1,7 @@
 callsign_add_part(driver
   ON registry
-  USES Boost::boost Eigen3::Eigen PkgConfig::sqlite yaml-cpp::yaml-cpp Threads::Threads ${CMAKE_DL_LIBS}
+  USES Boost::boost Eigen3::Eigen PkgConfig::sqlite yaml-cpp::yaml-cpp ZLIB::ZLIB Threads::Threads
+       ${CMAKE_DL_LIBS}
   UNITS launch+rows search+space study+sweep
   SOURCES
     src/cluster/allocations.cpp
@@ -66,19 +67,24 @@ callsign_add_part(driver
     src/space/grid.cpp
     src/space/space.cpp
     src/space/special_functions.cpp
+    src/study/change_log.cpp
+    src/study/checkpoint_files.cpp
     src/study/database.cpp
     src/study/directory.cpp
     src/study/drift.cpp
     src/study/entry.cpp
+    src/study/home_studies.cpp
     src/study/ledger.cpp
     src/study/ledger_trials.cpp
     src/study/lock.cpp
+    src/study/retention.cpp
     src/study/sqlite.cpp
     src/study/standings.cpp
     src/study/store.cpp
     src/study/study.cpp
     src/study/table.cpp
     src/sweep/binder.cpp
+    src/sweep/failure_streak.cpp
     src/sweep/progress.cpp
     src/sweep/read_space.cpp
     src/sweep/runner.cpp

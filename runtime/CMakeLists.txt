@@ -7,8 +7,10 @@ callsign_add_part(runtime
     src/directory/cluster_directory.cpp
     src/directory/launch_report.cpp
     src/directory/pool_files.cpp
+    src/files/checkpoint.cpp
     src/files/depth.cpp
     src/files/folder.cpp
+    src/files/folder_checkpoint.cpp
     src/files/load.cpp
     src/files/npy.cpp
     src/files/npz.cpp
@@ -30,6 +32,7 @@ callsign_add_part(runtime
     src/resources.cpp
     src/tally.cpp
     src/text/cell.cpp
+    src/text/comments.cpp
     src/text/digest.cpp
     src/text/encoding.cpp
     src/text/json.cpp

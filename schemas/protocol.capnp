@@ -109,6 +109,10 @@ struct Message {
     answer @32 :Answer;
 
     lingering @33 :Lingering;    # Worker to driver: a call that was told to stop is still running.
+
+    suspend @34 :Attempt;
+    # Driver to worker: this call is to save and end, as if the worker drained. It is returned if it
+    # has not started, if it hands back, or at the end of its grace. A `cancel` then kills it.
   }
 }
 
@@ -290,6 +294,10 @@ struct Checkpoint {
   task @0 :UInt64;
   attempt @1 :UInt32;
   value @2 :Payload;
+
+  isFolderUpdate @3 :Bool;
+  # Only in `checkpoint`: the value is a program's folder, without the pieces of files that the
+  # task's last checkpoint had. The driver fills those in.
 }
 
 struct Printed {

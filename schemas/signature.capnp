@@ -27,7 +27,7 @@ struct Type {
     list @8;       # One item.
     tuple @9;      # One item a position. If open: none, or one for every position.
     dict @10;      # Two items: key and value.
-    record @11;    # A dict with exactly the keys in `fields`; one item a field.
+    record @11;    # A dict with the keys in `fields`; one item a field.
     stream @12;    # One item. Only as a whole result.
   }
 
@@ -45,6 +45,7 @@ struct Type {
   dimensions @6 :List(Dimension);
   items @7 :List(Type);
   fields @8 :List(Text);
+  optionalFields @9 :List(Text);   # Those of `fields` that a value may leave out.
 }
 
 struct Parameter {
@@ -93,6 +94,10 @@ struct Function {
 
   constants @9 :List(Text);
   # Of a kernel: the dtype variables, dimensions and static parameters that it is compiled for.
+
+  # A study may be resumed with another `build` if one of these is as it has stored it.
+  code @10 :Text;           # As `build`, but without comments or a module's main block.
+  format1Build @11 :Text;   # The build as a study of format 1 has it, which covers fewer files.
 }
 
 struct Build {

@@ -63,6 +63,7 @@ add_executable(callsign_tests
   runtime/address_test.cpp
   runtime/channel_test.cpp
   runtime/codec_test.cpp
+  runtime/comments_test.cpp
   runtime/directory_test.cpp
   runtime/property_test.cpp
   runtime/value_test.cpp
@@ -76,6 +77,7 @@ add_executable(callsign_tests
   worker/reload_test.cpp
   worker/resources_test.cpp
   worker/ring_test.cpp
+  worker/save_pattern_test.cpp
   worker/strangers_test.cpp
   worker/toolchain_test.cpp
   worker/worker_faults_test.cpp)

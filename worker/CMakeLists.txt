@@ -21,6 +21,7 @@ callsign_add_part(worker
     src/executor/executor.cpp
     src/executor/native_functions.cpp
     src/executor/node_link.cpp
+    src/executor/running_task.cpp
     src/jit/ahead.cpp
     src/jit/compile_flags.cpp
     src/jit/disk_cache.cpp
@@ -57,6 +58,7 @@ callsign_add_part(worker
     src/node/sources.cpp
     src/node/watched_files.cpp
     src/programs/checkpoint_directory.cpp
+    src/programs/folder_sender.cpp
     src/programs/kept_python.cpp
     src/programs/metric_lines.cpp
     src/programs/program.cpp
@@ -65,6 +67,8 @@ callsign_add_part(worker
     src/programs/program_run.cpp
     src/programs/python_files.cpp
     src/programs/readings.cpp
+    src/programs/save_pattern.cpp
+    src/programs/save_watcher.cpp
     src/store/peers.cpp
     src/store/spill_pack.cpp
     src/store/spiller.cpp

@@ -59,6 +59,7 @@ int run(int argc, char** argv) {
   commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());
   commands.emplace_back("results", results_command());
+  commands.emplace_back("studies", studies_command());
   commands.emplace_back("inspect", inspect_command());
   commands.emplace_back("cache", cache_command());
   commands.emplace_back("build", build_command());

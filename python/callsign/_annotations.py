@@ -24,6 +24,8 @@ from ._lowering import is_named_tuple
 
 Read = Callable[[Any], Any]
 Namespace = dict[str, Any]
+# Gives what stands in for a value that is left out.
+Default = Callable[[], Any]
 
 
 class Form(NamedTuple):
@@ -84,12 +86,20 @@ def optional(form: Form) -> Form:
 class Translator:
     """Raises NameError for a name that is not defined yet, and Unsupported."""
 
-    def __init__(self, namespace: Namespace, records: dict[type, Form | None] | None = None):
+    def __init__(
+        self,
+        namespace: Namespace,
+        takes_partial: bool = False,
+        records: dict[type, Form | None] | None = None,
+    ):
+        """With `takes_partial`, a record may lack the fields that have defaults."""
         self._namespace = namespace
+        self._takes_partial = takes_partial
         # None while a record's own fields are being translated.
         self._records = {} if records is None else records
 
-    def form(self, annotation: Any, depth: int = 0) -> Form:
+    def form(self, annotation: Any, depth: int = 0, default: Default | None = None) -> Form:
+        """A record takes the fields that it lacks from `default`, before those of its class."""
         annotation = self._resolve(annotation)
         origin = typing.get_origin(annotation) or annotation
         arguments = typing.get_args(annotation)
@@ -97,12 +107,13 @@ class Translator:
         if depth > 8 or isinstance(annotation, typing.TypeVar):
             return ANY
         inner = functools.partial(self.form, depth=depth + 1)
+        same = functools.partial(inner, default=default)
         if isinstance(origin, abc.Hashable) and origin in _PLAIN:
             return _PLAIN[origin]
         if origin is typing.Annotated:
-            return _annotated(inner(arguments[0]), arguments[1:])
+            return _annotated(same(arguments[0]), arguments[1:])
         if origin in (typing.Union, types.UnionType):
-            return self._union(arguments, inner)
+            return self._union(arguments, same)
         if origin is typing.Literal:
             return _choice(arguments)
         if origin in _LISTS:
@@ -114,7 +125,7 @@ class Translator:
         if _wrapper_name(origin) in ("Required", "NotRequired", "ReadOnly", "Final") and arguments:
             return inner(arguments[0])
         if isinstance(origin, type):
-            return self._class(origin, arguments)
+            return self._class(origin, arguments, default)
         # A NewType, or an alias made by a `type` statement.
         for attribute in ("__supertype__", "__value__"):
             if hasattr(origin, attribute):
@@ -152,7 +163,7 @@ class Translator:
                 )
         return ANY
 
-    def _class(self, kind: type, arguments: tuple[Any, ...]) -> Form:
+    def _class(self, kind: type, arguments: tuple[Any, ...], default: Default | None) -> Form:
         if kind is np.ndarray:
             scalar = typing.get_args(arguments[1]) if len(arguments) == 2 else ()
             name = _dtype_name(scalar[0]) if scalar else None
@@ -171,7 +182,7 @@ class Translator:
         if issubclass(kind, loaded("flax.linen", "Module")):
             raise Unsupported("a Flax module is code; take its options, and build it here")
         if _is_rebuilt(kind) or hasattr(kind, "__required_keys__"):
-            return self._record(kind)
+            return self._record(kind, default if _is_rebuilt(kind) else None)
         if _frameworks.is_pytree_class(kind):
             raise Unsupported(_needs_template(kind))
         raise Unsupported(
@@ -179,19 +190,25 @@ class Translator:
             "number, a str or an array"
         )
 
-    def _record(self, kind: type) -> Form:
-        if kind in self._records:
+    def _record(self, kind: type, default: Default | None) -> Form:
+        if kind in self._records and self._records[kind] is None:
             # A record inside itself can't be spelled out.
-            return self._records[kind] or Form(
-                "any", lambda value: _check_and_read(self._records[kind] or ANY, value)
-            )
+            return Form("any", lambda value: _check_and_read(self._records[kind] or ANY, value))
+        plain = self._records.get(kind)
         self._records[kind] = None
+        plain = plain or self._translate_fields(kind, None)
+        form = plain if default is None else self._translate_fields(kind, default)
+        self._records[kind] = plain
+        return form
+
+    def _translate_fields(self, kind: type, default: Default | None) -> Form:
         fields: dict[str, Form] = {}
+        defaults = _field_defaults(kind, default) if self._takes_partial else {}
         required = set(getattr(kind, "__required_keys__", ()))
         for name, (annotation, namespace) in _fields_of(kind).items():
-            translator = Translator(namespace, self._records)
+            translator = Translator(namespace, self._takes_partial, self._records)
             try:
-                fields[name] = translator.form(annotation)
+                fields[name] = translator.form(annotation, default=defaults.get(name))
             except Unsupported as error:
                 is_tree = dataclasses.is_dataclass(kind) and _frameworks.is_pytree_class(kind)
                 reason = _needs_template(kind) if is_tree else f"{kind.__name__}.{name}: {error}"
@@ -202,8 +219,7 @@ class Translator:
                 required.add(name)
             elif marker == "NotRequired":
                 required.discard(name)
-        form = self._records[kind] = _record_form(kind, fields, required)
-        return form
+        return _record_form(kind, fields, required, defaults)
 
 
 def _wrapper_name(origin: Any) -> str:
@@ -325,37 +341,73 @@ def _fields_of(kind: type) -> dict[str, tuple[Any, Namespace]]:
     return {name: written.get(name, (Any, {})) for name in names}
 
 
-def _record_form(kind: type, fields: Mapping[str, Form], required: set[str]) -> Form:
-    # A signature's records have no optional keys, and their keys are plain words.
+def _field_defaults(kind: type, whole: Default | None) -> dict[str, Default | None]:
+    """Of the fields that may be left out. It is None for those that the constructor fills in."""
+    own: dict[str, Any] = {}
+    if dataclasses.is_dataclass(kind):
+        for field in dataclasses.fields(kind):
+            if field.default_factory is not dataclasses.MISSING:
+                own[field.name] = field.default_factory
+            elif field.default is not dataclasses.MISSING or not field.init:
+                own[field.name] = constant_default(field.default)
+    else:
+        given = getattr(kind, "_field_defaults", {})
+        own = {name: constant_default(value) for name, value in given.items()}
+    if whole is None:
+        return own
+    return {name: functools.partial(_field_of, whole, name) for name in _fields_of(kind)}
+
+
+def constant_default(value: Any) -> Default | None:
+    """Only a record has anything to lend to one that is given in part."""
+    return (lambda: value) if _is_rebuilt(type(value)) else None
+
+
+def _field_of(whole: Default, name: str) -> Any:
+    return getattr(whole(), name, dataclasses.MISSING)
+
+
+def _record_form(
+    kind: type,
+    fields: Mapping[str, Form],
+    required: set[str],
+    defaults: Mapping[str, Default | None],
+) -> Form:
+    readers = {name: form.read for name, form in fields.items()}
+    # The keys of a signature's record are plain words.
     if required != fields.keys() or not all(key.isascii() and key.isidentifier() for key in fields):
         text = "dict[str,any]"
         readers = {name: functools.partial(_check_and_read, form) for name, form in fields.items()}
-        return Form(text, _record_reader(kind, readers, required))
-    text = "{" + ", ".join(f"{name}: {form.text}" for name, form in fields.items()) + "}"
-    return Form(text, _record_reader(kind, {k: form.read for k, form in fields.items()}, required))
+    else:
+        marked = (name + "?" * (name in defaults) + ": " + fields[name].text for name in fields)
+        text = "{" + ", ".join(marked) + "}"
+    needed = required - defaults.keys()
 
-
-def _record_reader(kind: type, readers: Mapping[str, Read | None], required: set[str]) -> Read:
     def read(entries: dict[str, Any]) -> Any:
-        if not required <= entries.keys() <= readers.keys():
+        if not needed <= entries.keys() <= readers.keys():
             raise Unfit(
                 f"expected a {kind.__name__}, with the keys {list(readers)}; got {list(entries)}"
             )
         values = {name: read_inside(readers[name], entries[name], name) for name in entries}
-        return _make_dataclass(kind, values) if dataclasses.is_dataclass(kind) else kind(**values)
+        lent = {name: each() for name, each in defaults.items() if each and name not in values}
+        lent = {name: value for name, value in lent.items() if value is not dataclasses.MISSING}
+        if dataclasses.is_dataclass(kind):
+            return _make_dataclass(kind, values, lent)
+        return kind(**lent, **values)
 
-    return read
+    return Form(text, read)
 
 
-def _make_dataclass(kind: type, values: dict[str, Any]) -> Any:
+def _make_dataclass(kind: type, values: dict[str, Any], lent: dict[str, Any]) -> Any:
     """Its constructor runs, if the fields are enough for that, for its checks and for attributes
-    that aren't fields. The fields are then as they were sent, whatever __post_init__ did."""
-    wanted = _constructor_parameters(kind)
-    if all(name in values or each.default is not each.empty for name, each in wanted.items()):
-        instance = kind(**{name: values[name] for name in wanted if name in values})
-    else:
-        instance = object.__new__(kind)
-    return with_fields(instance, values)
+    that aren't fields. The fields of a whole one are then as they were sent, whatever __post_init__
+    did. One that was given in part is as its constructor made it."""
+    wanted, known = _constructor_parameters(kind), lent | values
+    if any(name not in known and each.default is each.empty for name, each in wanted.items()):
+        return with_fields(object.__new__(kind), known)
+    instance = kind(**{name: known[name] for name in wanted if name in known})
+    is_whole = len(values) == len(dataclasses.fields(kind))
+    return with_fields(instance, {k: v for k, v in values.items() if is_whole or k not in wanted})
 
 
 @functools.cache

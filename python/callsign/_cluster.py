@@ -346,11 +346,13 @@ class Cluster:
         seed: int | None = None,
         sampler: object = None,
         accept_changes: bool = False,
+        retry_failed: bool = False,
         progress: bool | None = None,
         wait: bool = True,
     ) -> _study.Study:
-        """Runs a sweep, given as a file or a dict. With `study`, a directory, it is kept there, and
-        the same call resumes it.
+        """Runs a sweep, given as a file or a dict. It is kept in the directory `study`, and the
+        same call resumes it; by default, in a new one under $CALLSIGN_HOME. With `retry_failed`,
+        the study's failed trials run again.
 
         `sampler` is one of Optuna's, to use instead of the `method`. Progress is shown on a
         terminal unless `progress` says otherwise. With `wait=False` this returns once the settings
@@ -362,8 +364,8 @@ class Cluster:
         if callable(named):
             self._resolve(named)
         shown = os.isatty(2) and wait if progress is None else progress
-        settings = (config, study, function, trials, seed, sampler, accept_changes, bool(shown))
-        return _study.sweep(self._core, self._root or self, wait, *settings)
+        settings = (config, study, function, trials, seed, sampler, accept_changes, retry_failed)
+        return _study.sweep(self._core, self._root or self, wait, *settings, bool(shown))
 
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
         """Within this, `joblib.Parallel` runs registered functions here. See `parallel_config`."""
@@ -412,9 +414,11 @@ class Cluster:
         finally:
             for results in list(self._maps):
                 results.stop_submitting()
-            _study.stop_sweeps_of(self)
-            self._core.close(not is_finished, keep_results)
-            watcher.catch_up()
+            try:
+                _study.stop_sweeps_of(self)
+            finally:
+                self._core.close(not is_finished, keep_results)
+                watcher.catch_up()
 
     def _finish_work(self) -> None:
         # It is raised if the cluster is closed already.

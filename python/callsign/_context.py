@@ -6,14 +6,16 @@ import operator
 import os
 import struct
 import threading
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeVar, overload
 
 from . import _core
 from ._errors import BadOption
-from ._rebuild import rebuild
+from ._rebuild import restored
 
 T = TypeVar("T")
+Metrics = Mapping[str, Any]
 
 
 class HandedBack(BaseException):
@@ -61,14 +63,15 @@ class Context:
 
     @property
     def draining(self) -> bool:
-        """The worker is about to stop. Finish soon, or checkpoint and hand back."""
+        """The worker or the sweep is about to stop. Finish soon, or checkpoint and hand back."""
         return _core.draining(self._subject())
 
-    def report(self, /, step: SupportsIndex, **metrics: SupportsFloat) -> None:
-        """Tells the driver how far the task has come: `report(step=3, loss=0.2)`. A step that is
-        reported again replaces the values that it names. If that prunes the trial, `cancelled` is
-        true on return, and a further report raises Cancelled."""
-        _core.report(self._owner(), *checked_report(step, metrics))
+    def report(self, /, *given: SupportsIndex | Metrics, **metrics: Any) -> None:
+        """Tells the driver how far the task has come: `report(step=3, loss=0.2)`, or
+        `report({"loss": 0.2})`, whose step is the one after the last. A step that is reported again
+        replaces the values that it names. If that prunes the trial, `cancelled` is true on return,
+        and a further report raises Cancelled."""
+        _core.report(self._owner(), *checked_report(given, metrics))
 
     def checkpoint(self, state: object) -> None:
         """Returns once the driver holds `state`, which may be any value."""
@@ -79,15 +82,14 @@ class Context:
     @overload
     def restore(self, like: T) -> T | None: ...
     def restore(self, like: Any = None) -> Any:
-        """The latest checkpoint of an earlier attempt, in the form of `like`, or None."""
-        for state in _core.restore(self._subject()):
-            return state if like is None else rebuild(state, like)
-        return None
+        """The latest checkpoint of an earlier attempt, in the form of `like`, or None. Without
+        `like`, its arrays are of the kinds that were saved."""
+        return restored(_core.restore(self._subject()), like)
 
     def hand_back(self) -> NoReturn:
         """Ends the task here, so that it runs again elsewhere with no retry spent."""
         if not self.draining:
-            raise BadOption("a task can hand back only while its worker drains")
+            raise BadOption("a task can hand back only while it is draining")
         raise HandedBack
 
 
@@ -166,14 +168,32 @@ def tie_threads_to_tasks() -> None:
 
 
 def checked_report(
-    step: SupportsIndex, metrics: dict[str, SupportsFloat]
-) -> tuple[int, dict[str, float]]:
-    return _step(step), {name: _metric(name, value) for name, value in metrics.items()}
+    given: tuple[SupportsIndex | Metrics, ...], named: Metrics
+) -> tuple[int | None, dict[str, float]]:
+    """A step and dicts of metrics may be given by position, in any order."""
+    steps = [each for each in given if not isinstance(each, Mapping)]
+    metrics: dict[str, Any] = {}
+    for each in (*given, named):
+        if isinstance(each, Mapping):
+            metrics.update(_flattened(each, ""))
+    if (step := metrics.pop("step", None)) is not None:
+        steps.append(step)
+    if len(numbers := set(map(_step, steps))) > 1:
+        raise BadOption(f"a report has one step, not {sorted(numbers)}")
+    return min(numbers, default=None), {name: _metric(name, each) for name, each in metrics.items()}
+
+
+def _flattened(metrics: Metrics, prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in metrics.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def _step(step: SupportsIndex) -> int:
     with contextlib.suppress(TypeError):
-        if -(2**63) <= (number := operator.index(step)) < 2**63:
+        if abs(number := operator.index(step)) < 2**63:
             return number
     raise BadOption(f"a report's step must be a whole number of 64 bits, not {step!r}")
 

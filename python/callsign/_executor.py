@@ -1,6 +1,7 @@
 """The process in which a worker runs Python functions. The core drives it."""
 
 import dataclasses
+import functools
 import os
 import sys
 import traceback
@@ -25,6 +26,8 @@ class Offer:
     place: str
     module: str
     build: str
+    code: str
+    format1_build: str
     sources: dict[str, str]
     role: int
     options: Defaults
@@ -114,10 +117,21 @@ def _offer(module: Module, registration: Registration) -> Offer:
         f"{registration.place.file or module.given}:{registration.place.line}",
         os.path.basename(os.path.normpath(module.given)),
         module.build,
+        module.code,
+        module.format1_build,
         module.sources,
         int(registration.role),
         registration.options,
     )
+
+
+def _noting_directory_change(change: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(change)
+    def noting(*arguments: Any, **keywords: Any) -> None:
+        _core.note_directory_change()
+        change(*arguments, **keywords)
+
+    return noting
 
 
 def main() -> None:
@@ -130,5 +144,6 @@ def main() -> None:
         )
     sys.path[:] = dict.fromkeys([*folders, *sys.path])
     tie_threads_to_tasks()
+    os.chdir, os.fchdir = map(_noting_directory_change, (os.chdir, os.fchdir))
     _core.run_executor(Host())
     _registry.finalise_actor()

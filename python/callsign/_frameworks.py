@@ -2,6 +2,7 @@
 theirs, they are loaded already."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,40 @@ def to_numpy(value: Any, outline: bool) -> Array | None:
     if isinstance(value, loaded("mxnet.ndarray", "NDArray")):
         return np.asarray(value.asnumpy())
     return None
+
+
+def library_of(array: Any) -> str:
+    """What `from_numpy` needs to make such an array again. "" stands for NumPy."""
+    if is_jax_array(array):
+        return "jax.key" if is_jax_key(array) else "jax"
+    kinds = (
+        ("torch", "Tensor"),
+        ("keras", "Variable"),
+        ("tensorflow", "Variable"),
+        ("tensorflow", "Tensor"),
+        ("mxnet.ndarray", "NDArray"),
+    )
+    return next((".".join(kind) for kind in kinds if isinstance(array, loaded(*kind))), "")
+
+
+def from_numpy(array: Array, library: str) -> Any:
+    """It stays as it is if that library is not loaded, or can't hold it exactly."""
+    module = sys.modules.get(library.partition(".")[0])
+    if module is None:
+        return array
+    makers: dict[str, Callable[[], Any]] = {
+        "jax": lambda: to_jax(array),
+        "jax.key": lambda: to_jax_key(array),
+        "torch.Tensor": lambda: to_torch(array),
+        "keras.Variable": lambda: module.Variable(array, dtype=array.dtype.name),
+        "tensorflow.Variable": lambda: module.Variable(array),
+        "tensorflow.Tensor": lambda: module.constant(array),
+        "mxnet.ndarray.NDArray": lambda: module.nd.array(array, dtype=array.dtype),
+    }
+    try:
+        return makers[library]() if library in makers else array
+    except Unfit:
+        return array
 
 
 def _outline(shape: Any, dtype: Any) -> Array:

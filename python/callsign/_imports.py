@@ -29,7 +29,7 @@ class Imports:
 
 
 @functools.cache
-def imports_in(source: bytes, package: str) -> Imports:
+def imports_in(source: bytes, package: str, with_main_block: bool) -> Imports:
     """Those inside functions too. Relative names are resolved against `package`."""
     found = Imports(generated=_core.generated_names(source))
     try:
@@ -38,6 +38,8 @@ def imports_in(source: bytes, package: str) -> Imports:
             tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return found  # Importing it will say what is wrong.
+    if not with_main_block:
+        tree.body = [kept for each in tree.body for kept in _outside_main_block(each)]
     waiting: list[tuple[ast.AST, bool]] = [(tree, False)]
     while waiting:
         node, in_function = waiting.pop()
@@ -50,6 +52,13 @@ def imports_in(source: bytes, package: str) -> Imports:
     if _RUNS_COMPILER.search(source):
         found.libraries, found.loads_libraries = [], False
     return found
+
+
+def _outside_main_block(statement: ast.stmt) -> list[ast.stmt]:
+    tests = ("__name__ == '__main__'", "'__main__' == __name__")
+    if isinstance(statement, ast.If) and ast.unparse(statement.test) in tests:
+        return statement.orelse
+    return [statement]
 
 
 def _note(node: ast.AST, package: str, in_function: bool, found: Imports) -> None:

@@ -17,6 +17,9 @@ class Module:
     given: str
     name: str
     build: str = ""
+    # A study may be resumed if one of these is as it has stored it. See signature.capnp.
+    code: str = ""
+    format1_build: str = ""
     # The digest of each Python file of the build, by its path below the import path.
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
 

@@ -86,7 +86,8 @@ class Modules:
         return self._sources.fingerprint(self._sources.files)
 
     def _describe_build(self, module: Module) -> None:
-        names = self._sources.closure([module.name, *self._imported_by[module.given]])
+        sources, imported = self._sources, [module.name, *self._imported_by[module.given]]
+        names = sources.closure(imported)
         libraries, folder = self._kept.libraries, self._folder_of(module)
         linked = self._libraries_of.get(module.given, set())
         extensions = set()
@@ -99,9 +100,12 @@ class Modules:
             module.sources[file.split_path(name)[1]] = digest([file.contents])
             for path in self._libraries_named_in(name, folder):
                 linked.update(libraries.add(path, folder))
-        module.build = self._sources.fingerprint(names)
+        module.build = sources.fingerprint(names)
+        module.code = sources.code_fingerprint(sources.closure(imported, main_blocks=False))
+        module.format1_build = sources.fingerprint(sources.closure(imported, dynamic=False))
         if others := sorted(digest([libraries.contents[path]]) for path in linked - extensions):
             module.build = digest([module.build, *others])
+            module.code = digest([module.code, *others])
 
     def _libraries_named_in(self, name: str, folder: str) -> list[str]:
         """The user's own that this file may load with ctypes when a task runs."""

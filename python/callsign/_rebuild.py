@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import enum
 from collections import deque
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,58 +23,108 @@ def rebuild(value: Any, like: T) -> T:
 
     Only the template's types, dtypes, shapes and devices are used, and what it holds that is not
     data. Raises StructureMismatch, with every difference, unless the two have the same structure.
+    An empty dict or list of the template takes any contents.
     """
     return fill(_core.match(value, like), like)
 
 
+def restored(saved: list[Any], like: Any) -> Any:
+    """A checkpoint as the core gives it, in the form of `like`, or else as it was saved."""
+    if not saved:
+        return None
+    state, libraries = saved
+    by_array = dict(zip(map(id, _arrays_in(state) if libraries else ()), libraries, strict=False))
+    filler = _Filler(lambda array: by_array.get(id(array), ""))
+    if like is None:
+        return filler.revive(state)
+    _core.match(state, like)
+    return filler.fill_whole(state, like)
+
+
 def fill(plain: Any, like: T) -> T:
     """As `rebuild`, for builtin containers and NumPy arrays that are known to match."""
-    try:
-        filled: T = _fill(plain, like)
-    except Unfit as error:
-        raise StructureMismatch(f"value{error.path}: {error}") from None
+    filled: T = _Filler(lambda array: "").fill_whole(plain, like)
     return filled
 
 
-def _fill(plain: Any, like: Any) -> Any:
-    if isinstance(like, enum.Enum):
-        return read_enum(type(like), plain)
-    if isinstance(plain, (list, tuple)):
-        items = list(_fill_each(plain, dict(enumerate(like))).values())
-        return deque(items, like.maxlen) if isinstance(like, deque) else type(like)(items)
-    if isinstance(plain, dict):
-        return _fill_container(plain, like)
-    return None if plain is None else _fill_leaf(plain, like)
+def _arrays_in(plain: Any) -> Iterator[_frameworks.Array]:
+    if isinstance(plain, np.ndarray):
+        yield plain
+    elif isinstance(plain, (dict, list, tuple)):
+        for item in plain.values() if isinstance(plain, dict) else plain:
+            yield from _arrays_in(item)
 
 
-def _fill_each(plain: Any, children: Mapping[Any, Any]) -> dict[Any, Any]:
-    def one(key: Any, child: Any) -> Any:
-        plain_key = key.value if isinstance(key, enum.Enum) else key
-        return read_inside(lambda item: _fill(item, child), plain[plain_key], plain_key)
+class _Filler:
+    def __init__(self, library_of: Callable[[_frameworks.Array], str]) -> None:
+        """`library_of` decides for an array of which the template says nothing."""
+        self._library_of = library_of
 
-    return {key: one(key, child) for key, child in children.items()}
+    def fill_whole(self, plain: Any, like: Any) -> Any:
+        try:
+            return self._fill(plain, like)
+        except Unfit as error:
+            raise StructureMismatch(f"value{error.path}: {error}") from None
 
+    def revive(self, plain: Any) -> Any:
+        if isinstance(plain, np.ndarray):
+            return _frameworks.from_numpy(plain, self._library_of(plain))
+        if isinstance(plain, dict):
+            return {key: self.revive(item) for key, item in plain.items()}
+        return type(plain)(map(self.revive, plain)) if isinstance(plain, (list, tuple)) else plain
 
-def _fill_container(plain: dict[Any, Any], like: Any) -> Any:
-    if is_named_tuple(type(like)):
-        return like._make(_fill_each(plain, like._asdict()).values())
-    tree = None if isinstance(like, dict) else _frameworks.pytree_children(like)
-    if tree is not None:
-        children, treedef, are_attributes = tree
-        node = treedef.unflatten(_fill_each(plain, children).values())
-        static = static_data(like, children) if are_attributes else {}
-        return with_fields(node, _fill_each(plain, static))
-    if dataclasses.is_dataclass(like):
-        fields = {field.name: getattr(like, field.name) for field in dataclasses.fields(like)}
-        return with_fields(copy.copy(like), _fill_each(plain, fields))
-    entries = _fill_each(plain, like)
-    if isinstance(like, dict):
-        # A copy keeps a defaultdict's factory, and the metadata of a torch state_dict.
-        filled: MutableMapping[Any, Any] = copy.copy(like)
-        for key, item in entries.items():
-            filled[key] = item
-        return filled
-    return type(like)(entries)
+    def _fill(self, plain: Any, like: Any) -> Any:
+        if isinstance(like, enum.Enum):
+            return read_enum(type(like), plain)
+        if isinstance(plain, (list, tuple)):
+            items = list(self._fill_all(plain, dict(enumerate(like))).values())
+            return deque(items, like.maxlen) if isinstance(like, deque) else type(like)(items)
+        if isinstance(plain, dict):
+            return self._fill_container(plain, like)
+        leaf = None if plain is None else _fill_leaf(plain, like)
+        return self.revive(leaf) if leaf is plain and not isinstance(like, np.ndarray) else leaf
+
+    def _fill_each(self, plain: Any, children: Mapping[Any, Any]) -> dict[Any, Any]:
+        def one(key: Any, child: Any) -> Any:
+            plain_key = key.value if isinstance(key, enum.Enum) else key
+            return read_inside(lambda item: self._fill(item, child), plain[plain_key], plain_key)
+
+        return {key: one(key, child) for key, child in children.items()}
+
+    def _fill_all(self, plain: Any, children: Mapping[Any, Any]) -> dict[Any, Any]:
+        """An empty template takes whatever there is."""
+        if children:
+            return self._fill_each(plain, children)
+        revived = self.revive(plain)
+        return revived if isinstance(revived, dict) else dict(enumerate(revived))
+
+    def _fill_container(self, plain: dict[Any, Any], like: Any) -> Any:
+        if isinstance(like, dict):
+            # Even a fresh PyTorch optimizer's state must come back as tensors.
+            is_optimizer = like.keys() == {"state", "param_groups"}
+            filler = _Filler(lambda array: "torch.Tensor") if is_optimizer else self
+            # A copy keeps a defaultdict's factory, and the metadata of a torch state_dict.
+            filled: MutableMapping[Any, Any] = copy.copy(like)
+            for key, item in filler._fill_all(plain, like).items():
+                filled[key] = item
+            return filled
+        if is_named_tuple(type(like)):
+            return like._make(self._fill_fields(plain, like._asdict(), like).values())
+        if (tree := _frameworks.pytree_children(like)) is not None:
+            children, treedef, are_attributes = tree
+            static = static_data(like, children) if are_attributes else {}
+            parts = self._fill_fields(plain, children | static, like)
+            node = treedef.unflatten(parts[key] for key in children)
+            return with_fields(node, {key: parts[key] for key in static})
+        if dataclasses.is_dataclass(like):
+            fields = {field.name: getattr(like, field.name) for field in dataclasses.fields(like)}
+            return with_fields(copy.copy(like), self._fill_fields(plain, fields, like))
+        return type(like)(self._fill_all(plain, like))
+
+    def _fill_fields(self, plain: Any, fields: Mapping[Any, Any], like: Any) -> dict[Any, Any]:
+        if plain and not fields:
+            raise Unfit(f"expected an empty {type(like).__name__}, found the keys {list(plain)}")
+        return self._fill_each(plain, fields)
 
 
 def _fill_leaf(plain: Any, like: Any) -> Any:

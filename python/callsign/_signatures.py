@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core, _frameworks
-from ._annotations import ANY, Form, Read, Translator, Unsupported, optional
+from ._annotations import ANY, Form, Read, Translator, Unsupported, constant_default, optional
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit
 from ._lowering import is_data
@@ -92,7 +92,8 @@ def _parameter_form(name: str, parameter: inspect.Parameter, namespace: dict[str
     has_default = default is not parameter.empty
     is_sendable = not has_default or is_data(default)
     try:
-        form = Translator(namespace).form(parameter.annotation)
+        translator = Translator(namespace, takes_partial=True)
+        form = translator.form(parameter.annotation, default=constant_default(default))
     except Unsupported as error:
         if is_sendable:
             raise SignatureMismatch(f"{name}: parameter {parameter.name}: {error}") from None

@@ -135,9 +135,12 @@ class Sources(importlib.abc.MetaPathFinder):
         kept = {*self.imported, *self._fixed}
         self.files = {name: file for name, file in self.files.items() if name in kept}
 
-    def closure(self, names: Iterable[str]) -> set[str]:
+    def closure(
+        self, names: Iterable[str], *, main_blocks: bool = True, dynamic: bool = True
+    ) -> set[str]:
         """Records these modules and all that they may import, even inside functions.
-        Returns those that are the user's own. Runs none of them."""
+        Returns those that are the user's own. Runs none of them. The keywords say whether to follow
+        the imports of `if __name__ == "__main__":`, and calls of importlib."""
         seen: set[str] = set()
         waiting = list(names)
         while waiting:
@@ -149,24 +152,33 @@ class Sources(importlib.abc.MetaPathFinder):
                 )
                 if name in self.files and name not in seen:
                     seen.add(name)
-                    imports = self.imports_of(name)
+                    imports = self.imports_of(name, main_blocks)
                     waiting += imports.modules
-                    waiting += self._dynamic_imports(name)
+                    waiting += self._dynamic_imports(name, imports) if dynamic else ()
                 if folders is None:
                     break
         return seen
 
-    def imports_of(self, name: str) -> Imports:
+    def imports_of(self, name: str, main_block: bool = True) -> Imports:
         file = self.files[name]
         package = name if file.folders is not None else name.rpartition(".")[0]
-        return Imports() if file.is_extension else imports_in(file.contents, package)
+        main_block = main_block or b"__main__" not in file.contents
+        return Imports() if file.is_extension else imports_in(file.contents, package, main_block)
 
     def fingerprint(self, names: Iterable[str]) -> str:
         return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
 
-    def _dynamic_imports(self, name: str) -> Iterator[str]:
+    def code_fingerprint(self, names: Iterable[str]) -> str:
+        """Comments and main blocks don't count."""
+        parts: list[str | bytes] = []
+        for name in sorted(names):
+            file = self.files[name]
+            parts += [name, file.digest if file.is_extension else _core.module_code(file.contents)]
+        return digest(parts)
+
+    def _dynamic_imports(self, name: str, imports: Imports) -> Iterator[str]:
         """The modules that this one may ask importlib for, less those that it writes itself."""
-        imports, root = self.imports_of(name), self.files[name].split_path(name)[0]
+        root = self.files[name].split_path(name)[0]
         for pattern in imports.dynamic:
             for module in (
                 fnmatch.filter(_modules_below(root), pattern) if "*" in pattern else [pattern]

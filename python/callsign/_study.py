@@ -1,23 +1,26 @@
 """Sweeps, and the studies that keep their trials."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import operator
 import os
+import pathlib
+import signal
 import threading
 import traceback
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, SupportsFloat, SupportsIndex
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, SupportsIndex
 
 from . import _core
 from ._calls import name_of, resolve
-from ._context import checked_report
+from ._context import Metrics, checked_report
 from ._errors import BadOption
 from ._files import Path
 from ._future import TaskRecord
 from ._options import checked_count
 from ._optuna import Adapter
-from ._rebuild import rebuild
+from ._rebuild import restored
 
 Config = Path | Mapping[str, Any]
 
@@ -71,9 +74,16 @@ class Study:
         seed: int | None = None,
         sampler: object = None,
         accept_changes: bool = False,
+        retry_failed: bool = False,
     ) -> "Study":
         """A new study or a resumed one, whose trials you run yourself with `ask` and `tell`."""
-        return cls(_create(config, study, None, trials, seed, sampler, accept_changes, False))
+        settings = (config, study, None, trials, seed, sampler, accept_changes, retry_failed, False)
+        return cls(_create(*settings))
+
+    @property
+    def path(self) -> pathlib.Path | None:
+        """Where it is stored. Only one from `create` with no directory is not."""
+        return pathlib.Path(path) if (path := self._core.path()) else None
 
     @property
     def trials(self) -> list[Trial]:
@@ -93,9 +103,13 @@ class Study:
 
     def best_checkpoint(self, like: Any = None) -> Any:
         """The best trial's last checkpoint, in the form of `like`, or None."""
-        for state in self._core.best_checkpoint():
-            return state if like is None else rebuild(state, like)
-        return None
+        best = self.best
+        return None if best is None else self.checkpoint(best, like)
+
+    def checkpoint(self, trial: Trial | int, like: Any = None) -> Any:
+        """A trial's last checkpoint, as `restore` gives it. None if it made none, or if
+        `keep_checkpoints` has let it go."""
+        return restored(self._core.checkpoint(_number(trial)), like)
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame, with a row for each trial and the columns of `callsign results`."""
@@ -112,7 +126,8 @@ class Study:
     def wait(self, timeout: float | None = None) -> "Study":
         """Waits for such a sweep, and raises what ended it, or concurrent.futures.TimeoutError."""
         if self._ending is not None:
-            self._ending.result(timeout)
+            with self._stopping_on_sigterm():
+                self._ending.result(timeout)
         return self
 
     def ask(self) -> Trial | None:
@@ -120,9 +135,11 @@ class Study:
         fields = self._core.ask()
         return None if fields is None else self._trial(fields)
 
-    def report(self, trial: Trial | int, /, step: SupportsIndex, **metrics: SupportsFloat) -> bool:
-        """Returns whether that has pruned the trial, which is then over."""
-        return self._core.report(_number(trial), *checked_report(step, metrics))
+    def report(
+        self, trial: Trial | int, /, *given: SupportsIndex | Metrics, **metrics: Any
+    ) -> bool:
+        """As a task's `report`. Returns whether that has pruned the trial, which is then over."""
+        return self._core.report(_number(trial), *checked_report(given, metrics))
 
     def tell(self, trial: Trial | int, result: object) -> None:
         """Takes what a function would return, or the exception that failed the trial."""
@@ -133,10 +150,16 @@ class Study:
             self._core.tell(_number(trial), result)
 
     def close(self) -> None:
-        """Stops its sweep, if one runs, and lets go of the directory. It can still be read."""
+        """Stops its sweep, if one runs, once the running trials have saved. It then lets go of the
+        directory, and can still be read."""
         self._core.stop()
         if self._ending is not None:
-            self._ending.exception()
+            try:
+                self._ending.exception()
+            finally:
+                # After Ctrl-C, this ends the wait for the trials.
+                self._core.stop()
+                self._ending.exception()
         self._core.close()
         self._is_closed = True
 
@@ -152,6 +175,28 @@ class Study:
     def _trial(self, fields: dict[str, Any]) -> Trial:
         record = TaskRecord(**fields.pop("record"))
         return Trial(**fields, record=record, _study=self._core)
+
+    @contextlib.contextmanager
+    def _stopping_on_sigterm(self) -> Iterator[None]:
+        """Puts off the end that SIGTERM would bring, until the running trials have saved."""
+        if (
+            threading.current_thread() is not threading.main_thread()
+            or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL
+        ):
+            yield
+            return
+
+        def stop(*_: object) -> None:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            self._core.stop()
+
+        signal.signal(signal.SIGTERM, stop)
+        try:
+            yield
+        finally:
+            if signal.signal(signal.SIGTERM, signal.SIG_DFL) is signal.SIG_DFL:
+                self.close()
+                signal.raise_signal(signal.SIGTERM)
 
     def _run(self, runner: _core.Runner) -> None:
         try:
@@ -190,7 +235,8 @@ def sweep(core: _core.Cluster, cluster: object, wait: bool, *arguments: Any) -> 
     study = Study(_create(*arguments))
     runner = study._core.prepare(core)
     if wait:
-        study._run(runner)
+        with study._stopping_on_sigterm():
+            study._run(runner)
     else:
         study._start(runner, cluster)
     return study
@@ -204,6 +250,7 @@ def _create(
     seed: int | None,
     sampler: object,
     accept_changes: bool,
+    retry_failed: bool,
     progress: bool,
 ) -> _core.Study:
     settings: str | dict[str, Any]
@@ -226,6 +273,7 @@ def _create(
         checked_count("trials", trials, 1),
         None if seed is None else operator.index(seed),
         bool(accept_changes),
+        bool(retry_failed),
         progress,
         None if sampler is None else Adapter(sampler),
     )

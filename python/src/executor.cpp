@@ -178,6 +178,8 @@ class PythonFunctions final : public worker::Functions {
       std::shared_ptr<const FileDigests>& shared = sources[catalog.back().build];
       shared = shared ? shared : std::make_shared<FileDigests>(digests_of(offer.attr("sources")));
       catalog.back().sources = shared;
+      catalog.back().study_keys = {nb::cast<std::string>(offer.attr("code")),
+                                   nb::cast<std::string>(offer.attr("format1_build"))};
       entries_.push_back({offer.attr("invoke"), signature.result, catalog.back().role});
     }
     return catalog;
@@ -211,17 +213,18 @@ void use_context(std::uint64_t owner, const std::function<void(TaskContext&)>& a
 
 void checkpoint(std::uint64_t owner, nb::handle state) {
   const bool is_wanted = running != nullptr;
-  const Value value =
-      from_python(state, "state", is_wanted ? Elements::borrowed : Elements::ignored);
+  files::Checkpoint saved =
+      checkpoint_from_python(state, is_wanted ? Elements::borrowed : Elements::ignored);
   use_context(owner, [&](TaskContext& task) {
     if (is_wanted) {
-      task.checkpoint(value);
+      task.checkpoint(std::move(saved));
     }
   });
 }
 
-void report_step(std::uint64_t owner, Index step, const Metrics& metrics) {
-  use_context(owner, [&](TaskContext& task) { task.report(step, metrics); });
+void report_step(std::uint64_t owner, std::optional<Index> step, const Metrics& metrics) {
+  use_context(owner,
+              [&](TaskContext& task) { task.report(step.value_or(abi::next_step), metrics); });
 }
 
 /// Binds a question about the owner's task, with the answer for when that is not running.
@@ -240,10 +243,9 @@ Resources resources_for(std::uint64_t memory_bytes, double gpus,
   return resources;
 }
 
-/// A list of the checkpoint, which is empty if there is none.
 nb::object restore(std::uint64_t owner) {
-  const auto state = asking<&TaskContext::restore>(std::optional<Value>())(owner);
-  return to_python(state ? List(1, *state) : List(), true);
+  return checkpoint_to_python(
+      asking<&TaskContext::restore>(std::optional<files::Checkpoint>())(owner));
 }
 
 }  // namespace
@@ -261,6 +263,7 @@ void bind_executor(nb::module_& core) {
     os::make_private_directory(path);
     os::require_private(path);
   });
+  core.def("note_directory_change", worker::note_directory_change);
   core.def("resources_for", resources_for);
   core.def("task_number", [] { return task_number; });
   core.def("attempt", asking<&TaskContext::attempt>(0U));
@@ -272,7 +275,7 @@ void bind_executor(nb::module_& core) {
     return has_ended(owner) || (running != nullptr && running->cancelled());
   });
   core.def("checkpoint", checkpoint, nb::arg(), nb::arg().none());
-  core.def("report", report_step);
+  core.def("report", report_step, nb::arg(), nb::arg().none(), nb::arg());
   core.def("restore", restore);
 }
 

@@ -2,6 +2,7 @@
 #include "jit/library_copies.hpp"
 #include "os/memory.hpp"
 #include "programs/python_files.hpp"
+#include "text/comments.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/filesystem.h>
@@ -61,6 +62,9 @@ void bind_kept_files(nb::module_& core) {
       patterns.append(text_to_python(pattern));
     }
     return patterns;
+  });
+  core.def("module_code", [](const nb::bytes& source) {
+    return bytes_object(python_without_comments({source.c_str(), source.size()}, RunAs::module));
   });
   core.def("find_libraries", [](const std::filesystem::path& folder) {
     nb::list paths;

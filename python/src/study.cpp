@@ -30,13 +30,19 @@ Value described(const std::optional<Trial>& trial) {
 
 StudyHandle create(nb::handle config, const nb::str& directory, const std::string& function,
                    std::optional<std::uint64_t> trials, std::optional<std::int64_t> seed,
-                   bool accept_changes, bool progress, nb::handle adapter) {
+                   bool accept_changes, bool retry_failed, bool progress, nb::handle adapter) {
   const SweepConfig given =
       nb::isinstance<nb::str>(config)
           ? SweepConfig(text_from_python(config))
           : SweepConfig(from_python(config, "config", Elements::copied).as<Dict>());
-  const SweepOptions options{
-      text_from_python(directory), function, trials, seed, accept_changes, progress};
+  const SweepOptions options{text_from_python(directory),
+                             function,
+                             trials,
+                             seed,
+                             accept_changes,
+                             progress,
+                             "",
+                             retry_failed};
   const Ledger::MakeSampler sampler = adapter.is_none() ? nullptr : outside_sampler(adapter);
   return StudyHandle(without_gil([&] {
     return driver::create_ledger(driver::read_sweep_file(given, options), options, sampler);
@@ -94,9 +100,11 @@ void fail(const StudyHandle& handle, std::uint64_t trial, const nb::str& error) 
   act(handle, [&](const Study& study) { study.fail(trial, text); });
 }
 
-bool report(const StudyHandle& handle, std::uint64_t trial, Index step,
+bool report(const StudyHandle& handle, std::uint64_t trial, std::optional<Index> step,
             const std::map<std::string, double>& metrics) {
-  return act(handle, [&](const Study& study) { return study.report(trial, step, metrics); });
+  return act(handle, [&](const Study& study) {
+    return study.report(trial, step.value_or(abi::next_step), metrics);
+  });
 }
 
 }  // namespace
@@ -108,7 +116,7 @@ void bind_study(nb::module_& core) {
   });
   nb::class_<StudyHandle>(core, "Study")
       .def_static("create", create, arg(), arg(), arg(), arg().none(), arg().none(), arg(), arg(),
-                  arg().none())
+                  arg(), arg().none())
       .def_static("open", open)
       .def("prepare", prepare)
       .def("stop", [](const StudyHandle& handle) { Ledger::study_of(handle.get()).stop(); })
@@ -119,7 +127,7 @@ void bind_study(nb::module_& core) {
            [](const StudyHandle& handle) {
              return read(handle, [](const Study& study) { return described(study.ask()); });
            })
-      .def("report", report)
+      .def("report", report, arg(), arg().none(), arg())
       .def("tell", tell, arg(), arg().none())
       .def("fail", fail)
       .def("trials", trials_of)
@@ -132,11 +140,14 @@ void bind_study(nb::module_& core) {
            [](const StudyHandle& handle, std::uint64_t trial) {
              return read(handle, [&](const Study& study) { return study.result(trial); });
            })
-      .def("best_checkpoint", [](const StudyHandle& handle) {
-        return read(handle, [](const Study& study) {
-          const std::optional<Value> state = study.best_checkpoint();
-          return state ? List(1, *state) : List();
-        });
+      .def("path",
+           [](const StudyHandle& handle) {
+             return text_to_python(
+                 act(handle, [](const Study& study) { return study.path(); }).string());
+           })
+      .def("checkpoint", [](const StudyHandle& handle, std::uint64_t trial) {
+        return checkpoint_to_python(
+            without_gil([&] { return handle.get()->last_checkpoint(trial); }));
       });
 }
 

@@ -9,6 +9,8 @@
 namespace callsign::python {
 namespace {
 
+constexpr const char* libraries_note = "arrays";
+
 nb::object checked(PyObject* made) {
   if (made == nullptr) {
     throw nb::python_error();
@@ -32,8 +34,20 @@ const Type& entry_type(const Type& type, const Key& key) {
 
 class Reader {
  public:
-  explicit Reader(Elements elements) : elements_(elements) {}
+  /// `libraries` gets an entry for each tensor, in order: "" for NumPy's.
+  explicit Reader(Elements elements, List* libraries = nullptr)
+      : elements_(elements), libraries_(libraries) {}
 
+  Value read_whole(nb::handle object, std::string_view name, const Type& wanted) {
+    try {
+      return read(object, wanted, 0);
+    } catch (const Refusal& refusal) {
+      detail::raise(refusal.kind,
+                    fmt::format("{}{} {}", name, abridge(refusal.path, 300), refusal.problem));
+    }
+  }
+
+ private:
   Value read(nb::handle object, const Type& declared, int depth) {
     PyObject* raw = object.ptr();
     const Type& wanted = without_optional(declared);
@@ -66,6 +80,9 @@ class Reader {
       return read_dict(object, wanted, depth + 1, false);
     }
     if (std::optional<Tensor> tensor = to_tensor(object, elements_)) {
+      if (libraries_ != nullptr) {
+        libraries_->emplace_back("");
+      }
       return std::move(*tensor);
     }
     if (nb::isinstance<Ref>(object)) {
@@ -76,12 +93,17 @@ class Reader {
     }
     const nb::object lowered = lower(object, wanted);
     // Only `Fields` comes back as a subclass of dict.
-    return PyDict_Check(lowered.ptr())
-               ? read_dict(lowered, wanted, depth + 1, !PyDict_CheckExact(lowered.ptr()))
-               : read(lowered, wanted, depth);
+    if (PyDict_Check(lowered.ptr())) {
+      return read_dict(lowered, wanted, depth + 1, !PyDict_CheckExact(lowered.ptr()));
+    }
+    Value value = read(lowered, wanted, depth);
+    if (libraries_ != nullptr && value.kind() == Value::Kind::tensor) {
+      libraries_->back() =
+          text_from_python(nb::module_::import_("callsign._frameworks").attr("library_of")(object));
+    }
+    return value;
   }
 
- private:
   static Value read_int(nb::handle number) {
     int overflow = 0;
     const std::int64_t small = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
@@ -196,6 +218,7 @@ class Reader {
   }
 
   Elements elements_;
+  List* libraries_;
   std::size_t items_ = 0;
   nb::object lower_;
 };
@@ -213,12 +236,26 @@ nb::object items_to_python(const Value& value, bool copy) {
 }  // namespace
 
 Value from_python(nb::handle object, std::string_view name, Elements elements, const Type& wanted) {
-  try {
-    return Reader(elements).read(object, wanted, 0);
-  } catch (const Refusal& refusal) {
-    detail::raise(refusal.kind,
-                  fmt::format("{}{} {}", name, abridge(refusal.path, 300), refusal.problem));
+  return Reader(elements).read_whole(object, name, wanted);
+}
+
+files::Checkpoint checkpoint_from_python(nb::handle state, Elements elements) {
+  List libraries;
+  files::Checkpoint saved{Reader(elements, &libraries).read_whole(state, "state", {})};
+  if (libraries != List(libraries.size(), "")) {
+    saved.notes.set(libraries_note, std::move(libraries));
   }
+  return saved;
+}
+
+nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved) {
+  nb::list parts;
+  if (saved) {
+    const Value* libraries = saved->notes.find(libraries_note);
+    parts.append(to_python(saved->state, true));
+    parts.append(to_python(libraries != nullptr ? libraries->as<List>() : List()));
+  }
+  return parts;
 }
 
 nb::object to_python(const Value& value, bool copy) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arrays.hpp"
+#include "files/checkpoint.hpp"
 #include "signature/signature.hpp"
 
 namespace callsign::python {
@@ -16,6 +17,11 @@ struct Shared {
 /// could be two things, such as a NamedTuple; nothing is checked against it.
 Value from_python(nb::handle object, std::string_view name, Elements elements,
                   const Type& wanted = {});
+
+/// Borrows the state's arrays, and notes the library that each came from.
+files::Checkpoint checkpoint_from_python(nb::handle state, Elements elements);
+/// Empty, or a copy of the state and then a list of those libraries.
+nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved);
 
 /// Unless `copy` is set, the arrays take over the tensors' memory, and may write to it.
 nb::object to_python(const Value& value, bool copy = false);

@@ -115,6 +115,9 @@ inline constexpr std::size_t max_swept_parameters = 1000;
 inline constexpr std::size_t max_reported_steps = 100'000;
 inline constexpr std::size_t max_result_columns = 256;
 inline constexpr std::size_t max_result_row_bytes = 64 * kibibyte;
+inline constexpr std::uint64_t kept_checkpoints = 5;
+inline constexpr std::uint64_t least_kept_failures = 10;
+inline constexpr std::size_t max_unranked_checkpoint_bytes = 1024 * mebibyte;
 inline constexpr std::chrono::seconds study_lock_life{10};
 
 // Programs.

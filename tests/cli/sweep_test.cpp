@@ -184,7 +184,7 @@ TEST_CASE("a bad trial costs one trial, and never wins") {
       "metric: {name: loss}\nparameters: {a: {values: [-4, 13]}, b: {values: [0, 2]}, other: "
       "{value: x}}");
   const Value outcome = json(output.out);
-  CHECK(output.status == 0);
+  CHECK(output.status == 1);
   CHECK(column(outcome, "state") == R"(["failed", "complete", "failed", "failed"])");
   CHECK(column(outcome, "error") == has("the metric loss is -inf", "unlucky"));
   CHECK(to_json(outcome.at("best").at("result")) == R"({"loss": -2.0, "config": {"other": "x"}})");
@@ -202,7 +202,7 @@ TEST_CASE("Ctrl-C ends a sweep with a report of what was done") {
                     gate.path() + "]}}");
   const os::Pipe report = os::make_pipe();
   os::Process command({.arguments = {built("bin/callsign"), "sweep", file, "--json", "--cpus", "1",
-                                     "--module", built("lib/probe.so")},
+                                     "--module", built("lib/probe.so"), "--grace", "0.1"},
                        .descriptors = {-1, report.writer.get(), -1}});
   gate.await_arrival();
   command.signal(SIGINT);

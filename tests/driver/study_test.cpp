@@ -139,8 +139,8 @@ TEST_CASE("a study that is closed after every trial has the trials of one that i
 TEST_CASE("hyperband passes the best third at each rung, counted in reports") {
   const Study study = Study::create(config_of(
       "random",
-      square +
-          std::string(R"(, "early_terminate": {"type": "hyperband", "max_iter": 18, "s": 2})")));
+      square + std::string(R"(, "early_terminate": {"type": "hyperband", "max_iter": 18, "s": 2,
+                         "strict": false})")));
   CHECK(pruned_at(study, {5, 5, 5, 5, 5, 5, 5}) == 0);
   CHECK(pruned_at(study, {9, 9, 1}) == 2);
   CHECK(pruned_at(study, {4, 8, 8, 8, 8, 1, 1}) == 0);
@@ -148,6 +148,48 @@ TEST_CASE("hyperband passes the best third at each rung, counted in reports") {
   CHECK(pruned_at(study, {4, 4, 4, 4, 4, 4, 4}) == 6);
   CHECK(best_of(study).number == 2);
   CHECK(study.trials()[1].value == 9);
+}
+
+TEST_CASE("by default hyperband judges a trial by its value at the rung, not by its best") {
+  const Study study = Study::create(config_of(
+      "random",
+      square + std::string(R"(, "early_terminate": {"type": "hyperband", "min_iter": 2})")));
+  CHECK(pruned_at(study, {5, 5, 5}) == 0);
+  CHECK(pruned_at(study, {4, 8, 1}) == 2);
+}
+
+TEST_CASE("a grid whose study has a point twice still runs each of its other points") {
+  const Folder folder;
+  const char* values = R"("parameters": {"a": {"values": [1, 1, 2]}})";
+  const char* only_one = R"("parameters": {"a": {"values": [1]}})";
+  const Study first = Study::create(config_of("random", only_one), {.study = folder / "s"});
+  first.tell(next_of(first).number, 1);
+  first.tell(next_of(first).number, 1);
+  first.close();
+  const Study grid =
+      Study::create(config_of("grid", values), {.study = folder / "s", .accept_changes = true});
+  CHECK(next_of(grid).params.at("a") == Value(2));
+  CHECK(!grid.ask());
+}
+
+TEST_CASE("a commit that was cut short is dropped, and those before it are kept") {
+  const Folder folder;
+  const Study live = Study::create(config_of("random", square), {.study = folder / "s"});
+  for (int told = 0; told < 3; ++told) {
+    live.tell(next_of(live).number, told);
+  }
+  std::filesystem::create_directory(folder / "copy");
+  for (const std::string name : {"study.db", "snapshot.db", "changes.1"}) {
+    std::filesystem::copy(folder / ("s/" + name), folder / ("copy/" + name));
+  }
+  const std::string log = folder / "copy/changes.1";
+  std::filesystem::resize_file(log, std::filesystem::file_size(log) - 1);
+  CHECK(Study::open(folder / "s").trials().at(2).value == 2);
+  CHECK(Study::open(folder / "copy").trials().at(1).value == 1);
+  std::filesystem::remove(folder / "copy/snapshot.db");
+  CHECK(Study::open(folder / "copy").trials().at(1).value == 1);
+  CHECK(next_of(Study::create(config_of("random", square), {.study = folder / "copy"})).number ==
+        2);
 }
 
 TEST_CASE("the median rule waits for enough trials") {

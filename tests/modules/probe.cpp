@@ -395,6 +395,12 @@ CALLSIGN_MODULE(registry) {
   registry.add("probe.marked(n: int) -> u8[n]", marked);
   registry.add("probe.count_marks(x: u8[n]) -> int", count_marks);
   registry.add("probe.score(a: int, b: float = 1.0, config: dict = {}) -> dict", score);
+  registry.add("probe.leave_directory() -> bool",
+               [] { return ::access("proc/self", F_OK) != 0 && ::chdir("/") == 0; });
+  registry.add("probe.report_twice() -> none", [] {
+    callsign::context().report(4, {{"loss", 2}});
+    callsign::context().report({{"loss", 1}});
+  });
   add_data_functions(registry);
   if (const char* path = std::getenv("PROBE_CRASH_IF_EXISTS");
       path != nullptr && ::access(path, F_OK) == 0) {

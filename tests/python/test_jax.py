@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import jax_object
 import jax_tasks
+import killed_sweep
 import numpy as np
 import optax
 import pytest
@@ -149,3 +150,17 @@ def test_example_object_with_a_jitted_function(without_pickle):
     assert all(np.array_equal(r.y, local(batch)) for r, batch in zip(results, batches, strict=True))
     assert len({result.process for result in results}) == 2
     assert {result.traces for result in results} == {1}
+
+
+def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path):
+    unbroken, resumed = killed_sweep.unbroken_and_resumed(
+        jax_tasks, "jax.train", tmp_path, rate=0.1
+    )
+    _, fresh = jax_tasks.fresh_state(0.1)
+    state = resumed.best_checkpoint(like=fresh)
+    assert isinstance(state["losses"][5], jax.Array)
+    assert_same_tree(state["adam"], unbroken.checkpoint(0, like=fresh)["adam"])
+    plain = resumed.checkpoint(0)
+    assert isinstance(plain["weights"], jax.Array) and plain["key"] == state["key"]
+    with pytest.raises(callsign.StructureMismatch, match="an empty EmptyState"):
+        callsign.rebuild(state["adam"][0], like=optax.EmptyState())

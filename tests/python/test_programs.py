@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from support import CALLSIGN, await_text, eventually, is_running, parent_of, run, write
+from support import CALLSIGN, await_text, is_running, parent_of, run, write
 
 import callsign
 
@@ -32,6 +32,8 @@ TRAIN = """
         saved.write_text(str(epoch))
         print(json.dumps({"epoch": epoch, "loss": flags.learning_rate, "first": first}))
         if epoch == 1 and flags.trouble == "crash":
+            while not pathlib.Path("s/checkpoints/0.safetensors").exists():
+                time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
         if epoch == 1 and (flags.trouble == "wait" or not flags.learning_rate < 5):
             pathlib.Path("waiting").write_text(f"{os.getpid()} {saved}")
@@ -115,7 +117,9 @@ def test_the_checkpoint_directory_follows_a_crash_and_a_drain(tmp_path):
     write(tmp_path / "wrap.sh", f'{sys.executable} train.py "$@"; true')
     wrapped = SIGNATURE.replace("train", "wrapped") + "=sh wrap.sh"
     with serve(SIGNATURE + "=python train.py", wrapped, workers=2) as cluster:
-        assert cluster.submit("train", 0.1, "crash").result()["first"] == 2
+        crashing = {"learning-rate": {"value": 0.1}, "trouble": {"value": "crash"}}
+        study = cluster.sweep({"method": "grid", "parameters": crashing}, "s", function="train")
+        assert study.trials[0].result["first"] == 2
         future = cluster.options(retries=1).submit("wrapped", 0.1, "wait")
         pid, saved = await_text(tmp_path / "waiting").split()
         os.kill(parent_of(parent_of(parent_of(pid))), signal.SIGTERM)
@@ -151,14 +155,14 @@ def test_a_sweep_file_starts_its_program_and_pruning_sends_sigterm(tmp_path):
 def test_a_folder_comes_back_as_it_was_before_a_save_that_was_cut_short(tmp_path):
     text = """
         import json, os, pathlib, time
-        seen = pathlib.Path("seen").absolute()
+        stored = pathlib.Path("s/checkpoints/0.safetensors").absolute()
         home = pathlib.Path(os.environ["CALLSIGN_CHECKPOINT_DIR"])
         os.chdir(home)
         if os.environ["CALLSIGN_ATTEMPT"] == "0":
             os.mkdir("empty"), os.symlink(home / "model", "latest"), os.symlink("/etc", "outside")
             pathlib.Path("model").write_text("whole")
             os.utime("model", (9, 9))
-            while not seen.exists():
+            while not stored.exists():
                 print('{"loss": 1}'), time.sleep(0.05)
             with open("model", "w") as torn:
                 torn.write("wh"), torn.flush(), os.kill(os.getpid(), 9)
@@ -166,11 +170,10 @@ def test_a_folder_comes_back_as_it_was_before_a_save_that_was_cut_short(tmp_path
         print(json.dumps({"found": [*found, os.path.getmtime("model")]}))
     """
     write(tmp_path / "save.py", text)
-    with serve("f()=python save.py") as cluster:
-        future = cluster.submit("f")
-        eventually(lambda: len(future.reports()) > 2)
-        (tmp_path / "seen").touch()
-        assert future.result()["found"] == [["empty", "latest", "model"], "model", "whole", 9]
+    with serve("f(x: int)=python save.py") as cluster:
+        config = {"method": "grid", "parameters": {"x": {"value": 1}}}
+        (trial,) = cluster.sweep(config, "s", function="f").trials
+        assert trial.result["found"] == [["empty", "latest", "model"], "model", "whole", 9]
 
 
 @pytest.mark.parametrize(

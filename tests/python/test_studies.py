@@ -139,7 +139,7 @@ def test_a_silent_writer_on_another_host_is_replaced_and_then_harms_nothing(tmp_
 def test_a_changed_function_input_or_metric_is_pointed_out(tmp_path):
     assert run(sweep("s", 2)).returncode == 0
     with open("trials.py", "a") as source:
-        source.write("# edited\n")
+        source.write("EDITED = True\n")
     write(tmp_path / "sweep.yaml", SWEEP.replace("gate: gate", "gate: other"))
     refused = run(sweep("s", 4))
     assert refused.returncode == 2 and len(outcomes("s")) == 2
@@ -158,7 +158,7 @@ def test_what_is_no_study_or_a_newer_one_is_refused(tmp_path):
     assert "would write over its checkpoints" in run(sweep("mine", 1)).stderr
     run(sweep("s", 1))
     for name in ("study.db", "snapshot.db"):
-        sqlite3.connect(tmp_path / "s" / name).execute("PRAGMA user_version = 2").connection.close()
+        sqlite3.connect(tmp_path / "s" / name).execute("PRAGMA user_version = 3").connection.close()
     for command in (sweep("s", 2), [CALLSIGN, "results", "s"]):
         assert "upgrade Callsign" in run(command).stderr
 

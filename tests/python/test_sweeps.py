@@ -69,7 +69,7 @@ def test_a_sweep_finds_the_best_and_resumes_with_more_trials(cluster, tmp_path):
 
 
 def test_a_bad_trial_costs_one_trial_and_keeps_its_error_and_its_own_log(cluster):
-    moods = {"mood": {"values": ["fine", "odd", "crash", "nan", "fine"]}}
+    moods = {"mood": {"values": ["fine", "odd", "crash", "nan", "good"]}}
     config = {**LINE, "method": "grid", "parameters": moods}
     fine, odd, crash, nan, last = cluster.sweep(config, function="moody").trials
     assert (fine.state, last.state, fine.error) == ("complete", "complete", None)
@@ -105,7 +105,7 @@ def test_a_retry_continues_from_its_checkpoint_and_replaces_the_steps_it_repeats
     )
 
 
-def test_pruned_trials_stop_and_only_the_best_checkpoint_stays(cluster, tmp_path):
+def test_pruned_trials_stop_and_only_the_best_checkpoints_stay(cluster, tmp_path):
     config = {**LINE, "method": "sobol", "early_terminate": {"type": "hyperband", "min_iter": 1}}
     config["inputs"] = {"journal": str(tmp_path / "journal")}
     study = cluster.sweep(config, tmp_path / "s", function="train", trials=32)
@@ -114,7 +114,7 @@ def test_pruned_trials_stop_and_only_the_best_checkpoint_stays(cluster, tmp_path
     assert len(pruned) > 8
     assert all(steps.count(str(trial.number)) <= len(trial.reports) + 1 for trial in pruned)
     assert study.best_checkpoint() == {"step": 4, "x": study.best.params["x"]}
-    assert len(list((tmp_path / "s" / "checkpoints").iterdir())) == 1
+    assert len(list((tmp_path / "s" / "checkpoints").iterdir())) == 5
 
 
 def test_a_scan_with_repeats_keeps_every_result_and_gives_means(cluster, tmp_path):
@@ -223,3 +223,32 @@ def test_failed_trials_that_left_results_are_not_dropped_for_a_mended_sweep(clus
     with pytest.raises(callsign.BadFile, match="the metric was od"):
         cluster.sweep({**config, "metric": {"name": "odd"}}, tmp_path)
     assert callsign.Study.open(tmp_path).trials[0].result["odd"] == 1
+
+
+def test_a_dataclass_keeps_its_defaults_for_what_is_left_out(cluster):
+    parameters = {"width": {"value": 2}, "optimizer": {"parameters": {"rate": {"value": 0.5}}}}
+    (trial,) = cluster.sweep(
+        {"method": "grid", "parameters": parameters}, function="configured"
+    ).trials
+    assert trial.result == [(2, 3, ["new"], (0.5, 0.9), 6), (8, 7, ["new"], (0.1, 0.9), 56)]
+    _, other = cluster.submit("configured", {"width": 1}, {"width": 2}).result()
+    assert other == (2, 7, ["new"], (0.1, 0.9), 14)
+    for wrong, words in [({}, 'no key "width"'), ({"width": 1, "epoch": 1}, 'the key "epoch"')]:
+        with pytest.raises(callsign.SignatureMismatch, match=words):
+            cluster.submit("configured", wrong)
+
+
+def test_reports_with_no_step_count_on_from_the_checkpoint(cluster):
+    (future := cluster.submit("stepless")).result()
+    assert future.reports() == {at: {"val.loss": at, "attempt": at // 2} for at in range(4)}
+    with callsign.Study.create({**LINE, "method": "random"}) as study:
+        trial = study.ask()
+        study.report(trial, {"loss": 1})
+        study.report(trial, {"loss": 2, "step": 5})
+        study.report(trial, loss=3)
+        study.report(trial, 9, {"loss": 4})
+        with pytest.raises(callsign.BadOption, match="one step"):
+            study.report(trial, 1, step=2)
+    assert study.trials[0].reports == {
+        at: {"loss": n} for at, n in {0: 1, 5: 2, 6: 3, 9: 4}.items()
+    }

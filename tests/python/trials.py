@@ -1,5 +1,6 @@
 """Functions for sweeps."""
 
+import dataclasses
 import os
 import signal
 import time
@@ -39,9 +40,53 @@ def moody(mood: str) -> float:
     print("feeling", mood)
     if mood == "crash":
         os.abort()
-    return {"fine": 1.0, "nan": float("nan")}[mood]
+    return {"fine": 1.0, "good": 1.0, "nan": float("nan")}[mood]
 
 
 @callsign.function("measure")
 def measure(size: int, seed: int = -1, name: str = "") -> dict:
     return {"seed": seed, "odd": seed % 2, "name": name, "inner": {"table": np.arange(size)}}
+
+
+@callsign.function("saver")
+def saver(loss: int) -> float:
+    callsign.context().checkpoint(loss)
+    if loss < 0:
+        raise ValueError("a loss can't be negative")
+    return loss
+
+
+@dataclasses.dataclass
+class Optimizer:
+    rate: float = 0.1
+    momentum: float = 0.0
+
+
+@dataclasses.dataclass
+class Config:
+    width: int
+    epochs: int = 3
+    tags: list[str] = dataclasses.field(default_factory=lambda: ["new"])
+    optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer(momentum=0.9))
+    cost: int = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        self.cost = self.width * self.epochs
+
+
+USUAL = Config(8, epochs=7)
+
+
+@callsign.function("configured")
+def configured(config: Config, other: Config = USUAL) -> list:
+    return [dataclasses.astuple(config), dataclasses.astuple(other)]
+
+
+@callsign.function("stepless")
+def stepless() -> None:
+    task = callsign.context()
+    for epoch in range(task.restore() or 0, 4):
+        task.report({"val": {"loss": epoch}}, attempt=task.attempt)
+        if epoch == 2 and task.attempt == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        task.checkpoint(epoch + 1)

@@ -163,6 +163,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
                                std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
+  void flag_suspended(ExecutorId /*id*/, Ticket /*ticket*/) override {}
   bool has_noticed(ExecutorId /*id*/, Ticket /*ticket*/) override { return false; }
   std::string recent_output(ExecutorId /*id*/) override { return ""; }
   void confirm_checkpoint(ExecutorId id) override;

@@ -239,6 +239,22 @@ TEST_CASE("later options keep the earlier ones") {
                      .submit("probe.die", "segv", 1)) == has("TaskCrashed"));
 }
 
+TEST_CASE("even the shortest task's change of directory doesn't reach the next") {
+  const Cluster cluster = probe_cluster();
+  std::vector<Future<Value>> futures;
+  while (futures.size() < 2000) {
+    futures.push_back(cluster.submit("probe.leave_directory"));
+  }
+  CHECK(std::all_of(futures.begin(), futures.end(),
+                    [](const Future<Value>& future) { return future.get() == Value(true); }));
+}
+
+TEST_CASE("a report with no step follows the last one") {
+  const Future<Value> future = probe_cluster().submit("probe.report_twice");
+  future.get();
+  CHECK(future.reports() == Reports{{4, {{"loss", 2}}}, {5, {{"loss", 1}}}});
+}
+
 TEST_CASE("the next attempt restores the latest checkpoint, small or large") {
   const Cluster cluster = probe_cluster();
   for (const Value& state :

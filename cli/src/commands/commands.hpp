@@ -17,6 +17,7 @@ std::unique_ptr<Command> logs_command();
 std::unique_ptr<Command> map_command();
 std::unique_ptr<Command> reload_command();
 std::unique_ptr<Command> status_command();
+std::unique_ptr<Command> studies_command();
 std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> results_command();
 std::unique_ptr<Command> up_command();

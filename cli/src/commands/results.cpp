@@ -24,11 +24,15 @@ class ResultsCommand final : public Command {
     flags.text("--html", "FILE", page_, "Write one page with plots and a sortable table");
     flags.text("--checkpoint", "PATH", checkpoint_,
                "Write the best trial's checkpoint there: a file, or for a program, a folder");
+    flags.number("--trial", trial_, 0, "With --checkpoint: that of this trial instead");
   }
 
   int run() override {
     if (json_ && csv_) {
       throw BadOption("give --json or --csv, not both");
+    }
+    if (trial_ >= 0 && checkpoint_.empty()) {
+      throw BadOption("--trial goes with --checkpoint");
     }
     const Study study = Study::open(directory_);
     if (!page_.empty()) {
@@ -58,10 +62,13 @@ class ResultsCommand final : public Command {
   }
 
   void write_checkpoint(const Study& study) const {
-    const std::optional<Value> state = study.best_checkpoint();
+    const std::optional<Value> state = trial_ >= 0
+                                           ? study.checkpoint(static_cast<std::uint64_t>(trial_))
+                                           : study.best_checkpoint();
     if (!state) {
-      throw BadFile(study.best() ? "the best trial made no checkpoint"
-                                 : "the study has no best trial");
+      throw BadFile(trial_ >= 0 || study.best()
+                        ? "that trial made no checkpoint, or keep_checkpoints has let it go"
+                        : "the study has no best trial; name one with --trial");
     }
     if (std::error_code missing;
         files::is_packed_folder(*state) && !fs::is_empty(checkpoint_, missing) && !missing) {
@@ -77,6 +84,7 @@ class ResultsCommand final : public Command {
   bool csv_ = false;
   std::string page_;
   std::string checkpoint_;
+  int trial_ = -1;
 };
 
 }  // namespace

@@ -13,8 +13,10 @@ namespace callsign::cli {
 StopOnSignal::StopOnSignal(std::atomic<bool>& stop) {
   flag = &stop;
   struct sigaction action {};
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_flags = SA_RESTART;
   action.sa_handler = [](int number) {
+    std::signal(SIGINT, SIG_DFL);
+    std::signal(SIGTERM, SIG_DFL);
     caught = number;
     *flag = true;
   };

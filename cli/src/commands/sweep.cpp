@@ -11,6 +11,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <random>
 
@@ -44,6 +45,20 @@ void print_dry_run(const SweepFile& file) {
   }
 }
 
+/// A search can do without a few of its trials, but a grid is a table with a hole in it.
+bool has_failed(Ledger& ledger) {
+  const Ledger::Tally tally = ledger.tally();
+  bool has_error = false;
+  ledger.inspect([&](const driver::StudyContents& contents, const driver::Standings& /*unused*/) {
+    has_error = std::any_of(contents.entries.begin(), contents.entries.end(),
+                            [](const driver::Entry& entry) {
+                              return driver::ending_of(entry.trial) == driver::Ending::error;
+                            });
+  });
+  return 2 * tally.failed > tally.ended ||
+         (has_error && ledger.file().method == driver::Method::grid);
+}
+
 class SweepCommand final : public Command {
  public:
   void declare(Flags& flags) override {
@@ -53,7 +68,11 @@ class SweepCommand final : public Command {
     flags.text("--encoding", "NAME", options_.encoding,
                "Of FILE, as iconv names it (default: UTF-8)");
     flags.text("--function", "NAME", options_.function, "The function, instead of the file's");
-    flags.text("--study", "DIR", study_, "Keep the trials here, or resume from here");
+    flags.text(
+        "--study", "DIR", study_,
+        "Keep the trials here, or resume from here (default: a new one under $CALLSIGN_HOME)");
+    flags.flag("--retry-failed", options_.retry_failed,
+               "Run the study's failed trials again, from their checkpoints");
     flags.number("--trials", trials_, 1,
                  "Stop once the study has this many, instead of the file's run_cap");
     flags.text("--seed", "N", seed_, "Instead of the file's (default: the study's, or a new one)");
@@ -86,9 +105,6 @@ class SweepCommand final : public Command {
       return exit_success;
     }
     Dict inputs = driver::load_inputs(file);
-    if (study_.empty()) {
-      say("nothing is stored; with --study DIR the trials are kept, and can be resumed");
-    }
     if (detach_ || !driver_time_.empty()) {
       detach();
       return exit_success;
@@ -108,8 +124,7 @@ class SweepCommand final : public Command {
     file.options = call_flags_.applied_to(file.options);
     WorkerFlags& workers = target_.private_workers();
     if (file.function.empty() && !file.command.empty() && !target_.is_chosen() && !dry_run_) {
-      workers.add_program(file.register_command(),
-                          file.path.has_parent_path() ? file.path.parent_path() : ".");
+      workers.add_program(file.register_command(), file.program_directory());
     }
     const Words programs = workers.options().programs;
     if (file.function.empty() && programs.size() == 1) {
@@ -157,13 +172,15 @@ class SweepCommand final : public Command {
     }
     const Ledger::Tally tally = ledger->tally();
     if (tally.failed > 0) {
-      say(fmt::format("{} of {} failed", tally.failed, counted(tally.ended, "trial")));
+      say(fmt::format("{} of {} failed; to retry them, {}{} --retry-failed", tally.failed,
+                      counted(tally.ended, "trial"), ledger->resume_hint(),
+                      study_.empty() ? "" : " with"));
     }
     if (StopOnSignal::caught != 0) {
-      say(study_.empty() ? "stopped" : "stopped; the same command resumes it");
+      say("stopped; to resume the sweep, " + ledger->resume_hint());
       std::raise(StopOnSignal::caught);
     }
-    return tally.failed == tally.ended ? exit_failed : exit_success;
+    return has_failed(*ledger) ? exit_failed : exit_success;
   }
 
   std::string path_;

@@ -90,7 +90,9 @@ void print_summary(const Study& study) {
   for (const auto& [state, count] : counts) {
     states.push_back(fmt::format("{} {}", count, driver::name_of(state)));
   }
-  print_line(counted(trials.size(), "trial") + (states.empty() ? "" : ": " + join(states)));
+  print_line(
+      counted(trials.size(), "trial") + (states.empty() ? "" : ": " + join(states)) +
+      (counts.contains(TrialState::failed) ? "; --retry-failed runs the failed ones again" : ""));
   if (const std::optional<Trial> best = study.best(); best && file.metric) {
     const std::string where = best->standard_error
                                   ? fmt::format(" ± {}, at point {}", cell(*best->standard_error),

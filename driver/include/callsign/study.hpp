@@ -37,7 +37,8 @@ struct Trial {
 using SweepConfig = std::variant<std::filesystem::path, Dict>;
 
 struct SweepOptions {
-  /// The directory to keep the study in, or to resume it from. Without one, nothing is stored.
+  /// The directory to keep the study in, or to resume it from. Without one, a sweep is stored
+  /// under $CALLSIGN_HOME, and trials that you run yourself are not stored.
   std::filesystem::path study{};
   /// These three override the file's `function`, `run_cap` and `seed`.
   std::string function{};
@@ -49,6 +50,8 @@ struct SweepOptions {
   bool progress = false;
   /// Of the sweep file, as iconv names it. By default UTF-8.
   std::string encoding{};
+  /// Run the study's failed trials again, from their checkpoints.
+  bool retry_failed = false;
 };
 
 /// The trials of a sweep. Copies share it, and any thread may use them.
@@ -61,15 +64,18 @@ class Study {
   static Study create(const SweepConfig& config, const SweepOptions& options = {});
 
   /// Runs the trials that are left, and closes the study. Throws TaskFailed if it gives up because
-  /// the first ones all fail.
+  /// many in a row fail.
   void run(const Cluster& cluster) const;
-  /// Makes `run` return soon. The trials that it interrupts are pending again.
+  /// Makes `run` return once the running trials have saved, or on a second call, at once. Those
+  /// that it interrupts are pending again. A signal handler may call it.
   void stop() const;
 
   /// A trial to run yourself. Empty if none is left.
   std::optional<Trial> ask() const;
   /// Returns whether that has pruned the trial, which is then over.
   bool report(std::uint64_t trial, Index step, const std::map<std::string, double>& metrics) const;
+  /// The same, for the step after the last one.
+  bool report(std::uint64_t trial, const std::map<std::string, double>& metrics) const;
   /// `result` is what a function would return. These two return once the trial is stored.
   void tell(std::uint64_t trial, const Value& result) const;
   void fail(std::uint64_t trial, const std::string& error) const;
@@ -82,8 +88,11 @@ class Study {
   std::optional<Trial> best() const;
   /// What a trial's function returned.
   Value result(std::uint64_t trial) const;
-  /// The last checkpoint of the best trial.
+  /// A trial's last checkpoint, if it made one and the study has kept it.
+  std::optional<Value> checkpoint(std::uint64_t trial) const;
   std::optional<Value> best_checkpoint() const;
+  /// Where it is stored. Empty if it isn't.
+  std::filesystem::path path() const;
 
  private:
   friend class driver::Ledger;

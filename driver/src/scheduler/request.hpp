@@ -1,6 +1,7 @@
 // What the scheduler is given, and where it leaves the outcome.
 #pragma once
 
+#include "files/folder_checkpoint.hpp"
 #include "scheduler/roster.hpp"
 #include "wire/messages.hpp"
 #include "wire/value_codec.hpp"
@@ -75,6 +76,8 @@ struct TrialOrder {
     Kind kind;
     wire::Attempt attempt;
     wire::Payload payload;
+    /// A program's checkpoint, as the payload has it.
+    std::shared_ptr<const files::FolderCheckpoint> folder{};
   };
 
   std::uint32_t number = 0;

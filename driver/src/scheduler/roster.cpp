@@ -92,7 +92,8 @@ const PinnedFunction& Roster::pin(std::string_view name) {
       chosen = PinnedFunction{entry.signature, offer->fingerprint,
                               entry.build,     entry.defaults,
                               entry.role,      entry.is_kernel,
-                              entry.constants, allow_mixed_builds_ ? nullptr : entry.sources};
+                              entry.constants, allow_mixed_builds_ ? nullptr : entry.sources,
+                              entry.study_keys};
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  put the same code on each and run "

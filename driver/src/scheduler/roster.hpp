@@ -21,6 +21,7 @@ struct detail::PinnedFunction {
   KernelConstants constants{};
   /// What a Python driver's own files must match, if anything.
   std::shared_ptr<const FileDigests> sources{};
+  StudyKeys study_keys{};
 };
 
 namespace driver {

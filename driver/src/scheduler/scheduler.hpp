@@ -50,6 +50,8 @@ class Scheduler {
   void submit_trial(TaskRequest&& request, wire::VariantName variant, TrialOrder&& order);
   void acknowledge(const wire::Attempt& attempt);
   void cancel(wire::TaskId task);
+  /// Lets a running task save and end. It is cancelled if it has no result by then.
+  void suspend(wire::TaskId task);
   void item_taken(wire::TaskId task);
   /// The actor ends once the calls that it has been given are done.
   void release_actor(wire::TaskId constructor);
@@ -110,6 +112,8 @@ class Scheduler {
     bool was_recalled = false;
     bool recomputes = false;
     std::unique_ptr<TrialOrder> trial{};
+    /// Of a program: the checkpoint that its next update adds to.
+    std::shared_ptr<const files::FolderCheckpoint> folder{};
 
     /// A method's checkpoint becomes its actor's when the call ends. Otherwise a call that is run
     /// again would find its own work done.
@@ -145,6 +149,7 @@ class Scheduler {
     int failures = 0;
     Phase phase = Phase::queued;
     bool settled = false;
+    bool is_suspended = false;
     /// It was sent to wait behind our other tasks, so it may not have started.
     bool went_ahead = false;
     /// It went ahead to a worker that was then lost.
@@ -305,6 +310,7 @@ class Scheduler {
   void on_answer(Tasks::iterator task, wire::Metrics&& metrics);
   void on_answer(Tasks::iterator task, wire::Output&& output);
   void on_answer(Tasks::iterator task, wire::Timing&& timing);
+  static wire::Payload update_folder(Task& task, const wire::Payload& update);
   void commit_checkpoint(Task& method);
   void refuse_replay(Tasks::iterator task);
   bool refuse_if_too_large(Tasks::iterator task, const wire::Payload& payload, const char* what);

@@ -187,6 +187,9 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
   if (refuse_if_too_large(task, checkpoint.value, "a checkpoint")) {
     return;
   }
+  if (checkpoint.is_folder_update) {
+    checkpoint.value = update_folder(*task, checkpoint.value);
+  }
   if (task->role() == Role::method) {
     task->extras = task->extras ? std::move(task->extras) : std::make_unique<Extras>();
     task->extras->uncommitted = std::move(checkpoint.value);
@@ -200,9 +203,31 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Checkpoint&& checkpoint) {
     }
   }
   if (const TrialOrder* trial = task->trial()) {
-    return trial->hear({TrialOrder::News::Kind::checkpoint, checkpoint.attempt, task->checkpoint});
+    return trial->hear({TrialOrder::News::Kind::checkpoint, checkpoint.attempt, task->checkpoint,
+                        task->extras->folder});
   }
   effects_.send(task->worker->id, wire::Held{checkpoint.attempt});
+}
+
+/// Returns the whole checkpoint.
+wire::Payload Scheduler::update_folder(Task& task, const wire::Payload& update) {
+  using files::FolderCheckpoint;
+  task.extras = task.extras ? std::move(task.extras) : std::make_unique<Extras>();
+  std::shared_ptr<const FolderCheckpoint>& held = task.extras->folder;
+  try {
+    if (!held) {
+      held = std::make_shared<FolderCheckpoint>(
+          task.checkpoint.empty()
+              ? FolderCheckpoint()
+              : FolderCheckpoint::from_value(wire::decode_value(task.checkpoint)));
+    }
+    FolderCheckpoint next = FolderCheckpoint::from_value(wire::decode_value(update));
+    next.complete_from(*held);
+    held = std::make_shared<FolderCheckpoint>(std::move(next));
+    return wire::encode_value(held->to_value());
+  } catch (const Error& error) {
+    throw BadMessage(error.what());
+  }
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Metrics&& metrics) {
@@ -294,6 +319,15 @@ void Scheduler::cancel(wire::TaskId task) {
       entry != tasks_.end() && !(entry->second->extras && entry->second->extras->recomputes)) {
     give_up(entry->second, ErrorKind::cancelled, entry->second->name() + " was cancelled");
   }
+}
+
+void Scheduler::suspend(wire::TaskId task) {
+  const auto entry = tasks_.find(task);
+  if (entry == tasks_.end() || entry->second->worker == nullptr) {
+    return cancel(task);
+  }
+  entry->second->is_suspended = true;
+  effects_.send(entry->second->worker->id, wire::Suspend{{task, entry->second->attempt}});
 }
 
 bool Scheduler::wind_down() {
@@ -404,6 +438,9 @@ bool Scheduler::settle_as_failed(Task& task, ErrorKind kind, const std::string& 
 void Scheduler::requeue(Tasks::iterator task) {
   if (task->role() == Role::method) {
     actor_left(*task, true);
+  }
+  if (task->is_suspended) {
+    settle_as_failed(*task, ErrorKind::cancelled, task->name() + " was suspended");
   }
   if (task->settled) {
     forget(task);

@@ -50,7 +50,7 @@ class GridSampler final : public Sampler {
 
  private:
   Grid grid_;
-  std::multiset<Grid::Indexes> done_;
+  std::set<Grid::Indexes> done_;
   std::uint64_t end_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include "cluster/descriptions.hpp"
 #include "text/json.hpp"
+#include "text/utf8.hpp"
 #include "wire/value_codec.hpp"
 
 #include <fmt/core.h>
@@ -12,7 +13,7 @@
 namespace callsign::driver {
 namespace {
 
-constexpr std::int64_t format_version = 1;
+constexpr std::int64_t format_version = 2;
 /// "CSst".
 constexpr std::int64_t application_id = 0x43537374;
 
@@ -74,7 +75,110 @@ Entry entry_of(List& row) {
           row[11].as<std::string>()};
 }
 
+/// Without the last two columns, which are only for people.
+List row_of(const Entry& entry) {
+  const Trial& trial = entry.trial;
+  const TaskRecord& record = trial.record;
+  return {trial.number,
+          name_of(trial.state),
+          trial.seed,
+          to_value(trial.value),
+          trial.error,
+          trial.log,
+          mend_utf8(record.worker),
+          record.attempts,
+          record.run_time.count(),
+          name_of(record.kernel),
+          record.kernel_time.count(),
+          mend_utf8(entry.build),
+          entry.result_is_in_file ? 1 : 0,
+          pack(trial.params),
+          pack(entry.result)};
+}
+
+void make_tables_of_format_1(Sqlite& database) {
+  static const std::string set_id = fmt::format("PRAGMA application_id = {}", application_id);
+  for (const char* sql :
+       {set_id.c_str(), "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
+        "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed INTEGER, value REAL, "
+        "error TEXT, log TEXT, worker TEXT, attempts INTEGER, seconds REAL, kernel TEXT, "
+        "kernel_seconds REAL, build TEXT, result_is_in_file INTEGER, exact_params BLOB, "
+        "exact_result BLOB, params TEXT, scalars TEXT)",
+        "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value REAL, "
+        "PRIMARY KEY (trial, step, name)) WITHOUT ROWID"}) {
+    database.run(sql);
+  }
+}
+
+bool has_format_2(Sqlite& database) {
+  return database.ask("PRAGMA user_version").as<std::int64_t>() >= 2;
+}
+
 }  // namespace
+
+Value Changes::to_value() const {
+  List settings;
+  for (const auto& [key, value] : definition.value_or(Dict())) {
+    settings.emplace_back(List{detail::key_value(key), pack(value)});
+  }
+  List rows;
+  for (const auto& [number, entry] : entries) {
+    rows.emplace_back(row_of(entry));
+  }
+  List reported;
+  for (const Report& report : reports) {
+    Dict metrics;
+    for (const auto& [name, value] : report.metrics) {
+      metrics.set(mend_utf8(name), value);
+    }
+    reported.emplace_back(List{report.trial, report.step, std::move(metrics)});
+  }
+  return List{serial, starts_anew, std::move(settings), std::move(rows), std::move(reported)};
+}
+
+Changes Changes::from_value(const Value& value) {
+  using Metrics = std::map<std::string, double>;
+  auto [serial, starts_anew, settings, rows, reported] =
+      value.as<std::tuple<std::uint64_t, bool, List, std::vector<List>, List>>();
+  Changes changes{serial, starts_anew};
+  Dict definition;
+  for (const Value& setting : settings) {
+    const auto [key, packed] = setting.as<std::pair<std::string, Value>>();
+    definition.set(key, unpack(packed));
+  }
+  changes.definition = definition.empty() ? std::nullopt : std::optional(std::move(definition));
+  for (List& row : rows) {
+    Entry entry = entry_of(row);
+    changes.entries[entry.trial.number] = std::move(entry);
+  }
+  for (const Value& report : reported) {
+    auto [trial, step, metrics] = report.as<std::tuple<std::uint64_t, Index, Metrics>>();
+    changes.reports.push_back({trial, step, std::move(metrics)});
+  }
+  return changes;
+}
+
+void Changes::apply_to(StudyContents& contents) && {
+  if (starts_anew) {
+    contents = {};
+  }
+  contents.serial = serial;
+  for (const auto& [key, value] : definition.value_or(Dict())) {
+    contents.definition.set(key, value);
+  }
+  for (auto& [number, entry] : entries) {
+    if (number > contents.entries.size()) {
+      throw BadMessage(fmt::format("trial {} is missing", contents.entries.size()));
+    }
+    contents.entries.resize(std::max(contents.entries.size(), number + 1));
+    contents.entries[number] = std::move(entry);
+  }
+  for (const Report& report : reports) {
+    for (const auto& [name, value] : report.metrics) {
+      contents.reports[report.trial][report.step][name] = value;
+    }
+  }
+}
 
 void prepare_for_writing(Sqlite& database, const std::string& name) {
   const bool exists = check_format(database, name);
@@ -82,21 +186,15 @@ void prepare_for_writing(Sqlite& database, const std::string& name) {
   database.run("PRAGMA locking_mode = EXCLUSIVE");
   database.run("PRAGMA journal_mode = TRUNCATE");
   database.run("PRAGMA synchronous = FULL");
-  if (exists) {
+  if (has_format_2(database)) {
     return;
   }
-  static const std::string set_id = fmt::format("PRAGMA application_id = {}", application_id);
-  static const std::string set_version = fmt::format("PRAGMA user_version = {}", format_version);
-  for (const char* sql :
-       {"BEGIN", set_id.c_str(), set_version.c_str(),
-        "CREATE TABLE study (key TEXT PRIMARY KEY, json TEXT, exact BLOB)",
-        "CREATE TABLE trials (number INTEGER PRIMARY KEY, state TEXT, seed INTEGER, value REAL, "
-        "error TEXT, log TEXT, worker TEXT, attempts INTEGER, seconds REAL, kernel TEXT, "
-        "kernel_seconds REAL, build TEXT, result_is_in_file INTEGER, exact_params BLOB, "
-        "exact_result BLOB, params TEXT, scalars TEXT)",
-        "CREATE TABLE reports (trial INTEGER, step INTEGER, name TEXT, value REAL, "
-        "PRIMARY KEY (trial, step, name)) WITHOUT ROWID",
-        "COMMIT"}) {
+  database.run("BEGIN");
+  if (!exists) {
+    make_tables_of_format_1(database);
+  }
+  for (const char* sql : {"CREATE TABLE commits (serial INTEGER)", "INSERT INTO commits VALUES (0)",
+                          "PRAGMA user_version = 2", "COMMIT"}) {
     database.run(sql);
   }
 }
@@ -107,6 +205,7 @@ StudyContents read_contents(Sqlite& database, const std::string& name) {
     return contents;
   }
   try {
+    contents.serial = read_serial(database);
     database.run("SELECT key, exact FROM study", {}, [&](List& row) {
       contents.definition.set(row[0].as<std::string>(), unpack(row[1]));
     });
@@ -128,8 +227,13 @@ StudyContents read_contents(Sqlite& database, const std::string& name) {
   return contents;
 }
 
-void commit(Sqlite& database, const Changes& changes) {
-  database.run("BEGIN");
+std::uint64_t read_serial(Sqlite& database) {
+  return has_format_2(database) ? database.ask("SELECT serial FROM commits").as<std::uint64_t>()
+                                : 0;
+}
+
+void write_changes(Sqlite& database, const Changes& changes) {
+  database.run("UPDATE commits SET serial = ?", {changes.serial});
   if (changes.starts_anew) {
     for (const char* sql : {"DELETE FROM study", "DELETE FROM trials", "DELETE FROM reports"}) {
       database.run(sql);
@@ -140,14 +244,10 @@ void commit(Sqlite& database, const Changes& changes) {
                  {detail::key_value(key), to_json(value), pack(value)});
   }
   for (const auto& [number, entry] : changes.entries) {
-    const Trial& trial = entry.trial;
-    const TaskRecord& record = trial.record;
+    List row = row_of(entry);
+    row.insert(row.end(), {to_json(entry.trial.params), to_json(scalars_of(entry.result))});
     database.run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 {number, name_of(trial.state), trial.seed, to_value(trial.value), trial.error,
-                  trial.log, record.worker, record.attempts, record.run_time.count(),
-                  name_of(record.kernel), record.kernel_time.count(), entry.build,
-                  entry.result_is_in_file ? 1 : 0, pack(trial.params), pack(entry.result),
-                  to_json(trial.params), to_json(scalars_of(entry.result))});
+                 row);
   }
   for (const Changes::Report& report : changes.reports) {
     for (const auto& [name, value] : report.metrics) {
@@ -155,7 +255,6 @@ void commit(Sqlite& database, const Changes& changes) {
                    {report.trial, report.step, name, value});
     }
   }
-  database.run("COMMIT");
 }
 
 }  // namespace callsign::driver

@@ -14,6 +14,8 @@ struct Changes {
     std::map<std::string, double> metrics;
   };
 
+  /// Counts the study's commits.
+  std::uint64_t serial = 0;
   /// All that is stored is deleted first.
   bool starts_anew = false;
   std::optional<Dict> definition{};
@@ -21,11 +23,18 @@ struct Changes {
   std::vector<Report> reports{};
 
   bool empty() const { return !definition && entries.empty() && reports.empty(); }
+
+  /// Entries take the form of their rows. The last two throw an Error if something is malformed.
+  Value to_value() const;
+  static Changes from_value(const Value& value);
+  void apply_to(StudyContents& contents) &&;
 };
 
-/// These throw BadFile. The first makes the tables of a new study.
+/// These throw BadFile. The first makes the tables of a new study, or upgrades an older one's.
 void prepare_for_writing(Sqlite& database, const std::string& name);
 StudyContents read_contents(Sqlite& database, const std::string& name);
-void commit(Sqlite& database, const Changes& changes);
+std::uint64_t read_serial(Sqlite& database);
+/// Call this inside a transaction.
+void write_changes(Sqlite& database, const Changes& changes);
 
 }  // namespace callsign::driver

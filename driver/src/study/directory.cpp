@@ -4,7 +4,7 @@
 #include "os/draft_file.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
-#include "study/database.hpp"
+#include "study/change_log.hpp"
 #include "study/lock.hpp"
 
 #include <fmt/core.h>
@@ -13,7 +13,7 @@ namespace callsign::driver {
 namespace {
 
 namespace fs = std::filesystem;
-using Writer = StudyLock::Glance::Writer;
+using Writer = StudyLock::Writer;
 
 fs::path journal_of(fs::path database) { return database += "-journal"; }
 
@@ -45,21 +45,31 @@ StudyContents recover(const StudyDirectory& directory) {
   return read_contents(database, directory.name());
 }
 
+StudyContents read_snapshot(const StudyDirectory& directory) {
+  Sqlite snapshot(directory.snapshot(), directory.name(), true);
+  return read_contents(snapshot, directory.name());
+}
+
 StudyContents read_once(const StudyDirectory& directory) {
-  const StudyLock::Glance before = StudyLock::glance(directory.path);
-  const bool has_snapshot = fs::exists(directory.snapshot());
+  const Writer writer = StudyLock::writer_of(directory.path);
+  const bool is_live = writer == Writer::alive;
+  // The log is opened first, so that the snapshot is no older than its start.
+  ChangeLogReader log(directory.path);
   StudyContents contents;
-  bool is_live = before.writer == Writer::alive;
-  if (!is_live && fs::exists(directory.database()) &&
-      (before.writer == Writer::dead || !has_snapshot)) {
-    const auto changed_at = fs::last_write_time(directory.database());
+  const auto replay = [&] {
+    return log.replay(contents.serial,
+                      [&](Changes&& changes) { std::move(changes).apply_to(contents); });
+  };
+  // Format 1 has no log, so after a kill only its database has everything.
+  const bool snapshot_will_do =
+      fs::exists(directory.snapshot()) &&
+      (log.exists() || writer != Writer::dead || !fs::exists(directory.database()));
+  contents = snapshot_will_do ? read_snapshot(directory) : StudyContents();
+  if (!(snapshot_will_do && replay()) && !is_live) {
     contents = recover(directory);
-    is_live = StudyLock::glance(directory.path).text != before.text ||
-              fs::last_write_time(directory.database()) != changed_at;
-  }
-  if (has_snapshot && (is_live || contents.definition.empty())) {
-    Sqlite snapshot(directory.snapshot(), directory.name(), true);
-    contents = read_contents(snapshot, directory.name());
+    if (!replay()) {
+      throw BadFile(directory.name() + " is damaged: its database is older than its log");
+    }
   }
   for (Entry& entry : contents.entries) {
     if (entry.trial.state == TrialState::running && !is_live) {
@@ -71,10 +81,6 @@ StudyContents read_once(const StudyDirectory& directory) {
 
 }  // namespace
 
-fs::path StudyDirectory::checkpoint(std::uint64_t trial) const {
-  return path / "checkpoints" / fmt::format("{}.safetensors", trial);
-}
-
 fs::path StudyDirectory::result(std::uint64_t trial) const {
   return path / "results" / fmt::format("{}.safetensors", trial);
 }
@@ -83,7 +89,7 @@ void StudyDirectory::create() const {
   if (fs::exists(path) && !fs::is_directory(path)) {
     throw BadFile(fmt::format("{} is a file, and a study is a directory", path.string()));
   }
-  for (const fs::path& own : {checkpoint(0).parent_path(), result(0).parent_path(), snapshot()}) {
+  for (const fs::path& own : {checkpoints().folder(), result(0).parent_path(), snapshot()}) {
     if (fs::exists(own) && !fs::exists(database())) {
       throw BadFile(fmt::format(
           "{} has no study.db, and a new study would write over its {}; give another directory",
@@ -98,7 +104,7 @@ void StudyDirectory::fence() const {
     copy_database(database(), database(), true);
   }
   // Where a file system has no unnamed files, a kill leaves drafts.
-  for (const fs::path& folder : {path, checkpoint(0).parent_path(), result(0).parent_path()}) {
+  for (const fs::path& folder : {path, checkpoints().folder(), result(0).parent_path()}) {
     std::error_code ignored;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
       if (entry.path().filename().string().starts_with(os::DraftFile::prefix)) {
@@ -108,21 +114,7 @@ void StudyDirectory::fence() const {
   }
 }
 
-void StudyDirectory::publish_snapshot(bool durable) const {
-  copy_whole(database(), snapshot(), durable);
-}
-
-void StudyDirectory::remove_checkpoints_but(
-    const std::function<bool(std::uint64_t)>& is_wanted) const {
-  std::error_code ignored;
-  for (const fs::directory_entry& entry :
-       fs::directory_iterator(checkpoint(0).parent_path(), ignored)) {
-    const std::uint64_t trial = std::strtoull(entry.path().filename().c_str(), nullptr, 10);
-    if (entry.path() == checkpoint(trial) && !is_wanted(trial)) {
-      fs::remove(entry, ignored);
-    }
-  }
-}
+void StudyDirectory::publish_snapshot() const { copy_whole(database(), snapshot(), true); }
 
 StudyContents StudyDirectory::read() const {
   if (std::error_code ignored;

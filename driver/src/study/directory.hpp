@@ -1,5 +1,6 @@
 #pragma once
 
+#include "study/checkpoint_files.hpp"
 #include "study/entry.hpp"
 
 namespace callsign::driver {
@@ -10,7 +11,7 @@ struct StudyDirectory {
 
   std::filesystem::path database() const { return path / "study.db"; }
   std::filesystem::path snapshot() const { return path / "snapshot.db"; }
-  std::filesystem::path checkpoint(std::uint64_t trial) const;
+  CheckpointFiles checkpoints() const { return CheckpointFiles(path); }
   std::filesystem::path result(std::uint64_t trial) const;
   /// For messages.
   std::string name() const { return "the study " + path.string(); }
@@ -21,12 +22,9 @@ struct StudyDirectory {
   /// that one can't reach if it was only asleep.
   void fence() const;
   /// For the lock's holder, between commits.
-  void publish_snapshot(bool durable) const;
-  /// For the lock's holder.
-  void remove_checkpoints_but(const std::function<bool(std::uint64_t trial)>& is_wanted) const;
+  void publish_snapshot() const;
 
-  /// For anyone: what was last published, or all that a dead writer had committed. Writes nothing
-  /// there. Throws BadFile.
+  /// For anyone: all that has been committed. Writes nothing there. Throws BadFile.
   StudyContents read() const;
 };
 

@@ -65,23 +65,36 @@ Drift search_drift(const SweepFile& stored, const SweepFile& given) {
   return drift;
 }
 
-Drift call_drift(const Dict& stored, const Dict& given) {
+void SweptCall::add_to(Dict& definition) const {
+  definition.set("function", function);
+  definition.set("signature", signature);
+  definition.set("build", build);
+  definition.set("code", keys.code);
+  definition.set("inputs", inputs);
+}
+
+Drift call_drift(const Dict& stored, const SweptCall& given) {
   Drift drift;
   if (stored.find("function") == nullptr) {
     return drift;
   }
-  for (const char* key : {"function", "signature", "build"}) {
-    if (stored.at(key) != given.at(key) && drift.doubtful.empty()) {
-      drift.doubtful.push_back(fmt::format(
-          "the {} was {}, and is {}",
-          key == std::string_view("build")
-              ? "function's code has changed (or a program's command or patterns): its build"
-              : key,
-          stored.at(key).as<std::string>(), given.at(key).as<std::string>()));
-    }
+  const auto was = [&](const char* key) { return stored.at(key).as<std::string>(); };
+  const bool has_same_code =
+      was("build") == given.build ||
+      (stored.find("code") != nullptr ? was("code") == given.keys.code
+                                      : was("build") == given.keys.format1_build);
+  if (was("function") != given.function) {
+    drift.doubtful.push_back(
+        fmt::format("the function was {}, and is {}", was("function"), given.function));
+  } else if (was("signature") != given.signature) {
+    drift.doubtful.emplace_back("the function's signature has changed");
+  } else if (!has_same_code) {
+    drift.doubtful.push_back(
+        fmt::format("the function's code has changed (or a program's command or patterns): its "
+                    "build was {}, and is {}",
+                    was("build"), given.build));
   }
-  compare_entries("input", stored.at("inputs").as<Dict>(), given.at("inputs").as<Dict>(),
-                  drift.doubtful);
+  compare_entries("input", stored.at("inputs").as<Dict>(), given.inputs, drift.doubtful);
   return drift;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "signature/catalog.hpp"
 #include "sweep/sweep_file.hpp"
 
 namespace callsign::driver {
@@ -14,7 +15,21 @@ struct Drift {
 };
 
 Drift search_drift(const SweepFile& stored, const SweepFile& given);
-/// Between two of a definition's "function", "signature", "build" and "inputs".
-Drift call_drift(const Dict& stored, const Dict& given);
+
+/// What runs a sweep's trials.
+struct SweptCall {
+  std::string function;
+  /// Its fingerprint.
+  std::string signature;
+  std::string build;
+  StudyKeys keys;
+  /// A digest of each.
+  Dict inputs;
+
+  void add_to(Dict& definition) const;
+};
+
+/// `stored` is a study's definition.
+Drift call_drift(const Dict& stored, const SweptCall& given);
 
 }  // namespace callsign::driver

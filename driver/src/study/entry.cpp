@@ -42,6 +42,13 @@ void add_scalars(const std::string& name, const Value& value, Dict& scalars) {
 
 }  // namespace
 
+Ending ending_of(const Trial& trial) {
+  if (trial.state != TrialState::failed) {
+    return Ending::worked;
+  }
+  return trial.error.starts_with(divergence_error) ? Ending::diverged : Ending::error;
+}
+
 Dict scalars_of(const Value& result) {
   const bool has_parts = result.kind() == Value::Kind::dict || result.kind() == Value::Kind::tuple;
   Dict scalars;

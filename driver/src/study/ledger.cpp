@@ -2,10 +2,10 @@
 #include "study/ledger.hpp"
 
 #include "scheduler/request.hpp"
+#include "study/home_studies.hpp"
 #include "text/cell.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
-#include "wire/value_codec.hpp"
 
 #include <callsign/files.hpp>
 
@@ -35,14 +35,7 @@ Ledger::Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler
       say_(std::move(say)),
       make_sampler_(std::move(make_sampler)) {
   if (!options.study.empty()) {
-    try {
-      // The program may change its working directory.
-      directory_.path = fs::absolute(options.study).lexically_normal();
-      directory_.create();
-      store_ = std::make_unique<Store>(directory_, say_);
-    } catch (const std::system_error& error) {
-      throw BadFile(fmt::format("cannot write {}: {}", directory_.name(), error.code().message()));
-    }
+    open_store(options.study);
     contents_ = store_->read();
   }
   if (!contents_.definition.empty()) {
@@ -53,12 +46,10 @@ Ledger::Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler
   if (!file_.seed) {
     file_.seed = std::stoll(to_hex(random_bytes(3)), nullptr, 16);
   }
-  for (Entry& entry : contents_.entries) {
-    if (entry.trial.state <= TrialState::running) {
-      entry.trial.state = TrialState::pending;
-      pending_.insert(entry.trial.number);
-    }
+  if (options.retry_failed && options.study.empty()) {
+    throw BadOption("--retry-failed needs --study, the directory of the sweep whose trials failed");
   }
+  requeue_unfinished();
   count_entries();
 }
 
@@ -82,6 +73,73 @@ std::shared_ptr<Ledger> create_ledger(SweepFile file, const SweepOptions& option
   return std::make_shared<Ledger>(std::move(file), options, say, std::move(make_sampler));
 }
 
+void Ledger::open_store(const fs::path& directory) {
+  try {
+    // The program may change its working directory.
+    directory_.path = fs::absolute(directory).lexically_normal();
+    directory_.create();
+    store_ = std::make_unique<Store>(directory_, say_);
+  } catch (const std::system_error& error) {
+    throw BadFile(fmt::format("cannot write {}: {}", directory_.name(), error.code().message()));
+  }
+}
+
+void Ledger::store_at_home(const std::string& function) {
+  open_store(make_home_study(function));
+  say_(fmt::format("the trials are stored; to resume the sweep, give it --study {}",
+                   shell_line({directory_.path.string()})));
+  // Some may have been run by ask and tell.
+  for (const Entry& entry : contents_.entries) {
+    write([&](Store::Batch& batch) { batch.changes.entries[entry.trial.number] = entry; });
+  }
+  for (const auto& of_trial : contents_.reports) {
+    for (const auto& report : of_trial.second) {
+      write([&](Store::Batch& batch) {
+        batch.changes.reports.push_back({of_trial.first, report.first, report.second});
+      });
+    }
+  }
+}
+
+void Ledger::requeue_unfinished() {
+  for (Entry& entry : contents_.entries) {
+    const Trial& trial = entry.trial;
+    if (trial.state == TrialState::failed && options_.retry_failed) {
+      entry = {{.number = trial.number,
+                .params = trial.params,
+                .seed = trial.seed,
+                .record = {.attempts = trial.record.attempts}}};
+    }
+    if (trial.state <= TrialState::running) {
+      entry.trial.state = TrialState::pending;
+      pending_.insert(trial.number);
+    }
+  }
+}
+
+/// The settings may have changed, or an earlier writer may have died before it removed one.
+void Ledger::trim_checkpoints() {
+  retention_ = CheckpointRetention(file_);
+  const std::map<std::uint64_t, std::uint64_t> sizes = directory_.checkpoints().list();
+  retention_.keep_failures(static_cast<std::uint64_t>(
+      std::count_if(sizes.begin(), sizes.end(), [this](const auto& size) {
+        return size.first < contents_.entries.size() &&
+               contents_.entries[size.first].trial.state == TrialState::failed;
+      })));
+  for (const auto& [number, bytes] : sizes) {
+    std::vector<std::uint64_t> unwanted{number};
+    if (number < contents_.entries.size()) {
+      retention_.saved(number, bytes);
+      const Point& point = standings_.history()[number / file_.repeats];
+      unwanted = point.has_ended() ? retention_.ended(contents_.entries[number].trial, point)
+                                   : std::vector<std::uint64_t>();
+    }
+    for (const std::uint64_t each : unwanted) {
+      write([&](Store::Batch& batch) { batch.unwanted_checkpoints.push_back(each); });
+    }
+  }
+}
+
 void Ledger::count_entries() {
   for (const Entry& entry : contents_.entries) {
     standings_.added(entry.trial);
@@ -96,8 +154,7 @@ void Ledger::settle_drift(const Drift& drift) {
   const auto has_no_work = [&](const Entry& entry) {
     const Trial& trial = entry.trial;
     return trial.state != TrialState::complete && entry.result.is_none() &&
-           !contents_.reports.contains(trial.number) &&
-           !fs::exists(directory_.checkpoint(trial.number));
+           !contents_.reports.contains(trial.number) && !directory_.checkpoints().has(trial.number);
   };
   if (!changes.empty() &&
       std::all_of(contents_.entries.begin(), contents_.entries.end(), has_no_work)) {
@@ -121,27 +178,37 @@ void Ledger::settle_drift(const Drift& drift) {
   }
 }
 
-void Ledger::begin(const Dict& call) {
+void Ledger::begin(const SweptCall* call) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) {
     throw BadOption("the study is closed, or only open to read; create it again to go on");
   }
-  if (!call.empty()) {
-    settle_drift(call_drift(contents_.definition, call));
+  if (call != nullptr) {
+    store_ ? settle_drift(call_drift(contents_.definition, *call)) : store_at_home(call->function);
   }
-  if (!sampler_ || !call.empty()) {
+  if (!sampler_ || call != nullptr) {
     start(call);
   }
 }
 
-void Ledger::start(const Dict& call) {
+fs::path Ledger::path() {
+  const std::lock_guard lock(mutex_);
+  return directory_.path;
+}
+
+std::string Ledger::resume_hint() {
+  return options_.study.empty() ? "run it again with --study " + shell_line({path().string()})
+                                : "run it again";
+}
+
+void Ledger::start(const SweptCall* call) {
   const std::int64_t seed = file_.seed.value_or(0);
   contents_.definition.set("search", file_.search);
   contents_.definition.set("seed", seed);
-  for (const auto& [key, value] : call) {
-    contents_.definition.set(key, value);
+  if (call != nullptr) {
+    call->add_to(contents_.definition);
   }
-  build_ = call.empty() ? "" : call.at("build").as<std::string>();
+  build_ = call != nullptr ? call->build : "";
   const std::string reason = std::exchange(reason_to_start_anew_, {});
   if (!reason.empty()) {
     say_(fmt::format("{} starts anew, since no trial of it has left anything, and {}",
@@ -150,19 +217,13 @@ void Ledger::start(const Dict& call) {
   write([&](Store::Batch& batch) {
     batch.changes.starts_anew = !reason.empty();
     batch.changes.definition = contents_.definition;
-    for (const std::uint64_t number : pending_) {
-      batch.changes.entries[number] = contents_.entries[number];
-    }
   });
+  for (const std::uint64_t number : pending_) {
+    write([&](Store::Batch& batch) { batch.changes.entries[number] = contents_.entries[number]; });
+  }
   if (store_) {
+    trim_checkpoints();
     store_->flush();
-    directory_.remove_checkpoints_but([this](std::uint64_t trial) {
-      const bool is_wanted = standings_.wants_checkpoint(trial);
-      if (is_wanted) {
-        checkpoints_.try_emplace(trial);
-      }
-      return is_wanted;
-    });
   }
   if (file_.early_stopping && file_.metric) {
     Pruner& pruner = pruner_.emplace(*file_.early_stopping);
@@ -270,15 +331,21 @@ Value Ledger::result(std::uint64_t number) {
   return load(directory_.result(number));
 }
 
-std::optional<Value> Ledger::checkpoint(std::uint64_t number) {
-  if (!directory_.path.empty()) {
-    const fs::path file = directory_.checkpoint(number);
-    return fs::exists(file) ? std::optional(load(file)) : std::nullopt;
+std::optional<files::Checkpoint> Ledger::checkpoint(std::uint64_t number) {
+  std::unique_lock lock(mutex_);
+  entry_at(number);
+  const StudyDirectory directory = directory_;
+  lock.unlock();
+  return directory.path.empty() ? std::nullopt : directory.checkpoints().read(number);
+}
+
+std::optional<files::Checkpoint> Ledger::last_checkpoint(std::uint64_t number) {
+  std::optional<files::Checkpoint> saved = checkpoint(number);
+  if (saved && files::FolderCheckpoint::is_one(saved->state)) {
+    const auto folder = files::FolderCheckpoint::from_value(saved->state);
+    saved->state = folder.packed(folder.newest);
   }
-  const std::lock_guard lock(mutex_);
-  const auto found = checkpoints_.find(number);
-  return found != checkpoints_.end() ? std::optional(wire::decode_value(found->second))
-                                     : std::nullopt;
+  return saved;
 }
 
 }  // namespace callsign::driver

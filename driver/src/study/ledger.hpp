@@ -1,6 +1,7 @@
 #pragma once
 
 #include "study/drift.hpp"
+#include "study/retention.hpp"
 #include "study/standings.hpp"
 #include "study/store.hpp"
 
@@ -21,7 +22,8 @@ class Ledger {
     std::string log{};
   };
 
-  /// To write. Without `options.study`, nothing is stored. Throws BadFile.
+  /// To write. Without `options.study`, nothing is stored until it begins with a call. Throws
+  /// BadFile.
   Ledger(SweepFile file, const SweepOptions& options, Say say, MakeSampler make_sampler = nullptr);
   /// To read.
   explicit Ledger(const std::filesystem::path& directory);
@@ -33,21 +35,28 @@ class Ledger {
   const SweepOptions& options() const { return options_; }
   void say(const std::string& text) const { say_(text); }
 
-  /// Before any trial: what will run them, as `call_drift` takes it, or nothing for ask and tell.
-  /// Throws BadFile if the study was of something else.
-  void begin(const Dict& call);
+  /// Before any trial: what will run them, or null for ask and tell. Throws BadFile if the study
+  /// was of something else.
+  void begin(const SweptCall* call);
+  /// Empty if it is not stored.
+  std::filesystem::path path();
+  /// What to tell a person who may want to resume it.
+  std::string resume_hint();
   /// Interrupted trials come first.
   std::optional<Trial> ask();
-  /// Returns whether the trial is pruned.
+  /// Returns whether the trial is pruned. `step` may be abi::next_step.
   bool report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
               const Run& run);
   /// The trial fails if the result lacks a finite metric.
-  void finish(std::uint64_t number, Value result, const Run& run);
+  Ending finish(std::uint64_t number, Value result, const Run& run);
   void fail(std::uint64_t number, const std::string& error, const Run& run);
   void interrupt(std::uint64_t number);
 
-  void keep_checkpoint(std::uint64_t number, wire::Payload value, std::function<void()> stored);
-  std::optional<Value> checkpoint(std::uint64_t number);
+  void keep_checkpoint(Store::Checkpoint checkpoint);
+  /// As a task gets it.
+  std::optional<files::Checkpoint> checkpoint(std::uint64_t number);
+  /// As a person gets it: of a program, only the newest folder.
+  std::optional<files::Checkpoint> last_checkpoint(std::uint64_t number);
 
   struct Tally {
     std::uint64_t ended;
@@ -70,12 +79,18 @@ class Ledger {
   Value result(std::uint64_t number);
 
   std::atomic<bool> is_stopped = false;
+  /// Running trials get no more time to save.
+  std::atomic<bool> is_hurried = false;
   std::atomic<bool> is_being_run = false;
 
  private:
+  void open_store(const std::filesystem::path& directory);
+  void store_at_home(const std::string& function);
+  void requeue_unfinished();
   void count_entries();
+  void trim_checkpoints();
   void settle_drift(const Drift& drift);
-  void start(const Dict& call);
+  void start(const SweptCall* call);
   std::optional<std::uint64_t> total() const;
   std::optional<std::uint64_t> add_trial();
   Entry& entry_at(std::uint64_t number);
@@ -107,8 +122,9 @@ class Ledger {
   std::set<std::uint64_t> pending_;
   /// Of running trials. A later step may be from an earlier attempt.
   std::map<std::uint64_t, double> last_reported_;
-  /// A stored study's are in files, and these are empty.
-  std::map<std::uint64_t, wire::Payload> checkpoints_;
+  /// Of running trials: the step after the last that this attempt reported.
+  std::map<std::uint64_t, Index> next_step_;
+  CheckpointRetention retention_{file_};
   /// Trials that have ended, each with its ticket.
   std::deque<std::pair<std::uint64_t, std::uint64_t>> unannounced_;
 };

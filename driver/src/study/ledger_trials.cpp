@@ -71,6 +71,9 @@ std::optional<Trial> Ledger::ask() {
   entry.trial.state = TrialState::running;
   ++entry.trial.record.attempts;
   entry.build = build_;
+  const std::uint64_t running =
+      contents_.entries.size() - standings_.ended_count() - pending_.size();
+  retention_.keep_failures(bounds::least_kept_failures + 3 * running);
   write([&](Store::Batch& batch) { batch.changes.entries[*number] = entry; });
   return entry.trial;
 }
@@ -91,6 +94,8 @@ bool Ledger::report(std::uint64_t number, Index step, const std::map<std::string
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
   Reports& reports = contents_.reports[number];
+  step = step == abi::next_step ? next_step_[number] : step;
+  next_step_[number] = step < INT64_MAX ? step + 1 : step;
   if (reports.size() == bounds::max_reported_steps && !reports.contains(step)) {
     step = reports.rbegin()->first;
   }
@@ -145,12 +150,13 @@ double Ledger::metric_of(std::uint64_t number, const Value& result, const Metric
                                             : "its keys are: " + abridge(join(keys), 400)));
   }
   if (!std::isfinite(found->as<double>())) {
+    // This gives `divergence_error`.
     throw TaskFailed(fmt::format("the metric {} is {}", metric.name, found->as<double>()));
   }
   return found->as<double>();
 }
 
-void Ledger::finish(std::uint64_t number, Value result, const Run& run) {
+Ending Ledger::finish(std::uint64_t number, Value result, const Run& run) {
   // This also refuses what is not data, which on the store's thread would end the whole study.
   const std::size_t size = wire::encode_value(result).size();
   const std::lock_guard lock(mutex_);
@@ -177,6 +183,7 @@ void Ledger::finish(std::uint64_t number, Value result, const Run& run) {
           batch.results.emplace_back(number, std::move(whole));
         }
       });
+  return ending_of(entry.trial);
 }
 
 void Ledger::fail(std::uint64_t number, const std::string& error, const Run& run) {
@@ -197,13 +204,20 @@ void Ledger::end(Entry& entry, TrialState state, const Run& run,
   trial.state = state;
   trial.log = state == TrialState::failed && !run.log.empty() ? mend_utf8(run.log) : trial.log;
   last_reported_.erase(trial.number);
+  next_step_.erase(trial.number);
   trial.record = run.record;
   trial.record.attempts = attempts;
   if (pruner_) {
     pruner_->forget(trial.number);
   }
-  std::vector<std::uint64_t> unwanted = standings_.ended(trial);
-  std::erase_if(unwanted, [this](std::uint64_t number) { return checkpoints_.erase(number) == 0; });
+  std::vector<std::uint64_t> unwanted;
+  if (const std::uint64_t point = trial.number / file_.repeats; standings_.ended(trial)) {
+    for (std::uint64_t repeat = 0; repeat < file_.repeats; ++repeat) {
+      const std::vector<std::uint64_t> dropped = retention_.ended(
+          contents_.entries[point * file_.repeats + repeat].trial, standings_.history()[point]);
+      unwanted.insert(unwanted.end(), dropped.begin(), dropped.end());
+    }
+  }
   const std::uint64_t ticket = write([&](Store::Batch& batch) {
     if (also) {
       also(batch);
@@ -225,16 +239,10 @@ void Ledger::interrupt(std::uint64_t number) {
   write([&](Store::Batch& batch) { batch.changes.entries[number] = entry; });
 }
 
-void Ledger::keep_checkpoint(std::uint64_t number, wire::Payload value,
-                             std::function<void()> stored) {
+void Ledger::keep_checkpoint(Store::Checkpoint checkpoint) {
   const std::lock_guard lock(mutex_);
-  checkpoints_[number] = store_ ? wire::Payload() : value;
-  if (!store_) {
-    return stored();
-  }
-  write([&](Store::Batch& batch) {
-    batch.checkpoints.push_back({number, std::move(value), std::move(stored)});
-  });
+  retention_.saved(checkpoint.trial, checkpoint.value.size());
+  write([&](Store::Batch& batch) { batch.checkpoints.push_back(std::move(checkpoint)); });
 }
 
 }  // namespace callsign::driver

@@ -21,7 +21,7 @@ namespace callsign::driver {
 namespace {
 
 namespace fs = std::filesystem;
-using Writer = StudyLock::Glance::Writer;
+using Writer = StudyLock::Writer;
 
 constexpr std::string_view lock_prefix = "lock.";
 
@@ -176,13 +176,13 @@ void StudyLock::require_held() const {
   }
 }
 
-StudyLock::Glance StudyLock::glance(const fs::path& directory) {
+Writer StudyLock::writer_of(const fs::path& directory) {
   const Holder holder = read_holder(directory);
   std::error_code replaced;
   const auto written = fs::last_write_time(lock_file(directory, holder.generation), replaced);
   const bool is_old =
       !replaced && fs::file_time_type::clock::now() - written > bounds::study_lock_life;
-  return {holder.writer.value_or(is_old ? Writer::dead : Writer::alive), holder.text};
+  return holder.writer.value_or(is_old ? Writer::dead : Writer::alive);
 }
 
 }  // namespace callsign::driver

@@ -29,15 +29,9 @@ class StudyLock {
   /// Says that the study's snapshot is whole. Without this, the lock is left as a dead one's is.
   void finish() { has_finished_ = true; }
 
-  struct Glance {
-    enum class Writer { alive, finished, dead };
-
-    Writer writer;
-    /// Changes while any writer lives.
-    std::string text;
-  };
+  enum class Writer { alive, finished, dead };
   /// For readers. It doesn't wait, so for another host it trusts the clocks.
-  static Glance glance(const std::filesystem::path& directory);
+  static Writer writer_of(const std::filesystem::path& directory);
 
  private:
   void write(const char* state, bool is_first);

@@ -76,8 +76,7 @@ void Sqlite::check(int status) const {
   }
 }
 
-void Sqlite::run(const char* sql, std::initializer_list<Value> values,
-                 const std::function<void(List&)>& take) {
+void Sqlite::run(const char* sql, const List& values, const std::function<void(List&)>& take) {
   std::shared_ptr<sqlite3_stmt>& kept = statements_[sql];
   if (!kept) {
     sqlite3_stmt* prepared = nullptr;

@@ -23,7 +23,7 @@ class Sqlite {
 
   /// Runs one statement. It is prepared only once and found again by its address, so `sql` must be
   /// static. Values are none, ints, floats, str and bytes.
-  void run(const char* sql, std::initializer_list<Value> values = {},
+  void run(const char* sql, const List& values = {},
            const std::function<void(List& row)>& take = nullptr);
   /// The first cell that a statement gives.
   Value ask(const char* sql);

@@ -43,16 +43,15 @@ std::vector<double> Standings::values_of(std::uint64_t point) const {
   return values;
 }
 
-std::vector<std::uint64_t> Standings::ended(const Trial& trial) {
+bool Standings::ended(const Trial& trial) {
   ++counts_.at(static_cast<std::size_t>(trial.state));
   const std::uint64_t number = trial.number / file_.repeats;
   if (++ended_of_point_[number] < file_.repeats) {
-    return {};
+    return false;
   }
-  std::vector<std::uint64_t> unwanted(file_.repeats);
-  std::iota(unwanted.begin(), unwanted.end(), number * file_.repeats);
+  const std::uint64_t first = number * file_.repeats;
   Point& point = history_[number];
-  for (const std::uint64_t each : unwanted) {
+  for (std::uint64_t each = first; each < first + file_.repeats; ++each) {
     const Trial& repeat = contents_.entries[each].trial;
     // One that was pruned for diverging has no value.
     point.state =
@@ -63,7 +62,7 @@ std::vector<std::uint64_t> Standings::ended(const Trial& trial) {
     }
   }
   if (!file_.metric) {
-    return unwanted;
+    return true;
   }
   std::vector<double> losses = values_of(number);
   std::transform(losses.begin(), losses.end(), losses.begin(),
@@ -73,15 +72,10 @@ std::vector<std::uint64_t> Standings::ended(const Trial& trial) {
   const std::uint64_t rival = best_trial_.value_or(0) / file_.repeats;
   if (point.state == TrialState::complete &&
       (!best_trial_ || std::pair(point.loss, number) < std::pair(history_[rival].loss, rival))) {
-    const auto winner =
-        unwanted.begin() + (std::min_element(losses.begin(), losses.end()) - losses.begin());
-    const std::optional<std::uint64_t> loser = std::exchange(best_trial_, *winner);
-    unwanted.erase(winner);
-    if (loser) {
-      unwanted.push_back(*loser);
-    }
+    const auto winner = std::min_element(losses.begin(), losses.end()) - losses.begin();
+    best_trial_ = first + static_cast<std::uint64_t>(winner);
   }
-  return unwanted;
+  return true;
 }
 
 std::uint64_t Standings::ended_count() const { return std::reduce(counts_.begin(), counts_.end()); }
@@ -106,11 +100,6 @@ std::optional<Trial> Standings::best() const {
   trial.value = best_value();
   trial.standard_error = mean_of(values_of(trial.number / file_.repeats)).standard_error;
   return trial;
-}
-
-bool Standings::wants_checkpoint(std::uint64_t trial) const {
-  return trial == best_trial_ ||
-         (trial < contents_.entries.size() && !history_[trial / file_.repeats].has_ended());
 }
 
 }  // namespace callsign::driver

@@ -24,8 +24,8 @@ class Standings {
 
   /// Call for each trial in order, and `ended` once it has.
   void added(const Trial& trial);
-  /// Returns the trials whose checkpoints are no longer wanted.
-  std::vector<std::uint64_t> ended(const Trial& trial);
+  /// Returns whether its point has ended with it.
+  bool ended(const Trial& trial);
   void clear();
 
   const History& history() const { return history_; }
@@ -38,7 +38,6 @@ class Standings {
   /// The best trial of the point whose mean is best, with that mean as its value.
   std::optional<Trial> best() const;
   std::optional<double> best_value() const;
-  bool wants_checkpoint(std::uint64_t trial) const;
 
  private:
   std::vector<double> values_of(std::uint64_t point) const;

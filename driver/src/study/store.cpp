@@ -5,6 +5,8 @@
 
 #include <callsign/files.hpp>
 
+#include <fmt/core.h>
+
 namespace callsign::driver {
 namespace {
 
@@ -12,28 +14,58 @@ namespace fs = std::filesystem;
 
 /// Where a commit costs little, a stream of trivial trials would otherwise make one each.
 constexpr std::chrono::milliseconds gathering_time{10};
-constexpr std::size_t small_bytes = 2 * mebibyte;
+/// The snapshot is a whole copy. It is made again once the log is so many times its size, which
+/// keeps the bytes written proportional to the study's.
+constexpr std::uint64_t log_to_database_ratio = 4;
+constexpr std::uint64_t least_long_log_bytes = mebibyte;
+/// For those who query it themselves, it is also made as often as these two allow.
+constexpr std::uint64_t snapshot_bytes_per_second = 4 * kibibyte;
+constexpr std::chrono::seconds least_snapshot_interval{10};
 constexpr std::uint64_t most_unwritten = 16384;
 constexpr std::size_t most_unwritten_results = 16;
-
-void save_in_folder(const fs::path& file, const Value& value) {
-  fs::create_directory(file.parent_path());
-  save(file, value);
-}
 
 }  // namespace
 
 Store::Store(StudyDirectory directory, const std::function<void(const std::string&)>& say)
-    : directory_(std::move(directory)), lock_(directory_.path, say) {
+    : directory_(std::move(directory)),
+      lock_(directory_.path, say),
+      writer_(ChangeLog::next_writer(directory_.path)) {
   if (lock_.follows_dead_writer()) {
     directory_.fence();
   }
   prepare_for_writing(database_.emplace(directory_.database(), directory_.name(), false),
                       directory_.name());
-  if (lock_.follows_dead_writer()) {
-    directory_.publish_snapshot(false);
-  }
+  absorb_log();
   thread_ = std::thread([this] { serve(); });
+}
+
+/// Moves the log's commits into the database, publishes that, and starts an empty log.
+void Store::absorb_log() {
+  Sqlite& database = *database_;
+  ChangeLogReader log(directory_.path);
+  const std::uint64_t before = read_serial(database);
+  lock_.require_held();
+  database.run("BEGIN");
+  if (!log.replay(before, [&](const Changes& changes) { write_changes(database, changes); })) {
+    throw BadFile(directory_.name() + " is damaged: its database is older than its log");
+  }
+  database.run("COMMIT");
+  const std::uint64_t serial = read_serial(database);
+  if (serial != before || lock_.follows_dead_writer() || !log.exists() ||
+      !fs::exists(directory_.snapshot())) {
+    lock_.require_held();
+    directory_.publish_snapshot();
+  }
+  log_.emplace(directory_.path, writer_, serial);
+  database_bytes_ = fs::file_size(directory_.database());
+  snapshot_due_ =
+      Clock::now() + std::max(least_snapshot_interval,
+                              std::chrono::seconds(database_bytes_ / snapshot_bytes_per_second));
+}
+
+bool Store::is_log_long() const {
+  return log_->appended_bytes() >=
+         std::max(least_long_log_bytes, log_to_database_ratio * database_bytes_);
 }
 
 Store::~Store() {
@@ -97,56 +129,56 @@ void Store::close() {
 void Store::write(Batch& batch) {
   lock_.require_held();
   for (const auto& [trial, result] : batch.results) {
-    save_in_folder(directory_.result(trial), result);
+    fs::create_directory(directory_.result(trial).parent_path());
+    save(directory_.result(trial), result);
   }
   if (!batch.changes.empty()) {
-    commit(*database_, batch.changes);
+    log_->append(batch.changes);
   }
-  for (const Checkpoint& checkpoint : batch.checkpoints) {
-    save_in_folder(directory_.checkpoint(checkpoint.trial), wire::decode_value(checkpoint.value));
-    checkpoint.stored();
+  const CheckpointFiles checkpoints = directory_.checkpoints();
+  for (const Checkpoint& each : batch.checkpoints) {
+    each.folder ? checkpoints.write(each.trial, *each.folder)
+                : checkpoints.write(each.trial,
+                                    files::Checkpoint::from_value(wire::decode_value(each.value)));
+    each.stored();
   }
   for (const std::uint64_t trial : batch.unwanted_checkpoints) {
-    fs::remove(directory_.checkpoint(trial));
+    checkpoints.remove(trial);
   }
 }
 
 void Store::serve() {
   os::block_signals_on_this_thread();
   ::pthread_setname_np(::pthread_self(), "callsign-study");
-  bool is_published = true;
-  Time next_snapshot{};
   std::unique_lock lock(mutex_);
   try {
     for (bool is_last = false; !is_last;) {
-      has_work_.wait_until(lock,
-                           is_published ? Clock::now() + std::chrono::hours(1) : next_snapshot,
-                           [this] { return added_ > taken_ || is_closing_; });
+      has_work_.wait_until(
+          lock, log_->appended_bytes() > 0 ? snapshot_due_ : Clock::now() + std::chrono::hours(1),
+          [this] { return added_ > taken_ || is_closing_; });
       has_work_.wait_for(lock, gathering_time, [this] { return is_urgent_ || is_closing_; });
       Batch batch = std::exchange(batch_, {});
-      taken_ = added_;
+      const std::uint64_t ticket = taken_ = added_;
       is_urgent_ = false;
       is_last = is_closing_;
       lock.unlock();
       write(batch);
-      is_published = is_published && batch.changes.empty();
-      if (const Time start = Clock::now(); is_last || (!is_published && start >= next_snapshot)) {
-        directory_.publish_snapshot(is_last);
-        // Readers of a small study see each commit. A large one gets a tenth of the time.
-        const Duration cost = Clock::now() - start;
-        next_snapshot =
-            start + (fs::file_size(directory_.database()) < small_bytes ? 0 : 10) * cost;
-        is_published = true;
-      }
       batch = {};
       lock.lock();
-      stored_ = taken_;
+      stored_ = ticket;
       has_progressed_.notify_all();
+      if (log_->appended_bytes() > 0 &&
+          (is_last || is_log_long() || Clock::now() >= snapshot_due_)) {
+        lock.unlock();
+        absorb_log();
+        lock.lock();
+      }
     }
     lock_.finish();
   } catch (const std::exception& error) {
     lock.lock();
-    problem_ = error.what();
+    problem_ = fmt::format("{}\n  the trials that were stored are safe; {} can be resumed",
+                           error.what(), directory_.name());
     has_progressed_.notify_all();
   }
 }

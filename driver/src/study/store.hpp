@@ -1,6 +1,7 @@
 #pragma once
 
-#include "study/database.hpp"
+#include "bounds.hpp"
+#include "study/change_log.hpp"
 #include "study/directory.hpp"
 #include "study/lock.hpp"
 #include "wire/payload.hpp"
@@ -16,6 +17,8 @@ class Store {
   struct Checkpoint {
     std::uint64_t trial;
     wire::Payload value;
+    /// For a program, in place of `value`.
+    std::shared_ptr<const files::FolderCheckpoint> folder;
     /// Called on the store's thread.
     std::function<void()> stored;
   };
@@ -43,17 +46,24 @@ class Store {
   void check() { has_stored(0); }
   /// Waits until all is stored.
   void flush();
-  /// Publishes the last snapshot.
+  /// Leaves everything in the database and its snapshot.
   void close();
 
  private:
   void serve();
   void write(Batch& batch);
+  void absorb_log();
+  bool is_log_long() const;
   void require_working() const;
 
   StudyDirectory directory_;
   StudyLock lock_;
   std::optional<Sqlite> database_;
+  std::uint64_t writer_;
+  std::optional<ChangeLog> log_;
+  std::uint64_t database_bytes_ = 0;
+  /// When the snapshot should be brought up to date, even if the log is short.
+  Time snapshot_due_{};
 
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -18,10 +18,14 @@ Study Study::create(const SweepConfig& config, const SweepOptions& options) {
 
 void Study::run(const Cluster& cluster) const { driver::Runner(cluster, ledger_).run(); }
 
-void Study::stop() const { ledger_->is_stopped = true; }
+void Study::stop() const {
+  if (ledger_->is_stopped.exchange(true)) {
+    ledger_->is_hurried = true;
+  }
+}
 
 std::optional<Trial> Study::ask() const {
-  ledger_->begin({});
+  ledger_->begin(nullptr);
   return ledger_->ask();
 }
 
@@ -32,6 +36,10 @@ bool Study::report(std::uint64_t trial, Index step,
     ledger_->flush();
   }
   return is_pruned;
+}
+
+bool Study::report(std::uint64_t trial, const std::map<std::string, double>& metrics) const {
+  return report(trial, abi::next_step, metrics);
 }
 
 void Study::tell(std::uint64_t trial, const Value& result) const {
@@ -75,9 +83,16 @@ std::optional<Trial> Study::best() const {
 
 Value Study::result(std::uint64_t trial) const { return ledger_->result(trial); }
 
+std::optional<Value> Study::checkpoint(std::uint64_t trial) const {
+  std::optional<files::Checkpoint> saved = ledger_->last_checkpoint(trial);
+  return saved ? std::optional(std::move(saved->state)) : std::nullopt;
+}
+
+std::filesystem::path Study::path() const { return ledger_->path(); }
+
 std::optional<Value> Study::best_checkpoint() const {
   const std::optional<Trial> trial = best();
-  return trial ? ledger_->checkpoint(trial->number) : std::nullopt;
+  return trial ? checkpoint(trial->number) : std::nullopt;
 }
 
 Study Cluster::sweep(const SweepConfig& config, const SweepOptions& options) const {

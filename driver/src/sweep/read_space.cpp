@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace callsign::driver {
 namespace {
@@ -16,8 +17,8 @@ using Family = Distribution::Family;
 
 class DistributionReader {
  public:
-  DistributionReader(const SettingsReader& reader, const YamlNode& node)
-      : reader_(reader), node_(node) {}
+  DistributionReader(const SettingsReader& reader, const YamlNode& node, bool is_grid)
+      : reader_(reader), node_(node), is_grid_(is_grid) {}
 
   Distribution read() {
     allow({"value", "values", "probabilities", "min", "max", "q", "mu", "sigma", "a", "b"});
@@ -115,9 +116,22 @@ class DistributionReader {
                 node_.key));
       }
     }
+    if (is_grid_) {
+      drop_repeated_values();
+      weights.assign(read_.values.size(), 1);
+    }
     std::partial_sum(weights.begin(), weights.end(), std::back_inserter(read_.cumulative));
     for (double& sum : read_.cumulative) {
       sum /= read_.cumulative.back();
+    }
+  }
+
+  void drop_repeated_values() {
+    std::set<std::string> seen;
+    for (Value& value : std::exchange(read_.values, {})) {
+      if (seen.insert(value.describe() + to_json(value)).second) {
+        read_.values.push_back(std::move(value));
+      }
     }
   }
 
@@ -181,6 +195,7 @@ class DistributionReader {
 
   const SettingsReader& reader_;
   const YamlNode& node_;
+  bool is_grid_;
   Distribution read_;
 };
 
@@ -237,7 +252,8 @@ class SpaceReader {
     for (const auto& [condition, owner] : conditions) {
       settings.emplace_back(Dict{{condition->key, condition->to_value()}});
     }
-    Dimension dimension{path, node.line, DistributionReader(reader_, node).read(), {}, settings};
+    Dimension dimension{
+        path, node.line, DistributionReader(reader_, node, is_grid_).read(), {}, settings};
     if (is_grid_ && dimension.distribution.grid_size() == 0) {
       const Distribution& range = dimension.distribution;
       reader_.refuse(

@@ -14,7 +14,7 @@ using detail::Core;
 
 /// An event is a trial's number when its task has settled, or else this.
 constexpr std::size_t letter_event = SIZE_MAX;
-/// With this many failures and no success, a sweep gives up. Many slots or repeats raise it.
+/// A sweep never gives up after fewer failures in a row. Many slots or repeats raise it.
 constexpr std::uint64_t least_failures = 10;
 /// Trials shorter than this are sent ahead, where the search doesn't mind.
 constexpr Seconds short_time{0.002};
@@ -82,16 +82,16 @@ void Runner::prepare(const Dict& inputs) {
     digests.set(input.name, digest_of_input(file, input, inputs.at(input.name)));
   }
   Binder(file, signature, inputs).check_all();
-  ledger_->begin({{"function", signature.name},
-                  {"signature", function_->fingerprint},
-                  {"build", function_->build},
-                  {"inputs", digests}});
+  const SweptCall call{signature.name, function_->fingerprint, function_->build,
+                       function_->study_keys, digests};
+  ledger_->begin(&call);
   Dict shared;
   for (const auto& [name, value] : inputs) {
     shared.set(name, core.share(value, false));
   }
   binder_.emplace(file, signature, std::move(shared));
-  failed_before_ = ledger_->tally().failed;
+  const Ledger::Tally tally = ledger_->tally();
+  streak_ = FailureStreak(tally.ended - tally.failed);
 }
 
 void Runner::count_slots() {
@@ -111,11 +111,8 @@ void Runner::count_slots() {
   Core::of(cluster_).foresee_workers(wanted - std::exchange(foreseen_workers_, wanted));
 }
 
-bool Runner::is_hopeless() {
-  const Ledger::Tally tally = ledger_->tally();
-  return tally.failed == tally.ended &&
-         tally.failed - failed_before_ >=
-             std::max({least_failures, 2 * slots_, 3 * ledger_->file().repeats});
+bool Runner::is_hopeless() const {
+  return streak_.is_too_long(std::max({least_failures, 2 * slots_, 3 * ledger_->file().repeats}));
 }
 
 /// A sweep with no end of its own finishes only the trials that it has started.
@@ -126,10 +123,9 @@ bool Runner::would_hold_up_closing() {
 
 wire::Payload Runner::checkpoint_for(const Trial& trial) {
   try {
-    const std::optional<Value> state =
+    std::optional<files::Checkpoint> saved =
         trial.record.attempts > 1 ? ledger_->checkpoint(trial.number) : std::nullopt;
-    // A copy, since the file will be replaced.
-    return state ? wire::encode_value(*state).copy() : wire::Payload();
+    return saved ? wire::encode_value(std::move(*saved).to_value()).copy() : wire::Payload();
   } catch (const BadFile& error) {
     ledger_->say(fmt::format("trial {} starts over: {}", trial.number, error.what()));
     return {};
@@ -151,14 +147,14 @@ bool Runner::start_next() {
                    static_cast<std::uint32_t>(trial->record.attempts - 1), checkpoint_for(*trial),
                    post};
   try {
-    const detail::AnyFuture future(Core::call(cluster_, *function_,
-                                              {binder_->bind(trial->params, trial->seed)},
-                                              {.by_value = true, .trial = &order})
-                                       .state);
-    running_.emplace(trial->number, Running{future, Clock::now()});
+    const detail::Call call =
+        Core::call(cluster_, *function_, {binder_->bind(trial->params, trial->seed)},
+                   {.by_value = true, .trial = &order});
+    const detail::AnyFuture future(call.state);
+    running_.emplace(trial->number, Running{future, call.state->task(), Clock::now()});
     mailbox_->events.watch(future, trial->number);
   } catch (const SignatureMismatch& error) {
-    ledger_->fail(trial->number, describe(error), {});
+    fail(trial->number, error, {});
   }
   return true;
 }
@@ -184,13 +180,14 @@ void Runner::take_letter() {
   } else if (news.kind == Kind::output) {
     running.run.log = os::as_text(news.payload.contiguous().bytes());
   } else if (news.kind == Kind::checkpoint) {
-    ledger_->keep_checkpoint(number, std::move(news.payload), acknowledge);
+    ledger_->keep_checkpoint({number, std::move(news.payload), news.folder, acknowledge});
   } else {
     const auto [step, metrics] =
         wire::decode_value(news.payload).as<std::pair<Index, Reports::mapped_type>>();
     running.run.record.run_time = Clock::now() - running.since;
     if (ledger_->report(number, step, metrics, running.run)) {
       running_.extract(found).mapped().future.cancel();
+      streak_.add(Ending::worked);
     } else {
       acknowledge();
     }
@@ -202,7 +199,7 @@ void Runner::conclude(std::uint64_t number) {
   if (!node) {
     return;
   }
-  auto& [future, since, run] = node.mapped();
+  auto& [future, task, since, run] = node.mapped();
   run.record.run_time = Clock::now() - since;
   Value result;
   try {
@@ -210,17 +207,29 @@ void Runner::conclude(std::uint64_t number) {
     run.record = future.record();
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
+    // Whatever stopped the sweep has most likely caused this too.
+    if (is_suspending_ || is_hopeless()) {
+      return ledger_->interrupt(number);
+    }
     if (kind == ErrorKind::unreachable || kind == ErrorKind::cancelled ||
         kind == ErrorKind::build_mismatch || kind == ErrorKind::unknown_function ||
         (kind == ErrorKind::limit_exceeded && Core::room_for(cluster_, *function_).slots == 0)) {
       obstacle_ = obstacle_ ? obstacle_ : std::current_exception();
       return ledger_->interrupt(number);
     }
-    return ledger_->fail(number, describe(error), run);
+    return fail(number, error, run);
   }
   const Seconds time = std::min(run.record.run_time, 100 * short_time);
   usual_time_ = 0.9 * usual_time_.value_or(time) + 0.1 * time;
-  ledger_->finish(number, std::move(result), run);
+  const Ending ending = ledger_->finish(number, std::move(result), run);
+  streak_.add(ending);
+  last_failed_ = ending != Ending::worked ? number : last_failed_;
+}
+
+void Runner::fail(std::uint64_t number, const Error& error, const Ledger::Run& run) {
+  ledger_->fail(number, describe(error), run);
+  streak_.add(Ending::error);
+  last_failed_ = number;
 }
 
 void Runner::take_event(std::size_t event) {
@@ -228,8 +237,9 @@ void Runner::take_event(std::size_t event) {
 }
 
 void Runner::keep_filled() {
+  Progress& progress = progress_.emplace(*ledger_);
   count_slots();
-  progress_.emplace(*ledger_).announce(workers_);
+  progress.announce(workers_);
   for (Time next_tick = Clock::now() + bounds::tick; !ledger_->is_stopped;) {
     // What has come is taken first, so that a proposal knows of it.
     std::optional<std::size_t> event = mailbox_->events.next(Seconds(0));
@@ -251,9 +261,43 @@ void Runner::keep_filled() {
   }
 }
 
+/// Each has its grace, after which its worker kills it.
+void Runner::let_trials_save() {
+  constexpr std::chrono::seconds quiet_time{1};
+  is_suspending_ = true;
+  for (const auto& [number, running] : running_) {
+    Core::of(cluster_).services()->post(
+        [task = running.task](Scheduler& scheduler) { scheduler.suspend(task); });
+  }
+  for (Time tell_at = Clock::now() + quiet_time; !running_.empty() && !ledger_->is_hurried;) {
+    if (const std::optional<std::size_t> event = mailbox_->events.next(bounds::tick)) {
+      take_event(*event);
+    }
+    Interruptible::check();
+    progress_->update();
+    if (Clock::now() >= tell_at) {
+      tell_at = Time::max();
+      ledger_->say(fmt::format("waiting for {} to save; Ctrl-C stops at once",
+                               counted(running_.size(), "trial")));
+    }
+  }
+}
+
 void Runner::run() {
   try {
-    keep_filled();
+    std::exception_ptr interruption;
+    try {
+      keep_filled();
+    } catch (const Error&) {
+      throw;
+    } catch (...) {
+      // Such as Python's KeyboardInterrupt.
+      interruption = std::current_exception();
+    }
+    let_trials_save();
+    if (interruption) {
+      std::rethrow_exception(interruption);
+    }
   } catch (...) {
     wind_up();
     throw;
@@ -271,18 +315,17 @@ void Runner::run() {
 }
 
 void Runner::give_up() {
-  std::string message;
-  ledger_->inspect([&](const StudyContents& contents, const Standings& standings) {
-    const auto last =
-        std::find_if(contents.entries.rbegin(), contents.entries.rend(),
-                     [](const Entry& entry) { return entry.trial.state == TrialState::failed; });
-    const Trial& trial = last->trial;
-    message = fmt::format(
-        "the sweep has stopped, since its first {} all failed. Trial {} ({}) ended with\n{}",
-        counted(standings.ended_count(), "trial"), trial.number,
-        describe_params(ledger_->file().space, trial.params), describe_failure(trial));
+  Trial trial;
+  ledger_->inspect([&](const StudyContents& contents, const Standings& /*standings*/) {
+    trial = contents.entries[last_failed_].trial;
   });
-  throw TaskFailed(message);
+  throw TaskFailed(fmt::format(
+      "the sweep has stopped, since its last {} all failed. Trial {} ({}) ended with\n{}\n"
+      "To go on, {}. With --retry-failed (retry_failed in a program), the failed trials run again "
+      "too.",
+      counted(streak_.length(), "trial"), trial.number,
+      describe_params(ledger_->file().space, trial.params), describe_failure(trial),
+      ledger_->resume_hint()));
 }
 
 void Runner::wind_up() {

@@ -2,6 +2,7 @@
 
 #include "scheduler/request.hpp"
 #include "sweep/binder.hpp"
+#include "sweep/failure_streak.hpp"
 #include "sweep/progress.hpp"
 
 #include <callsign/cluster.hpp>
@@ -27,6 +28,7 @@ class Runner {
 
   struct Running {
     detail::AnyFuture future;
+    wire::TaskId task;
     Time since;
     Ledger::Run run{};
   };
@@ -39,7 +41,9 @@ class Runner {
   void take_event(std::size_t event);
   void take_letter();
   void conclude(std::uint64_t number);
-  bool is_hopeless();
+  void fail(std::uint64_t number, const Error& error, const Ledger::Run& run);
+  void let_trials_save();
+  bool is_hopeless() const;
   bool would_hold_up_closing();
   [[noreturn]] void give_up();
   void wind_up();
@@ -60,7 +64,9 @@ class Runner {
   std::int64_t foreseen_workers_ = 0;
   /// A recent trial's, or none before the first.
   std::optional<Seconds> usual_time_;
-  std::uint64_t failed_before_ = 0;
+  FailureStreak streak_;
+  std::uint64_t last_failed_ = 0;
+  bool is_suspending_ = false;
   /// The trouble is the cluster's, so no further trial is spent on it.
   std::exception_ptr obstacle_;
   bool has_wound_up_ = false;

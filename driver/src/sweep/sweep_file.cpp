@@ -20,14 +20,15 @@ class Reader : SettingsReader {
 
   SweepFile read(const YamlNode& root) {
     const Words search_keys{"method", "metric", "parameters", "repeats", "early_terminate"};
-    const Words service_keys{"program",   "command",     "project",    "entity",
-                             "name",      "description", "controller", "job",
-                             "scheduler", "apiVersion",  "image_uri",  "settings"};
+    const Words service_keys{"program",     "command",    "project", "entity",    "name",
+                             "description", "controller", "job",     "scheduler", "apiVersion",
+                             "image_uri",   "settings",   "kind"};
     if (root.kind != YamlNode::Kind::mapping) {
       refuse(root, "a sweep file is a mapping, with keys such as function, method and parameters");
     }
-    allow_only(root, Words{"function", "inputs", "run_cap", "seed", "resources"} + search_keys +
-                         service_keys);
+    allow_only(root,
+               Words{"function", "inputs", "run_cap", "seed", "resources", "keep_checkpoints"} +
+                   search_keys + service_keys);
     for (const YamlNode& entry : root.children) {
       if (std::count(service_keys.begin(), service_keys.end(), entry.key) > 0) {
         file_.ignored_keys.push_back(entry.key);
@@ -37,6 +38,12 @@ class Reader : SettingsReader {
     }
     read_call(root);
     read_search(root);
+    if (const YamlNode* kind = given(root, "kind")) {
+      choice(*kind, {"sweep"});
+    }
+    if (const YamlNode* kept = given(root, "keep_checkpoints")) {
+      file_.keep_checkpoints = read_kept_checkpoints(*kept);
+    }
     file_.space = read_space(*this, required(root, "parameters"), file_.method == Method::grid);
     read_command(root);
     return std::move(file_);
@@ -100,6 +107,14 @@ class Reader : SettingsReader {
     }
   }
 
+  std::uint64_t read_kept_checkpoints(const YamlNode& node) const {
+    const auto* count = node.scalar.get_if<std::int64_t>();
+    if (node.scalar != Value("all") && (count == nullptr || *count < 0)) {
+      refuse(node, "keep_checkpoints must be `all`, or a number of trials");
+    }
+    return count != nullptr ? static_cast<std::uint64_t>(*count) : UINT64_MAX;
+  }
+
   Metric read_metric(const YamlNode& node) {
     allow_only(node, {"name", "goal", "target", "pattern", "impute", "impute_while_running"});
     Metric metric{word(required(node, "name"))};
@@ -131,7 +146,7 @@ class Reader : SettingsReader {
   EarlyStopping read_hyperband(const YamlNode& node) const {
     allow_only(node, {"type", "min_iter", "max_iter", "s", "eta", "strict"});
     EarlyStopping rule{.eta = node.find("eta") != nullptr ? real(*node.find("eta")) : 3,
-                       .is_strict = node.find("strict") != nullptr && truth(*node.find("strict"))};
+                       .is_strict = node.find("strict") == nullptr || truth(*node.find("strict"))};
     if (rule.eta < 1.01) {
       refuse(*node.find("eta"), "eta must be more than 1");
     }
@@ -269,6 +284,30 @@ std::string SweepFile::register_command() {
   std::erase(ignored_keys, "program");
   std::erase(ignored_keys, "command");
   return fmt::format("{}({})={}", function, join(parameters), shell_line(command));
+}
+
+std::filesystem::path SweepFile::program_directory() const {
+  namespace fs = std::filesystem;
+  Words named{program};
+  for (std::size_t at = 0; at < command.size(); ++at) {
+    std::string word = command[at];
+    if (at > 0 && command[at - 1] == "-m") {
+      std::replace(word.begin(), word.end(), '.', '/');
+      named.insert(named.end(), {word + ".py", word + "/__main__.py"});
+    }
+    named.push_back(word);
+  }
+  fs::path beside = path.has_parent_path() ? path.parent_path() : ".";
+  for (const fs::path file : named) {
+    std::error_code ignored;
+    if (file.is_relative() && fs::is_regular_file(beside / file, ignored)) {
+      break;
+    }
+    if (file.is_relative() && fs::is_regular_file(file, ignored)) {
+      return ".";
+    }
+  }
+  return beside;
 }
 
 SweepFile read_sweep_file(const SweepConfig& config, const SweepOptions& overrides) {

@@ -37,6 +37,8 @@ struct SweepFile {
   std::optional<std::uint64_t> run_cap;
   std::optional<std::int64_t> seed;
   std::uint64_t repeats = 1;
+  /// `all` is the largest number.
+  std::optional<std::uint64_t> keep_checkpoints;
   CallOptions options;
   Space space;
   /// What `program` and `command` say to run. Empty with neither.
@@ -54,6 +56,8 @@ struct SweepFile {
   /// The command as a worker's --program, which takes the inputs and parameters and no others.
   /// Sets `function`.
   std::string register_command();
+  /// Where that runs: beside the file, unless what it names is only in the current directory.
+  std::filesystem::path program_directory() const;
 };
 
 /// Throws BadFile, with the file and the line, or for a dict, BadOption.

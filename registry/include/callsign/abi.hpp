@@ -66,6 +66,9 @@ struct Function {
   Role role = Role::function;
 };
 
+/// As a report's step: the one after the task's last, or 0.
+inline constexpr Index next_step = INT64_MIN;
+
 struct Metric {
   const char* name;
   double value;

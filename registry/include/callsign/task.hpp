@@ -190,7 +190,7 @@ class Context {
   Index seed() const { return fact(abi::Fact::seed, 0); }
   /// The result is no longer wanted. Return within the call's grace, or be killed.
   bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
-  /// The worker is about to stop. Finish soon, or checkpoint and hand back.
+  /// The worker or the sweep is about to stop. Finish soon, or checkpoint and hand back.
   bool draining() const { return fact(abi::Fact::draining, 0) != 0; }
 
   /// Returns once the driver holds `state`, which may be of any type that a result can.
@@ -209,6 +209,12 @@ class Context {
             host != nullptr ? host->report(host->self, step, metrics, Count) : nullptr) {
       detail::refuse("%s", problem);
     }
+  }
+
+  /// The same, for the step after the last one. After a restore, that goes on from the checkpoint.
+  template <std::size_t Count>
+  void report(const Metric (&metrics)[Count]) const {
+    report(abi::next_step, metrics);
   }
 
   /// In a function whose result is a stream: sends one item. Waits while the driver is far behind,

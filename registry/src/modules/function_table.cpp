@@ -54,7 +54,9 @@ Catalog FunctionTable::catalog() const {
                        entry.is_kernel(),
                        {},
                        entry.declaration.function.role,
-                       entry.constants});
+                       entry.constants,
+                       nullptr,
+                       origin.study_keys});
   }
   return catalog;
 }

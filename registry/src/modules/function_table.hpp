@@ -11,6 +11,7 @@ namespace callsign {
 struct ModuleOrigin {
   std::string path;  ///< As the user gave it.
   std::string build;
+  StudyKeys study_keys{};
 };
 
 /// Every function of an executor, in the order of its catalog.

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <span>
+#include <thread>
 
 namespace callsign {
 namespace {
@@ -17,6 +18,28 @@ thread_local std::uint64_t thread_task = 0;
 /// As `abi::Host::act_for` has set it.
 thread_local std::uint64_t acting_for = 0;
 thread_local bool has_warned = false;
+
+/// Keeps the running task, if there is one, from ending.
+class TaskInUse {
+ public:
+  TaskInUse(const std::atomic<TaskContext*>& running, std::atomic<int>& users) : users_(users) {
+    // Threads that only find no task must not keep the count up for ever.
+    if (running != nullptr) {
+      ++users_;
+      is_counted_ = true;
+      task = running;
+    }
+  }
+  TaskInUse(const TaskInUse&) = delete;
+  TaskInUse& operator=(const TaskInUse&) = delete;
+  ~TaskInUse() { users_ -= is_counted_ ? 1 : 0; }
+
+  TaskContext* task = nullptr;
+
+ private:
+  std::atomic<int>& users_;
+  bool is_counted_ = false;
+};
 
 ModuleHost& host_of(void* self) { return *static_cast<ModuleHost*>(self); }
 
@@ -102,7 +125,7 @@ ModuleHost::ModuleHost() {
   table_.fact = [](void* self, abi::Fact which) { return host_of(self).fact(which); };
   table_.checkpoint = [](void* self, const abi::Value* state) {
     return host_of(self).tell(
-        "checkpoint", [&](TaskContext& task) { task.checkpoint(detail::from_abi(*state)); });
+        "checkpoint", [&](TaskContext& task) { task.checkpoint({detail::from_abi(*state)}); });
   };
   table_.yield = [](void* self, const abi::Value* item) {
     return host_of(self).tell("yield",
@@ -150,28 +173,29 @@ std::vector<Declaration> ModuleHost::enter(void* entry_point) {
 Value ModuleHost::call(const abi::Function& function, const List& arguments, TaskContext& task) {
   detail::Scratch scratch;
   const abi::Value* lent = detail::to_abi(arguments, scratch);
-  thread_task = task_number_ += function.role == abi::Role::method ? 0 : 1;
-  set_task(&task);
+  thread_task = task_number_ + (function.role == abi::Role::method ? 0 : 1);
+  task_number_.store(thread_task, std::memory_order_release);
+  task_.store(&task, std::memory_order_release);
   function.invoke(function.state, lent);
-  set_task(nullptr);
+  end_task();
   return leave().result;
 }
 
-void ModuleHost::set_task(TaskContext* task) {
-  const std::lock_guard writers(task_mutex_);
-  const std::lock_guard readers(facts_mutex_);
-  task_ = task;
+void ModuleHost::end_task() {
+  task_ = nullptr;
+  while (task_users_ > 0) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
   restored_.reset();
 }
 
 /// A thread that may outlive the running task gets no help from that task's threads.
 void ModuleHost::parallel_for(Index count, Index grain,
                               const std::function<void(Index, Index)>& body) {
-  TaskContext* task = nullptr;
-  if (const std::shared_lock lock(facts_mutex_); thread_task == 0 || thread_task == task_number_) {
-    task = task_;
-  }
-  task != nullptr ? task->parallel_for(count, grain, body) : body(0, count);
+  TaskContext* task = task_;
+  task != nullptr && (thread_task == 0 || thread_task == task_number_)
+      ? task->parallel_for(count, grain, body)
+      : body(0, count);
 }
 
 ModuleHost::Visit ModuleHost::leave() {
@@ -183,8 +207,8 @@ ModuleHost::Visit ModuleHost::leave() {
 }
 
 std::int64_t ModuleHost::fact(abi::Fact which) const {
-  const std::shared_lock lock(facts_mutex_);
-  const TaskContext* task = task_;
+  const TaskInUse in_use(task_, task_users_);
+  const TaskContext* task = in_use.task;
   switch (which) {
     case abi::Fact::attempt:
       return task != nullptr ? task->attempt() : 0;
@@ -206,6 +230,7 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
 
 const char* ModuleHost::tell(const char* verb, const std::function<void(TaskContext&)>& action) {
   const std::lock_guard lock(task_mutex_);
+  const TaskInUse in_use(task_, task_users_);
   const std::uint64_t given = std::exchange(acting_for, 0);
   if (thread_task != 0 && thread_task != task_number_ && given != task_number_) {
     // An exception would end the process, and the present task with it.
@@ -218,8 +243,8 @@ const char* ModuleHost::tell(const char* verb, const std::function<void(TaskCont
     return nullptr;
   }
   try {
-    if (task_ != nullptr) {
-      action(*task_);
+    if (in_use.task != nullptr) {
+      action(*in_use.task);
     }
     return nullptr;
   } catch (const std::exception& error) {
@@ -230,12 +255,14 @@ const char* ModuleHost::tell(const char* verb, const std::function<void(TaskCont
 
 const abi::Value* ModuleHost::restore() {
   const std::lock_guard lock(task_mutex_);
-  std::optional<Value> saved = task_ != nullptr ? task_->restore() : std::nullopt;
+  const TaskInUse in_use(task_, task_users_);
+  std::optional<files::Checkpoint> saved =
+      in_use.task != nullptr ? in_use.task->restore() : std::nullopt;
   if (!saved) {
     return nullptr;
   }
   detail::Scratch& scratch = restored_ ? *restored_ : restored_.emplace();
-  return &scratch.keep(detail::to_abi(scratch.keep(std::move(*saved)), scratch));
+  return &scratch.keep(detail::to_abi(scratch.keep(std::move(saved->state)), scratch));
 }
 
 }  // namespace callsign

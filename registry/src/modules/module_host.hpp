@@ -10,7 +10,6 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -52,7 +51,7 @@ class ModuleHost {
 
   std::vector<Declaration> enter(void* entry_point);
   Visit leave();
-  void set_task(TaskContext* task);
+  void end_task();
   void parallel_for(Index count, Index grain, const std::function<void(Index, Index)>& body);
   std::int64_t fact(abi::Fact which) const;
   /// Returns null, or what went wrong.
@@ -67,9 +66,10 @@ class ModuleHost {
 
   /// A task's threads may checkpoint, restore, report and yield at the same time.
   std::mutex task_mutex_;
-  /// A thread may outlive its task. `task_` changes under both mutexes, so either one holds it.
-  mutable std::shared_mutex facts_mutex_;
-  TaskContext* task_ = nullptr;
+  /// A thread may outlive its task. It counts itself here before it reads `task_`, and a task is
+  /// not destroyed while any is counted.
+  mutable std::atomic<int> task_users_ = 0;
+  std::atomic<TaskContext*> task_ = nullptr;
   /// An actor's calls share the number of its constructor.
   std::atomic<std::uint64_t> task_number_ = 0;
   std::optional<detail::Scratch> restored_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "bounds.hpp"
+#include "files/checkpoint.hpp"
 
 #include <callsign/value.hpp>
 
@@ -26,11 +27,13 @@ class TaskContext {
   virtual bool cancelled() const = 0;
   virtual bool draining() const = 0;
 
-  /// Returns once the driver holds `state`, or the task is cancelled.
-  virtual void checkpoint(const Value& state) = 0;
-  virtual std::optional<Value> restore() const = 0;
-  /// Returns as `checkpoint` does. Throws LimitExceeded or NotData, and Cancelled if the task was
-  /// cancelled already when it last reported.
+  /// Returns once the driver holds it, or the task is cancelled.
+  virtual void checkpoint(files::Checkpoint saved) = 0;
+  /// The same for a program. `update` is a FolderCheckpoint, less the pieces that the driver has.
+  virtual void checkpoint_folder(const Value& /*update*/) {}
+  virtual std::optional<files::Checkpoint> restore() const = 0;
+  /// Returns as `checkpoint` does. `step` may be abi::next_step. Throws LimitExceeded or NotData,
+  /// and Cancelled if the task was cancelled already when it last reported.
   virtual void report(Index step, const Metrics& metrics) = 0;
 
   /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.
@@ -40,7 +43,8 @@ class TaskContext {
                             const std::function<void(Index, Index)>& body) = 0;
 };
 
-/// Thrown out of a call by a task that gave up its place on a draining worker.
+/// Thrown out of a call by a task that gave up its place on a draining worker, or in a sweep
+/// that is stopping.
 struct TaskHandedBack {};
 
 }  // namespace callsign

@@ -24,6 +24,12 @@ unsigned count_of(const Items& items) {
   return static_cast<unsigned>(items.size());
 }
 
+void write_words(const std::vector<std::string>& words, capnp::List<capnp::Text>::Builder out) {
+  for (unsigned at = 0; at < out.size(); ++at) {
+    out.set(at, words[at]);
+  }
+}
+
 void write_dimension(const Dimension& dimension, schema::Dimension::Builder out) {
   if (!dimension.name.empty()) {
     out.setNamed(dimension.name);
@@ -43,10 +49,8 @@ void write_type(const Type& type, schema::Type::Builder out) {
   out.setOpen(type.open);
   write_each(type.dimensions, out.initDimensions(count_of(type.dimensions)), write_dimension);
   write_each(type.items, out.initItems(count_of(type.items)), write_type);
-  auto fields = out.initFields(count_of(type.fields));
-  for (unsigned at = 0; at < fields.size(); ++at) {
-    fields.set(at, type.fields[at]);
-  }
+  write_words(type.fields, out.initFields(count_of(type.fields)));
+  write_words(type.optional_fields, out.initOptionalFields(count_of(type.optional_fields)));
 }
 
 void write_parameter(const Parameter& parameter, schema::Parameter::Builder out) {
@@ -77,6 +81,8 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   write_each(signature.constraints, fields.initConstraints(count_of(signature.constraints)),
              write_constraint);
   out.setBuild(entry.build);
+  out.setCode(entry.study_keys.code);
+  out.setFormat1Build(entry.study_keys.format1_build);
   out.setModule(entry.module);
   out.setIsKernel(entry.is_kernel);
   out.setCpus(static_cast<std::uint32_t>(entry.defaults.cpus.value_or(0)));
@@ -142,6 +148,7 @@ Type read_type(schema::Type::Reader in) {
   type.dimensions = read_each(in.getDimensions(), read_dimension);
   type.items = read_each(in.getItems(), read_type);
   type.fields = read_each(in.getFields(), text_of);
+  type.optional_fields = read_each(in.getOptionalFields(), text_of);
   return type;
 }
 
@@ -191,7 +198,9 @@ CatalogEntry read_entry(schema::Function::Reader in) {
           in.getIsKernel(),
           read_defaults(in),
           known_enum<Role>(in.getRole(), static_cast<int>(Role::method) + 1, "role"),
-          std::move(constants)};
+          std::move(constants),
+          nullptr,
+          {text_of(in.getCode()), text_of(in.getFormat1Build())}};
 }
 
 Catalog read_catalog(schema::Catalog::Reader in, std::size_t /*used*/) {

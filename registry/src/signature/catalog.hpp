@@ -26,6 +26,14 @@ using abi::Role;
 /// The `digest` of each file's contents, by its path.
 using FileDigests = std::map<std::string, std::string>;
 
+/// A study may be resumed with another build if one of these is as it has stored it.
+struct StudyKeys {
+  /// As the build, but without comments or a module's main block.
+  std::string code{};
+  /// The build as a study of format 1 has it, which covers fewer files.
+  std::string format1_build{};
+};
+
 struct CatalogEntry {
   Signature signature;
   std::string build;
@@ -36,6 +44,7 @@ struct CatalogEntry {
   KernelConstants constants{};
   /// The Python files of its build, by their paths below the import path. Null if there are none.
   std::shared_ptr<const FileDigests> sources{};
+  StudyKeys study_keys{};
 };
 
 using Catalog = std::vector<CatalogEntry>;

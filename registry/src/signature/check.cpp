@@ -207,7 +207,7 @@ class Checker {
       check_inside(*dict.find(entry.first), entry_type(entry.first, type), entry.first);
     }
     for (const std::string& field : type.fields) {
-      if (dict.find(field) == nullptr) {
+      if (dict.find(field) == nullptr && !type.is_optional_field(field)) {
         throw Mismatch{
             fmt::format("expected {}, got a dict with no key \"{}\"", type_text(type), field)};
       }

@@ -202,6 +202,9 @@ class Parser {
     Type result{Kind::record};
     each_until("}", [&] {
       result.fields.push_back(identifier("a field's name"));
+      if (accept("?")) {
+        result.optional_fields.push_back(result.fields.back());
+      }
       expect(":");
       result.items.push_back(type(depth + 1));
     });

@@ -12,7 +12,8 @@
 namespace callsign {
 namespace {
 
-/// The canonical form leaves out every choice that doesn't change which calls are valid.
+/// The canonical form leaves out every choice that doesn't change which calls are valid. It also
+/// leaves out which fields are optional, since studies have stored fingerprints that lack that.
 enum class Form { as_spelled, canonical };
 
 std::string print(const Type& type, Form form);
@@ -54,7 +55,8 @@ std::string print_container(const char* name, const Type& type, Form form) {
 std::string print_record(const Type& type, Form form) {
   std::vector<std::string> fields;
   for (std::size_t at = 0; at < type.fields.size(); ++at) {
-    fields.push_back(type.fields[at] + ": " + print(type.items[at], form));
+    const bool is_marked = form == Form::as_spelled && type.is_optional_field(type.fields[at]);
+    fields.push_back(type.fields[at] + (is_marked ? "?: " : ": ") + print(type.items[at], form));
   }
   if (form == Form::canonical) {
     std::sort(fields.begin(), fields.end());

@@ -3,6 +3,7 @@
 
 #include <callsign/value.hpp>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +48,12 @@ struct Type {
   std::vector<Dimension> dimensions{};
   std::vector<Type> items{};
   std::vector<std::string> fields{};
+  std::vector<std::string> optional_fields{};
+
+  bool is_optional_field(const std::string& field) const {
+    return std::find(optional_fields.begin(), optional_fields.end(), field) !=
+           optional_fields.end();
+  }
 };
 
 struct Parameter {

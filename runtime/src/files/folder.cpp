@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* folder_key = "callsign.folder";
-
 bool stays_inside(const std::string& name) {
   const fs::path path(name);
   return path.is_relative() && path.has_filename() && name.find('\0') == std::string::npos &&
@@ -77,23 +75,6 @@ Listing list_folder(const fs::path& folder) {
     }
   }
   return listing;
-}
-
-Value pack_folder(const fs::path& folder, const Listing& listing) {
-  Dict contents;
-  for (const auto& [name, facts] : listing) {
-    if (facts.type != fs::file_type::regular) {
-      contents.set(name, facts.type == fs::file_type::symlink ? Value(facts.target) : Value());
-      continue;
-    }
-    // Not mapped, since its writer may shorten it.
-    const std::string bytes = os::read_file(folder / name, bounds::max_folder_bytes);
-    const std::chrono::nanoseconds time =
-        std::chrono::file_clock::to_sys(facts.time).time_since_epoch();
-    contents.set(
-        name, Tuple{{time.count(), Tensor::copy_of(DType::u8, {std::ssize(bytes)}, bytes.data())}});
-  }
-  return Dict{{folder_key, std::move(contents)}};
 }
 
 bool is_packed_folder(const Value& value) {

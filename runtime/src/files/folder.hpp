@@ -1,6 +1,6 @@
 // A folder as one value: a dict whose key "callsign.folder" has an entry for each relative path.
 // That is a file's time in nanoseconds and its u8 tensor, a link's target, or none for a folder.
-// So a program's checkpoint travels and is stored.
+// A study gives a program's checkpoint in this form.
 #pragma once
 
 #include <callsign/value.hpp>
@@ -9,6 +9,8 @@
 #include <map>
 
 namespace callsign::files {
+
+inline constexpr const char* folder_key = "callsign.folder";
 
 struct Listed {
   std::filesystem::file_type type;
@@ -24,8 +26,6 @@ using Listing = std::map<std::string, Listed>;
 
 /// Throws LimitExceeded.
 Listing list_folder(const std::filesystem::path& folder);
-/// Throws BadFile if a file has gone.
-Value pack_folder(const std::filesystem::path& folder, const Listing& listing);
 
 bool is_packed_folder(const Value& value);
 /// Writes nothing executable, and only inside `folder`. Throws BadFile.

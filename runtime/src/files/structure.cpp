@@ -36,6 +36,11 @@ bool leaves_match(const Value& found, const Value& like) {
          (is_number(found) && is_number(like));
 }
 
+/// Such as the state of an optimizer that has made no step, or a history of losses.
+bool is_yet_to_be_filled(const Value& like, const Value& found) {
+  return like.kind() == found.kind() && (like == Value(Dict()) || like == Value(List()));
+}
+
 /// The entries of a list or a tuple, by position.
 Dict numbered(const List& items) {
   Dict entries;
@@ -48,6 +53,9 @@ Dict numbered(const List& items) {
 class Matcher {
  public:
   Value match(const Value& found, const Value& like, const std::string& path) {
+    if (is_yet_to_be_filled(like, found)) {
+      return found;
+    }
     if (found.kind() == Kind::dict && like.kind() == Kind::dict) {
       return match_entries(*found.get_if<Dict>(), *like.get_if<Dict>(), path);
     }

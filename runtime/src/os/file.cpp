@@ -76,6 +76,25 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
+std::uint64_t bytes_below(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  std::uint64_t bytes = fs::is_regular_file(status) ? fs::file_size(path, error) : 0;
+  for (const fs::path& entry :
+       fs::is_directory(status) ? entries_of(path) : std::vector<fs::path>()) {
+    bytes += bytes_below(entry);
+  }
+  return error ? 0 : bytes;
+}
+
+void sync_to_disk(const fs::path& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // Some file systems can't sync a folder.
+  if (!file || (::fsync(file.get()) < 0 && errno != EINVAL)) {
+    throw_errno("write " + path.string());
+  }
+}
+
 void remove_oldest(const fs::path& folder, std::size_t count,
                    const std::function<bool(const fs::path&)>& is_spare) {
   std::error_code ignored;

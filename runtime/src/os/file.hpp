@@ -23,6 +23,12 @@ void create_file_once(const std::filesystem::path& path, std::string_view conten
 /// What a folder holds. Others may be changing it, so an error only ends the listing.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
+/// The size of a file, or of all the files below a folder.
+std::uint64_t bytes_below(const std::filesystem::path& path);
+
+/// Returns once a file's contents, or a folder's names, are on the disk.
+void sync_to_disk(const std::filesystem::path& path);
+
 /// Of the files in `folder` that `is_spare` picks, keeps the `count` newest.
 void remove_oldest(const std::filesystem::path& folder, std::size_t count,
                    const std::function<bool(const std::filesystem::path&)>& is_spare);

@@ -52,6 +52,12 @@ std::uint64_t checksum(std::span<const std::byte> bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
+std::string wide_checksum(std::span<const std::byte> bytes) {
+  XXH128_canonical_t hash;
+  XXH128_canonicalFromHash(&hash, XXH3_128bits(bytes.data(), bytes.size()));
+  return to_hex({reinterpret_cast<const char*>(&hash), sizeof hash});
+}
+
 std::string to_hex(std::string_view bytes) {
   std::string hex(bytes.size() * 2, '\0');
   sodium_bin2hex(hex.data(), hex.size() + 1, unsigned_bytes(bytes.data()), bytes.size());

@@ -19,6 +19,8 @@ std::string raw_digest(const std::vector<std::string_view>& pieces);
 
 /// XXH3-64. It is quick, and detects change but not forgery.
 std::uint64_t checksum(std::span<const std::byte> bytes);
+/// XXH3-128, in hexadecimal.
+std::string wide_checksum(std::span<const std::byte> bytes);
 
 std::string to_hex(std::string_view bytes);
 std::string random_bytes(std::size_t count);

@@ -173,8 +173,9 @@ void write(const Returned& returned, Out out) {
 }
 
 void write(const Checkpoint& checkpoint, Out out) {
-  write_payload(checkpoint.value,
-                with_attempt(out.initCheckpoint(), checkpoint.attempt).initValue());
+  auto fields = with_attempt(out.initCheckpoint(), checkpoint.attempt);
+  write_payload(checkpoint.value, fields.initValue());
+  fields.setIsFolderUpdate(checkpoint.is_folder_update);
 }
 
 void write(const Item& item, Out out) {
@@ -220,6 +221,7 @@ void write(const Started& started, Out out) { with_attempt(out.initStarted(), st
 void write(const Recall& recall, Out out) { with_attempt(out.initRecall(), recall.attempt); }
 void write(const Kept& kept, Out out) { with_attempt(out.initKept(), kept.attempt); }
 void write(const Cancel& cancel, Out out) { with_attempt(out.initCancel(), cancel.attempt); }
+void write(const Suspend& suspend, Out out) { with_attempt(out.initSuspend(), suspend.attempt); }
 void write(const Held& held, Out out) { with_attempt(out.initHeld(), held.attempt); }
 void write(const Load& load, Out out) { write_load(load, out.initLoad()); }
 void write(const Draining& /*draining*/, Out out) { out.setDraining(); }
@@ -369,7 +371,8 @@ class FrameReader {
       }
       case schema::Message::CHECKPOINT: {
         const auto fields = in.getCheckpoint();
-        return Checkpoint{read_attempt(fields), read_payload(fields.getValue())};
+        return Checkpoint{read_attempt(fields), read_payload(fields.getValue()),
+                          fields.getIsFolderUpdate()};
       }
       case schema::Message::RECALL:
         return Recall{read_attempt(in.getRecall())};
@@ -377,6 +380,8 @@ class FrameReader {
         return Kept{read_attempt(in.getKept())};
       case schema::Message::CANCEL:
         return Cancel{read_attempt(in.getCancel())};
+      case schema::Message::SUSPEND:
+        return Suspend{read_attempt(in.getSuspend())};
       case schema::Message::HELD:
         return Held{read_attempt(in.getHeld())};
       case schema::Message::LOAD:

@@ -169,6 +169,7 @@ struct Returned {
 struct Checkpoint {
   Attempt attempt;
   Payload value;
+  bool is_folder_update = false;
 };
 
 struct Item {
@@ -227,6 +228,9 @@ struct Kept {
 struct Cancel {
   Attempt attempt;
 };
+struct Suspend {
+  Attempt attempt;
+};
 struct Held {
   Attempt attempt;
 };
@@ -271,7 +275,7 @@ using Message =
     std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, Kept, Cancel,
                  Checkpoint, Held, Load, Draining, Shutdown, Reload, Reloaded, Item, Taken, Started,
                  Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output, Printed, Timing,
-                 Backlog, Question, Answer, Lingering>;
+                 Backlog, Question, Answer, Lingering, Suspend>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent.
 template <class AnyMessage, class Visit>

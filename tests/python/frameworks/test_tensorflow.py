@@ -1,4 +1,7 @@
+import keras
 import keras_lstm
+import keras_tasks
+import killed_sweep
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -23,3 +26,12 @@ def test_tensors_and_variables_are_data_and_models_are_not(tmp_path):
         callsign.save(tmp_path / "a", model)
     with pytest.raises(callsign.NotData, match="the jitted function"):
         callsign.save(tmp_path / "a", tf.function(keras_lstm.data))
+
+
+@pytest.mark.parametrize("by_template", [False, True])
+def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path, by_template):
+    studies = killed_sweep.unbroken_and_resumed(
+        keras_tasks, "keras.resume", tmp_path, by_template=by_template
+    )
+    for one, other in zip(*(each.checkpoint(0)["adam"] for each in studies), strict=True):
+        assert isinstance(one, keras.Variable) and np.array_equal(one.numpy(), other.numpy())

@@ -1,5 +1,6 @@
 import os
 
+import killed_sweep
 import pytest
 import torch
 import torch_tasks
@@ -36,3 +37,20 @@ def test_a_second_executor_loads_compiled_code_from_the_workers_cache():
         first, second = (cluster.submit("torch.compiled").result() for _ in range(2))
     assert (first[:2], second[:2]) == ((1, 0), (1, 1))
     assert first[2].startswith(os.environ["CALLSIGN_CACHE"])
+
+
+@pytest.mark.parametrize("by_template", [False, True])
+def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path, by_template):
+    unbroken, resumed = killed_sweep.unbroken_and_resumed(
+        torch_tasks, "torch.resume", tmp_path, by_template=by_template
+    )
+    expected = unbroken.checkpoint(0)
+    for read in (
+        lambda like: resumed.best_checkpoint(),
+        lambda like: resumed.checkpoint(0, like=like),
+        lambda like: callsign.load(resumed.path / "checkpoints" / "0.safetensors", like=like),
+    ):
+        training = torch_tasks.Training()
+        training.load(read(training.state()))
+        torch.testing.assert_close(training.state()["adam"]["state"], expected["adam"]["state"])
+        torch.testing.assert_close(dict(training.state()["network"]), expected["network"])

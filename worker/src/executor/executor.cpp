@@ -1,6 +1,6 @@
 #include "executor/executor.hpp"
 
-#include "executor/node_link.hpp"
+#include "executor/running_task.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "os/signals.hpp"
@@ -18,8 +18,6 @@
 #include <csignal>
 #include <cstdio>
 #include <fstream>
-#include <list>
-#include <numeric>
 #include <thread>
 
 namespace callsign::worker {
@@ -67,19 +65,12 @@ std::atomic<std::uint64_t> forks = 0;
 /// While the executor serves.
 std::atomic<const NodeLink*> serving_link = nullptr;
 bool is_forked = false;
+std::atomic<bool> directory_has_changed = false;
 
 void enter_forked_child() {
   const NodeLink* link = serving_link;
   if (!std::exchange(is_forked, true) && link != nullptr) {
     link->map_for_reading();
-  }
-}
-
-void refuse_in_forked_child(const char* verb) {
-  if (is_forked) {
-    throw BadOption(fmt::format(
-        "a process that a task has forked can't {}; pass the value to the task's own process",
-        verb));
   }
 }
 
@@ -99,129 +90,6 @@ Value decode_arguments(const NodeLink::Claim& claim) {
   }
   return wire::decode_value(claim.arguments, inputs);
 }
-
-class RunningTask final : public TaskContext {
- public:
-  RunningTask(const NodeLink::Claim& claim, const Signature& signature, const Bindings& bindings,
-              NodeLink& link, Functions& functions)
-      : claim_(claim),
-        signature_(signature),
-        bindings_(bindings),
-        link_(link),
-        functions_(functions),
-        attempt_(claim.order.attempt),
-        cpus_(claim.order.cpus),
-        trial_(claim.order.trial),
-        seed_(claim.order.seed) {
-    if (!claim.checkpoint.empty()) {
-      checkpoint_ = claim.checkpoint.is_large() ? claim.checkpoint : claim.checkpoint.copy();
-    }
-  }
-
-  std::uint32_t attempt() const override { return attempt_; }
-  std::uint32_t cpus() const override { return cpus_; }
-  std::optional<std::uint32_t> trial() const override {
-    return trial_ != 0 ? std::optional(trial_ - 1) : std::nullopt;
-  }
-  std::uint32_t seed() const override { return seed_; }
-  Duration grace() const override { return claim_.order.grace; }
-  bool cancelled() const override {
-    const bool is_cancelled = claim_.order.cancelled;
-    // A forked child's mapping is read-only.
-    if (is_cancelled && !is_forked) {
-      claim_.order.noticed = true;
-    }
-    return is_cancelled;
-  }
-  bool draining() const override { return link_.area().draining; }
-
-  void checkpoint(const Value& state) override {
-    refuse_in_forked_child("checkpoint");
-    deliver(Report::Kind::checkpoint, state);
-  }
-
-  void report(Index step, const Metrics& metrics) override {
-    refuse_in_forked_child("report");
-    const auto is_long = [](const auto& metric) {
-      return metric.first.size() > bounds::max_metric_name_bytes;
-    };
-    if (metrics.size() > bounds::max_metrics ||
-        std::any_of(metrics.begin(), metrics.end(), is_long)) {
-      throw LimitExceeded(fmt::format("a report holds at most {} metrics, named in {} bytes each",
-                                      bounds::max_metrics, bounds::max_metric_name_bytes));
-    }
-    if (has_seen_cancellation_) {
-      throw Cancelled("the task was cancelled, or its trial was pruned");
-    }
-    deliver(Report::Kind::metrics, Tuple{{step, to_value(metrics)}});
-    has_seen_cancellation_ = cancelled();
-  }
-
-  std::optional<Value> restore() const override {
-    return checkpoint_.empty() ? std::nullopt : std::optional(wire::decode_value(checkpoint_));
-  }
-
-  void yield(Value item) override {
-    refuse_in_forked_child("yield");
-    if (!signature_.yields()) {
-      throw SignatureMismatch(signature_.text() +
-                              "\n  only a function whose result is a stream can yield");
-    }
-    check_result(signature_, bindings_, item);
-    const wire::Payload payload = wire::encode_value(item);
-    link_.report({Report::Kind::item}, payload);
-    untaken_sizes_.push_back(payload.size());
-    while (!has_room_for_item() && !cancelled()) {
-      NodeLink::wait();
-    }
-    if (cancelled()) {
-      throw Cancelled("the stream was cancelled");
-    }
-  }
-
-  void parallel_for(Index count, Index grain,
-                    const std::function<void(Index, Index)>& body) override {
-    functions_.parallel_for(cpus(), count, grain, body);
-  }
-
- private:
-  /// Returns once the driver has it.
-  void deliver(Report::Kind kind, const Value& value) {
-    if (cancelled()) {
-      return;
-    }
-    const std::uint32_t held_before = link_.area().checkpoints_held;
-    link_.report({kind}, wire::encode_value(value));
-    while (link_.area().checkpoints_held == held_before && !cancelled()) {
-      NodeLink::wait();
-    }
-  }
-
-  /// One item may always wait, so that the next is made while the driver works on it.
-  bool has_room_for_item() {
-    for (; items_taken_ < claim_.order.items_taken && !untaken_sizes_.empty(); ++items_taken_) {
-      untaken_sizes_.pop_front();
-    }
-    return untaken_sizes_.size() <= 1 ||
-           (untaken_sizes_.size() < bounds::max_untaken_items &&
-            std::reduce(untaken_sizes_.begin(), untaken_sizes_.end()) < bounds::max_untaken_bytes);
-  }
-
-  const NodeLink::Claim& claim_;
-  const Signature& signature_;
-  const Bindings& bindings_;
-  std::list<std::size_t> untaken_sizes_;  ///< Unlike a deque, it costs nothing until it is used.
-  std::uint64_t items_taken_ = 0;
-  bool has_seen_cancellation_ = false;
-  NodeLink& link_;
-  Functions& functions_;
-  // Copies, since a forked child may read them after the order's place in the ring is used again.
-  std::uint32_t attempt_;
-  std::uint32_t cpus_;
-  std::uint32_t trial_;
-  std::uint32_t seed_;
-  wire::Payload checkpoint_;
-};
 
 class Executor {
  public:
@@ -250,10 +118,14 @@ class Executor {
       if (!claim) {
         break;
       }
-      answer(*claim);
+      // A system call would slow the shortest tasks by a third. A longer one may have changed the
+      // directory in a way that nobody noted.
+      constexpr std::chrono::microseconds short_time{5};
+      const bool was_short = answer(*claim) < short_time;
       link_.release();
-      if (!hosts_actor_) {
+      if (!hosts_actor_ && (!was_short || directory_has_changed)) {
         std::ignore = ::fchdir(directory.get());
+        directory_has_changed = false;
       }
     }
     serving_link = nullptr;
@@ -278,6 +150,7 @@ class Executor {
       if (!setup_.build_id.empty()) {
         entry.build = setup_.build_id;
         entry.sources = nullptr;
+        entry.study_keys = {setup_.build_id, setup_.build_id};
       }
     }
     catalog_ = loaded.catalog;
@@ -291,7 +164,8 @@ class Executor {
     return {};
   }
 
-  void answer(const NodeLink::Claim& claim) {
+  /// Returns how long the task took.
+  Duration answer(const NodeLink::Claim& claim) {
     const Time start = Clock::now();
     const std::uint64_t forks_before = forks;
     Report report{Report::Kind::result};
@@ -330,6 +204,7 @@ class Executor {
     report.run.arguments_free =
         claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
     link_.answer(report, payload, last_call_ended_);
+    return report.run.time;
   }
 
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
@@ -351,6 +226,9 @@ class Executor {
     }
     RunningTask task(claim, signature, bindings, link_, functions_);
     Value result = functions_.call(claim.order.function, *arguments, task);
+    if (task.was_cut_short()) {
+      throw TaskHandedBack();
+    }
     if (!signature.yields()) {
       check_result(signature, bindings, result);
     }
@@ -381,6 +259,8 @@ void run_executor(Functions& functions) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   Executor(functions).serve();
 }
+
+void note_directory_change() { directory_has_changed = true; }
 
 bool is_forked_from_executor() { return is_forked; }
 

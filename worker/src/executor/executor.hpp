@@ -11,4 +11,7 @@ void run_executor(Functions& functions);
 /// Whether this process was forked from an executor.
 bool is_forked_from_executor();
 
+/// Whoever changes the working directory says so, and the next task starts in the old one.
+void note_directory_change();
+
 }  // namespace callsign::worker

@@ -3,6 +3,7 @@
 #include "jit/module_compiler.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
+#include "text/comments.hpp"
 #include "text/digest.hpp"
 
 #include <fmt/core.h>
@@ -22,6 +23,8 @@ struct Preprocessed : Compiler::Preprocessed {
   std::string content_digest;
   /// Of the user's own files, by the paths that include them, and own static libraries.
   std::string build;
+  /// The same, without their comments.
+  std::string code;
   /// Whether one of those files changed so lately that the text may be of its earlier contents.
   bool unsettled = false;
   FileDigests files{};
@@ -53,7 +56,7 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
   // File systems keep coarse times, and a network one has its own clock.
   const std::time_t recently = std::time(nullptr) - 2;
   const std::string source = os::read_file(path, bounds::max_compiled_bytes);
-  Preprocessed result{compiler.preprocess(path, flags_named_in(source)), "", ""};
+  Preprocessed result{compiler.preprocess(path, flags_named_in(source)), "", "", ""};
   std::map<std::string, std::string> files{{path.filename(), ""}};
   std::string code;
   std::istringstream lines(result.text);
@@ -71,21 +74,25 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
   // A line of a raw string may look like a marker, so the files count for themselves too.
   std::vector<std::string_view> texts{code};
   std::vector<std::string_view> parts(libraries.begin(), libraries.end());
+  // Flags are named in comments.
+  Words code_parts = libraries + flags_named_in(source);
   for (auto& [name, contents] : files) {
     const fs::path file = path.parent_path() / name;
     contents = file == path ? source : os::read_file(file, bounds::max_compiled_bytes);
     texts.push_back(contents);
     result.files[file.lexically_normal()] = digest({contents});
     // An absolute path, from an -I flag, may differ between hosts.
-    parts.insert(
-        parts.end(),
-        {std::string_view(name).substr(name.starts_with('/') ? name.rfind('/') : 0), contents});
+    const std::string_view short_name =
+        std::string_view(name).substr(name.starts_with('/') ? name.rfind('/') : 0);
+    parts.insert(parts.end(), {short_name, contents});
+    code_parts.insert(code_parts.end(), {std::string(short_name), cpp_without_comments(contents)});
     struct stat status {};
     result.unsettled =
         result.unsettled || ::stat(file.c_str(), &status) != 0 || status.st_ctime >= recently;
   }
   result.content_digest = digest(texts);
   result.build = digest(parts);
+  result.code = digest({code_parts.begin(), code_parts.end()});
   return result;
 }
 
@@ -155,7 +162,7 @@ class Snapshotter {
     os::Descriptor copy = os::sealed_segment("callsign-module", contents);
     // Of the copy, since the file may change meanwhile.
     const std::string build = digest_of_file(os::path_of(copy.get()));
-    snapshot.setup.modules.push_back({{path, build}, fs::absolute(path), build});
+    snapshot.setup.modules.push_back({{path, build, {build, build}}, fs::absolute(path), build});
     snapshot.modules.push_back({std::move(copy), {}});
     snapshot.files[fs::absolute(path).lexically_normal()] = build;
     add_shared_libraries(
@@ -173,7 +180,7 @@ class Snapshotter {
     if (source.text.find("callsign_declare") == std::string::npos) {
       throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
     }
-    setup.modules.push_back({{path, source.build},
+    setup.modules.push_back({{path, source.build, {source.code, source.build}},
                              absolute,
                              source.content_digest,
                              source.toolchain,
@@ -209,6 +216,7 @@ class Snapshotter {
                         first, library.path));
       }
       module.origin.build = digest({module.origin.build, contents});
+      module.origin.study_keys.code = digest({module.origin.study_keys.code, contents});
       if (module.shared_libraries.empty()) {
         module.shared_libraries = libraries;
       }

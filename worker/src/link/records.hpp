@@ -66,6 +66,8 @@ struct Order {
   Duration grace;
   /// The task has seen `cancelled`.
   std::atomic<bool> noticed = false;
+  /// As wire::Suspend says.
+  std::atomic<bool> suspended = false;
 };
 
 /// All but `ready` and `load_failed` concern the oldest order that has not ended.
@@ -80,6 +82,7 @@ struct Report {
     prepared,
     metrics,
     checkpoint,
+    folder_update,
     /// The node makes this one itself, before a report that `ends_trial`.
     output
   };

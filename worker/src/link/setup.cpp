@@ -81,13 +81,16 @@ std::map<std::string, std::string> unpack_map(const Value& packed) {
 wire::Payload ExecutorSetup::encode() const {
   List packed_modules;
   for (const Module& module : modules) {
-    packed_modules.emplace_back(Dict{{"path", pack(module.origin.path)},
-                                     {"build", pack(module.origin.build)},
-                                     {"absolute_path", pack(module.absolute_path)},
-                                     {"digest", module.content_digest},
-                                     {"toolchain", pack_toolchain(module.toolchain)},
-                                     {"libraries", pack_libraries(module.shared_libraries)},
-                                     {"sets_up", module.sets_up}});
+    packed_modules.emplace_back(
+        Dict{{"path", pack(module.origin.path)},
+             {"build", pack(module.origin.build)},
+             {"code", pack(module.origin.study_keys.code)},
+             {"format1_build", pack(module.origin.study_keys.format1_build)},
+             {"absolute_path", pack(module.absolute_path)},
+             {"digest", module.content_digest},
+             {"toolchain", pack_toolchain(module.toolchain)},
+             {"libraries", pack_libraries(module.shared_libraries)},
+             {"sets_up", module.sets_up}});
   }
   return wire::encode_value(
       Dict{{"modules", packed_modules},
@@ -107,7 +110,8 @@ ExecutorSetup ExecutorSetup::decode(const wire::Payload& payload) {
   const Value fields = wire::decode_value(payload);
   ExecutorSetup setup;
   for (const Value& module : *fields.at("modules").items()) {
-    setup.modules.push_back({{unpack(module.at("path")), unpack(module.at("build"))},
+    const StudyKeys keys{unpack(module.at("code")), unpack(module.at("format1_build"))};
+    setup.modules.push_back({{unpack(module.at("path")), unpack(module.at("build")), keys},
                              unpack(module.at("absolute_path")),
                              module.at("digest").as<std::string>(),
                              unpack_toolchain(module.at("toolchain")),

@@ -10,7 +10,7 @@ namespace callsign::worker {
 
 /// The Python package holds an executor too, which may be of another release than the node's
 /// program. Raise this with any change to the files in this folder.
-inline constexpr int link_version = 3;
+inline constexpr int link_version = 4;
 
 /// What a node tells a new executor. It all comes from the node's own command line and disk.
 struct ExecutorSetup {

@@ -64,6 +64,10 @@ void Dispatcher::receive(DriverId id, wire::Message&& message) {
     if (const auto job = find(driver, cancelled->attempt)) {
       cancel(*job);
     }
+  } else if (const auto* suspended = std::get_if<wire::Suspend>(&message)) {
+    if (const auto job = find(driver, suspended->attempt)) {
+      suspend(*job);
+    }
   } else if (const auto* held = std::get_if<wire::Held>(&message)) {
     if (const auto job = find(driver, held->attempt); job && (*job)->executor != nullptr) {
       effects_.confirm_checkpoint((*job)->executor->id);
@@ -159,8 +163,21 @@ void Dispatcher::cancel(Jobs::iterator job) {
   } else if (take_back(job)) {
     finish(job, failure(*job, ErrorKind::cancelled, "was cancelled"));
   } else {
-    stop(*job, ErrorKind::cancelled, "was cancelled", job->call.grace);
+    const bool has_had_grace = job->save_by != Time::max();
+    stop(*job, ErrorKind::cancelled, "was cancelled", has_had_grace ? Duration() : job->call.grace);
   }
+}
+
+void Dispatcher::suspend(Jobs::iterator job) {
+  if (job->function().role != Role::function) {
+    throw BadMessage("an actor can't be suspended");
+  }
+  if (take_back(job)) {
+    return finish(job, wire::Returned{job->call.attempt, false});
+  }
+  job->save_by = std::min(job->save_by, now_ + job->call.grace);
+  effects_.flag_suspended(job->executor->id, job->ticket);
+  take_back_newest(*job->executor, 1);
 }
 
 void Dispatcher::stop(Job& job, ErrorKind kind, const std::string& reason, Duration grace) {
@@ -238,8 +255,8 @@ void Dispatcher::pass_on(Job& job, Report::Kind kind, wire::Payload payload) {
     ++job.untaken_items;
     set_paused(job, false);
     message = wire::Item{attempt, std::move(payload)};
-  } else if (kind == Report::Kind::checkpoint) {
-    message = wire::Checkpoint{attempt, std::move(payload)};
+  } else if (kind == Report::Kind::checkpoint || kind == Report::Kind::folder_update) {
+    message = wire::Checkpoint{attempt, std::move(payload), kind == Report::Kind::folder_update};
   } else if (kind == Report::Kind::metrics) {
     message = wire::Metrics{attempt, std::move(payload)};
   } else if (kind == Report::Kind::output) {
@@ -373,8 +390,8 @@ void Dispatcher::supervise(Executor& executor) {
                      describe_bytes(memory_limit)),
          {});
   }
-  const bool out_of_time =
-      (job.stop && now_ >= job.stop->kill_at) || (draining() && now_ >= *drain_deadline_);
+  const bool out_of_time = (job.stop && now_ >= job.stop->kill_at) || now_ >= job.save_by ||
+                           (draining() && now_ >= *drain_deadline_);
   // With more than one job left, the first has ended and its report is on its way.
   if (out_of_time && executor.jobs.size() == 1) {
     kill(executor);

@@ -40,6 +40,7 @@ class Dispatcher {
     /// Returns false if the order has started.
     virtual bool revoke(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_cancelled(ExecutorId executor, Ticket ticket) = 0;
+    virtual void flag_suspended(ExecutorId executor, Ticket ticket) = 0;
     /// Whether the order's task has asked if it is cancelled, and been told that it is.
     virtual bool has_noticed(ExecutorId executor, Ticket ticket) = 0;
     /// The end of what the running task has printed.
@@ -175,6 +176,8 @@ class Dispatcher {
     Ticket ticket = 0;
     Duration expected{0};
     std::optional<Stop> stop{};
+    /// Set once its driver has suspended it.
+    Time save_by = Time::max();
     bool is_living_actor = false;
     /// Of a stream. One that has stood still with items unread counts as paused.
     std::uint64_t untaken_items = 0;
@@ -250,6 +253,7 @@ class Dispatcher {
   std::optional<Jobs::iterator> find(Driver& driver, const wire::Attempt& attempt) const;
   void recall(Driver& driver, const wire::Attempt& attempt);
   void cancel(Jobs::iterator job);
+  void suspend(Jobs::iterator job);
 
   Driver* most_deserving(const std::vector<Driver*>& except = {});
   bool start_any(Driver& first);

@@ -171,6 +171,12 @@ void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
   }
 }
 
+void ExecutorProcess::flag_suspended(std::uint64_t ticket) {
+  if (auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket))) {
+    order->suspended = true;
+  }
+}
+
 bool ExecutorProcess::has_noticed(std::uint64_t ticket) const {
   const auto* order = reinterpret_cast<const Order*>(orders_.unreleased(ticket));
   return order != nullptr && order->noticed;
@@ -230,7 +236,7 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
   Report report;
   std::memcpy(static_cast<void*>(&report), record.data(), std::min(record.size(), sizeof report));
   if (record.size() != sizeof report + bytes_in_ring(report.payload_bytes) ||
-      report.kind > Report::Kind::checkpoint ||
+      report.kind > Report::Kind::folder_update ||
       static_cast<int>(report.error) >= detail::error_kind_count ||
       report.run.kernel > wire::KernelOrigin::memory) {
     throw BadMessage("a report is damaged");

@@ -35,6 +35,7 @@ class ExecutorProcess {
                                       bool ahead);
   bool revoke(std::uint64_t ticket);
   void flag_cancelled(std::uint64_t ticket);
+  void flag_suspended(std::uint64_t ticket);
   bool has_noticed(std::uint64_t ticket) const;
   std::string recent_output() const { return output_.tail(); }
   void confirm_checkpoint();

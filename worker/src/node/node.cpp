@@ -463,6 +463,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void flag_cancelled(ExecutorId id, Dispatcher::Ticket ticket) override {
     executors_.at(id).flag_cancelled(ticket);
   }
+  void flag_suspended(ExecutorId id, Dispatcher::Ticket ticket) override {
+    executors_.at(id).flag_suspended(ticket);
+  }
   bool has_noticed(ExecutorId id, Dispatcher::Ticket ticket) override {
     return executors_.at(id).has_noticed(ticket);
   }

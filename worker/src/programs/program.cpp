@@ -60,7 +60,8 @@ std::string text_of(const Value& value) {
 void add_words(const std::string& macro, const std::string& key, const Value& value, Words& words) {
   const std::string& prefix = argument_macros.at(macro);
   const auto* nested = value.get_if<Dict>();
-  const std::string text = text_of(value);
+  // Hydra, which takes no hyphens, would read None as a str.
+  const std::string text = value.is_none() && prefix != "--" ? "null" : text_of(value);
   if (text.find('\0') != std::string::npos) {
     throw SignatureMismatch(fmt::format("argument {} holds a NUL, which no command line can", key));
   }

@@ -3,6 +3,7 @@
 #include "jit/shared_libraries.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
+#include "text/comments.hpp"
 #include "text/digest.hpp"
 
 #include <fmt/core.h>
@@ -95,6 +96,9 @@ class FileSearch {
     }
     found[file] = digest({contents});
     if (!contents.starts_with("\177ELF")) {
+      if (file.extension() == ".sh" || file.extension() == ".bash" || file.extension() == ".R") {
+        without_comments[file] = digest({script_without_comments(contents)});
+      }
       return follow_shell(std::string(contents), file.parent_path());
     }
     for (const SharedLibrary& library : read_shared_libraries(file, directory_)) {
@@ -112,6 +116,8 @@ class FileSearch {
   }
 
   FileDigests found;
+  /// Of those whose comments can be told from their code: the digest without the comments.
+  FileDigests without_comments;
 
  private:
   void follow_shell(const std::string& script, const fs::path& folder) {
@@ -138,6 +144,7 @@ class FileSearch {
     }
     const std::string& source = python_.at(file);
     found[file] = digest({source});
+    without_comments[file] = digest({python_without_comments(source, RunAs::script)});
     generated_ = generated_ + generated_names(source);
     for (const std::string& statement : statements_of(source)) {
       if (statement.find("sys.path") != std::string::npos) {
@@ -207,9 +214,11 @@ ProgramFiles ProgramFiles::read(const Program& program, PythonFiles& python) {
   std::erase_if(python, [&](const auto& file) {
     return search.is_generated(file.first) && !search.found.contains(file.first);
   });
-  ProgramFiles files{"", std::move(search.found), {}};
+  ProgramFiles files{"", {"", callsign::digest({digests})}, std::move(search.found), {}};
   std::multiset<std::string> others;
+  std::multiset<std::string> code;
   for (const auto& [path, file_digest] : files.files) {
+    code.insert(search.without_comments.try_emplace(path, file_digest).first->second);
     if (!named.contains(path)) {
       others.insert(file_digest);
     }
@@ -218,6 +227,7 @@ ProgramFiles ProgramFiles::read(const Program& program, PythonFiles& python) {
     }
   }
   files.digest = callsign::digest({std::accumulate(others.begin(), others.end(), digests)});
+  files.study_keys.code = callsign::digest({code.begin(), code.end()});
   return files;
 }
 

@@ -17,6 +17,8 @@ struct ProgramFiles {
 
   /// Of all of `files`, without their paths.
   std::string digest;
+  /// What stands in place of `digest` in each of these.
+  StudyKeys study_keys;
   FileDigests files;
   /// Those of `files` that it reads from the disk. It gets the others as they were kept.
   Words read_from_disk;

@@ -26,11 +26,17 @@ class ProgramFunctions final : public Functions {
         wire::decode_value(wire::Payload(os::Buffer::copy_of(os::as_bytes(loaded.kept))));
     for (const Value& fields : *kept.at("programs").items()) {
       const std::size_t at = files_.size();
-      const ProgramFiles& files = files_.emplace_back(
-          ProgramFiles{fields.at("digest").as<std::string>(), unpack_map(fields.at("files")),
-                       unpack_words(fields.at("read_from_disk"))});
-      loaded.catalog.push_back({programs_[at].signature(), programs_[at].build(files.digest),
-                                setup.modules[at].origin.path});
+      const ProgramFiles& files = files_.emplace_back(ProgramFiles{
+          fields.at("digest").as<std::string>(),
+          {fields.at("code").as<std::string>(), fields.at("format1").as<std::string>()},
+          unpack_map(fields.at("files")),
+          unpack_words(fields.at("read_from_disk"))});
+      const Program& program = programs_[at];
+      loaded.catalog.push_back({.signature = program.signature(),
+                                .build = program.build(files.digest),
+                                .module = setup.modules[at].origin.path,
+                                .study_keys = {program.build(files.study_keys.code),
+                                               program.build(files.study_keys.format1_build)}});
       loaded.files.insert(files.files.begin(), files.files.end());
     }
     python_ = KeptPython(unpack_map(kept.at("python")), loaded.files);
@@ -59,6 +65,8 @@ class ProgramFunctions final : public Functions {
     for (const Program& program : programs_) {
       const ProgramFiles files = ProgramFiles::read(program, python);
       programs.emplace_back(Dict{{"digest", files.digest},
+                                 {"code", files.study_keys.code},
+                                 {"format1", files.study_keys.format1_build},
                                  {"files", pack_map(files.files)},
                                  {"read_from_disk", pack_words(files.read_from_disk)}});
     }

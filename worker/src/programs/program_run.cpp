@@ -2,7 +2,9 @@
 
 #include "os/process.hpp"
 #include "programs/checkpoint_directory.hpp"
+#include "programs/folder_sender.hpp"
 #include "programs/readings.hpp"
+#include "programs/save_watcher.hpp"
 #include "text/wording.hpp"
 #include "wire/messages.hpp"
 
@@ -19,21 +21,22 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds look_interval{250};
 /// The node kills this executor at the end of the grace, and it must clear up before that.
 constexpr milliseconds time_to_clear_up{200};
 /// Slurm signals the program and the node at once, and the node may take this long to drain.
 constexpr milliseconds time_to_drain{500};
 
-/// One attempt of a program.
+/// One run of a program.
 class Run {
  public:
   Run(const Program& program, const MetricLines& lines, const KeptPython& python,
-      const List& arguments, TaskContext& task, const std::optional<Value>& saved)
+      const List& arguments, TaskContext& task, FolderSender& sender)
       : lines_(lines),
         task_(task),
-        readings_(saved),
-        directory_(saved),
+        sender_(sender),
+        readings_(sender.start().notes),
+        directory_(sender.restored(), sender.start()),
+        watcher_(directory_.path()),
         process_(command(program, python, arguments)) {
     for (Stream& stream : streams_) {
       stream.pipe.writer = {};
@@ -41,7 +44,8 @@ class Run {
     }
   }
 
-  Value finish() {
+  /// Throws Cancelled or TaskHandedBack.
+  os::ExitStatus wait() {
     while (!is_over()) {
       read_output();
       supervise();
@@ -54,19 +58,21 @@ class Run {
     for (Stream& stream : streams_) {
       take_line(stream);
     }
+    const bool is_draining = task_.draining();
     if (task_.cancelled()) {
       throw Cancelled("the program was stopped");
     }
-    // A shell reports its child's death by a signal as 128 or more.
-    const bool was_killed = status.signal != 0 || status.code >= 128;
-    if ((!status.succeeded() || task_.trial() || task_.draining()) &&
-        !(was_killed && directory_.seems_torn())) {
-      save(0);
+    if (is_draining || (status.succeeded() && task_.trial())) {
+      save_after_exit(status);
     }
     // Even a status of 0 may only mean that it obeyed the signal.
-    if (task_.draining()) {
+    if (is_draining) {
       throw TaskHandedBack();
     }
+    return status;
+  }
+
+  Value result(const os::ExitStatus& status) const {
     if (!status.succeeded()) {
       const std::string_view tail = trim(tail_);
       const std::string message = fmt::format("the program {}{}{}", status.describe(),
@@ -100,6 +106,10 @@ class Run {
     }
     const Time now = Clock::now();
     ended_at_ = std::min(ended_at_, now);
+    // Slurm may have signalled it before we did.
+    if (!at_signal_) {
+      at_signal_ = watcher_.look(::getpid());
+    }
     if (is_terminated_) {
       return (streams_[0].is_closed && streams_[1].is_closed) || now >= kill_at_;
     }
@@ -123,12 +133,13 @@ class Run {
   }
 
   void read_output() {
-    std::array<pollfd, 2> watched{};
-    for (std::size_t at = 0; at < watched.size(); ++at) {
+    std::array<pollfd, 3> watched{{{}, {}, {watcher_.descriptor(), POLLIN, 0}}};
+    for (std::size_t at = 0; at < streams_.size(); ++at) {
       watched[at] = {streams_[at].is_closed ? -1 : streams_[at].pipe.reader.get(), POLLIN, 0};
     }
     ::poll(watched.data(), watched.size(), streams_[0].is_closed && streams_[1].is_closed ? 2 : 20);
-    for (std::size_t at = 0; at < watched.size(); ++at) {
+    watcher_.read_events();
+    for (std::size_t at = 0; at < streams_.size(); ++at) {
       streams_[at].is_closed =
           streams_[at].is_closed || (watched[at].revents != 0 && !read(streams_[at]));
     }
@@ -142,82 +153,108 @@ class Run {
     os::write_all(stream.passed_to, text);
     tail_ += text;
     tail_.erase(0, tail_.size() - std::min(tail_.size(), bounds::stderr_tail_bytes));
-    bool has_reported = false;
     for (const char letter : text) {
       if (letter == '\n' || letter == '\r' || letter == '\b') {
-        has_reported = take_line(stream) || has_reported;
+        take_line(stream);
       } else if (stream.line.size() < bounds::max_metric_line_bytes) {
         stream.line += letter;
       }
     }
-    // A program tends to save just before or after it prints its metrics.
-    if (has_reported && Clock::now() >= next_save_) {
-      save(process_.pid());
-    }
     return true;
   }
 
-  bool take_line(Stream& stream) {
+  void take_line(Stream& stream) {
     const std::string line = std::exchange(stream.line, {});
     Dict entries = stream.passed_to == STDOUT_FILENO ? MetricLines::read_json(line) : Dict();
     for (const auto& [name, value] : lines_.match(line)) {
       entries.set(name, value);
     }
-    return readings_.take(entries, task_);
+    if (readings_.take(entries, task_)) {
+      sender_.note_report();
+    }
   }
 
   void supervise() {
-    const Time now = Clock::now();
-    if ((task_.cancelled() || task_.draining()) && !std::exchange(is_terminated_, true)) {
+    // This is asked first, since a task that never asks takes a suspension for a cancellation.
+    const bool is_draining = task_.draining();
+    if ((is_draining || task_.cancelled()) && !std::exchange(is_terminated_, true)) {
+      const Pause pause(process_.pid());
+      at_signal_ = at_signal_ ? at_signal_ : watcher_.look(process_.pid());
       // To its group, since the command may be a script around the real program.
       ::kill(-process_.pid(), SIGTERM);
     }
-    if (task_.cancelled()) {
-      kill_at_ = std::min(kill_at_, now + task_.grace() - time_to_clear_up);
-      if (now >= kill_at_) {
-        process_.kill();
-      }
-    } else if (now >= std::max(next_look_, next_save_)) {
-      next_look_ = now + look_interval;
-      if (directory_.is_at_rest()) {
-        save(process_.pid());
-      }
+    if (!task_.cancelled()) {
+      return save_while_running();
+    }
+    kill_at_ = std::min(kill_at_, Clock::now() + task_.grace() - time_to_clear_up);
+    if (Clock::now() >= kill_at_) {
+      process_.kill();
     }
   }
 
-  /// `writer` is 0 once the program has ended. Before that, it must outlive the look at its files,
-  /// or one that it was killed in would seem closed and whole.
-  void save(pid_t writer) {
-    const Time start = Clock::now();
-    const auto is_valid = [&] { return writer == 0 || !ending(); };
-    if (std::optional<Value> folder =
-            is_valid() ? directory_.take_change(writer, is_valid) : std::nullopt) {
-      readings_.add_to(*folder->get_if<Dict>());
-      task_.checkpoint(*folder);
+  /// The program must outlive the reading, or a file that it was killed in would seem closed.
+  void save_while_running() {
+    const std::optional<SaveWatcher::Saved> saved =
+        watcher_.take(process_.pid(), [this](const files::Listing& listing) {
+          return sender_.read(directory_.path(), listing) && !ending();
+        });
+    if (saved) {
+      sender_.send(readings_.to_notes(), *saved == SaveWatcher::Saved::state
+                                             ? FolderSender::Change::while_running
+                                             : FolderSender::Change::only_logs);
     }
-    // No output is read meanwhile, so this takes at most a fifth of the time.
-    next_save_ = Clock::now() + 4 * (Clock::now() - start);
+  }
+
+  /// After SIGTERM, any status that the program chose is clean. Death by that signal is clean if
+  /// the folder changed afterwards, which shows that some process handled it.
+  void save_after_exit(const os::ExitStatus& status) {
+    const SaveWatcher::Look now = watcher_.look(0);
+    // A shell reports its child's death by a signal as 128 more.
+    const bool was_terminated = status.signal == SIGTERM || status.code == 128 + SIGTERM;
+    const bool is_clean =
+        was_terminated
+            ? at_signal_ && at_signal_->is_closed && now.state_differs_from(at_signal_->listing)
+            : status.succeeded() || (is_terminated_ && status.signal == 0 && status.code < 128);
+    if (is_clean && now.listing != watcher_.taken() &&
+        sender_.read(directory_.path(), now.listing)) {
+      sender_.send(readings_.to_notes(), now.state_differs_from(watcher_.taken())
+                                             ? FolderSender::Change::at_exit
+                                             : FolderSender::Change::only_logs);
+    }
   }
 
   const MetricLines& lines_;
   TaskContext& task_;
+  FolderSender& sender_;
   Readings readings_;
   std::array<Stream, 2> streams_{{{STDOUT_FILENO}, {STDERR_FILENO}}};
   CheckpointDirectory directory_;
+  SaveWatcher watcher_;
   os::Process process_;
   std::string tail_;
   bool is_terminated_ = false;
   Time ended_at_ = Time::max();
   Time kill_at_ = Time::max();
-  Time next_look_{};
-  Time next_save_{};
+  /// The folder as it was when the program got SIGTERM.
+  std::optional<SaveWatcher::Look> at_signal_;
 };
 
 }  // namespace
 
 Value run_program(const Program& program, const MetricLines& lines, const KeptPython& python,
                   const List& arguments, TaskContext& task) {
-  return Run(program, lines, python, arguments, task, task.restore()).finish();
+  FolderSender sender(task);
+  while (true) {
+    Run run(program, lines, python, arguments, task, sender);
+    const os::ExitStatus status = run.wait();
+    if (status.succeeded() || !sender.prepare_rerun(status)) {
+      return run.result(status);
+    }
+    os::write_all(STDERR_FILENO,
+                  fmt::format("callsign: the program {} just after it resumed, so it runs again, "
+                              "from {}\n",
+                              status.describe(), sender.describe_start()));
+  }
 }
 
 }  // namespace callsign::worker

@@ -34,18 +34,16 @@ void add_numbers(const Dict& entries, const Dict* before, const std::string& pre
 
 }  // namespace
 
-Readings::Readings(const std::optional<Value>& saved) {
-  if (saved) {
-    summary_ = saved->at("printed").as<Dict>();
-    last_step_ = std::min<Index>(saved->at("step").as<Index>(), INT64_MAX / 2);
-    counts_lines_ = saved->at("counts_lines").as<bool>();
+Readings::Readings(const Dict& notes) {
+  if (!notes.empty()) {
+    summary_ = notes.at("printed").as<Dict>();
+    last_step_ = std::min<Index>(notes.at("step").as<Index>(), INT64_MAX / 2);
+    counts_lines_ = notes.at("counts_lines").as<bool>();
   }
 }
 
-void Readings::add_to(Dict& checkpoint) const {
-  checkpoint.set("printed", summary_);
-  checkpoint.set("step", last_step_);
-  checkpoint.set("counts_lines", counts_lines_);
+Dict Readings::to_notes() const {
+  return {{"printed", summary_}, {"step", last_step_}, {"counts_lines", counts_lines_}};
 }
 
 /// Lines of one step may give different metrics, and a resumed program may go back.

@@ -9,14 +9,14 @@ namespace callsign::worker {
 /// Turns the values that a program prints into its reports and its result.
 class Readings {
  public:
-  /// `saved` is a checkpoint that `add_to` has marked.
-  explicit Readings(const std::optional<Value>& saved);
+  /// `notes` are empty, or from an earlier attempt's `to_notes`.
+  explicit Readings(const Dict& notes);
 
   /// Takes one line's values, and returns whether it reported any.
   bool take(const Dict& entries, TaskContext& task);
   /// The last value under each name.
   const Dict& summary() const { return summary_; }
-  void add_to(Dict& checkpoint) const;
+  Dict to_notes() const;
 
  private:
   Index step_for(const Metrics& metrics);

@@ -1,0 +1,4 @@
+program: train.py
+method: grid
+metric: {name: loss}
+parameters: {x: {values: [0, 1]}}

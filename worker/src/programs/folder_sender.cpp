@@ -1,0 +1,92 @@
+#include "programs/folder_sender.hpp"
+
+#include "programs/save_pattern.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+namespace callsign::worker {
+namespace {
+
+/// A program may print or store its settings before it loads, so one report or save shows nothing.
+constexpr std::uint64_t enough_progress = 2;
+
+/// Whether `now` has a newer form of the largest file, which is most likely the program's state.
+bool replaces_main_file(const files::FolderVersion& now, const files::FolderVersion& before) {
+  const auto largest = std::max_element(
+      before.entries.begin(), before.entries.end(),
+      [](const auto& a, const auto& b) { return a.second.listed.size < b.second.listed.size; });
+  return largest == before.entries.end() ||
+         std::any_of(now.entries.begin(), now.entries.end(), [&](const auto& entry) {
+           const auto old = before.entries.find(entry.first);
+           return without_digits(entry.first) == without_digits(largest->first) &&
+                  (old == before.entries.end() || old->second.pieces != entry.second.pieces);
+         });
+}
+
+}  // namespace
+
+FolderSender::FolderSender(TaskContext& task) : task_(task) {
+  if (const std::optional<files::Checkpoint> saved = task.restore()) {
+    if (!files::FolderCheckpoint::is_one(saved->state)) {
+      throw BadFile("the checkpoint is not a program's");
+    }
+    restored_ = files::FolderCheckpoint::from_value(saved->state);
+    versions_ = {restored_.newest, restored_.previous};
+    held_ = restored_.piece_names();
+    // A checkpoint from a study of format 1 has one version, and lacks this note.
+    can_fall_back_ = restored_.newest.notes.find("attempt") != nullptr;
+  }
+}
+
+bool FolderSender::is_past_start() const { return !can_fall_back_ || progress_ >= enough_progress; }
+
+bool FolderSender::read(const std::filesystem::path& folder, const files::Listing& listing) {
+  update_ = {};
+  try {
+    update_.newest =
+        files::FolderVersion::read(folder, listing, versions_.newest, held_, update_.pieces);
+    return true;
+  } catch (const BadFile&) {
+    return false;
+  }
+}
+
+void FolderSender::send(Dict notes, Change change) {
+  files::FolderCheckpoint update = std::exchange(update_, {});
+  if (change != Change::only_logs) {
+    progress_ += replaces_main_file(update.newest, versions_.newest) ? enough_progress : 1;
+  }
+  // The last attempt that is known to have got anywhere.
+  notes.set("attempt", is_past_start() ? task_.attempt() : restored_.newest.notes.at("attempt"));
+  notes.set("at_exit", change == Change::at_exit);
+  update.newest.notes = std::move(notes);
+  const bool moves_on = change != Change::only_logs && is_past_start();
+  update.previous = moves_on ? versions_.newest : versions_.previous;
+  task_.checkpoint_folder(update.to_value());
+  held_ = update.piece_names();
+  versions_ = {std::move(update.newest), std::move(update.previous)};
+  may_try_again_ = false;
+}
+
+bool FolderSender::prepare_rerun(const os::ExitStatus& status) {
+  if (is_past_start()) {
+    return false;
+  }
+  const Dict& notes = restored_.newest.notes;
+  // A kill from outside says nothing of the checkpoint, unless an earlier attempt got no further.
+  const int signal = status.signal != 0 ? status.signal : status.code - 128;
+  if ((signal == SIGKILL || signal == SIGTERM) &&
+      task_.attempt() < notes.at("attempt").as<std::uint64_t>() + 2) {
+    return false;
+  }
+  progress_ = 0;
+  // What a program saved as it ended is seldom at fault, and may be all that it has.
+  if (!std::exchange(may_try_again_, false) || notes.at("at_exit") != Value(true)) {
+    versions_.newest = versions_.previous;
+    can_fall_back_ = false;
+  }
+  return true;
+}
+
+}  // namespace callsign::worker
