@@ -58,9 +58,11 @@ callsign_add_part(worker
     src/node/sources.cpp
     src/node/watched_files.cpp
     src/programs/checkpoint_directory.cpp
+    src/programs/folder_events.cpp
     src/programs/folder_sender.cpp
     src/programs/kept_python.cpp
     src/programs/metric_lines.cpp
+    src/programs/open_files.cpp
     src/programs/program.cpp
     src/programs/program_files.cpp
     src/programs/program_functions.cpp
@@ -69,6 +71,7 @@ callsign_add_part(worker
     src/programs/readings.cpp
     src/programs/save_pattern.cpp
     src/programs/save_watcher.cpp
+    src/programs/termination.cpp
     src/store/peers.cpp
     src/store/spill_pack.cpp
     src/store/spiller.cpp

@@ -21,6 +21,7 @@ from . import _core, _dtypes, _frameworks
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit, loaded
 from ._lowering import is_named_tuple
+from ._records import make_record
 
 Read = Callable[[Any], Any]
 Namespace = dict[str, Any]
@@ -219,7 +220,7 @@ class Translator:
                 required.add(name)
             elif marker == "NotRequired":
                 required.discard(name)
-        return _record_form(kind, fields, required, defaults)
+        return _record_form(kind, fields, required, defaults, default)
 
 
 def _wrapper_name(origin: Any) -> str:
@@ -342,7 +343,7 @@ def _fields_of(kind: type) -> dict[str, tuple[Any, Namespace]]:
 
 
 def _field_defaults(kind: type, whole: Default | None) -> dict[str, Default | None]:
-    """Of the fields that may be left out. It is None for those that the constructor fills in."""
+    """The fields that may be left out. A record among them lends to one that is given in part."""
     own: dict[str, Any] = {}
     if dataclasses.is_dataclass(kind):
         for field in dataclasses.fields(kind):
@@ -372,6 +373,7 @@ def _record_form(
     fields: Mapping[str, Form],
     required: set[str],
     defaults: Mapping[str, Default | None],
+    whole: Default | None,
 ) -> Form:
     readers = {name: form.read for name, form in fields.items()}
     # The keys of a signature's record are plain words.
@@ -389,33 +391,9 @@ def _record_form(
                 f"expected a {kind.__name__}, with the keys {list(readers)}; got {list(entries)}"
             )
         values = {name: read_inside(readers[name], entries[name], name) for name in entries}
-        lent = {name: each() for name, each in defaults.items() if each and name not in values}
-        lent = {name: value for name, value in lent.items() if value is not dataclasses.MISSING}
-        if dataclasses.is_dataclass(kind):
-            return _make_dataclass(kind, values, lent)
-        return kind(**lent, **values)
+        if not _is_rebuilt(kind):
+            return kind(**values)
+        default = whole() if whole and len(values) < len(fields) else None
+        return make_record(kind, values, default if isinstance(default, kind) else None)
 
     return Form(text, read)
-
-
-def _make_dataclass(kind: type, values: dict[str, Any], lent: dict[str, Any]) -> Any:
-    """Its constructor runs, if the fields are enough for that, for its checks and for attributes
-    that aren't fields. The fields of a whole one are then as they were sent, whatever __post_init__
-    did. One that was given in part is as its constructor made it."""
-    wanted, known = _constructor_parameters(kind), lent | values
-    if any(name not in known and each.default is each.empty for name, each in wanted.items()):
-        return with_fields(object.__new__(kind), known)
-    instance = kind(**{name: known[name] for name in wanted if name in known})
-    is_whole = len(values) == len(dataclasses.fields(kind))
-    return with_fields(instance, {k: v for k, v in values.items() if is_whole or k not in wanted})
-
-
-@functools.cache
-def _constructor_parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(kind).parameters
-
-
-def with_fields(instance: Any, fields: Mapping[str, Any]) -> Any:
-    for name, item in fields.items():
-        object.__setattr__(instance, name, item)
-    return instance

@@ -400,8 +400,9 @@ class Cluster:
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         self.close(cancel=_is_failure(error))
 
-    def __del__(self) -> None:
-        if self._root is None and self._process == os.getpid() and not sys.is_finalizing():
+    # By the time Python finalizes, it may have cleared the modules' names.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing() and self._root is None and self._process == os.getpid():
             self.close()
 
     def _close(self, cancel: bool, keep_results: bool) -> None:

@@ -152,8 +152,9 @@ class Results(Generic[T]):
             self._progress.close()
             self._progress = None
 
-    def __del__(self) -> None:
-        if self._process != os.getpid():
+    # By the time Python finalizes, it may have cleared the modules' names.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing() or self._process != os.getpid():
             return
         if self._is_started:
             self.close()

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import _core, _dtypes, _frameworks
-from ._annotations import read_enum, read_inside, with_fields
+from ._annotations import read_enum, read_inside
 from ._errors import StructureMismatch
 from ._frameworks import Unfit
 from ._lowering import is_named_tuple, static_data
+from ._records import with_fields
 
 T = TypeVar("T")
 

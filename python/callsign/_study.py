@@ -8,6 +8,7 @@ import os
 import pathlib
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, SupportsIndex
@@ -23,6 +24,9 @@ from ._optuna import Adapter
 from ._rebuild import restored
 
 Config = Path | Mapping[str, Any]
+
+# `timeout` signals its child and then its whole group, so one signal may arrive twice.
+_ECHO_SECONDS = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,15 +157,7 @@ class Study:
         """Stops its sweep, if one runs, once the running trials have saved. It then lets go of the
         directory, and can still be read."""
         self._core.stop()
-        if self._ending is not None:
-            try:
-                self._ending.exception()
-            finally:
-                # After Ctrl-C, this ends the wait for the trials.
-                self._core.stop()
-                self._ending.exception()
-        self._core.close()
-        self._is_closed = True
+        self._finish_closing()
 
     def __enter__(self) -> "Study":
         return self
@@ -176,6 +172,17 @@ class Study:
         record = TaskRecord(**fields.pop("record"))
         return Trial(**fields, record=record, _study=self._core)
 
+    def _finish_closing(self) -> None:
+        if self._ending is not None:
+            try:
+                self._ending.exception()
+            finally:
+                # After Ctrl-C, this ends the wait for the trials.
+                self._core.stop()
+                self._ending.exception()
+        self._core.close()
+        self._is_closed = True
+
     @contextlib.contextmanager
     def _stopping_on_sigterm(self) -> Iterator[None]:
         """Puts off the end that SIGTERM would bring, until the running trials have saved."""
@@ -186,17 +193,26 @@ class Study:
             yield
             return
 
+        caught_at = None
+
         def stop(*_: object) -> None:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            self._core.stop()
+            nonlocal caught_at
+            if caught_at is None:
+                caught_at = time.monotonic()
+                self._core.stop()
+            elif time.monotonic() - caught_at >= _ECHO_SECONDS:
+                _die_of_sigterm()
 
         signal.signal(signal.SIGTERM, stop)
         try:
             yield
         finally:
-            if signal.signal(signal.SIGTERM, signal.SIG_DFL) is signal.SIG_DFL:
-                self.close()
-                signal.raise_signal(signal.SIGTERM)
+            if caught_at is not None:
+                try:
+                    self._finish_closing()
+                finally:
+                    _die_of_sigterm()
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _run(self, runner: _core.Runner) -> None:
         try:
@@ -277,6 +293,11 @@ def _create(
         progress,
         None if sampler is None else Adapter(sampler),
     )
+
+
+def _die_of_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _number(trial: Trial | int) -> int:

@@ -17,7 +17,7 @@ import callsign
 
 SWEEP = [CALLSIGN, "sweep", "sweep.yaml", "--study", "s", "--cpus", "1", "--python", sys.executable]
 PRELUDE = """
-import json, os, pathlib, signal, sys, time
+import json, os, pathlib, shutil, signal, sys, time
 folder = pathlib.Path(os.environ["CALLSIGN_CHECKPOINT_DIR"])
 attempt = int(os.environ["CALLSIGN_ATTEMPT"])
 
@@ -115,6 +115,29 @@ def test_a_program_that_never_pauses_is_taken_between_two_saves(saving):
     assert sweep().value >= 3
 
 
+@pytest.mark.parametrize("subfolder", ["'state'", "f'epoch-{epoch}'"], ids=["one", "numbered"])
+def test_a_program_that_never_pauses_may_save_into_subfolders(subfolder):
+    program(f"""
+        if attempt:
+            newest = max(folder.iterdir(), key=lambda each: (len(each.name), each.name))
+            parts = [int(each.read_text()) for each in newest.iterdir()]
+            sys.exit(report(parts[0] if parts == parts[:1] * 2 else -1))
+        epoch, seen = 0, None
+        while stored() == seen:
+            epoch += 1
+            (folder / {subfolder}).mkdir(exist_ok=True)
+            for name in ("part-0", "part-1"):
+                (folder / {subfolder} / name).write_text(str(epoch))
+                sum(range(100_000))
+            shutil.rmtree(folder / f"epoch-{{epoch - 2}}", ignore_errors=True)
+            if epoch == 1:
+                await_taking(None)
+                seen = stored()
+        crash()
+    """)
+    assert sweep().value >= 2
+
+
 def test_a_slow_save_is_not_taken_halfway_once_its_files_are_known():
     program("""
         if attempt:
@@ -131,11 +154,10 @@ def test_a_slow_save_is_not_taken_halfway_once_its_files_are_known():
 
 
 @pytest.mark.parametrize("failure", ["sys.exit('they differ')", "os.abort()", "crash()"])
-@pytest.mark.parametrize("first", ["pass", "save('settings', ''), await_taking(seen)"])
+@pytest.mark.parametrize("first", ["pass", "save('settings', ''), time.sleep(0.5)"])
 def test_a_program_that_cannot_load_its_checkpoint_gets_the_one_before(first, failure):
     program(f"""
         if attempt:
-            seen = stored()
             {first}
             if read("model") != read("optimizer"):
                 {failure}
@@ -148,14 +170,37 @@ def test_a_program_that_cannot_load_its_checkpoint_gets_the_one_before(first, fa
     assert sweep().value == 1
 
 
-def test_a_log_that_never_stops_neither_blocks_a_checkpoint_nor_is_left_out():
-    program("""
+@pytest.mark.parametrize(
+    "first", ["save('settings', '')", "save('run.log', attempt)", "(folder / 'model').unlink()"]
+)
+def test_a_passing_failure_after_a_resume_loses_no_checkpoint(first):
+    program(f"""
+        if attempt == 1:
+            {first}
+            time.sleep(0.5), sys.exit("the data server is away")
+        if attempt:
+            sys.exit(report(int(read("model"))))
+        save("model", 1), await_taking(None)
+        seen = stored()
+        save("model", 2), await_taking(seen)
+        crash()
+    """)
+    assert run(SWEEP).returncode == 1
+    assert sweep("--retry-failed").value == 2
+
+
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_a_log_that_never_stops_neither_blocks_a_checkpoint_nor_is_left_out(mode):
+    program(f"""
         if attempt:
             sys.exit(report(int(read("model")) + read("notes.txt").startswith("line")))
-        with open(folder / "notes.txt", "a") as notes:
-            save("model", 7)
-            while not stored():
+        with open(folder / "notes.txt", "{mode}") as notes:
+            for step in range(10_000):
                 notes.write("line\\n"), notes.flush(), time.sleep(0.01)
+                if step % 100 == 30 or (step == 0 and "{mode}" == "a"):
+                    save("model", 7)
+                if stored() and step > 30:
+                    break
             crash()
     """)
     assert sweep().value == 8
@@ -228,8 +273,55 @@ def test_a_stopped_sweep_lets_a_program_save(number, ending):
     assert sweep().value == 21
 
 
+@pytest.mark.parametrize(
+    "handler",
+    ["sys.exit(0)", "save('model', -1), 1 / 0"],
+    ids=["exits in the middle of a save", "fails in its own save"],
+)
+def test_half_a_save_is_not_taken_from_a_stopped_program(handler):
+    program(f"""
+        if attempt:
+            sys.exit(report(int(read("model")) - int(read("optimizer"))))
+        def stop(*_):
+            {handler}
+        signal.signal(signal.SIGTERM, stop)
+        for epoch in range(1, 10_000):
+            seen = stored()
+            save("model", epoch)
+            if epoch == 3:
+                pathlib.Path("started").touch(), time.sleep(0.5)
+            save("optimizer", epoch)
+            await_taking(seen)
+    """)
+    with start_and_signal(SWEEP, signal.SIGINT) as process:
+        assert process.wait(PATIENCE) == -signal.SIGINT
+    assert sweep().value == 0
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_stopped_program_keeps_its_helpers_until_it_has_saved(method):
+    program(f"""
+        import concurrent.futures, multiprocessing
+        if __name__ == "__main__":
+            if attempt:
+                sys.exit(report(int(read("step"))))
+            context = multiprocessing.get_context("{method}")
+            pool = concurrent.futures.ProcessPoolExecutor(1, context)
+            pool.submit(abs, 0).result()
+            stopped = []
+            signal.signal(signal.SIGTERM, lambda *_: stopped.append(True))
+            pathlib.Path("started").touch()
+            while not stopped:
+                time.sleep(0.01)
+            save("step", pool.submit(abs, -21).result())
+    """)
+    with start_and_signal(SWEEP, signal.SIGINT) as process:
+        assert process.wait(PATIENCE) == -signal.SIGINT
+    assert sweep().value == 21
+
+
 SCRIPT = """
-    import pathlib, sys, time, callsign
+    import concurrent.futures, contextlib, pathlib, sys, time, callsign
 
     @callsign.function("train")
     def train(x: int) -> float:
@@ -243,8 +335,10 @@ SCRIPT = """
     if __name__ == "__main__":
         config = dict(method="grid", metric=dict(name="loss"), parameters=dict(x=dict(value=1)))
         with callsign.Cluster.local(cpus=1) as cluster:
-            patient = cluster.options(grace=1000)
-            patient.sweep(config, "s", function=train, wait={wait}).wait()
+            study = cluster.options(grace=1000).sweep(config, "s", function=train, wait={wait})
+            with contextlib.suppress(concurrent.futures.TimeoutError):
+                study.wait(2)
+            study.wait()
 """
 
 
@@ -255,6 +349,12 @@ SCRIPT = """
         (signal.SIGTERM, True, "if task.cancelled: return task.checkpoint(21) or -1"),
         (signal.SIGINT, False, "task.report(loss=9), task.checkpoint(21)"),
         (signal.SIGTERM, False, "if task.draining: task.checkpoint(21), 1 / 0"),
+        (
+            signal.SIGTERM,
+            False,
+            "if task.draining: return time.sleep(2) or task.checkpoint(21) or 0",
+        ),
+        (signal.SIGINT, True, "if task.checkpoint(21) or task.draining: return -1"),
     ],
 )
 def test_a_stopped_script_lets_a_function_save(tmp_path, number, wait, step):
@@ -264,6 +364,17 @@ def test_a_stopped_script_lets_a_function_save(tmp_path, number, wait, step):
     study = callsign.Study.open("s")
     assert (study.trials[0].state, study.checkpoint(0)) == ("pending", 21)
     assert run(command).returncode == 0 and callsign.Study.open("s").best.value == 21
+
+
+@pytest.mark.parametrize("is_command", [False, True])
+def test_the_signal_that_timeout_sends_twice_counts_once(tmp_path, is_command):
+    step = "if task.draining: time.sleep(0.3), task.checkpoint(21), task.hand_back()"
+    script = write(tmp_path / "job.py", SCRIPT.format(step=step, wait=True))
+    command = [*SWEEP, "--module", script, "--function", "train"]
+    limited = ["timeout", "1000", *(command if is_command else [sys.executable, script])]
+    with start_and_signal(limited, signal.SIGALRM) as process:
+        assert process.wait(PATIENCE) == 124
+    assert callsign.Study.open("s").checkpoint(0) == 21
 
 
 @pytest.mark.parametrize("wait", [True, False, "by the command"])

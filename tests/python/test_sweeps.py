@@ -238,6 +238,12 @@ def test_a_dataclass_keeps_its_defaults_for_what_is_left_out(cluster):
             cluster.submit("configured", wrong)
 
 
+def test_a_default_lends_copies_of_its_own_fields_and_leaves_derived_ones_to_the_class(cluster):
+    for _ in range(5):
+        assert cluster.submit("scheduled", {"epochs": 50}).result() == (50, 6.0, 5, [0, 1])
+    assert cluster.submit("scheduled", {"rate": 1.0}).result() == (10, 1.0, 1, [0, 1])
+
+
 def test_reports_with_no_step_count_on_from_the_checkpoint(cluster):
     (future := cluster.submit("stepless")).result()
     assert future.reports() == {at: {"val.loss": at, "attempt": at // 2} for at in range(4)}

@@ -82,6 +82,27 @@ def configured(config: Config, other: Config = USUAL) -> list:
     return [dataclasses.astuple(config), dataclasses.astuple(other)]
 
 
+@dataclasses.dataclass
+class Schedule:
+    epochs: int = 10
+    rate: float = 1.0
+    warmup: int | None = None
+    seen: list[int] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.rate *= 2
+        self.warmup = self.epochs // 10 if self.warmup is None else self.warmup
+
+
+QUICK = Schedule(rate=3.0, seen=[0])
+
+
+@callsign.function("scheduled")
+def scheduled(schedule: Schedule = QUICK) -> tuple:
+    schedule.seen.append(1)
+    return dataclasses.astuple(schedule)
+
+
 @callsign.function("stepless")
 def stepless() -> None:
     task = callsign.context()

@@ -1,7 +1,5 @@
 #include "commands/signals.hpp"
 
-#include "bounds.hpp"
-
 #include <unistd.h>
 
 #include <condition_variable>
@@ -9,16 +7,26 @@
 #include <mutex>
 
 namespace callsign::cli {
+namespace {
+
+/// `timeout` signals its child and then its whole group, so one signal may arrive twice.
+constexpr std::chrono::milliseconds echo_time{100};
+
+}  // namespace
 
 StopOnSignal::StopOnSignal(std::atomic<bool>& stop) {
   flag = &stop;
   struct sigaction action {};
   action.sa_flags = SA_RESTART;
   action.sa_handler = [](int number) {
-    std::signal(SIGINT, SIG_DFL);
-    std::signal(SIGTERM, SIG_DFL);
-    caught = number;
-    *flag = true;
+    if (caught == 0) {
+      caught_at = Clock::now();
+      caught = number;
+      *flag = true;
+    } else if (Clock::now() - caught_at.load() >= echo_time) {
+      std::signal(number, SIG_DFL);
+      std::raise(number);
+    }
   };
   ::sigaction(SIGINT, &action, nullptr);
   // Slurm kills what is left of a job, so the command must stop its own workers.
@@ -40,6 +48,7 @@ CancelOnSignal::CancelOnSignal(const Cluster& cluster)
         }
         if (is_stopped_) {
           cluster.close({.cancel = true});
+          std::signal(StopOnSignal::caught, SIG_DFL);
           std::raise(StopOnSignal::caught);
         }
       }) {}

@@ -1,6 +1,8 @@
 // What Ctrl-C and SIGTERM do to a command that has work under way. A second one ends it at once.
 #pragma once
 
+#include "bounds.hpp"
+
 #include <callsign/cluster.hpp>
 
 #include <atomic>
@@ -20,6 +22,7 @@ class StopOnSignal {
 
  private:
   static inline std::atomic<bool>* flag = nullptr;
+  static inline std::atomic<Time> caught_at;
 };
 
 /// While one lives, the first signal cancels the cluster's calls, lets them clean up, and then ends

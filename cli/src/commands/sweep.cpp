@@ -167,17 +167,22 @@ class SweepCommand final : public Command {
     }
     const Study study = Ledger::study_of(ledger);
     json_ ? print_line(study_as_json(study)) : print_summary(study);
+    const Ledger::Tally tally = ledger->tally();
+    if (const std::uint64_t begun = study.trials().size(); tally.total.value_or(0) > begun) {
+      say(counted(tally.total.value_or(0) - begun, "trial") + " not started");
+    }
     if (ending) {
       std::rethrow_exception(ending);
     }
-    const Ledger::Tally tally = ledger->tally();
     if (tally.failed > 0) {
       say(fmt::format("{} of {} failed; to retry them, {}{} --retry-failed", tally.failed,
                       counted(tally.ended, "trial"), ledger->resume_hint(),
                       study_.empty() ? "" : " with"));
     }
     if (StopOnSignal::caught != 0) {
-      say("stopped; to resume the sweep, " + ledger->resume_hint());
+      if (tally.ended < tally.total.value_or(UINT64_MAX)) {
+        say("stopped; to resume the sweep, " + ledger->resume_hint());
+      }
       std::raise(StopOnSignal::caught);
     }
     return has_failed(*ledger) ? exit_failed : exit_success;

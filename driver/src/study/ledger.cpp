@@ -126,6 +126,7 @@ void Ledger::trim_checkpoints() {
         return size.first < contents_.entries.size() &&
                contents_.entries[size.first].trial.state == TrialState::failed;
       })));
+  std::uint64_t removed = 0;
   for (const auto& [number, bytes] : sizes) {
     std::vector<std::uint64_t> unwanted{number};
     if (number < contents_.entries.size()) {
@@ -133,10 +134,15 @@ void Ledger::trim_checkpoints() {
       const Point& point = standings_.history()[number / file_.repeats];
       unwanted = point.has_ended() ? retention_.ended(contents_.entries[number].trial, point)
                                    : std::vector<std::uint64_t>();
+      removed += unwanted.size();
     }
     for (const std::uint64_t each : unwanted) {
       write([&](Store::Batch& batch) { batch.unwanted_checkpoints.push_back(each); });
     }
+  }
+  if (removed > 0) {
+    say_(fmt::format("removed {} that keep_checkpoints doesn't keep",
+                     counted(removed, "checkpoint")));
   }
 }
 

@@ -56,9 +56,21 @@ std::vector<pid_t> process_tree(pid_t root) {
   return tree;
 }
 
-bool is_resource_tracker(pid_t pid) {
+std::string command_line(pid_t pid) {
   std::string command;
   std::getline(std::ifstream(entry_of(pid) / "cmdline"), command);
+  return command;
+}
+
+bool handles_signal(pid_t pid, int signal) {
+  constexpr std::size_t caught_signals_field = 31;
+  const std::vector<std::string> fields = stat_fields(entry_of(pid));
+  return fields.size() > caught_signals_field &&
+         (std::stoull(fields[caught_signals_field]) >> (signal - 1) & 1U) != 0;
+}
+
+bool is_resource_tracker(pid_t pid) {
+  const std::string command = command_line(pid);
   return command.find("resource_tracker import main") != std::string::npos ||
          std::string_view(command.c_str()).ends_with("/torch_shm_manager");
 }

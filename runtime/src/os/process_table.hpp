@@ -14,6 +14,11 @@ std::vector<pid_t> children_of(pid_t parent);
 /// `root` and all its descendants, parents first.
 std::vector<pid_t> process_tree(pid_t root);
 
+/// Its arguments, each ended by a null character.
+std::string command_line(pid_t pid);
+
+bool handles_signal(pid_t pid, int signal);
+
 /// Whether it is one of the helpers with which multiprocessing, joblib and PyTorch remove their
 /// files from /dev/shm. Each does that, and exits, once the processes that use it have ended.
 bool is_resource_tracker(pid_t pid);

@@ -64,7 +64,10 @@ bool RunningTask::cancelled() const {
 
 bool RunningTask::draining() const {
   heeds_draining_ = true;
-  return link_.area().draining || claim_.order.suspended;
+  if (claim_.order.suspended) {
+    has_seen_suspension_ = true;
+  }
+  return link_.area().draining || has_seen_suspension_;
 }
 
 void RunningTask::checkpoint(files::Checkpoint saved) {
@@ -73,6 +76,7 @@ void RunningTask::checkpoint(files::Checkpoint saved) {
     saved.notes.set(next_step_note, next_step_);
   }
   deliver(Report::Kind::checkpoint, std::move(saved).to_value());
+  has_saved_ = true;
   has_saved_since_suspension_ = claim_.order.suspended;
 }
 

@@ -34,8 +34,9 @@ class RunningTask final : public TaskContext {
     functions_.parallel_for(cpus(), count, grain, body);
   }
 
-  /// Whether it took its suspension for a cancellation, so that what it returns is no result.
-  bool was_cut_short() const { return was_cut_short_; }
+  /// Whether it may have returned early because it was suspended, so that its result doesn't count.
+  /// One that has a checkpoint loses little by running again.
+  bool was_cut_short() const { return was_cut_short_ || (has_seen_suspension_ && has_saved_); }
 
  private:
   bool is_order_cancelled() const;
@@ -55,8 +56,10 @@ class RunningTask final : public TaskContext {
   /// Some report of this task has left its step out.
   bool counts_steps_ = false;
   bool has_seen_cancellation_ = false;
+  bool has_saved_ = false;
   bool has_saved_since_suspension_ = false;
-  // Any of the task's threads may set these two.
+  // Any of the task's threads may set these three.
+  mutable std::atomic<bool> has_seen_suspension_ = false;
   mutable std::atomic<bool> heeds_draining_ = false;
   mutable std::atomic<bool> was_cut_short_ = false;
   // Copies, since a forked child may read them after the order's place in the ring is used again.

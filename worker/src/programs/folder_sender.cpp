@@ -11,17 +11,28 @@ namespace {
 /// A program may print or store its settings before it loads, so one report or save shows nothing.
 constexpr std::uint64_t enough_progress = 2;
 
-/// Whether `now` has a newer form of the largest file, which is most likely the program's state.
+/// Whether `now` has a newer form of the largest file that is no log, which is most likely the
+/// program's state.
 bool replaces_main_file(const files::FolderVersion& now, const files::FolderVersion& before) {
-  const auto largest = std::max_element(
-      before.entries.begin(), before.entries.end(),
-      [](const auto& a, const auto& b) { return a.second.listed.size < b.second.listed.size; });
+  const auto rank = [](const auto& entry) {
+    const files::Listed& listed = entry.second.listed;
+    return std::tuple(listed.type == std::filesystem::file_type::regular,
+                      !is_named_as_log(entry.first), listed.size);
+  };
+  const auto largest =
+      std::max_element(before.entries.begin(), before.entries.end(),
+                       [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
   return largest == before.entries.end() ||
          std::any_of(now.entries.begin(), now.entries.end(), [&](const auto& entry) {
            const auto old = before.entries.find(entry.first);
-           return without_digits(entry.first) == without_digits(largest->first) &&
+           return series_of(entry.first) == series_of(largest->first) &&
                   (old == before.entries.end() || old->second.pieces != entry.second.pieces);
          });
+}
+
+bool lacks_a_file(const files::FolderVersion& now, const files::FolderVersion& before) {
+  return std::any_of(before.entries.begin(), before.entries.end(),
+                     [&](const auto& entry) { return !now.entries.contains(entry.first); });
 }
 
 }  // namespace
@@ -39,7 +50,9 @@ FolderSender::FolderSender(TaskContext& task) : task_(task) {
   }
 }
 
-bool FolderSender::is_past_start() const { return !can_fall_back_ || progress_ >= enough_progress; }
+bool FolderSender::is_past_start() const {
+  return !can_fall_back_ || std::max(saves_, reports_) >= enough_progress;
+}
 
 bool FolderSender::read(const std::filesystem::path& folder, const files::Listing& listing) {
   update_ = {};
@@ -54,19 +67,26 @@ bool FolderSender::read(const std::filesystem::path& folder, const files::Listin
 
 void FolderSender::send(Dict notes, Change change) {
   files::FolderCheckpoint update = std::exchange(update_, {});
-  if (change != Change::only_logs) {
-    progress_ += replaces_main_file(update.newest, versions_.newest) ? enough_progress : 1;
+  if (replaces_main_file(update.newest, start())) {
+    saves_ += enough_progress;
+  } else if (!change.is_only_logs) {
+    ++saves_;
   }
+  const bool has_saved = saves_ >= enough_progress || (saves_ > 0 && change.is_at_exit);
+  is_holding_back_ = !has_saved && (has_fallen_back_ || lacks_a_file(update.newest, start()));
+  if (is_holding_back_) {
+    return;
+  }
+  const bool moves_on = is_past_start() && !change.is_only_logs;
   // The last attempt that is known to have got anywhere.
   notes.set("attempt", is_past_start() ? task_.attempt() : restored_.newest.notes.at("attempt"));
-  notes.set("at_exit", change == Change::at_exit);
+  const Value* was_at_exit = moves_on ? nullptr : versions_.newest.notes.find("at_exit");
+  notes.set("at_exit", was_at_exit != nullptr ? *was_at_exit : Value(change.is_at_exit));
   update.newest.notes = std::move(notes);
-  const bool moves_on = change != Change::only_logs && is_past_start();
   update.previous = moves_on ? versions_.newest : versions_.previous;
   task_.checkpoint_folder(update.to_value());
   held_ = update.piece_names();
   versions_ = {std::move(update.newest), std::move(update.previous)};
-  may_try_again_ = false;
 }
 
 bool FolderSender::prepare_rerun(const os::ExitStatus& status) {
@@ -80,11 +100,13 @@ bool FolderSender::prepare_rerun(const os::ExitStatus& status) {
       task_.attempt() < notes.at("attempt").as<std::uint64_t>() + 2) {
     return false;
   }
-  progress_ = 0;
+  saves_ = reports_ = 0;
+  is_holding_back_ = false;
   // What a program saved as it ended is seldom at fault, and may be all that it has.
   if (!std::exchange(may_try_again_, false) || notes.at("at_exit") != Value(true)) {
     versions_.newest = versions_.previous;
     can_fall_back_ = false;
+    has_fallen_back_ = true;
   }
   return true;
 }

@@ -15,19 +15,26 @@ class FolderSender {
   explicit FolderSender(TaskContext& task);
 
   const files::FolderCheckpoint& restored() const { return restored_; }
-  /// The version that the program's next run starts from.
-  const files::FolderVersion& start() const { return versions_.newest; }
+  /// The version of it that the program's next run starts from.
+  const files::FolderVersion& start() const {
+    return has_fallen_back_ ? restored_.previous : restored_.newest;
+  }
   const char* describe_start() const {
-    return can_fall_back_ ? "the same checkpoint" : "the checkpoint before";
+    return has_fallen_back_ ? "the checkpoint before" : "the same checkpoint";
   }
 
   /// Returns false if a file changed meanwhile.
   bool read(const std::filesystem::path& folder, const files::Listing& listing);
 
-  enum class Change { only_logs, while_running, at_exit };
-  /// Sends what was last read, and returns once the driver has it.
+  struct Change {
+    bool is_only_logs = false;
+    bool is_at_exit = false;
+  };
+  /// Sends what was last read, and returns once the driver has it. Until this run has saved anew,
+  /// it holds back a version that would lose part of the stored one.
   void send(Dict notes, Change change);
-  void note_report() { ++progress_; }
+  bool is_holding_back() const { return is_holding_back_; }
+  void note_report() { ++reports_; }
 
   /// After a run has failed: whether to run the program again, from what `start` then gives.
   bool prepare_rerun(const os::ExitStatus& status);
@@ -42,9 +49,12 @@ class FolderSender {
   /// The pieces that the driver has.
   std::set<std::string> held_;
   files::FolderCheckpoint update_;
-  /// This run's reports and saves.
-  std::uint64_t progress_ = 0;
+  /// Of this run.
+  std::uint64_t saves_ = 0;
+  std::uint64_t reports_ = 0;
+  bool is_holding_back_ = false;
   bool can_fall_back_ = false;
+  bool has_fallen_back_ = false;
   bool may_try_again_ = true;
 };
 

@@ -5,6 +5,7 @@
 #include "programs/folder_sender.hpp"
 #include "programs/readings.hpp"
 #include "programs/save_watcher.hpp"
+#include "programs/termination.hpp"
 #include "text/wording.hpp"
 #include "wire/messages.hpp"
 
@@ -25,6 +26,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds time_to_clear_up{200};
 /// Slurm signals the program and the node at once, and the node may take this long to drain.
 constexpr milliseconds time_to_drain{500};
+/// How long SIGTERM may wait for a save that is under way.
+constexpr milliseconds time_to_finish_save{2000};
 
 /// One run of a program.
 class Run {
@@ -110,7 +113,7 @@ class Run {
     if (!at_signal_) {
       at_signal_ = watcher_.look(::getpid());
     }
-    if (is_terminated_) {
+    if (termination_) {
       return (streams_[0].is_closed && streams_[1].is_closed) || now >= kill_at_;
     }
     return end->si_code == CLD_EXITED || end->si_status != SIGTERM ||
@@ -165,6 +168,8 @@ class Run {
 
   void take_line(Stream& stream) {
     const std::string line = std::exchange(stream.line, {});
+    has_raised_ =
+        has_raised_ || (termination_ && line.ends_with("Traceback (most recent call last):"));
     Dict entries = stream.passed_to == STDOUT_FILENO ? MetricLines::read_json(line) : Dict();
     for (const auto& [name, value] : lines_.match(line)) {
       entries.set(name, value);
@@ -177,11 +182,10 @@ class Run {
   void supervise() {
     // This is asked first, since a task that never asks takes a suspension for a cancellation.
     const bool is_draining = task_.draining();
-    if ((is_draining || task_.cancelled()) && !std::exchange(is_terminated_, true)) {
-      const Pause pause(process_.pid());
-      at_signal_ = at_signal_ ? at_signal_ : watcher_.look(process_.pid());
-      // To its group, since the command may be a script around the real program.
-      ::kill(-process_.pid(), SIGTERM);
+    if (termination_) {
+      termination_->signal_helpers();
+    } else if (is_draining || task_.cancelled()) {
+      terminate_between_saves();
     }
     if (!task_.cancelled()) {
       return save_while_running();
@@ -192,6 +196,21 @@ class Run {
     }
   }
 
+  /// A handler that exits at once would leave half a save.
+  void terminate_between_saves() {
+    const Time now = Clock::now();
+    terminate_by_ =
+        std::min(terminate_by_, now + std::min<Duration>(time_to_finish_save, task_.grace() / 4));
+    const Pause pause(process_.pid());
+    watcher_.read_events();
+    SaveWatcher::Look look = watcher_.look(process_.pid());
+    was_between_saves_at_signal_ = look.is_closed() && !watcher_.is_partial();
+    if (was_between_saves_at_signal_ || task_.cancelled() || now >= terminate_by_ || ending()) {
+      at_signal_ = at_signal_ ? at_signal_ : std::move(look);
+      termination_.emplace(process_.pid(), now + task_.grace() / 2);
+    }
+  }
+
   /// The program must outlive the reading, or a file that it was killed in would seem closed.
   void save_while_running() {
     const std::optional<SaveWatcher::Saved> saved =
@@ -199,27 +218,35 @@ class Run {
           return sender_.read(directory_.path(), listing) && !ending();
         });
     if (saved) {
-      sender_.send(readings_.to_notes(), *saved == SaveWatcher::Saved::state
-                                             ? FolderSender::Change::while_running
-                                             : FolderSender::Change::only_logs);
+      sender_.send(readings_.to_notes(), {.is_only_logs = *saved != SaveWatcher::Saved::state});
     }
   }
 
-  /// After SIGTERM, any status that the program chose is clean. Death by that signal is clean if
-  /// the folder changed afterwards, which shows that some process handled it.
-  void save_after_exit(const os::ExitStatus& status) {
-    const SaveWatcher::Look now = watcher_.look(0);
+  /// Whether what the program has left is a save that it finished.
+  bool has_ended_cleanly(const os::ExitStatus& status, const SaveWatcher::Look& now) const {
+    if (status.succeeded()) {
+      return !termination_ || was_between_saves_at_signal_ || !watcher_.is_partial();
+    }
+    if (has_raised_ || watcher_.is_partial()) {
+      return false;
+    }
     // A shell reports its child's death by a signal as 128 more.
-    const bool was_terminated = status.signal == SIGTERM || status.code == 128 + SIGTERM;
-    const bool is_clean =
-        was_terminated
-            ? at_signal_ && at_signal_->is_closed && now.state_differs_from(at_signal_->listing)
-            : status.succeeded() || (is_terminated_ && status.signal == 0 && status.code < 128);
-    if (is_clean && now.listing != watcher_.taken() &&
+    if (status.signal == SIGTERM || status.code == 128 + SIGTERM) {
+      // A change to the folder shows that some process handled the signal.
+      return at_signal_ && at_signal_->is_closed() && now.state_differs_from(at_signal_->listing);
+    }
+    // After SIGTERM, programs choose all sorts of statuses.
+    return termination_ && status.signal == 0 && status.code < 128;
+  }
+
+  void save_after_exit(const os::ExitStatus& status) {
+    watcher_.read_events();
+    const SaveWatcher::Look now = watcher_.look(0);
+    if (has_ended_cleanly(status, now) &&
+        (now.listing != watcher_.taken() || sender_.is_holding_back()) &&
         sender_.read(directory_.path(), now.listing)) {
-      sender_.send(readings_.to_notes(), now.state_differs_from(watcher_.taken())
-                                             ? FolderSender::Change::at_exit
-                                             : FolderSender::Change::only_logs);
+      sender_.send(readings_.to_notes(),
+                   {.is_only_logs = !now.state_differs_from(watcher_.taken()), .is_at_exit = true});
     }
   }
 
@@ -232,11 +259,15 @@ class Run {
   SaveWatcher watcher_;
   os::Process process_;
   std::string tail_;
-  bool is_terminated_ = false;
+  Time terminate_by_ = Time::max();
+  std::optional<Termination> termination_;
+  /// Python has printed an exception since SIGTERM.
+  bool has_raised_ = false;
   Time ended_at_ = Time::max();
   Time kill_at_ = Time::max();
   /// The folder as it was when the program got SIGTERM.
   std::optional<SaveWatcher::Look> at_signal_;
+  bool was_between_saves_at_signal_ = false;
 };
 
 }  // namespace

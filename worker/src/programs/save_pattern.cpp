@@ -6,17 +6,27 @@
 
 namespace callsign::worker {
 
-std::string without_digits(std::string file) {
-  std::erase_if(file, [](char letter) { return letter >= '0' && letter <= '9'; });
+std::string series_of(std::string file) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  const auto first = std::find_if(file.begin(), file.end(), is_digit);
+  const auto slash = std::find(first, file.end(), '/');
+  file.erase(std::remove_if(first, slash, is_digit), slash);
   return file;
 }
 
+bool is_named_as_log(const std::filesystem::path& file) {
+  const std::filesystem::path ending = file.extension();
+  return ending == ".log" || ending == ".csv" || ending == ".jsonl" ||
+         file.filename().string().starts_with("events.out.");
+}
+
 void SavePattern::wrote(const std::string& file) {
-  const std::string key = names_ == Names::exact ? file : without_digits(file);
+  const std::string key = names_ == Names::exact ? file : series_of(file);
   if (is_lost_ && key != first_) {
     return;
   }
   is_lost_ = false;
+  has_repeated_ = has_repeated_ || written_.contains(key) || (usual_ && usual_->contains(key));
   if (written_.contains(key) || written_.size() == bounds::max_folder_files) {
     end_save();
   }
@@ -37,10 +47,12 @@ void SavePattern::removed(const std::string& file) {
 }
 
 void SavePattern::end_save() {
-  usual_ = usual_.value_or(written_);
-  std::erase_if(*usual_, [this](const std::string& key) { return !written_.contains(key); });
+  if (!std::exchange(is_skipped_, false)) {
+    usual_ = usual_.value_or(written_);
+    std::erase_if(*usual_, [this](const std::string& key) { return !written_.contains(key); });
+    ++saves_ended_;
+  }
   first_ = order_.front();
-  ++saves_ended_;
   written_.clear();
   order_.clear();
 }

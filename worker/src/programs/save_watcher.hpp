@@ -2,7 +2,7 @@
 
 #include "bounds.hpp"
 #include "files/folder.hpp"
-#include "os/descriptor.hpp"
+#include "programs/folder_events.hpp"
 #include "programs/save_pattern.hpp"
 
 #include <sys/types.h>
@@ -17,11 +17,12 @@ class SaveWatcher {
   /// What is in the folder at one moment.
   struct Look {
     files::Listing listing{};
-    /// The files that are only appended to, and so are whole at any time.
+    /// The files that only grow, and so are whole at any time.
     std::set<std::string> logs{};
-    /// No other file is open for writing.
-    bool is_closed = true;
+    /// Some other file that is open for writing, or empty.
+    std::string open_file{};
 
+    bool is_closed() const { return open_file.empty(); }
     /// Whether anything but logs is different in `other`.
     bool state_differs_from(const files::Listing& other) const;
   };
@@ -33,7 +34,7 @@ class SaveWatcher {
   explicit SaveWatcher(std::filesystem::path folder);
 
   /// Becomes readable when `read_events` has something to do.
-  int descriptor() const { return events_.get(); }
+  int descriptor() const { return events_.descriptor(); }
   /// Returns whether any file was written or removed.
   bool read_events();
 
@@ -44,20 +45,28 @@ class SaveWatcher {
   /// `program` is 0 once it has ended.
   Look look(pid_t program);
   const files::Listing& taken() const { return taken_; }
+  /// Whether the latest save lacks a file that every earlier one wrote.
+  bool is_partial() const { return pattern().is_partial(); }
 
  private:
-  void watch(const std::string& subfolder);
-  bool note_event(std::uint32_t mask, const std::string& name);
-  const SavePattern& pattern() const { return exact_.is_known() ? exact_ : numbered_; }
+  /// A file that is open for writing.
+  struct Opened {
+    Time since;
+    /// What `writes_` was then.
+    std::uint64_t writes;
+  };
+
+  const SavePattern& pattern() const;
+  bool is_open_log(const std::string& name, const Opened& opened, bool appends) const;
+  void tell_if_blocked(const Look& now);
   bool is_still(const Look& now) const;
   std::optional<Look> take_paused(pid_t program, const Read& read);
   bool read_unchanged(pid_t program, const Look& now, const Read& read);
 
   std::filesystem::path folder_;
-  /// From inotify. A user may have run out of those, and then only a still folder is taken.
-  os::Descriptor events_;
-  /// By watch descriptor: empty, or a relative path with a slash at its end.
-  std::map<int, std::string> subfolders_;
+  FolderEvents events_;
+  /// How many times a file has been written and closed.
+  std::uint64_t writes_ = 0;
   SavePattern exact_{SavePattern::Names::exact};
   SavePattern numbered_{SavePattern::Names::without_numbers};
 
@@ -66,22 +75,11 @@ class SaveWatcher {
   /// Once the pattern has seen this many saves end, one has gone by untaken.
   std::uint64_t overdue_at_ = 1;
   files::Listing seen_;
-  std::map<std::string, Time> appending_since_;
+  std::map<std::string, Opened> opened_;
+  bool has_told_of_block_ = false;
   Time changed_at_ = Clock::now();
   Time state_changed_at_ = Clock::now();
   Time next_look_{};
-};
-
-/// Stops a program and its descendants while it lives.
-class Pause {
- public:
-  explicit Pause(pid_t program);
-  Pause(const Pause&) = delete;
-  Pause& operator=(const Pause&) = delete;
-  ~Pause();
-
- private:
-  std::vector<pid_t> processes_;
 };
 
 }  // namespace callsign::worker
