@@ -15,16 +15,17 @@ callsign_add_part(driver
     src/cluster/core_questions.cpp
     src/cluster/core_turns.cpp
     src/cluster/descriptions.cpp
+    src/cluster/discovery.cpp
     src/cluster/future.cpp
     src/cluster/output_limit.cpp
     src/cluster/output_log.cpp
     src/cluster/routes.cpp
-    src/cluster/service_name.cpp
     src/cluster/task_output.cpp
     src/cluster/text_writer.cpp
     src/cluster/timeline.cpp
     src/cluster/tunnel.cpp
     src/cluster/unread_results.cpp
+    src/launch/bundle.cpp
     src/launch/conversation.cpp
     src/launch/detach.cpp
     src/launch/hosts.cpp
@@ -32,13 +33,17 @@ callsign_add_part(driver
     src/launch/kubernetes.cpp
     src/launch/launch.cpp
     src/launch/local_workers.cpp
+    src/launch/login.cpp
     src/launch/manifests.cpp
     src/launch/roll_call.cpp
     src/launch/slurm.cpp
     src/launch/slurm_queue.cpp
+    src/launch/source_files.cpp
     src/launch/ssh.cpp
     src/launch/stop_cluster.cpp
+    src/launch/sync.cpp
     src/launch/worker_command.cpp
+    src/launch/working_folder.cpp
     src/rows/delimited.cpp
     src/rows/numbers.cpp
     src/rows/rows.cpp

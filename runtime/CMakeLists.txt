@@ -21,6 +21,7 @@ callsign_add_part(runtime
     src/files/tree_read.cpp
     src/files/tree_write.cpp
     src/os/allotment.cpp
+    src/os/background.cpp
     src/os/descriptor.cpp
     src/os/draft_file.cpp
     src/os/file.cpp
@@ -28,6 +29,7 @@ callsign_add_part(runtime
     src/os/memory.cpp
     src/os/process.cpp
     src/os/process_table.cpp
+    src/os/tcp.cpp
     src/release.cpp
     src/resources.cpp
     src/tally.cpp
@@ -43,6 +45,7 @@ callsign_add_part(runtime
     src/transport/client.cpp
     src/transport/cluster_key.cpp
     src/transport/event_loop.cpp
+    src/transport/handshakes.cpp
     src/transport/interfaces.cpp
     src/transport/local_socket.cpp
     src/transport/sockets.cpp

@@ -3,6 +3,12 @@ find_package(rapidcheck REQUIRED)
 
 callsign_add_module(probe modules/probe.cpp)
 
+if(NOT CALLSIGN_SANITIZE)
+  add_library(faults MODULE support/faults.cpp)
+  set_target_properties(faults PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET default)
+  target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 add_library(test_support STATIC support/processes.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC callsign_driver callsign_worker)

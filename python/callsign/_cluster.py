@@ -27,6 +27,7 @@ from ._launch import (
     Slurm,
     Ssh,
     as_list,
+    as_paths,
     checked_launcher,
     cluster_name,
     driver_options,
@@ -141,6 +142,8 @@ class Cluster:
         *,
         on: Ssh | Slurm | Kubernetes | None = None,
         cluster: Path = "",
+        sync: Path = "",
+        sync_include: Path | Iterable[Path] = (),
         setup: str | Iterable[str] = (),
         env: Mapping[str, object] | None = None,
         listen: str = "",
@@ -154,14 +157,15 @@ class Cluster:
         """Starts workers `on` a launcher, or else on this host, and connects once they all answer.
 
         They stop when the cluster closes or this program dies, unless they join a named `cluster`,
-        which lasts until `Cluster.down`. The further keywords are those of `local`.
+        which lasts until `Cluster.down`. `sync` is a folder to send them, as the launcher's is.
+        The further keywords are those of `local`.
         """
         _refuse_while_importing()
         given = inspect.signature(cls.local).bind(modules, **workers)
         given.apply_defaults()
         core = _core.Cluster.up(
             worker_options(given.arguments, not isinstance(on, (Ssh, Kubernetes)) and not setup),
-            checked_launcher(on),
+            checked_launcher(on, sync, sync_include),
             cluster_name(cluster),
             as_list(setup),
             {name: str(value) for name, value in (env or {}).items()},
@@ -373,12 +377,13 @@ class Cluster:
 
         return _joblib.configure(self, config)
 
-    def reload(self) -> None:
+    def reload(self, *, sync: Path = "", sync_include: Path | Iterable[Path] = ()) -> None:
         """Moves the workers, and this driver's later calls, to the code now on the workers' disks.
 
-        If that doesn't load, raises BadFile, and the old code keeps serving.
+        With `sync`, the folder that they were started with is first sent again. If the code doesn't
+        load, raises BadFile, and the old code keeps serving.
         """
-        self._core.reload()
+        self._core.reload(os.fsdecode(sync), as_paths(sync_include))
         _own_code.take_files_from_disk()
         self._compared.clear()
         (self._root or self)._loaded_at = time.time()

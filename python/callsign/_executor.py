@@ -17,6 +17,7 @@ from ._kept import Module
 from ._modules import Modules
 from ._options import Defaults
 from ._registry import Registration
+from ._site import sitecustomize
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Host:
 
     def tidy(self) -> None:
         self._caches.tidy()
-        # Other libraries take their share of a GPU from the environment, and older PyTorch can't.
+        # Older PyTorch can't take its share of a GPU from the environment.
         share, torch = os.environ.get("CALLSIGN_GPU_SHARE"), sys.modules.get("torch")
         if share and torch and torch.cuda.is_available():
             torch.cuda.set_per_process_memory_fraction(float(share))
@@ -144,6 +145,7 @@ def main() -> None:
         )
     sys.path[:] = dict.fromkeys([*folders, *sys.path])
     tie_threads_to_tasks()
+    sitecustomize.hold_to_gpu_share()
     os.chdir, os.fchdir = map(_noting_directory_change, (os.chdir, os.fchdir))
     _core.run_executor(Host())
     _registry.finalise_actor()

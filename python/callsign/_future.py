@@ -230,6 +230,8 @@ class _Watcher:
         with self._lock:
             if future._watched:
                 return
+            if not future._task.done():
+                self._start()
             # All at once, so that no thread sees a part of it.
             future.__dict__.update(vars(concurrent.futures.Future()), _watched=True)
             if not future._task.done():
@@ -240,12 +242,10 @@ class _Watcher:
     def after(self, future: Future[Any], action: Callable[[], object]) -> None:
         """Has the thread do `action` once the future is done, even if it is already."""
         with self._lock:
+            self._start()
             key = next(self._keys)
             self._actions[key] = (future, action)
             self._queue.watch(future._task, key)
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="callsign", daemon=True)
-                self._thread.start()
 
     def catch_up(self) -> None:
         """Waits for the callbacks of the futures that are done."""
@@ -255,6 +255,13 @@ class _Watcher:
                 while due:
                     self._lock.wait_for(lambda: due[-1] not in self._actions)
                     due.pop()
+
+    def _start(self) -> None:
+        """The host may refuse a thread, so this comes before any other change."""
+        if self._thread is None:
+            thread = threading.Thread(target=self._run, name="callsign", daemon=True)
+            thread.start()
+            self._thread = thread
 
     def _run(self) -> None:
         while True:

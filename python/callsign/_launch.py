@@ -15,20 +15,27 @@ from ._options import checked_bytes, checked_count, checked_resources, checked_s
 T = TypeVar("T")
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Launcher:
+    # A folder to send to the workers, less what git ignores.
+    sync: Path = ""
+    # Files and folders to send though git ignores them.
+    sync_include: Path | Sequence[Path] = ()
+
+
 @dataclasses.dataclass(frozen=True)
-class Ssh:
+class Ssh(_Launcher):
     """A worker on each host: "a,b", "node[01-16]", a list of those, or a host file."""
 
     hosts: Path | Sequence[str]
     _: dataclasses.KW_ONLY
     tunnel: bool = False
-    sync: Path = ""
     keep_partial: bool = False
     command: str = "ssh"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Slurm:
+class Slurm(_Launcher):
     """A job for each worker. With `min` or `max`, the pool follows the backlog."""
 
     partition: str = ""
@@ -40,8 +47,8 @@ class Slurm:
 
 
 @dataclasses.dataclass(frozen=True)
-class Kubernetes:
-    """A pod for each worker. The image holds the callsign command and the modules."""
+class Kubernetes(_Launcher):
+    """A pod for each worker. The image holds callsign, and any modules that aren't synced."""
 
     image: str
     _: dataclasses.KW_ONLY
@@ -52,25 +59,33 @@ def as_list(texts: str | Iterable[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
-def checked_launcher(on: object) -> Ssh | Slurm | Kubernetes | None:
+def as_paths(paths: Path | Iterable[Path]) -> list[str]:
+    return [
+        os.fsdecode(each) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+
+
+def checked_launcher(
+    on: object, sync: Path, sync_include: Path | Iterable[Path]
+) -> Ssh | Slurm | Kubernetes | None:
     """With each field as the core reads it."""
-    if isinstance(on, Ssh):
-        hosts = [os.fsdecode(on.hosts)] if isinstance(on.hosts, os.PathLike) else as_list(on.hosts)
-        return Ssh(
-            ",".join(hosts),
-            tunnel=bool(on.tunnel),
-            sync=os.fsdecode(on.sync),
-            keep_partial=bool(on.keep_partial),
-            command=on.command,
-        )
-    if isinstance(on, Slurm):
-        least, most = checked_count("min", on.min, 0), checked_count("max", on.max, 1)
-        return dataclasses.replace(
-            on, time=str(on.time), flags=as_list(on.flags), min=least, max=most
-        )
-    if on is not None and not isinstance(on, Kubernetes):
+    if on is None:
+        if sync or sync_include:
+            raise BadOption("sync goes with on=callsign.Ssh, Slurm or Kubernetes")
+        return None
+    if not isinstance(on, Ssh | Slurm | Kubernetes):
         raise BadOption(f"on must be a callsign.Ssh, Slurm or Kubernetes, not {on!r}")
-    return on
+    changes: dict[str, Any] = {
+        "sync": os.fsdecode(sync or on.sync or ""),
+        "sync_include": as_paths(on.sync_include) + as_paths(sync_include),
+    }
+    if isinstance(on, Ssh):
+        changes["hosts"] = ",".join(as_paths(on.hosts))
+        changes.update(tunnel=bool(on.tunnel), keep_partial=bool(on.keep_partial))
+    elif isinstance(on, Slurm):
+        changes.update(min=checked_count("min", on.min, 0), max=checked_count("max", on.max, 1))
+        changes.update(time=str(on.time), flags=as_list(on.flags))
+    return dataclasses.replace(on, **changes)
 
 
 def cluster_name(name: Path) -> str:

@@ -200,7 +200,8 @@ class Study:
             if caught_at is None:
                 caught_at = time.monotonic()
                 self._core.stop()
-            elif time.monotonic() - caught_at >= _ECHO_SECONDS:
+            # Slurm sends a step two as its job ends.
+            elif time.monotonic() - caught_at >= _ECHO_SECONDS and "SLURM_JOB_ID" not in os.environ:
                 _die_of_sigterm()
 
         signal.signal(signal.SIGTERM, stop)

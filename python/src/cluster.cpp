@@ -76,20 +76,24 @@ ClusterHandle local(const WorkerOptions& options) {
 /// `on` is a callsign.Ssh, Slurm or Kubernetes, or None.
 decltype(UpOptions::on) launcher_of(nb::handle on) {
   const auto text = [&](const char* name) { return text_from_python(nb::str(on.attr(name))); };
+  const auto words = [&](const char* name) { return texts(nb::list(on.attr(name))); };
   if (nb::hasattr(on, "hosts")) {
-    return Ssh{text("hosts"), nb::cast<bool>(on.attr("tunnel")), text("sync"),
-               nb::cast<bool>(on.attr("keep_partial")), text("command")};
+    return Ssh{text("hosts"),   nb::cast<bool>(on.attr("tunnel")),
+               text("sync"),    nb::cast<bool>(on.attr("keep_partial")),
+               text("command"), words("sync_include")};
   }
   if (nb::hasattr(on, "partition")) {
     return Slurm{text("partition"),
                  text("time"),
                  text("account"),
-                 texts(nb::list(on.attr("flags"))),
+                 words("flags"),
                  nb::cast<std::optional<int>>(on.attr("min")),
-                 nb::cast<std::optional<int>>(on.attr("max"))};
+                 nb::cast<std::optional<int>>(on.attr("max")),
+                 text("sync"),
+                 words("sync_include")};
   }
   if (nb::hasattr(on, "image")) {
-    return Kubernetes{text("image"), text("namespace")};
+    return Kubernetes{text("image"), text("namespace"), text("sync"), words("sync_include")};
   }
   return ThisHost();
 }
@@ -295,7 +299,10 @@ void bind_cluster(nb::module_& core) {
       .def("workers", rows_of<&Cluster::workers>)
       .def("functions", rows_of<&Cluster::functions>)
       .def("reload",
-           [](const ClusterHandle& handle) { without_gil([&] { handle.get().reload(); }); })
+           [](const ClusterHandle& handle, const nb::str& sync, const nb::list& include) {
+             const ReloadOptions asked{text_from_python(sync), texts(include)};
+             without_gil([&] { handle.get().reload(asked); });
+           })
       .def("finish_work", finish_work)
       .def("close", close_cluster);
 }

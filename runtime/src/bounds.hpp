@@ -33,6 +33,9 @@ inline constexpr std::size_t chunk_bytes = mebibyte;
 inline constexpr std::size_t window_bytes = 8 * mebibyte;
 inline constexpr std::size_t max_error_bytes = 32 * kibibyte;
 inline constexpr std::size_t max_drivers = 1024;
+/// Connections that have not yet shown the key, and what each may send until then.
+inline constexpr std::size_t max_handshakes = 256;
+inline constexpr std::size_t max_handshake_bytes = 4 * kibibyte;
 inline constexpr std::size_t max_alternative_addresses = 8;
 
 // What one driver may have waiting at one worker.
@@ -93,6 +96,8 @@ inline constexpr std::chrono::seconds backlog_life{3};
 // Launchers.
 inline constexpr std::size_t max_launched_workers = 4096;
 inline constexpr int max_job_failures = 3;
+inline constexpr std::size_t max_synced_bytes = 512 * mebibyte;
+inline constexpr std::size_t max_synced_files = 50'000;
 
 // Kernels.
 inline constexpr std::size_t max_constant_extents = 4;
@@ -138,6 +143,8 @@ inline constexpr std::chrono::seconds grace{30};
 inline constexpr std::chrono::seconds least_exit_grace{5};
 /// A task that runs this long after it was told to stop is lingering.
 inline constexpr std::chrono::seconds linger_time{1};
+/// `timeout` signals its child and then its whole group, so one signal may arrive twice.
+inline constexpr std::chrono::milliseconds signal_echo_time{100};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};

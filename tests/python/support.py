@@ -134,3 +134,20 @@ class Lab:
 
     def status(self):
         return json.loads(self.run("status", "--json").stdout)
+
+
+class Faults:
+    """Drives tests/support/faults.cpp, in the processes that are given `environment`."""
+
+    def __init__(self, folder, faulty):
+        self.folder = folder
+        folder.mkdir()
+        library = str(BUILD / "lib" / "faults.so")
+        self.environment = {"LD_PRELOAD": library, "FAULTS": str(folder)}
+        self.environment["FAULTY_FOLDER"] = str(faulty)
+
+    def start(self, fault):
+        (self.folder / fault).touch()
+
+    def end(self, fault):
+        (self.folder / fault).unlink(missing_ok=True)

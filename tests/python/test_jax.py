@@ -1,3 +1,5 @@
+import sys
+
 import flax.core
 import flax_linen
 import flax_nnx
@@ -10,6 +12,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from support import module, write
 
 import callsign
 
@@ -164,3 +167,27 @@ def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path):
     assert isinstance(plain["weights"], jax.Array) and plain["key"] == state["key"]
     with pytest.raises(callsign.StructureMismatch, match="an empty EmptyState"):
         callsign.rebuild(state["adam"][0], like=optax.EmptyState())
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside", "fraction"),
+    [
+        ({}, {}, 0.375),
+        ({"XLA_CLIENT_MEM_FRACTION": "0.9"}, {}, 0.375),
+        ({}, {"XLA_CLIENT_MEM_FRACTION": "0.9"}, 0.375),
+        ({"XLA_CLIENT_MEM_FRACTION": "0.9"}, {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.1"}, 0.1),
+    ],
+)
+def test_jax_keeps_to_its_share_of_a_gpu_whichever_variable_is_set(
+    tmp_path, monkeypatch, outside, inside, fraction
+):
+    for name, value in outside.items():
+        monkeypatch.setenv(name, value)
+    ask = f"os.environ.update({inside}) or xla_client.generate_pjrt_gpu_plugin_options()"
+    imports = "import json, os\nfrom jaxlib import xla_client\n"
+    source = module(tmp_path / "answer.py", f"{imports}return {ask}")
+    script = write(tmp_path / "program.py", f"{imports}print(json.dumps({ask}))")
+    program = f"program()={sys.executable} {script}"
+    with callsign.Cluster.local(source, programs=program, gpus=1) as cluster:
+        for name in ("answer", "program"):
+            assert cluster.options(gpus=0.5).submit(name).result()["memory_fraction"] == fraction

@@ -3,13 +3,15 @@ the kubelet: it mounts a pod's Secret, runs its command, and reports on it."""
 
 import base64
 import json
+import os
 import re
 import shlex
+import shutil
 import sys
 
 import pytest
 from site_of_hosts import Site
-from support import BUILD, CALLSIGN, eventually, write_script_with_flag
+from support import BUILD, CALLSIGN, eventually, module, write, write_script_with_flag
 
 SERVERS = """
     ip link add lan type bridge
@@ -64,7 +66,7 @@ def report(site, pod, status):
     site.run("kubectl", "patch", "pod", pod["metadata"]["name"], *patch)
 
 
-def with_secret(site, command):
+def with_secret(site, command, mounts=()):
     """A script that runs the command where /etc/callsign is as Kubernetes mounts the Secret."""
     (secret,) = get(site, "secrets")
     lines = ["mount -t tmpfs none /mnt", "mkdir /mnt/etc /mnt/work"]
@@ -75,7 +77,7 @@ def with_secret(site, command):
         text = shlex.quote(base64.b64decode(data).decode())
         lines.append(f"printf %s {text} >/etc/callsign/{name}")
     lines += ["mount -o remount,ro /etc/callsign", "export KUBERNETES_SERVICE_HOST=10.81.0.1"]
-    lines += [f"PATH={BUILD}/bin:$PATH", f"exec {shlex.join(command)}"]
+    lines += [*mounts, f"PATH={BUILD}/bin:$PATH", f"exec {shlex.join(command)}"]
     return ["unshare", "--mount", "bash", "-ec", "\n".join(lines)]
 
 
@@ -83,19 +85,27 @@ def run_pod(site, pod, number):
     (container,) = pod["spec"]["containers"]
     # As the kubelet reads a command.
     command = [re.sub(r"\$(\$|\(\w+\))", "$", word) for word in container["command"]]
-    address = f"10.80.0.{number}"
+    address, mounts = f"10.80.0.{number}", []
+    for volume in pod["spec"]["volumes"]:
+        if "configMap" in volume:
+            (found,) = (each for each in get(site, "configmaps") if "binaryData" in each)
+            assert found["metadata"]["name"] == volume["configMap"]["name"]
+            mounts += ["mkdir /etc/callsign-code", "mount -t tmpfs none /var/tmp"]
+            mounts += [f"base64 -d >/etc/callsign-code/bundle <<<{found['binaryData']['bundle']}"]
+    start = shlex.join(with_secret(site, command, mounts))
     site.shell(f"""
         ip netns add pod{number}
         ip link add cable{number} master lan up type veth peer name eth0 netns pod{number}
         ip -n pod{number} address add {address}/24 dev eth0
         ip -n pod{number} link set eth0 up
-        ip netns exec pod{number} {shlex.join(with_secret(site, command))} >~/pod{number} 2>&1 &""")
+        ip netns exec pod{number} {start} >~/pod{number} 2>&1 &""")
     probe = f": </dev/tcp/{address}/{container['startupProbe']['tcpSocket']['port']}"
     eventually(lambda: not site.run("bash", "-c", probe, check=False).returncode)
     name = pod["metadata"]["labels"]["callsign/cluster"]
+    ready = {"type": "Ready", "status": "True"}
     with open(site.folder / "hosts", "a") as hosts:
         hosts.write(f"\n{address} {name}.ml.svc")
-    report(site, pod, {"podIP": address, "conditions": [{"type": "Ready", "status": "True"}]})
+    report(site, pod, {"podIP": address, "phase": "Running", "conditions": [ready]})
 
 
 def test_pods_start_are_found_by_their_service_and_go_with_down(site):
@@ -141,6 +151,45 @@ def test_a_scripts_arguments_are_in_the_secret_and_stay_when_more_pods_come(site
     assert any(b"sesame" in base64.b64decode(entry) for entry in secret["data"].values())
     site.callsign("down")
     eventually(lambda: not get(site, "secrets,deployments,services,pods"))
+
+
+def test_pods_get_the_synced_code_now_later_and_at_a_reload(site):
+    (site.folder / "hosts").write_text("127.0.0.1 localhost")
+    source = module(site.project / "src" / "answer.py", "return 1")
+    up = ["up", "--module", source, "--image", "tasks:1", "--kubernetes", 1, "--sync", "src"]
+    with site.start(CALLSIGN, *up) as process:
+        (pod,) = await_new_pods(site, 1)
+        run_pod(site, pod, 14)
+        assert process.wait() == 0, process.stderr.read()
+    (container,) = pod["spec"]["containers"]
+    assert "--gpus=0" in container["command"][-1]
+    assert container["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+    assert site.json("call", "answer") == 1
+
+    # With no kubelet, this stands in for `kubectl exec`.
+    (worker,) = site.processes("--module=answer.py --cpus=1")
+    shim = f"""#!/bin/bash
+        [[ " $* " = *" exec --stdin {pod["metadata"]["name"]} "* ]] ||
+          exec {shutil.which("kubectl", path=site.environment["PATH"])} "$@"
+        while [ "$1" != -- ]; do shift; done
+        exec nsenter --mount --target {worker} "$@"
+    """
+    write(site.folder / "shim" / "kubectl", shim).chmod(0o755)
+    module(source, "return 2")
+    path = f"PATH={site.folder}/shim:{site.environment['PATH']}"
+    site.run("env", path, CALLSIGN, "reload", "--sync", "src")
+    assert site.json("call", "answer") == 2
+
+    site.run("kill", worker)
+    site.run("kubectl", "delete", "pod", pod["metadata"]["name"])
+    run_pod(site, *await_new_pods(site, 1), 15)
+    assert site.json("call", "answer") == 2
+
+    (site.project / "src" / "noise").write_bytes(os.urandom(2 << 20))
+    refusal = site.callsign("reload", "--sync", "src", check=False).stderr
+    assert "a ConfigMap holds 1 MiB" in refusal and "noise (2" in refusal
+    site.callsign("down")
+    eventually(lambda: not get(site, "secrets,deployments,services,pods,configmaps"))
 
 
 def test_a_pod_that_waits_or_crashes_is_explained_and_nothing_is_left(site):

@@ -31,14 +31,14 @@ def following(output, *arguments):
             process.send_signal(signal.SIGINT)
 
 
-def test_output_reaches_the_driver_marked_and_harmless(capfd):
+def test_output_reaches_the_driver_marked_and_harmless(capfd, tmp_path):
     with callsign.Cluster.local(WATCHED, cpus=1) as cluster:
         cluster.submit("say", "unfinished", end="").result()
         cluster.submit("say_everywhere").result()
         with cluster.actor("Holder") as holder:
             holder.submit("ping").result()
         grid = {"method": "grid", "parameters": {"x": {"values": [1.0, 2.0]}}}
-        cluster.sweep(grid, function="score")
+        cluster.sweep(grid, tmp_path / "study", function="score")
     assert marked(capfd) == [
         f"[say task 1 on {HOST}] unfinished",
         f"[say_everywhere task 2 on {HOST}] to stderr",

@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import shlex
 import sys
 
 import pytest
 from site_of_hosts import Site
-from support import CALLSIGN, eventually, write, write_script_with_flag
+from support import CALLSIGN, eventually, module, write, write_script_with_flag
 
 SETTINGS = """
     ClusterName=test
@@ -15,7 +16,7 @@ SETTINGS = """
     SlurmUser=root
     AuthType=auth/none
     CredType=cred/none
-    ProctrackType=proctrack/pgid
+    ProctrackType=proctrack/linuxproc
     TaskPlugin=task/none
     MpiDefault=none
     SelectType=select/cons_tres
@@ -27,8 +28,12 @@ SETTINGS = """
     SlurmdSpoolDir={0}/spool
     SlurmctldLogFile={0}/slurmctld.log
     SlurmdLogFile={0}/slurmd.log
-    NodeName=localhost CPUs=4 RealMemory=4000
+    NodeName=localhost CPUs=4 RealMemory=4000 Gres=gpu:4
+    GresTypes=gpu
+    PreemptType=preempt/partition_prio
+    PreemptMode=CANCEL
     PartitionName=main Nodes=localhost Default=YES State=UP
+    PartitionName=urgent Nodes=localhost PriorityTier=2 State=UP
     PartitionName=closed Nodes=localhost State=DOWN
 """
 TASKS = ["--module", "my tasks.py"]
@@ -41,6 +46,13 @@ def slurm(tmp_path_factory):
     try:
         settings = write(site.folder / "slurm.conf", SETTINGS.format(site.folder))
         write(site.folder / "cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+        # Slurm wants a device for each GPU. These are /dev/null's, in the site's own /dev.
+        write(site.folder / "gres.conf", "Name=gpu File=/dev/nvidia[0-3]\n")
+        site.shell("""
+            mkdir /run/dev; cp -a /dev/{null,zero,random,urandom,fd,stdin,stdout,stderr} /run/dev
+            mount -o remount,dev /run; mkdir /run/dev/shm
+            for n in 0 1 2 3; do mknod /run/dev/nvidia$n c 1 3; done
+            mount --bind /run/dev /dev""")
         site.environment["SLURM_CONF"] = str(settings)
         # Its resolver wants a second address.
         site.shell(f"cd {site.folder}; mkdir state spool; ip address add 127.0.0.2/8 dev lo")
@@ -168,6 +180,130 @@ def test_inside_an_allocation_workers_are_a_step_of_it(site):
     assert "SLURM_STEP_ID" in json.loads(result.stdout)["env"]
     assert len(re.findall(r"^\d+$", result.stderr, re.MULTILINE)) == 1
     assert "nowhere.py" in (site.project / "refusal").read_text()
+
+
+OFFERS = f"""
+    import callsign, json
+    with callsign.Cluster.connect({LAB[1]!r}) as cluster:
+        workers = [worker.resources for worker in cluster.workers()]
+        gpus = int(sum(each.get("gpus", 0) for each in workers))
+        places = cluster.options(gpus=1).map("where", [0.5] * gpus) if gpus else []
+        print(json.dumps([workers, sorted(each["env"]["CUDA_VISIBLE_DEVICES"] for each in places)]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "gpus"),
+    [([], 0), (["--gpus", "1"], 1), (["--gpus", "0", "--slurm-flags=--gres=gpu:2"], 0)],
+)
+def test_a_job_offers_only_the_gpus_that_it_was_granted(site, flags, gpus):
+    site.run("env", "CUDA_VISIBLE_DEVICES=2,3", CALLSIGN, "up", *TASKS, *LAB, "--slurm", 1, *flags)
+    (offer,), devices = json.loads(site.python(OFFERS))
+    assert offer.get("gpus", 0) == gpus and devices == ["0"] * gpus
+
+
+@pytest.mark.parametrize(
+    ("start", "gpus"),
+    [
+        ('"$1" up --slurm 2', 2),
+        ('"$1" up --slurm 2 --gpus 1', 1),
+        ('"$1" up --slurm 2 --gpus 0', 0),
+        ('srun --ntasks=2 "$1" worker', 2),
+    ],
+)
+def test_workers_in_one_allocation_share_its_gpus_and_memory(site, start, gpus):
+    script = f"""
+        {start} --module 'my tasks.py' "${{@:3}}" >&2 &
+        until [ "$("$1" status "${{@:3}}" | grep -c serving)" = 2 ]; do sleep 0.1; done
+        {sys.executable} "$2"
+        "$1" down "${{@:3}}" >&2
+        wait"""
+    allocation = ["salloc", "--ntasks=2", "--cpus-per-task=2", "--gres=gpu:4", "--mem=2048"]
+    program = write(site.folder / "offers.py", OFFERS)
+    output = site.run(*allocation, "bash", "-ec", script, "-", CALLSIGN, program, *LAB).stdout
+    offers, devices = json.loads(output)
+    assert [(each.get("gpus", 0), each["memory"]) for each in offers] == [(gpus, 1 << 30)] * 2
+    assert len(set(devices)) == len(devices) == 2 * gpus
+
+
+def test_a_preempted_step_drains_and_a_task_whose_child_died_runs_again(site):
+    source = """
+        import concurrent.futures, os, pathlib, time, callsign
+
+        def load(name):
+            pathlib.Path(name).touch()
+            time.sleep(1000)
+
+        @callsign.function("train")
+        def train(has_child: bool) -> int:
+            task = callsign.context()
+            if task.attempt == 0 and has_child:
+                with concurrent.futures.ProcessPoolExecutor(1) as pool:
+                    pool.submit(load, "loading").result()
+            elif task.attempt == 0:
+                pathlib.Path("training").touch()
+                while not task.draining:
+                    time.sleep(0.01)
+                time.sleep(2)
+            return task.attempt
+    """
+    worker = [CALLSIGN, "worker", "--module", write(site.project / "pooled.py", source), *LAB]
+    program = f"""if True:
+        import callsign
+        with callsign.Cluster.connect({LAB[1]!r}, wait_for_worker=120) as cluster:
+            print(*cluster.map("train", [True, False]))"""
+    with site.start("salloc", "--cpus-per-task=4", "srun", "--cpus-per-task=4", *worker):
+        eventually(lambda: serving(site))
+        with site.start(sys.executable, "-c", program) as driver:
+            eventually(lambda: all((site.project / n).exists() for n in ("loading", "training")))
+            site.callsign("up", *worker[2:], "--slurm", 1, "--partition", "urgent")
+            assert driver.stdout.read() == "1 0\n", driver.stderr.read()
+
+
+def test_each_task_of_an_array_knows_its_time_limit_whatever_squeue_is_told(site):
+    # The last task has the array's id. Slurm's shortest limit is a minute, which the shim shortens.
+    worker = shlex.join([str(CALLSIGN), "worker", *TASKS, *LAB])
+    shim = '#!/bin/sh\n/usr/bin/squeue "$@" | sed -E "s/[01]:[0-9]{2}$/0:04/"'
+    write(site.folder / "hurried" / "squeue", shim).chmod(0o755)
+    script = f"PATH={site.folder}/hurried:$PATH SQUEUE_PARTITION=closed exec {worker}"
+    flags = ["--array=1-3", "--time=1", f"--output={site.folder}/array-%a"]
+    site.run("sbatch", *flags, f"--wrap={script}")
+    eventually(lambda: not jobs(site))
+    for number in (1, 2, 3):
+        assert "near its time limit" in (site.folder / f"array-{number}").read_text()
+
+
+def test_jobs_that_start_later_get_the_synced_code_and_reload_sends_it_again(site):
+    source = site.project / "src" / "answer.py"
+    module(source, "import os\nreturn 1, os.getcwd()")
+    pool = ["--slurm", 1, "--min", 0, "--idle-timeout", 2, "--sync", "src"]
+    assert "sending 1 file" in site.callsign("up", "--module", source, *LAB, *pool).stderr
+    module(source, "import os\nreturn 2, os.getcwd()")
+    eventually(lambda: not jobs(site))
+    number, folder = site.json("call", "answer", *LAB)
+    assert number == 1 and "/code/" in folder
+    site.callsign("reload", "--sync", "src", *LAB)
+    assert site.json("call", "answer", *LAB) == [2, folder]
+
+
+def test_a_script_and_a_sweep_run_from_their_synced_copies(site):
+    script = """
+        import sys, callsign
+
+        @callsign.function("places")
+        def places(x: int = 0) -> list[str]:
+            return [__file__, *sys.path]
+
+        if __name__ == "__main__":
+            with callsign.Cluster.up(on=callsign.Slurm(sync="job")) as cluster:
+                print(*cluster.submit(places).result(), sep="\\n")
+    """
+    path = write(site.project / "job" / "script.py", script)
+    places = site.run(sys.executable, path).stdout.splitlines()
+    assert places[0].startswith(f"{site.home}/.callsign/.code/") and str(path.parent) not in places
+    write(path.parent / "sweep.yaml", "function: places\nmethod: grid\nparameters: {x: {value: 1}}")
+    flags = ["--module", path, "--slurm", 1, "--sync", "job", "--json"]
+    assert site.json("sweep", "job/sweep.yaml", *flags)["trials"][0]["result"][0] == places[0]
 
 
 def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from site_of_hosts import Site, become_user_of
-from support import BUILD, CALLSIGN, eventually, module, write, write_script_with_flag
+from support import BUILD, CALLSIGN, PROGRAMS, eventually, module, write, write_script_with_flag
 
 NETWORK = """
     ip link add lan type bridge
@@ -47,6 +47,13 @@ CLIENT = """
     Host node4
       HostName 10.79.0.4
       ProxyJump node3
+    Host busy
+      HostName 10.78.0.11
+      Port 2222
+    Host forwarding
+      HostName 10.78.0.12
+      LocalForward 127.0.0.1:8888 localhost:8888
+      ExitOnForwardFailure yes
     Host dead
       HostName 10.78.0.99
     Host *
@@ -74,7 +81,7 @@ def start_host(site, name):
 
 @pytest.fixture(scope="module")
 def hosts(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("ssh"), ["sshd", "ssh", "rsync", "ip"])
+    site = Site(tmp_path_factory.mktemp("ssh"), ["sshd", "ssh", "ip"])
     try:
         site.shell(NETWORK)
         write(site.home / ".ssh/config", CLIENT)
@@ -196,6 +203,43 @@ def test_a_host_behind_a_jump_host_is_reached_by_tunnel(site):
     eventually(lambda: not site.processes("ExitOnForwardFailure"))
 
 
+def test_a_port_that_the_user_forwards_and_that_is_taken_stops_nothing(site):
+    holder = "import socket, time; s = socket.create_server(('127.0.0.1', 8888)); print(flush=True)"
+    with site.start(sys.executable, "-c", holder + "; time.sleep(99)") as process:
+        process.stdout.readline()
+        site.callsign("up", *TASKS, "--ssh", "forwarding", "--tunnel")
+        assert site.json("call", "where")["host"] == "node2"
+        site.callsign("down")
+
+
+@pytest.mark.parametrize("client", ["ssh", f"{PROGRAMS}/openssh/bin/ssh"], ids=["system", "newest"])
+def test_a_login_that_a_busy_server_drops_is_tried_again(site, client):
+    if not shutil.which(client):
+        pytest.skip("there is no newer OpenSSH; docs/testing.md says where it comes from")
+    log = site.folder / "node1" / "busy"
+    # This holds the one place that the server has for logins, until it has dropped another.
+    holder = f"""if True:
+        import pathlib, socket, time
+        log = pathlib.Path({str(log)!r})
+        before = log.read_text().count("drop connection")
+        with socket.create_connection(("10.78.0.11", 2222)) as held:
+            print(bool(held.recv(100)), flush=True)
+            while log.read_text().count("drop connection") == before:
+                time.sleep(0.01)"""
+    log.write_text("")
+    home = site.folder / "node1"
+    server = f"/usr/sbin/sshd -f /dev/null -p 2222 -h {home}/host_key -E {log} -o MaxStartups=1"
+    server += f" -o AuthorizedKeysFile={home}/keys -o StrictModes=no -o PidFile={home}/busy.pid"
+    site.run("ssh", "node1", server)
+    eventually(lambda: "listening" in log.read_text() and (home / "busy.pid").exists())
+    with site.start(sys.executable, "-c", holder) as process:
+        assert process.stdout.readline() == "True\n"
+        site.callsign("up", *TASKS, "--ssh", "busy", "--ssh-command", client)
+        assert process.wait() == 0
+    site.callsign("down")
+    site.run("ssh", "node1", f"kill $(cat {home}/busy.pid)")
+
+
 def test_addresses_can_be_chosen_by_interface_and_port_range_and_be_ipv6(site):
     for _ in range(2):
         site.callsign("up", *TASKS, "--ssh", "node1", "--listen", "eth0:7000-7001")
@@ -252,7 +296,11 @@ def test_a_private_cluster_ends_with_its_program_however_that_ends(site):
 
 
 def test_a_dry_run_prints_what_would_run(site):
+    site.callsign("up", *TASKS, "--ssh", "node[1-2]")
+    site.callsign("down")
+    site.await_no_worker()
     script = site.callsign("up", *TASKS, "--ssh", "node[1-2]", "--dry-run").stdout
+    assert script.count("# sending ") == 2
     assert (site.workers(), records(site)) == ({}, [])
     result = site.run("bash", "-c", script, check=False)
     # All is in place but the key.
@@ -265,8 +313,7 @@ def test_a_programs_checkpoint_goes_from_a_lost_host_to_another_and_to_the_study
         hostname >>"$saved"
         echo "{\\"loss\\": $(wc -l <"$saved")}"
         if [ "$CALLSIGN_ATTEMPT" = 0 ]; then
-          # More than a pipe holds, so this ends only after the first report's checkpoint.
-          head -c 400000 /dev/zero | tr '\\0' ' '
+          until [ -e "$STUDY/checkpoints/0.safetensors" ]; do sleep 0.05; done
           kill -KILL "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
           sleep 99
         fi
@@ -276,6 +323,7 @@ def test_a_programs_checkpoint_goes_from_a_lost_host_to_another_and_to_the_study
         "command: [sh, train.sh]\nmethod: grid\nmetric: {name: loss}\nparameters: {a: {value: 1}}"
     )
     write(site.project / "job" / "sweep.yaml", text)
-    site.callsign("sweep", "job/sweep.yaml", "--ssh", "node[1-2]", "--sync", ".", "--study", "s")
-    site.callsign("results", "s", "--checkpoint", "best")
+    study, hosts = site.folder / "study", ["--ssh", "node[1-2]", "--sync", "."]
+    site.callsign("sweep", "job/sweep.yaml", *hosts, "--study", study, "--env", f"STUDY={study}")
+    site.callsign("results", study, "--checkpoint", "best")
     assert sorted((site.project / "best" / "hosts").read_text().split()) == ["node1", "node2"]

@@ -79,7 +79,7 @@ class RawDriver {
     }
   }
 
-  transport::EventLoop loop_;
+  transport::EventLoop loop_{[](const std::string& problem) { throw std::runtime_error(problem); }};
   transport::Network network_;
   wire::Channel channel_{wire::Channel::Storage::private_memory, UINT64_MAX};
   std::deque<wire::Message> inbox_;

@@ -83,6 +83,47 @@ TEST_CASE("a worker takes no argument that is larger than the memory that it may
   CHECK(send(1) == "no error");
 }
 
+TEST_CASE("under a scheduler a worker offers only the GPUs that were granted") {
+  const Folder host;
+  for (const char* device : {"dev/nvidia0", "dev/nvidia1", "dev/nvidia2"}) {
+    host.write(device, "");
+  }
+  for (const char* job : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "KUBERNETES_SERVICE_HOST"}) {
+    CHECK(narrowed(host, {{job, "7"}}).gpus.empty());
+    CHECK(narrowed(host, {{job, "7"}, {"CUDA_VISIBLE_DEVICES", "2"}}).gpus == Words{"2"});
+  }
+  CHECK(narrowed(host, {{"SLURM_JOB_ID", "7"}, {"SLURM_JOB_GPUS", "1"}}).gpus == Words{"1"});
+  CHECK(narrowed(host, {{"SLURM_JOB_ID", "7"}, {"SLURM_JOB_GPUS", "4,5,6"}}).gpus ==
+        Words{"0", "1", "2"});
+  const auto in_pod = [&](const char* visible) {
+    return narrowed(host, {{"KUBERNETES_SERVICE_HOST", "x"}, {"NVIDIA_VISIBLE_DEVICES", visible}})
+        .gpus;
+  };
+  CHECK(in_pod("all").empty());
+  CHECK(in_pod("GPU-8f2") == Words{"GPU-8f2"});
+  CHECK(in_pod("/var/run/nvidia-container-devices").size() == 3);
+}
+
+TEST_CASE("the tasks that srun or mpirun starts on a host share it") {
+  const auto share = [](const std::map<std::string, std::string>& variables) {
+    os::Allotment allotment{64, 6000 * mebibyte, {"0", "1", "2", "3"}};
+    allotment.share_with_other_tasks([&](const char* name) {
+      return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+    });
+    return allotment;
+  };
+  std::map<std::string, std::string> step{
+      {"SLURM_GTIDS", "0,2,4"}, {"SLURM_LOCALID", "1"}, {"SLURM_CPUS_ON_NODE", "6"}};
+  CHECK(share(step).cpus == 2);
+  CHECK(share(step).memory_bytes == 2000 * mebibyte);
+  CHECK(share(step).gpus == Words{"1"});
+  step["SLURM_GPUS_PER_TASK"] = "4";
+  CHECK(share(step).gpus.size() == 4);
+  CHECK(share({{"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}, {"OMPI_COMM_WORLD_LOCAL_RANK", "0"}}).gpus ==
+        Words{"0", "2"});
+  CHECK(share({{"SLURM_GTIDS", "0"}}).memory_bytes == 6000 * mebibyte);
+}
+
 TEST_CASE("tasks see only their own GPUs, shares are packed, and threads follow CPUs") {
   const Lab lab;
   const Worker worker(lab.path, {"--cpus", "8", "--gpu-ids", "4,6"});

@@ -4,6 +4,7 @@
 #include "launcher.hpp"
 #include "node/node.hpp"
 #include "os/allotment.hpp"
+#include "os/background.hpp"
 #include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
@@ -27,7 +28,12 @@ class Worker {
       : options_(options), launcher_(options.launch), log_(options.launch == Launch::owned) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  ~Worker() { withdraw(); }
+  ~Worker() {
+    withdraw();
+    if (announced_.valid()) {
+      announced_.wait();
+    }
+  }
 
   void run() {
     NodeSettings settings = node_settings();
@@ -45,12 +51,14 @@ class Worker {
         record.alternatives.push_back(transport::Address{host, address.port}.text());
       }
       record.job = os::environment("SLURM_JOB_ID").value_or("");
-      announce(record);
-      log_.note(fmt::format("worker {} serves {} at {} with {}", id_,
-                            join(options_.sources.modules), record.address,
-                            describe(settings.cpus, settings.resources)));
+      announce(record,
+               fmt::format("worker {} serves {} at {} with {}", id_, join(options_.sources.modules),
+                           record.address, describe(settings.cpus, settings.resources)));
     };
     const auto tick = [&](const Lifetime::Activity& activity) {
+      if (announced_.valid() && announced_.wait_for(Duration()) == std::future_status::ready) {
+        announced_.get();
+      }
       refresh_record();
       return launcher_.has_given_up() ? "its launcher has given up"
                                       : lifetime.reason_to_stop(activity);
@@ -63,7 +71,7 @@ class Worker {
 
  private:
   NodeSettings node_settings() const {
-    const os::Allotment allotment = os::Allotment::detect();
+    const os::Allotment allotment = os::Allotment::detect_own_share();
     NodeSettings settings{id_, options_.sources,
                           transport::Endpoint::choose(options_.listen, options_.advertise)};
     settings.cpus = options_.cpus > 0 ? options_.cpus : allotment.cpus;
@@ -93,7 +101,21 @@ class Worker {
     return directory_->key();
   }
 
-  void announce(const WorkerRecord& record) {
+  void announce(const WorkerRecord& record, const std::string& note) {
+    published_ = directory_ ? std::optional(record) : std::nullopt;
+    const auto job = std::make_shared<std::packaged_task<void()>>([this, record, note] {
+      open_log();
+      if (directory_) {
+        directory_->publish(record);
+      }
+      launcher_.tell(report_started(record));
+      log_.note(note);
+    });
+    announced_ = job->get_future();
+    files_.post([job] { (*job)(); });
+  }
+
+  void open_log() {
     if (options_.launch == Launch::detached || options_.launch == Launch::remote ||
         options_.launch == Launch::job) {
       const ClusterDirectory home(options_.cluster);
@@ -103,23 +125,19 @@ class Worker {
       home.prune_logs(std::chrono::days(options_.launch == Launch::remote ? 30 : 0));
       log_.redirect(home.log_path(id_));
     }
-    if (directory_) {
-      directory_->publish(record);
-      published_ = record;
-    }
-    launcher_.tell(report_started(record));
   }
 
   void refresh_record() {
-    if (published_ && Clock::now() - refreshed_at_ > bounds::record_life / 6) {
+    if (published_ && directory_ && Clock::now() - refreshed_at_ > bounds::record_life / 6 &&
+        !files_.is_busy()) {
       refreshed_at_ = Clock::now();
-      directory_->refresh(*published_);
+      files_.post([directory = *directory_, record = *published_] { directory.refresh(record); });
     }
   }
 
   void withdraw() {
-    if (std::exchange(published_, std::nullopt)) {
-      directory_->withdraw(id_);
+    if (std::exchange(published_, std::nullopt) && directory_) {
+      files_.post([directory = *directory_, id = id_] { directory.withdraw(id); });
     }
   }
 
@@ -130,6 +148,10 @@ class Worker {
   std::optional<ClusterDirectory> directory_;
   std::optional<WorkerRecord> published_;
   Time refreshed_at_ = Clock::now();
+  /// Ready once its record is written and its launcher is told. That job uses this object.
+  std::future<void> announced_;
+  /// The cluster's directory may be on a file server, for which the node's loop must not wait.
+  os::BackgroundThread files_;
 };
 
 }  // namespace

@@ -56,7 +56,6 @@ void LaunchFlags::declare(Flags& flags, bool makes_calls) {
   }
   flags.text("--ssh", "HOSTS", ssh_.hosts, "Start a worker on each: a,b or node[01-16] or a file");
   flags.flag("--tunnel", ssh_.tunnel, "Reach the workers through SSH too");
-  flags.text("--sync", "DIR", ssh_.sync, "Copy this folder to each host, and load modules from it");
   flags.flag("--keep-partial", ssh_.keep_partial, "Keep the hosts that start, though others fail");
   flags.text("--ssh-command", "COMMAND", ssh_.command, "The client, with options (default: ssh)");
   flags.number("--slurm", slurm_count_, 1, "Start this many workers on Slurm");
@@ -68,9 +67,12 @@ void LaunchFlags::declare(Flags& flags, bool makes_calls) {
   flags.number("--min", min_, 0, "Shrink the pool to this when idle, and replace expired jobs");
   flags.number("--max", max_, 1, "Grow the pool to this with the backlog");
   flags.number("--kubernetes", pod_count_, 1, "Start this many workers as pods");
-  flags.text("--image", "IMAGE", kubernetes_.image,
-             "The pods' image, with callsign and the modules");
+  flags.text("--image", "IMAGE", kubernetes_.image, "The pods' image, with callsign");
   flags.text("--namespace", "NAME", kubernetes_.name_space, "Theirs (default: kubectl's)");
+  flags.text("--sync", "DIR", sync_.sync,
+             "Send this folder, less what git ignores, and load modules from the copy");
+  flags.list("--sync-include", "PATH", sync_.sync_include, false,
+             "Send this too, though git ignores it; may be repeated");
   flags.list("--setup", "COMMAND", setup_, false,
              "A bash command to run before each worker; may be repeated");
   flags.list("--env", "NAME[=VALUE]", environment_, false,
@@ -93,10 +95,18 @@ UpOptions LaunchFlags::options() const {
   if (pod_count_ == 0 && !(kubernetes_.image + kubernetes_.name_space).empty()) {
     throw BadOption("--image and --namespace go with --kubernetes");
   }
-  if (!has_ssh &&
-      (ssh_.tunnel || !ssh_.sync.empty() || ssh_.keep_partial || ssh_.command != Ssh().command)) {
-    throw BadOption("--tunnel, --sync, --keep-partial and --ssh-command go with --ssh");
+  if (!has_ssh && (ssh_.tunnel || ssh_.keep_partial || ssh_.command != Ssh().command)) {
+    throw BadOption("--tunnel, --keep-partial and --ssh-command go with --ssh");
   }
+  if (!has_ssh && slurm_count_ + pod_count_ == 0 &&
+      !(sync_.sync.empty() && sync_.sync_include.empty())) {
+    throw BadOption("--sync and --sync-include go with --ssh, --slurm or --kubernetes");
+  }
+  const auto with_sync = [this](auto on) {
+    on.sync = sync_.sync;
+    on.sync_include = sync_.sync_include;
+    return on;
+  };
   if (slurm_count_ == 0 && (!(slurm_.partition + slurm_.time + slurm_.account).empty() ||
                             !slurm_.flags.empty() || min_ >= 0 || max_ >= 0)) {
     throw BadOption(
@@ -104,9 +114,9 @@ UpOptions LaunchFlags::options() const {
   }
   UpOptions options = serving_.options();
   if (has_ssh) {
-    options.on = ssh_;
+    options.on = with_sync(ssh_);
   } else if (pod_count_ > 0) {
-    options.on = kubernetes_;
+    options.on = with_sync(kubernetes_);
   } else if (slurm_count_ > 0) {
     Slurm slurm{slurm_.partition, slurm_.time, slurm_.account};
     for (const std::string& words : slurm_.flags) {
@@ -114,7 +124,7 @@ UpOptions LaunchFlags::options() const {
     }
     slurm.min = min_ >= 0 ? std::optional(min_) : std::nullopt;
     slurm.max = max_ >= 0 ? std::optional(max_) : std::nullopt;
-    options.on = slurm;
+    options.on = with_sync(slurm);
   }
   options.setup = setup_;
   for (const std::string& entry : environment_) {

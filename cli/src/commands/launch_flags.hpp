@@ -46,6 +46,7 @@ class LaunchFlags {
   int pod_count_ = 0;
   int min_ = -1;
   int max_ = -1;
+  ReloadOptions sync_;
   std::vector<std::string> setup_;
   std::vector<std::string> environment_;
   std::optional<double> timeout_;

@@ -1,6 +1,5 @@
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
-#include "launch/ssh.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
 
@@ -13,20 +12,14 @@ class ReloadCommand final : public Command {
     flags.describe("Move workers to the code now on their disks. Running drivers keep their build.",
                    "callsign reload --cluster lab");
     target_.declare_running(flags);
-    flags.text("--sync", "DIR", sync_, "First copy this folder again, as `up --ssh` did");
+    flags.text("--sync", "DIR", options_.sync, "First send this folder again, as `up` did");
+    flags.list("--sync-include", "PATH", options_.sync_include, false,
+               "Send this too, though git ignores it; may be repeated");
   }
 
   int run() override {
     const Cluster cluster = target_.open();
-    if (!sync_.empty()) {
-      const std::optional<ClusterDirectory> directory = target_.directory();
-      if (!directory) {
-        throw BadOption(
-            "--sync finds the hosts by the cluster's records, so it can't go with --address");
-      }
-      driver::sync_again(*directory, sync_);
-    }
-    cluster.reload();
+    cluster.reload(options_);
     std::uint64_t reloaded = 0;
     int status = exit_success;
     for (const WorkerInfo& worker : cluster.workers()) {
@@ -43,7 +36,7 @@ class ReloadCommand final : public Command {
 
  private:
   Target target_;
-  std::string sync_;
+  ReloadOptions options_;
 };
 
 }  // namespace

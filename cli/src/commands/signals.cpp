@@ -1,5 +1,7 @@
 #include "commands/signals.hpp"
 
+#include "os/host.hpp"
+
 #include <unistd.h>
 
 #include <condition_variable>
@@ -7,15 +9,11 @@
 #include <mutex>
 
 namespace callsign::cli {
-namespace {
-
-/// `timeout` signals its child and then its whole group, so one signal may arrive twice.
-constexpr std::chrono::milliseconds echo_time{100};
-
-}  // namespace
 
 StopOnSignal::StopOnSignal(std::atomic<bool>& stop) {
   flag = &stop;
+  // Slurm sends a step two SIGTERMs as its job ends.
+  is_in_slurm_job = os::environment("SLURM_JOB_ID").has_value();
   struct sigaction action {};
   action.sa_flags = SA_RESTART;
   action.sa_handler = [](int number) {
@@ -23,7 +21,8 @@ StopOnSignal::StopOnSignal(std::atomic<bool>& stop) {
       caught_at = Clock::now();
       caught = number;
       *flag = true;
-    } else if (Clock::now() - caught_at.load() >= echo_time) {
+    } else if (Clock::now() - caught_at.load() >= bounds::signal_echo_time &&
+               (number == SIGINT || !is_in_slurm_job)) {
       std::signal(number, SIG_DFL);
       std::raise(number);
     }

@@ -23,6 +23,7 @@ class StopOnSignal {
  private:
   static inline std::atomic<bool>* flag = nullptr;
   static inline std::atomic<Time> caught_at;
+  static inline bool is_in_slurm_job = false;
 };
 
 /// While one lives, the first signal cancels the cluster's calls, lets them clean up, and then ends

@@ -37,7 +37,10 @@ class WorkerCommand final : public Command {
     options_.sources.program_directory = shared.program_directory;
     options_.sources.compiler = worker_flags_.compiler().settings();
     options_.sources.python = shared.python;
-    options_.sources.import_path = shared.import_path;
+    for (const std::string& folder : shared.import_path) {
+      options_.sources.import_path.push_back(
+          (std::filesystem::current_path() / folder / "").lexically_normal().parent_path());
+    }
     options_.cpus = static_cast<std::uint32_t>(shared.cpus);
     options_.memory_bytes = shared.memory_bytes;
     options_.gpus = gpus(shared.gpus);
@@ -72,9 +75,9 @@ class WorkerCommand final : public Command {
       if (count > static_cast<int>(bounds::max_gpus)) {
         throw BadOption(fmt::format("--gpus can be at most {}", bounds::max_gpus));
       }
-      return count
-                 ? std::optional(os::Allotment::detect().gpus_for(static_cast<std::size_t>(*count)))
-                 : std::nullopt;
+      return count ? std::optional(os::Allotment::detect_own_share().gpus_for(
+                         static_cast<std::size_t>(*count)))
+                   : std::nullopt;
     }
     std::vector<std::string> named = os::parse_gpu_list(gpu_ids_);
     if (count || std::count(gpu_ids_.begin(), gpu_ids_.end(), ',') + 1 != std::ssize(named)) {

@@ -234,7 +234,7 @@ class Cluster {
   /// Moves every connected worker, and calls made by name from now on, to the code now on the
   /// workers' disks. Earlier calls and Function handles, and other drivers, keep their build.
   /// Throws BadFile if the code doesn't load on some worker, which then keeps serving the old.
-  void reload() const;
+  void reload(const ReloadOptions& options = {}) const;
 
   /// Waits for the calls, continuations and sweeps, cancels the streams, and stops private workers.
   /// Futures that are done keep their results.

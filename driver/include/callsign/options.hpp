@@ -102,12 +102,15 @@ struct Ssh {
   std::string hosts{};
   /// Drivers reach the workers through SSH too.
   bool tunnel = false;
-  /// A folder to copy to each host. Modules in it are loaded from the copy.
+  /// A folder to send to the workers, less what git ignores. They start in their copy, and load
+  /// from it the modules that lie in the folder.
   std::string sync{};
   /// Keep the workers that start, though others fail.
   bool keep_partial = false;
   /// The client, with any options.
   std::string command = "ssh";
+  /// Files and folders to send though git ignores them.
+  std::vector<std::string> sync_include{};
 };
 
 struct Slurm {
@@ -120,13 +123,19 @@ struct Slurm {
   /// the number of workers.
   std::optional<int> min{};
   std::optional<int> max{};
+  /// As for SSH.
+  std::string sync{};
+  std::vector<std::string> sync_include{};
 };
 
 struct Kubernetes {
-  /// It holds the callsign command and the modules.
+  /// It holds the callsign command, and the modules unless they are synced.
   std::string image{};
   /// By default, that of kubectl's context.
   std::string name_space{};
+  /// As for SSH.
+  std::string sync{};
+  std::vector<std::string> sync_include{};
 };
 
 struct UpOptions {
@@ -145,6 +154,13 @@ struct UpOptions {
   std::optional<Seconds> idle_timeout{};
   /// For all the workers to answer. By default 10 minutes, but no limit in Slurm's queue.
   std::optional<Seconds> timeout{};
+};
+
+struct ReloadOptions {
+  /// A folder that the workers were started with, to send again first.
+  std::string sync{};
+  /// More to send though git ignores it. What was included before stays included.
+  std::vector<std::string> sync_include{};
 };
 
 struct ConnectOptions {

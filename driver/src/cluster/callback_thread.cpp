@@ -1,5 +1,8 @@
 #include "cluster/callback_thread.hpp"
 
+#include <system_error>
+#include <utility>
+
 namespace callsign::driver {
 
 void CallbackThread::post(std::function<void()> callback) {
@@ -11,15 +14,28 @@ void CallbackThread::post(std::function<void()> callback) {
   }
   ++posted_;
   waiting_.push_back(std::move(callback));
-  if (!thread_.joinable()) {
-    thread_ = std::thread([self = shared_from_this()] { self->run(); });
-  }
+  try_to_start();
   changed_.notify_one();
+}
+
+void CallbackThread::start_if_needed() {
+  const std::lock_guard lock(mutex_);
+  try_to_start();
+}
+
+void CallbackThread::try_to_start() {
+  try {
+    if (!thread_.joinable() && !stopped_ && !waiting_.empty()) {
+      thread_ = std::thread([self = shared_from_this()] { self->run(); });
+    }
+  } catch (const std::system_error&) {
+    return;
+  }
 }
 
 void CallbackThread::stop() {
   std::unique_lock lock(mutex_);
-  stopped_ = true;
+  const bool was_stopped = std::exchange(stopped_, true);
   std::thread thread = std::move(thread_);
   changed_.notify_one();
   lock.unlock();
@@ -27,6 +43,8 @@ void CallbackThread::stop() {
     thread.detach();
   } else if (thread.joinable()) {
     thread.join();
+  } else if (!was_stopped) {
+    run();
   }
 }
 

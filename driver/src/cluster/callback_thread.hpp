@@ -17,6 +17,8 @@ class CallbackThread : public std::enable_shared_from_this<CallbackThread> {
  public:
   /// The thread starts with the first callback. After `stop`, a callback runs on the caller's.
   void post(std::function<void()> callback);
+  /// If the host refused the thread, callbacks wait until this or `post` gets one, or until `stop`.
+  void start_if_needed();
   /// Lets the waiting callbacks finish. A callback may call this too.
   void stop();
   /// How many callbacks have run, or nothing while one runs or waits. A callback can't wait for the
@@ -25,6 +27,8 @@ class CallbackThread : public std::enable_shared_from_this<CallbackThread> {
 
  private:
   void run();
+  /// With the mutex held.
+  void try_to_start();
 
   std::mutex mutex_;
   std::condition_variable changed_;

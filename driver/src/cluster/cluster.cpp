@@ -4,6 +4,7 @@
 #include "launch/launch.hpp"
 #include "launch/local_workers.hpp"
 #include "launch/stop_cluster.hpp"
+#include "launch/sync.hpp"
 #include "signature/native_check.hpp"
 #include "text/wording.hpp"
 
@@ -168,7 +169,21 @@ std::vector<WorkerInfo> Cluster::workers() const { return core_->workers(); }
 
 std::vector<FunctionInfo> Cluster::functions() const { return core_->functions(); }
 
-void Cluster::reload() const { core_->reload(); }
+void Cluster::reload(const ReloadOptions& options) const {
+  if (!options.sync.empty()) {
+    const std::optional<ClusterDirectory>& directory = core_->directory();
+    if (!directory) {
+      throw BadOption(
+          "--sync finds the workers by their cluster's directory, so it can't go with --address or "
+          "with local workers");
+    }
+    driver::sync_again(*directory, options,
+                       [this](const std::string& text) { driver::tell(core_->options(), text); });
+  } else if (!options.sync_include.empty()) {
+    throw BadOption("--sync-include goes with --sync");
+  }
+  core_->reload();
+}
 
 void Cluster::close(const CloseOptions& options) const { core_->close(options); }
 

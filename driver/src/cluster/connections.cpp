@@ -38,7 +38,8 @@ Connections::Connections(transport::EventLoop& loop, const transport::ClusterKey
                          wire::SegmentPool& segments, Listener& listener)
     : network_(loop, key),
       key_fingerprint_(key.fingerprint()),
-      source_(std::move(source)),
+      discovery_(loop, std::move(source),
+                 [this](Discovery::Findings findings) { take_findings(std::move(findings)); }),
       hello_(std::move(hello)),
       worker_timeout_(worker_timeout),
       segments_(segments),
@@ -230,9 +231,7 @@ void Connections::fail_to_join(Peer& peer, const std::string& reason) {
                                       longest_backoff * (logs_in ? 30 : 1));
   peer.until_retry = peer.backoff;
   for (const WorkerRecord& record : peer.records) {
-    if (source_.directory) {
-      source_.directory->expire(record);
-    }
+    discovery_.expire(record);
   }
   decide(peer);
 }
@@ -296,8 +295,9 @@ bool Connections::flush() {
 
 void Connections::tick() {
   since_discovery_ += bounds::tick;
-  if (source_.directory && since_discovery_ >= discovery_interval) {
-    discover();
+  if (discovery_.source().directory && since_discovery_ >= discovery_interval &&
+      !discovery_.is_looking()) {
+    discovery_.look();
   }
   if ((since_refresh_ += bounds::tick) >= bounds::record_life / 6) {
     since_refresh_ = {};

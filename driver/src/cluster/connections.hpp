@@ -1,21 +1,12 @@
 #pragma once
 
+#include "cluster/discovery.hpp"
 #include "cluster/routes.hpp"
-#include "cluster/service_name.hpp"
-#include "directory/pool_files.hpp"
 #include "scheduler/scheduler.hpp"
 #include "transport/client.hpp"
 #include "wire/segment_pool.hpp"
 
 namespace callsign::driver {
-
-/// Where a driver's workers are: at fixed addresses, or wherever a directory's records say.
-struct WorkerSource {
-  std::vector<std::string> addresses;
-  std::optional<ClusterDirectory> directory;
-  /// Those that are in no directory yet.
-  std::vector<WorkerRecord> records{};
-};
 
 /// Keeps a driver connected to every worker of its source: finds them, greets them, notices when
 /// they go, and tries them again.
@@ -38,6 +29,8 @@ class Connections {
     std::size_t local = 0;
     /// An elastic pool will start workers for those who wait.
     bool more_can_come = false;
+    /// As Discovery::looks_ended.
+    std::uint64_t looks_ended = 0;
 
     friend bool operator==(const Census&, const Census&) = default;
   };
@@ -60,9 +53,8 @@ class Connections {
   bool flush();
   /// Call every bounds::tick.
   void tick();
-  /// Looks for new workers now.
-  void discover();
 
+  Discovery& discovery() { return discovery_; }
   Census census() const { return census_; }
   const std::shared_ptr<const std::string>& id_of(WorkerId worker) const {
     return joined_.at(worker)->id;
@@ -70,7 +62,6 @@ class Connections {
   int descriptor_of(WorkerId worker) const { return joined_.at(worker)->client->descriptor(); }
   /// For other workers to dial.
   const std::string& address_of(WorkerId worker) const;
-  const WorkerSource& source() const { return source_; }
   const wire::Hello& hello() const { return hello_; }
   std::vector<WorkerInfo> workers() const;
   /// Of those that are connected, by id.
@@ -103,8 +94,8 @@ class Connections {
   };
 
   // connections_finding.cpp
-  Words addresses_of_service();
-  void refresh_record(const Peer& peer) const;
+  void take_findings(Discovery::Findings findings);
+  void refresh_record(const Peer& peer);
 
   void dial(Peer& peer);
   void lend_arguments(Peer& peer, wire::Call& call);
@@ -119,9 +110,8 @@ class Connections {
 
   transport::Network network_;
   std::string key_fingerprint_;
-  WorkerSource source_;
+  Discovery discovery_;
   wire::Hello hello_;
-  std::optional<ServiceName> service_;
   Duration worker_timeout_;
   wire::SegmentPool& segments_;
   Listener& listener_;

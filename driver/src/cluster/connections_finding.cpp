@@ -1,4 +1,5 @@
-// How a driver finds its workers, and what it says of those that it can't use.
+// What a driver does with the workers that it has found, and what it says of those that it can't
+// use.
 #include "cluster/connections.hpp"
 
 #include "text/wording.hpp"
@@ -9,22 +10,12 @@
 
 namespace callsign::driver {
 
-void Connections::discover() {
+void Connections::take_findings(Discovery::Findings findings) {
   since_discovery_ = {};
-  source_problems_.clear();
-  std::map<std::string, std::vector<WorkerRecord>> found;
-  for (const std::string& address : source_.addresses) {
-    found[address];
-  }
-  for (const std::string& address : addresses_of_service()) {
-    found[address];
-  }
-  census_.more_can_come = source_.directory && PoolFiles(*source_.directory).is_kept();
-  for (const WorkerRecord& record :
-       source_.directory ? source_.directory->records(&source_problems_) : source_.records) {
-    // Hosts may have one name, and one port.
-    found[record.address + join(record.alternatives) + join(record.ssh)].push_back(record);
-  }
+  source_problems_ = std::move(findings.problems);
+  census_.more_can_come = findings.more_can_come;
+  census_.looks_ended = discovery_.looks_ended();
+  std::map<std::string, std::vector<WorkerRecord>>& found = findings.places;
   for (auto& [place, peer] : peers_) {
     peer.listed = found.contains(place);
   }
@@ -49,34 +40,10 @@ void Connections::discover() {
   }
 }
 
-Words Connections::addresses_of_service() {
-  try {
-    if (const auto name =
-            source_.directory && !service_ ? source_.directory->service() : std::nullopt) {
-      service_.emplace(*name);
-    }
-  } catch (const Error& error) {
-    source_problems_.emplace_back(error.what());
-  }
-  Words addresses;
-  if (service_) {
-    for (const transport::Address& address : service_->addresses()) {
-      addresses.push_back(address.text());
-    }
-    if (addresses.empty()) {
-      source_problems_.push_back(fmt::format(
-          "the name {} has no address: no pod is ready, or this driver is outside their network",
-          service_->name().host));
-    }
-  }
-  return addresses;
-}
-
-/// For a worker that can't do so itself.
-void Connections::refresh_record(const Peer& peer) const {
+void Connections::refresh_record(const Peer& peer) {
   for (const WorkerRecord& record : peer.records) {
-    if (source_.directory && !record.ssh.empty() && record.id == *peer.id) {
-      freshen(source_.directory->record_path(record.id));
+    if (!record.ssh.empty() && record.id == *peer.id) {
+      discovery_.refresh(record);
     }
   }
 }
@@ -90,21 +57,19 @@ std::string Connections::describe_absent() const {
   for (const std::string& problem : source_problems_) {
     lines += "\n  " + problem;
   }
-  if (const std::string problem = source_.directory ? PoolFiles(*source_.directory).problem() : "";
-      !problem.empty()) {
-    lines += "\n  " + problem;
+  if (discovery_.is_stalled()) {
+    lines += "\n  the cluster's directory, or its name server, does not answer";
   }
   return abridge(lines, 4 * kibibyte);
 }
 
 void Connections::explain_absence() const {
-  const std::string cluster =
-      source_.directory ? " of the cluster in " + source_.directory->path().string() : "";
+  const std::optional<ClusterDirectory>& directory = discovery_.source().directory;
+  const std::string cluster = directory ? " of the cluster in " + directory->path().string() : "";
   const std::string reasons = describe_absent();
   if (reasons.empty()) {
-    throw Unreachable(
-        fmt::format("there is no worker{}; {}", cluster,
-                    source_.directory ? source_.directory->how_to_start() : "name one"));
+    throw Unreachable(fmt::format("there is no worker{}; {}", cluster,
+                                  directory ? directory->how_to_start() : "name one"));
   }
   const bool refused = std::any_of(peers_.begin(), peers_.end(), [](const auto& entry) {
     return entry.second.problem == ErrorKind::unauthorized;

@@ -36,6 +36,8 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
                     ? nullptr
                     : std::make_unique<driver::Timeline>(
                           options.timeline, [this](const std::string& text) { notice(text); })),
+      directory_(source.directory),
+      loop_([this](const std::string& problem) { break_down(problem); }),
       scheduler_(options, identity_, *this, timeline_.get()) {
   wire::Hello hello{.driver = fmt::format("{} on {}", ::getpid(), mend_utf8(os::host_name())),
                     .is_observer = purpose == Purpose::observing,
@@ -58,7 +60,7 @@ Core::Core(const transport::ClusterKey& key, driver::WorkerSource source,
 
 void Core::require_open() const {
   if (closed_) {
-    throw Cancelled("the cluster is closed");
+    throw Cancelled("the cluster is closed" + (failure_.empty() ? "" : ", since " + failure_));
   }
 }
 
@@ -72,12 +74,16 @@ void Core::publish_census() {
 }
 
 std::size_t Core::meet_workers(Duration patience) {
-  on_loop([this] {
-    connections_->discover();
+  const auto [look, is_stalled] = on_loop([this] {
+    const std::uint64_t number = connections_->discovery().look();
     publish_census();
-    return true;
+    return std::pair(number, connections_->discovery().is_stalled());
   });
   std::unique_lock lock(mutex_);
+  const auto has_looked = [this, number = look] { return census_.looks_ended >= number; };
+  // With a worker to go on with, a file server that has stalled holds nothing up.
+  await(lock, Clock::now() + std::chrono::seconds(is_stalled ? 0 : 2), has_looked);
+  await(lock, Time::max(), [&] { return has_looked() || census_.joined > 0; });
   await(lock, Time::max(), [this] { return census_.undecided == 0 || census_.joined > 0; });
   await(lock, Clock::now() + patience, [this] { return census_.undecided == 0; });
   return census_.joined;

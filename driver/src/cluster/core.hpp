@@ -80,6 +80,9 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   static driver::Scheduler::Room room_for(const Cluster& cluster, const PinnedFunction& function);
   /// Changes by how many workers an elastic pool should grow beyond what the tasks call for.
   void foresee_workers(std::int64_t change) { foreseen_workers_ += change; }
+  const DriverOptions& options() const { return options_; }
+  /// Empty for a cluster of fixed addresses.
+  const std::optional<ClusterDirectory>& directory() const { return directory_; }
   const std::shared_ptr<FutureServices>& services() const { return services_; }
 
   /// May wait for a worker, unless `pinned` has the function.
@@ -121,10 +124,12 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   void run();
   void tell_pool(std::uint64_t workers);
   void end_turn(transport::EventLoop::Turn turn, Decided& decided);
-  /// These two run on a caller's thread. It could not go on from a turn that was cut short, so an
-  /// exception ends the program, as it does on the loop's.
-  void send_inbox(transport::EventLoop::Turn turn) noexcept;
-  void attend(const AnyFuture::State& future, std::optional<Duration> limit) noexcept;
+  /// For what nothing else has caught. The scheduler's state may be half changed, so this fails
+  /// every call and closes the cluster.
+  void break_down(const std::string& problem);
+  /// These two run on a caller's thread.
+  void send_inbox(transport::EventLoop::Turn turn);
+  void attend(const AnyFuture::State& future, std::optional<Duration> limit);
   driver::Scheduler& scheduler();
   void submit(driver::TaskRequest&& request, wire::VariantName variant);
   void take_inbox();
@@ -193,6 +198,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   /// When the last turn ended, there was no task.
   std::atomic<bool> is_quiet_ = false;
 
+  std::optional<ClusterDirectory> directory_;
+
   // Only the thread that has the loop's turn uses these.
   transport::EventLoop loop_;
   driver::Scheduler scheduler_;
@@ -209,6 +216,7 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   std::uint64_t backlogs_told_ = 0;
   bool has_told_of_edits_ = false;
   bool has_read_clock_ = false;
+  bool is_broken_ = false;
   bool stopped_ = false;
 
   std::mutex mutex_;
@@ -216,6 +224,8 @@ class Core final : driver::Scheduler::Effects, driver::Connections::Listener {
   Submitted inbox_;
   driver::Connections::Census census_;
   bool closed_ = false;
+  /// Why, if nobody asked for that.
+  std::string failure_;
   /// The workers that have yet to answer a reload, with their ids.
   std::map<driver::WorkerId, std::string> reloading_;
   std::shared_ptr<ReloadProblems> reload_problems_;
@@ -244,6 +254,9 @@ auto Core::on_loop(Work work) {
         promise->set_value(work());
       } catch (const Error& error) {
         promise->set_value(AnyFuture::State::Failure{error.kind(), error.what()});
+      } catch (const std::exception& error) {
+        promise->set_value(AnyFuture::State::Failure{ErrorKind::cancelled, error.what()});
+        throw;
       }
     });
   }

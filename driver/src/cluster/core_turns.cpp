@@ -10,6 +10,10 @@ void Core::run() {
   os::block_signals_on_this_thread();
   ::pthread_setname_np(::pthread_self(), "callsign-driver");
   const auto ticks = loop_.every(bounds::tick, [this] {
+    services_->callbacks->start_if_needed();
+    if (is_broken_) {
+      return;
+    }
     connections_->tick();
     scheduler_.expect_workers(connections_->census().more_can_come);
     scheduler().tick();
@@ -20,6 +24,9 @@ void Core::run() {
     }
   });
   const auto seconds = loop_.every(std::chrono::seconds(1), [this] {
+    if (is_broken_) {
+      return;
+    }
     tell_pool(std::max<std::uint64_t>(
         scheduler_.wanted_workers() + static_cast<std::uint64_t>(foreseen_workers_),
         threads_wanting_worker_ > 0 ? 1 : 0));
@@ -36,16 +43,40 @@ void Core::run() {
 
 void Core::tell_pool(std::uint64_t workers) {
   if (connections_->census().more_can_come && !connections_->hello().is_observer) {
-    PoolFiles(*connections_->source().directory).want(public_id_, workers);
+    connections_->discovery().want(public_id_, workers);
   }
+}
+
+void Core::break_down(const std::string& problem) {
+  if (std::exchange(is_broken_, true)) {
+    return;
+  }
+  const std::string reason = "the driver has met an error: " + problem;
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    failure_ = reason;
+    changed_.notify_all();
+  }
+  for (const auto& [request, variant] : std::exchange(taken_, {})) {
+    if (request.receipt) {
+      fail(request.receipt, ErrorKind::cancelled, reason);
+    }
+  }
+  take_inbox();
+  scheduler().abandon_all(reason);
 }
 
 /// Acts on whatever the turn has changed. `decided` is only room to work in.
 void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
-  // A connection that fails as it is flushed gives its tasks back.
-  do {
-    scheduler_.dispatch();
-  } while (connections_->flush());
+  try {
+    // A connection that fails as it is flushed gives its tasks back.
+    do {
+      scheduler_.dispatch();
+    } while (connections_->flush());
+  } catch (const std::exception& error) {
+    break_down(error.what());
+  }
   for (auto& [receipt, outcome] : outcomes_) {
     future_of(receipt).decide(std::move(outcome));
     decided.push_back(std::move(receipt));
@@ -67,7 +98,7 @@ void Core::end_turn(transport::EventLoop::Turn turn, Decided& decided) {
   decided.clear();
 }
 
-void Core::attend(const AnyFuture::State& future, std::optional<Duration> limit) noexcept {
+void Core::attend(const AnyFuture::State& future, std::optional<Duration> limit) {
   transport::EventLoop::Turn turn = loop_.try_turn();
   const std::optional<driver::WorkerId> worker =
       turn && !stopped_ && !future.done() ? scheduler_.worker_of(future.task()) : std::nullopt;
@@ -111,8 +142,12 @@ void Core::submit(driver::TaskRequest&& request, wire::VariantName variant) {
   }
 }
 
-void Core::send_inbox(transport::EventLoop::Turn turn) noexcept {
-  take_inbox();
+void Core::send_inbox(transport::EventLoop::Turn turn) {
+  try {
+    take_inbox();
+  } catch (const std::exception& error) {
+    break_down(error.what());
+  }
   Decided decided;
   end_turn(std::move(turn), decided);
 }

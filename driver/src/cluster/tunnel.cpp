@@ -1,5 +1,6 @@
 #include "cluster/tunnel.hpp"
 
+#include "os/background.hpp"
 #include "transport/interfaces.hpp"
 
 #include <fmt/core.h>
@@ -14,8 +15,10 @@ Words command_for(const WorkerRecord& record, const std::string& near) {
   // Only a worker that listens everywhere has alternatives.
   far.host = record.alternatives.empty() ? far.host : "127.0.0.1";
   return Words(record.ssh.begin(), record.ssh.end() - 1) +
+         // That would also end it when a LocalForward of the user's own finds its port taken. If
+         // ours fails, so does the connection through it.
          Words{"-o",
-               "ExitOnForwardFailure=yes",
+               "ExitOnForwardFailure=no",
                "-L",
                near + ":" + far.text(),
                record.ssh.back(),
@@ -26,18 +29,25 @@ Words command_for(const WorkerRecord& record, const std::string& near) {
 
 Tunnel::Tunnel(const WorkerRecord& record) try
     : address_(transport::Address{"127.0.0.1", transport::free_loopback_port()}.text()),
-      ssh_(command_for(record, address_)) {
+      starting_(os::run_detached(
+          [command = command_for(record, address_)] { return Conversation(command); })) {
 } catch (const std::system_error& error) {
   throw Unreachable(fmt::format("its tunnel can't be opened: {}", error.what()));
 }
 
 bool Tunnel::is_open() {
-  if (ssh_.listen()) {
-    throw Unreachable("its tunnel has ended:" + indented_tail(ssh_.errors()));
+  if (!ssh_) {
+    if (starting_.wait_for(Duration()) != std::future_status::ready) {
+      return false;
+    }
+    ssh_.emplace(starting_.get());
   }
-  const bool has_opened = ssh_.line_after(open_mark).has_value();
+  if (ssh_->listen()) {
+    throw Unreachable("its tunnel has ended:" + indented_tail(ssh_->errors()));
+  }
+  const bool has_opened = ssh_->line_after(open_mark).has_value();
   if (!has_opened && Clock::now() > deadline_) {
-    throw Unreachable("the login for its tunnel hangs" + indented_tail(ssh_.errors()));
+    throw Unreachable("the login for its tunnel hangs" + indented_tail(ssh_->errors()));
   }
   return has_opened;
 }

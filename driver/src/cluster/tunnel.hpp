@@ -3,6 +3,8 @@
 #include "directory/cluster_directory.hpp"
 #include "launch/conversation.hpp"
 
+#include <future>
+
 namespace callsign::driver {
 
 /// A port of this host that `ssh` forwards to one worker. Each driver opens its own, so a tunnel
@@ -20,7 +22,9 @@ class Tunnel {
   Time deadline_ = Clock::now() + std::chrono::seconds(30);
   std::string address_;
   /// The far end reads its input until that is closed, which even SIGKILL does.
-  Conversation ssh_;
+  /// On a thread, since finding `ssh` on the PATH may wait for a file server.
+  std::future<Conversation> starting_;
+  std::optional<Conversation> ssh_;
 };
 
 }  // namespace callsign::driver

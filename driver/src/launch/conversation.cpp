@@ -24,7 +24,7 @@ void read_all_waiting(int descriptor, std::string& text, std::size_t kept_bytes)
 
 }  // namespace
 
-Conversation::Conversation(const Words& command) try {
+Conversation::Conversation(const Words& command, const os::Descriptor& input) try {
   // With a socket, unlike a pipe, a write can decline SIGPIPE.
   std::array<int, 2> ends{};
   os::checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket");
@@ -32,9 +32,10 @@ Conversation::Conversation(const Words& command) try {
   const os::Descriptor theirs(ends[1]);
   os::Pipe errors = os::make_pipe();
   error_pipe_ = std::move(errors.reader);
-  process_.emplace(os::Command{.arguments = command,
-                               .descriptors = {theirs.get(), theirs.get(), errors.writer.get()},
-                               .group = os::Command::Group::own_session});
+  process_.emplace(os::Command{
+      .arguments = command,
+      .descriptors = {(input ? input : theirs).get(), theirs.get(), errors.writer.get()},
+      .group = os::Command::Group::own_session});
 } catch (const std::system_error& error) {
   throw Unreachable(error.what());
 }

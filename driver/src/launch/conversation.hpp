@@ -8,8 +8,8 @@ namespace callsign::driver {
 /// A child that is written to and listened to, such as `ssh`. The destructor kills it.
 class Conversation {
  public:
-  /// Throws Unreachable if it can't be run.
-  explicit Conversation(const Words& command);
+  /// With an `input`, it reads that instead of what is sent. Throws Unreachable if it can't be run.
+  explicit Conversation(const Words& command, const os::Descriptor& input = {});
 
   /// Does nothing if the child has gone.
   void send(std::string_view text) const;

@@ -80,8 +80,8 @@ void Keeper::keep() {
             last_failure_));
       }
       resize();
-    } catch (const Unreachable&) {
-      continue;  // The controller may be restarting.
+    } catch (const std::exception&) {
+      continue;  // The controller, or the file server, may be restarting.
     }
     changed_at = jobs_.size() != before ? Clock::now() : changed_at;
   }

@@ -46,6 +46,8 @@ struct Place {
   std::string name_space;
   std::string name;
   int deployments = 0;
+  /// Only then is the user asked for rights to ConfigMaps.
+  bool has_bundles = false;
 
   static fs::path file_of(const ClusterDirectory& directory) {
     return directory.path() / "kubernetes.json";
@@ -60,7 +62,8 @@ struct Place {
       throw BadFile(file_of(directory).string() + " is not of format 1");
     }
     return {{text_at(fields, {"context"}), text_at(fields, {"namespace"}),
-             text_at(fields, {"name"}), fields.at("deployments").as<int>()}};
+             text_at(fields, {"name"}), fields.at("deployments").as<int>(),
+             dig(fields, {"bundles"}) == Value(true)}};
   }
 
   void write(const ClusterDirectory& directory) const {
@@ -68,7 +71,8 @@ struct Place {
                                                       {"context", context},
                                                       {"namespace", name_space},
                                                       {"name", name},
-                                                      {"deployments", deployments}}));
+                                                      {"deployments", deployments},
+                                                      {"bundles", has_bundles}}));
   }
 
   std::string selector() const { return cluster_label + ("=" + name); }
@@ -223,6 +227,10 @@ std::vector<WorkerRecord> launch_on_kubernetes(const Plan& plan, const Kubernete
   // Where kubectl or its server is missing, nothing is left for `down` to stumble on.
   const bool is_first = place.get("deployments", place.selector()).empty();
   ++place.deployments;
+  if (plan.delivery) {
+    place.has_bundles = true;
+    say(plan.delivery->bundle->describe(std::string(pod_working_folder) + " in each pod"));
+  }
   place.write(plan.directory);
   try {
     ask("kubectl", place.apply(),
@@ -249,6 +257,36 @@ std::vector<WorkerRecord> launch_on_kubernetes(const Plan& plan, const Kubernete
   }
 }
 
+bool has_bundle_on_kubernetes(const ClusterDirectory& directory, const WorkingFolder& folder) {
+  const std::optional<Place> place = Place::read(directory);
+  return place && place->has_bundles &&
+         !ask("kubectl",
+              place->kubectl() + Words{"get", "configmap", place->next().config_map_name(folder),
+                                       "--ignore-not-found", "--output=name"})
+              .empty();
+}
+
+std::map<std::string, Words> replace_bundle_on_kubernetes(const ClusterDirectory& directory,
+                                                          const Delivery& delivery) {
+  const Place place = Place::read(directory).value_or(Place());
+  ask("kubectl", place.apply(), to_json(place.next().config_map(delivery)));
+  const std::string config_map = place.next().config_map_name(delivery.folder);
+  std::map<std::string, Words> commands;
+  for (const Value& pod : place.get("pods", place.selector())) {
+    const std::string name = text_at(pod, {"metadata", "name"});
+    for (const Value& volume : list_at(pod, {"spec", "volumes"})) {
+      if (text_at(volume, {"configMap", "name"}) == config_map &&
+          text_at(pod, {"status", "phase"}) == "Running" &&
+          text_at(pod, {"metadata", "deletionTimestamp"}).empty()) {
+        commands["pod " + name] = place.kubectl() +
+                                  Words{"exec", "--stdin", name, "--container=worker", "--"} +
+                                  Bundle::unpack_command(pod_working_folder);
+      }
+    }
+  }
+  return commands;
+}
+
 std::size_t delete_from_kubernetes(const ClusterDirectory& directory) {
   const std::optional<Place> place = Place::read(directory);
   if (!place) {
@@ -260,7 +298,10 @@ std::size_t delete_from_kubernetes(const ClusterDirectory& directory) {
     workers += dig(deployment, {"spec", "replicas"}).as<std::size_t>();
   }
   ask("kubectl",
-      place->kubectl() + Words{"delete", "deployments,services,secrets", "--selector=" + selector});
+      place->kubectl() + Words{"delete",
+                               place->has_bundles ? "deployments,services,secrets,configmaps"
+                                                  : "deployments,services,secrets",
+                               "--selector=" + selector});
   fs::remove(directory.path() / "service");
   fs::remove(Place::file_of(directory));
   return workers;

@@ -6,6 +6,7 @@
 #include "launch/slurm.hpp"
 #include "launch/ssh.hpp"
 #include "launch/stop_cluster.hpp"
+#include "launch/sync.hpp"
 #include "os/file.hpp"
 #include "scheduler/request.hpp"
 #include "text/digest.hpp"
@@ -38,9 +39,7 @@ void remove_cluster(const ClusterDirectory& directory) noexcept {
   }
 }
 
-}  // namespace
-
-Words describe_launch(const Plan& plan) {
+Words commands_of(const Plan& plan) {
   transport::Address::parse_own(plan.where.listen);
   if (const auto* ssh = std::get_if<Ssh>(&plan.where.on)) {
     return describe_ssh_launch(plan, *ssh);
@@ -58,10 +57,18 @@ Words describe_launch(const Plan& plan) {
   return lines;
 }
 
-std::vector<WorkerRecord> launch(const Plan& plan, const Say& say) {
+}  // namespace
+
+Words describe_launch(const Plan& plan) { return commands_of(with_delivery(plan)); }
+
+std::vector<WorkerRecord> launch(const Plan& given, const Say& say) {
+  Plan plan = with_delivery(given);
   // This checks the options before the directory is made, so that a wrong one leaves no trace.
-  describe_launch(plan);
+  commands_of(plan);
   plan.directory.create();
+  if (plan.delivery) {
+    plan.delivery->folder.claim(plan.delivery->include);
+  }
   const auto deadline = [&](Seconds usual) {
     return Clock::now() + to_duration(plan.where.timeout.value_or(usual));
   };

@@ -9,7 +9,7 @@ namespace callsign::driver {
 /// The commands that `launch` would run, as a shell would be given them.
 Words describe_launch(const Plan& plan);
 /// Returns the workers once they answer. Otherwise throws with the reasons, and leaves none.
-std::vector<WorkerRecord> launch(const Plan& plan, const Say& say);
+std::vector<WorkerRecord> launch(const Plan& given, const Say& say);
 
 /// The argument that makes the `callsign` program the guard of a private cluster.
 inline constexpr const char* guard_argument = "--guard";

@@ -35,14 +35,14 @@ Words share_of(const WorkerOptions& options, const os::Allotment& host, std::siz
                                                        ? options.memory_bytes
                                                        : host.memory_bytes / workers));
   }
-  if (!gpus.empty() || !host.gpus.empty()) {
+  if (options.gpus || !host.gpus.empty()) {
     flags.push_back(gpus.empty() ? "--gpus=0" : "--gpu-ids=" + join(gpus, ","));
   }
   return flags;
 }
 
 std::vector<Words> commands_for(const WorkerOptions& options, const Words& common) {
-  const os::Allotment host = os::Allotment::detect();
+  const os::Allotment host = os::Allotment::detect_own_share();
   std::vector<Words> commands(static_cast<std::size_t>(options.workers));
   for (std::size_t worker = 0; worker < commands.size(); ++worker) {
     commands[worker] = common + share_of(options, host, worker) +
@@ -139,8 +139,7 @@ void LocalWorkers::release() {
 
 LocalWorkers::~LocalWorkers() {
   for (const os::Process& process : processes_) {
-    // The second signal tells it not to wait for running tasks.
-    process.signal(SIGTERM);
+    // This tells a worker that belongs to us not to wait for running tasks.
     process.signal(SIGINT);
     process.signal(SIGCONT);
   }

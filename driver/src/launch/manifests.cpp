@@ -1,5 +1,6 @@
 #include "launch/manifests.hpp"
 
+#include "text/wording.hpp"
 #include "text/words.hpp"
 
 #include <fmt/core.h>
@@ -10,6 +11,7 @@ namespace callsign::driver {
 namespace {
 
 constexpr const char* mount_point = "/etc/callsign";
+constexpr const char* bundle_mount_point = "/etc/callsign-code";
 
 /// Kubernetes would replace $(NAME) in a command, and reads $$ as $.
 std::string literal(const std::string& word) { return doubling('$', word); }
@@ -33,8 +35,21 @@ Dict container_for(const Plan& plan, const std::string& image) {
       worker_arguments(plan, "pod") +
       script_arguments_flag(plan.workers, fmt::format("{}/{}", mount_point, plan.arguments_file)) +
       Words{fmt::format("--cpus={}", std::max(plan.workers.cpus, 1)),
+            fmt::format("--gpus={}", plan.workers.gpus.value_or(0)),
             fmt::format("--listen=:{}", pod_port), fmt::format("--cluster={}", mount_point)};
-  const std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
+  std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
+  List mounts(1, Dict{{"name", "cluster"}, {"mountPath", mount_point}, {"readOnly", true}});
+  if (plan.delivery) {
+    script.insert(0, fmt::format("{} <{}/bundle && cd {} || exit\n",
+                                 shell_line(Bundle::unpack_command(pod_working_folder)),
+                                 bundle_mount_point, pod_working_folder));
+    mounts.emplace_back(
+        Dict{{"name", "code"}, {"mountPath", bundle_mount_point}, {"readOnly", true}});
+    mounts.emplace_back(Dict{{"name", "work"}, {"mountPath", pod_working_folder}});
+  }
+  // CUDA's images ask for all of a node's GPUs, and NVIDIA's runtime obeys.
+  const List variables(plan.workers.gpus.value_or(0) > 0 ? 0 : 1,
+                       Dict{{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "void"}});
   // It listens only once its modules have loaded.
   const auto probe = [](int period, int failures) {
     return Dict{{"tcpSocket", Dict{{"port", pod_port}}},
@@ -45,6 +60,7 @@ Dict container_for(const Plan& plan, const std::string& image) {
   return {{"name", "worker"},
           {"image", image},
           {"command", List{"bash", "-c", literal(script)}},
+          {"env", variables},
           {"ports", List(1, Dict{{"containerPort", pod_port}})},
           {"resources", resources_of(plan.workers)},
           {"startupProbe", probe(1, start_time)},
@@ -52,8 +68,7 @@ Dict container_for(const Plan& plan, const std::string& image) {
           {"livenessProbe", probe(10, 6)},
           {"terminationMessagePolicy", "FallbackToLogsOnError"},
           {"securityContext", Dict{{"allowPrivilegeEscalation", false}}},
-          {"volumeMounts",
-           List(1, Dict{{"name", "cluster"}, {"mountPath", mount_point}, {"readOnly", true}})}};
+          {"volumeMounts", mounts}};
 }
 
 }  // namespace
@@ -62,11 +77,38 @@ std::string Manifests::service_address() const {
   return fmt::format("{}.{}.svc:{}", name, name_space, pod_port);
 }
 
+Dict Manifests::object(const char* version, const char* kind, const std::string& own_name,
+                       const char* part, const Dict& contents) const {
+  const Dict labels{{cluster_label, name}};
+  return {{"apiVersion", version},
+          {"kind", kind},
+          {"metadata", Dict{{"name", own_name}, {"namespace", name_space}, {"labels", labels}}},
+          {part, contents}};
+}
+
+std::string Manifests::config_map_name(const WorkingFolder& folder) const {
+  return name + "-code-" + folder.name();
+}
+
+Dict Manifests::config_map(const Delivery& delivery) const {
+  constexpr std::size_t most_bytes = mebibyte - kibibyte;
+  const Bundle& bundle = *delivery.bundle;
+  if (bundle.size() > most_bytes) {
+    throw LimitExceeded(fmt::format(
+        "cannot sync {}: compressed, it has {}, and a ConfigMap holds 1 MiB. Have git ignore the "
+        "largest files, or put them in the image:{}",
+        bundle.files().folder.string(), describe_bytes(bundle.size()),
+        bundle.files().describe_largest()));
+  }
+  return object("v1", "ConfigMap", config_map_name(delivery.folder), "binaryData",
+                {{"bundle", to_base64(bundle.contents())}});
+}
+
 Value Manifests::list(const Plan& plan, const std::string& image,
                       const std::string& key_text) const {
   const UpOptions& where = plan.where;
   if (image.empty()) {
-    throw BadOption("Kubernetes needs an --image that holds callsign and your modules");
+    throw BadOption("Kubernetes needs an --image that holds callsign");
   }
   if (where.idle_timeout || !where.listen.empty() || !where.advertise.empty()) {
     throw BadOption(
@@ -75,14 +117,14 @@ Value Manifests::list(const Plan& plan, const std::string& image,
   }
   const Dict of_cluster{{cluster_label, name}};
   const Dict of_group{{cluster_label, name}, {group_label, deployment}};
-  const auto object = [&](const char* version, const char* kind, const std::string& own_name,
-                          const char* part, const Dict& contents) {
-    return Dict{
-        {"apiVersion", version},
-        {"kind", kind},
-        {"metadata", Dict{{"name", own_name}, {"namespace", name_space}, {"labels", of_cluster}}},
-        {part, contents}};
-  };
+  List items;
+  List volumes(1, Dict{{"name", "cluster"}, {"secret", Dict{{"secretName", name}}}});
+  if (plan.delivery) {
+    items.emplace_back(config_map(*plan.delivery));
+    volumes.emplace_back(Dict{
+        {"name", "code"}, {"configMap", Dict{{"name", config_map_name(plan.delivery->folder)}}}});
+    volumes.emplace_back(Dict{{"name", "work"}, {"emptyDir", Dict()}});
+  }
   constexpr double seconds_to_exit = 10;
   const double grace = where.drain_time.value_or(bounds::drain_time).count() + seconds_to_exit;
   const Dict pod{
@@ -91,24 +133,23 @@ Value Manifests::list(const Plan& plan, const std::string& image,
       // Their variables, such as CALLSIGN_CACHE_PORT, have no business in a worker.
       {"enableServiceLinks", false},
       {"containers", List(1, container_for(plan, image))},
-      {"volumes", List(1, Dict{{"name", "cluster"}, {"secret", Dict{{"secretName", name}}}})}};
+      {"volumes", volumes}};
   Dict secrets{{"key", key_text}, {"service", service_address()}};
   if (!plan.workers.script_arguments.empty()) {
     secrets.set(plan.arguments_file, plan.workers.script_arguments);
   }
-  return Dict{
-      {"apiVersion", "v1"},
-      {"kind", "List"},
-      {"items", List{object("v1", "Secret", name, "stringData", secrets),
-                     object("v1", "Service", name, "spec",
-                            {{"clusterIP", "None"},
-                             {"selector", of_cluster},
-                             {"ports", List(1, Dict{{"name", "callsign"}, {"port", pod_port}})}}),
-                     object("apps/v1", "Deployment", deployment, "spec",
-                            {{"replicas", plan.workers.workers},
-                             {"selector", Dict{{"matchLabels", of_group}}},
-                             {"template",
-                              Dict{{"metadata", Dict{{"labels", of_group}}}, {"spec", pod}}}})}}};
+  items.insert(
+      items.end(),
+      {object("v1", "Secret", name, "stringData", secrets),
+       object("v1", "Service", name, "spec",
+              {{"clusterIP", "None"},
+               {"selector", of_cluster},
+               {"ports", List(1, Dict{{"name", "callsign"}, {"port", pod_port}})}}),
+       object("apps/v1", "Deployment", deployment, "spec",
+              {{"replicas", plan.workers.workers},
+               {"selector", Dict{{"matchLabels", of_group}}},
+               {"template", Dict{{"metadata", Dict{{"labels", of_group}}}, {"spec", pod}}}})});
+  return Dict{{"apiVersion", "v1"}, {"kind", "List"}, {"items", items}};
 }
 
 }  // namespace callsign::driver

@@ -1,8 +1,8 @@
 #include "launch/slurm.hpp"
 
 #include "directory/pool_files.hpp"
-#include "launch/conversation.hpp"
 #include "launch/keeper.hpp"
+#include "launch/login.hpp"
 #include "launch/roll_call.hpp"
 #include "os/file.hpp"
 #include "os/host.hpp"
@@ -40,12 +40,17 @@ Words request_flags(const WorkerOptions& workers, const char* gpu_flag) {
 
 /// The worker takes its CPUs, GPUs and memory from what Slurm has given it.
 std::string script_for(const Plan& plan) {
-  return worker_script(
-      plan.where, worker_arguments(plan, "job") +
-                      script_arguments_flag(
-                          plan.workers,
-                          std::filesystem::absolute(plan.directory.path() / plan.arguments_file)) +
-                      Words{"--cluster=" + plan.directory.path().string()});
+  const std::string enter =
+      plan.delivery
+          ? fmt::format("cd {} || exit\n", shell_quoted(plan.delivery->folder.shared_path()))
+          : "";
+  return enter + worker_script(plan.where,
+                               worker_arguments(plan, "job") +
+                                   (plan.workers.gpus == 0 ? Words{"--gpus=0"} : Words()) +
+                                   script_arguments_flag(plan.workers, std::filesystem::absolute(
+                                                                           plan.directory.path() /
+                                                                           plan.arguments_file)) +
+                                   Words{"--cluster=" + plan.directory.path().string()});
 }
 
 Submission job_for(const Plan& plan, const Slurm& slurm) {
@@ -65,12 +70,14 @@ int number_in(const char* variable, int otherwise) {
 Words step_for(Plan plan, const Slurm& slurm) {
   plan.where = without_environment(plan.where);
   const int count = plan.workers.workers;
-  const int nodes = number_in("SLURM_JOB_NUM_NODES", 1);
+  const int nodes = std::max(number_in("SLURM_JOB_NUM_NODES", 1), 1);
   WorkerOptions asked = plan.workers;
   // srun doesn't take this from its job.
   asked.cpus = asked.cpus > 0 ? asked.cpus : number_in("SLURM_CPUS_PER_TASK", 0);
   // Workers that share a node must not each count all its CPUs.
   asked.cpus = asked.cpus == 0 && count > nodes ? 1 : asked.cpus;
+  // --mem is for a node.
+  asked.memory_bytes *= static_cast<std::uint64_t>((count + nodes - 1) / nodes);
   return Words{"srun",
                fmt::format("--ntasks={}", count),
                fmt::format("--nodes={}", std::min(count, nodes)),
@@ -78,7 +85,8 @@ Words step_for(Plan plan, const Slurm& slurm) {
                "--kill-on-bad-exit=0",
                "--wait=0",
                "--job-name=callsign"} +
-         request_flags(asked, "--gpus-per-task=") + site_flags(slurm) +
+         request_flags(asked, "--gpus-per-task=") +
+         (asked.gpus == 0 ? Words{"--gres=none"} : Words()) + site_flags(slurm) +
          Words{"bash", "-c", script_for(plan)};
 }
 
@@ -267,9 +275,6 @@ std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watc
 std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watch& watch) {
   const PoolFiles pool(plan.directory);
   Keeper::Orders orders = orders_for(plan, slurm);
-  if (pool.is_kept()) {
-    throw BadOption("this cluster has an elastic pool already; run `callsign down` to replace it");
-  }
   orders.token = pool.open();
   std::optional<os::Process> keeper;
   try {
@@ -321,15 +326,19 @@ Words site_flags(const Slurm& slurm) {
 }
 
 Words describe_slurm_launch(const Plan& plan, const Slurm& slurm) {
+  Words lines;
+  if (plan.delivery) {
+    lines.push_back(describe_delivery(*plan.delivery->bundle,
+                                      Bundle::unpack_command(plan.delivery->folder.shared_path())));
+  }
   if (is_step(slurm)) {
-    return {line_with_environment(plan.where, step_for(plan, slurm))};
+    return lines + Words{line_with_environment(plan.where, step_for(plan, slurm))};
   }
   const Keeper::Orders orders = is_elastic(slurm) ? orders_for(plan, slurm) : Keeper::Orders();
-  Words lines;
-  while (std::ssize(lines) < plan.workers.workers) {
-    const Submission job = !is_elastic(slurm)                 ? job_for(plan, slurm)
-                           : std::ssize(lines) < orders.least ? orders.steady
-                                                              : orders.spare;
+  for (int number = 0; number < plan.workers.workers; ++number) {
+    const Submission job = !is_elastic(slurm)      ? job_for(plan, slurm)
+                           : number < orders.least ? orders.steady
+                                                   : orders.spare;
     lines.push_back(with_input(job.command, job.script));
   }
   return lines;
@@ -343,6 +352,15 @@ std::vector<WorkerRecord> launch_on_slurm(const Plan& plan, const Slurm& slurm, 
   }
   os::make_private_directory(queue.folder());
   queue.prune_logs();
+  if (is_elastic(slurm) && PoolFiles(plan.directory).is_kept()) {
+    throw BadOption("this cluster has an elastic pool already; run `callsign down` to replace it");
+  }
+  if (plan.delivery) {
+    // The nodes see the cluster's directory anyway, and a job's script can hold only 4 MB.
+    const std::string folder = plan.delivery->folder.shared_path();
+    say(plan.delivery->bundle->describe(folder));
+    deliver(*plan.delivery->bundle, {{folder, Bundle::unpack_command(folder)}});
+  }
   // A step is in no queue, so a long wait is a fault.
   const bool is_limited = is_step(slurm) && !plan.where.timeout;
   Watch watch(plan, is_limited ? Clock::now() + bounds::launch_time : deadline, say);

@@ -2,6 +2,7 @@
 
 #include "launch/conversation.hpp"
 #include "os/file.hpp"
+#include "os/host.hpp"
 #include "os/memory.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
@@ -18,14 +19,15 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Variables such as SQUEUE_PARTITION would hide some of our jobs.
-Words without_variables(std::string_view prefix, const char* program) {
+Words without_variables(const Words& prefixes, const char* program) {
   constexpr std::array<std::string_view, 4> of_the_site{"SLURM_CONF", "SLURM_CONF_SERVER",
                                                         "SLURM_CLUSTERS", "SLURM_JWT"};
   Words unset;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string name(*entry, std::strcspn(*entry, "="));
-    if (name.starts_with(prefix) && std::count(of_the_site.begin(), of_the_site.end(), name) == 0) {
-      unset.push_back("--unset=" + name);
+  for (const std::string& prefix : prefixes) {
+    for (const std::string& name : os::variables_with_prefix(prefix)) {
+      if (std::count(of_the_site.begin(), of_the_site.end(), name) == 0) {
+        unset.push_back("--unset=" + name);
+      }
     }
   }
   return (unset.empty() ? unset : Words{"env"} + unset) + Words{program};
@@ -40,8 +42,9 @@ SlurmQueue::SlurmQueue(const ClusterDirectory& directory)
 
 Submission job_of(const Words& flags, const std::string& lines, const std::string& prefix,
                   const std::string& ending, const std::string& error_ending) {
-  // The variables of a job that this process is in would leak into the new one.
-  Submission job{without_variables("SLURM_", "sbatch") +
+  // The variables of a job that this process is in would leak into the new one, and so would this
+  // host's GPUs.
+  Submission job{without_variables({"SLURM_", "CUDA_VISIBLE_DEVICES"}, "sbatch") +
                      Words{"--parsable", "--nodes=1", "--ntasks=1", "--no-requeue"} + flags,
                  "#!/bin/bash\n"};
   if (prefix.find('\\') == std::string::npos) {
@@ -75,7 +78,7 @@ std::string SlurmQueue::submit(const Submission& submission) {
 
 std::map<std::string, SlurmQueue::Job> SlurmQueue::jobs() const {
   std::istringstream lines(
-      ask("squeue", without_variables("SQUEUE_", "squeue") +
+      ask("squeue", without_variables({"SQUEUE_"}, "squeue") +
                         Words{"--noheader", "--all", fmt::format("--user={}", ::getuid()),
                               "--name=" + name_, "--format=%i %T %r"}));
   std::map<std::string, Job> jobs;
@@ -87,7 +90,7 @@ std::map<std::string, SlurmQueue::Job> SlurmQueue::jobs() const {
 
 void SlurmQueue::cancel(const Words& ids) {
   if (!ids.empty()) {
-    ask("scancel", without_variables("SCANCEL_", "scancel") + Words{"--quiet"} + ids);
+    ask("scancel", without_variables({"SCANCEL_"}, "scancel") + Words{"--quiet"} + ids);
   }
 }
 

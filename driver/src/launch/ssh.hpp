@@ -10,9 +10,6 @@ Words describe_ssh_launch(const Plan& plan, const Ssh& ssh);
 std::vector<WorkerRecord> launch_by_ssh(const Plan& plan, const Ssh& ssh, Time deadline,
                                         const Say& say);
 
-/// Copies a folder again to the hosts of a cluster's workers, as `up` did. Throws Unreachable.
-void sync_again(const ClusterDirectory& directory, const std::string& folder);
-
 /// Asks each worker's host whether the worker still runs, after killing it if `kill`. Returns, for
 /// each, nothing if it is gone, and otherwise what the host said.
 Words confirm_gone(const std::vector<WorkerRecord>& workers, bool kill);

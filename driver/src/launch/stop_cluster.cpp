@@ -1,6 +1,7 @@
 #include "launch/stop_cluster.hpp"
 
 #include "cluster/core.hpp"
+#include "directory/pool_files.hpp"
 #include "launch/kubernetes.hpp"
 #include "launch/slurm_queue.hpp"
 #include "launch/ssh.hpp"

@@ -2,6 +2,7 @@
 
 #include "os/host.hpp"
 #include "resources.hpp"
+#include "text/wording.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>
@@ -144,6 +145,10 @@ Words resource_flags(const WorkerOptions& options) {
     flags.push_back("--memory-mib=" + in_mebibytes(options.memory_bytes));
   }
   return flags;
+}
+
+std::string describe_delivery(const Bundle& bundle, const Words& command) {
+  return std::string(trim(mark_lines("# ", bundle.describe(shell_line(command)) + "\n")));
 }
 
 std::string preparation(const UpOptions& where) {

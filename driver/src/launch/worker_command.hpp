@@ -3,6 +3,8 @@
 
 #include "bounds.hpp"
 #include "directory/cluster_directory.hpp"
+#include "launch/bundle.hpp"
+#include "launch/working_folder.hpp"
 #include "os/process.hpp"
 #include "text/digest.hpp"
 #include "text/words.hpp"
@@ -13,6 +15,14 @@ namespace callsign::driver {
 
 inline constexpr const char* arguments_prefix = "arguments-";
 
+/// What `--sync` sends, and where to.
+struct Delivery {
+  std::shared_ptr<const Bundle> bundle;
+  WorkingFolder folder;
+  /// The paths that are sent though git ignores them.
+  std::set<std::string> include;
+};
+
 /// What `up` is to do.
 struct Plan {
   WorkerOptions workers;
@@ -22,6 +32,8 @@ struct Plan {
   bool is_private = false;
   /// Where in the directory, or in its Secret, jobs and pods find the script's arguments.
   std::string arguments_file = arguments_prefix + to_hex(random_bytes(4));
+  /// `launch` adds this.
+  std::optional<Delivery> delivery{};
 };
 
 using Say = std::function<void(const std::string&)>;
@@ -42,6 +54,9 @@ Words script_arguments_flag(const WorkerOptions& options, const std::string& sou
 /// For the CPUs, GPUs and memory that are given.
 Words resource_flags(const WorkerOptions& options);
 std::string in_mebibytes(std::uint64_t bytes);
+
+/// For a dry run: a comment with the command that gets the bundle.
+std::string describe_delivery(const Bundle& bundle, const Words& command);
 
 /// Lines of bash for the environment and the setup. Throws BadOption.
 std::string preparation(const UpOptions& where);

@@ -139,7 +139,15 @@ void Scheduler::on_answer(Tasks::iterator task, wire::Result&& result) {
 }
 
 void Scheduler::on_answer(Tasks::iterator task, wire::Failure&& failure) {
-  if (worth_retrying(failure.kind, task->request.options)) {
+  // As a worker drains, Slurm signals a task's children too, and the task may fail of their death.
+  const auto constructor = tasks_.find(task->request.actor);
+  const bool can_move =
+      task->request.options.retries > 0 &&
+      (constructor == tasks_.end() || constructor->second->request.options.retries > 0);
+  if (task->worker->pool == nullptr && can_move &&
+      (failure.kind == ErrorKind::task_failed || failure.kind == ErrorKind::task_crashed)) {
+    on_answer(task, wire::Returned{failure.attempt, true});
+  } else if (worth_retrying(failure.kind, task->request.options)) {
     retry_or_fail(task, failure.kind, failure.message);
   } else {
     commit_checkpoint(*task);

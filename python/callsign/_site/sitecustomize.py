@@ -1,4 +1,5 @@
-"""Makes a Python process load the user's files as its worker kept them, whatever is on the disk.
+"""Makes a Python process load the user's files as its worker kept them, whatever is on the disk,
+and holds it to its share of a GPU.
 
 A worker puts this folder on the PYTHONPATH of the processes that tasks and programs start, so
 Python runs this as it starts. That may be any Python from 3.7 on, with no Callsign installed.
@@ -91,6 +92,62 @@ def serve_libraries(path_to_load: Callable[[str], str]) -> None:
     ctypes.CDLL.__init__ = open_kept_library  # type: ignore[method-assign]
 
 
+def hold_to_gpu_share() -> None:
+    """Sets up TensorFlow and JAX as they are imported, if the task has only a share of a GPU."""
+    if "CALLSIGN_GPU_SHARE" not in os.environ or any(
+        hasattr(finder, "holds_to_gpu_share") for finder in sys.meta_path
+    ):
+        return
+    # The rest of the share is for what CUDA itself needs in each process.
+    fraction = 0.75 * float(os.environ["CALLSIGN_GPU_SHARE"])
+
+    def limit_tensorflow(tensorflow: Any) -> None:
+        # The public way, a logical device, would make a program's set_memory_growth fail.
+        context = sys.modules["tensorflow.python.eager.context"].context()
+        context._config = context._config or tensorflow.compat.v1.ConfigProto()
+        context._config.gpu_options.per_process_gpu_memory_fraction = fraction
+
+    def limit_jax(client: Any) -> None:
+        generate: Any = getattr(client, "generate_pjrt_gpu_plugin_options", None)
+
+        def generate_within_share() -> Any:
+            # The program may have set either name by now, and JAX refuses to start with both.
+            names = ["XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"]
+            asked = [float(os.environ.pop(name, "") or fraction) for name in names]
+            os.environ[names[0]] = str(min(fraction, *asked))
+            return generate()
+
+        if generate:
+            client.generate_pjrt_gpu_plugin_options = generate_within_share
+
+    sys.meta_path.insert(
+        0, _AfterImport({"tensorflow": limit_tensorflow, "jaxlib.xla_client": limit_jax})
+    )
+
+
+class _AfterImport:
+    """An import hook that passes each of some modules to a function, once the module has run."""
+
+    holds_to_gpu_share = True
+
+    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
+        self._actions = actions
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> machinery.ModuleSpec | None:
+        spec: Any = machinery.PathFinder.find_spec(name, path) if name in self._actions else None
+        if spec is None or not isinstance(spec.loader, machinery.SourceFileLoader):
+            return None
+        loader: Any = spec.loader
+        run = loader.exec_module
+
+        def run_and_act(module: ModuleType) -> None:
+            run(module)
+            self._actions[name](module)
+
+        loader.exec_module = run_and_act
+        return spec  # type: ignore[no-any-return]
+
+
 def _differs(path: str, contents: bytes) -> bool:
     try:
         with open(path, "rb") as file:
@@ -130,6 +187,7 @@ def _start() -> None:
     if files and hasattr(io, "open_code"):
         _restart_if_script_changed(files)
         serve_sources(files)
+    hold_to_gpu_share()
     # This hides the sitecustomize that Python would have run.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     this = sys.modules.pop(__name__)

@@ -201,8 +201,10 @@ void ClusterDirectory::refresh(const WorkerRecord& record) const {
 }
 
 void ClusterDirectory::expire(const WorkerRecord& record) const {
-  if (!is_fresh(record_path(record.id),
-                record.ssh.empty() ? bounds::record_life : bounds::unrefreshed_record_life)) {
+  std::error_code error;
+  const fs::file_time_type changed = fs::last_write_time(record_path(record.id), error);
+  if (!error && fs::file_time_type::clock::now() - changed >=
+                    (record.ssh.empty() ? bounds::record_life : bounds::unrefreshed_record_life)) {
     withdraw(record.id);
   }
 }
@@ -226,7 +228,10 @@ bool freshen(const fs::path& path) { return ::utimensat(AT_FDCWD, path.c_str(), 
 transport::ClusterKey read_key_file(const fs::path& path) {
   try {
     const std::string text = os::read_file(path, max_file_bytes);
-    if ((fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
+    std::error_code stale;
+    const fs::file_status status = fs::status(path, stale);
+    if (!stale &&
+        (status.permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
             fs::perms::none &&
         !is_mounted_secret(path)) {
       throw BadFile(

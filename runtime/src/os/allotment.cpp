@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 namespace callsign::os {
 namespace {
@@ -72,6 +73,57 @@ std::vector<std::string> gpus_in(const fs::path& devices) {
   return gpus;
 }
 
+/// An empty CUDA_VISIBLE_DEVICES differs from none.
+std::optional<std::string> variable_if_set(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::uint64_t number_in(const Allotment::Environment& environment, const char* name) {
+  return limit_in(std::istringstream(environment(name).value_or("")));
+}
+
+/// Under a scheduler, the devices that a process can open may be other people's.
+std::vector<std::string> granted_gpus(const fs::path& root,
+                                      const Allotment::Environment& environment) {
+  if (const std::optional<std::string> visible = environment("CUDA_VISIBLE_DEVICES")) {
+    return parse_gpu_list(*visible);
+  }
+  std::vector<std::string> devices = gpus_in(root / "dev");
+  std::string granted;
+  if (environment("SLURM_JOB_ID") || environment("PBS_JOBID") || environment("LSB_JOBID")) {
+    granted = environment("SLURM_STEP_GPUS").value_or(environment("SLURM_JOB_GPUS").value_or(""));
+  } else if (environment("KUBERNETES_SERVICE_HOST")) {
+    // CUDA's images say "all". NVIDIA's device plugin replaces that with a list, or with one of
+    // these if it passes the devices in another way. Google's mounts the driver instead.
+    granted = environment("NVIDIA_VISIBLE_DEVICES").value_or("");
+    if (std::error_code ignored;
+        granted == "void" || granted.starts_with('/') ||
+        fs::exists(root / "usr/local/nvidia/lib64/libcuda.so.1", ignored)) {
+      return devices;
+    }
+  } else {
+    return devices;
+  }
+  // If the others are hidden, CUDA numbers these from 0.
+  std::vector<std::string> named = parse_gpu_list(granted);
+  return named.size() >= devices.size() ? devices : named;
+}
+
+/// This process's position among those that `mpirun` or `srun` has started here, and their number.
+std::pair<std::uint64_t, std::uint64_t> place_among_tasks(
+    const Allotment::Environment& environment) {
+  for (const auto& [position, count] :
+       {std::pair("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+        {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"}}) {
+    if (environment(count)) {
+      return {number_in(environment, position), number_in(environment, count)};
+    }
+  }
+  const std::string ids = environment("SLURM_GTIDS").value_or("");
+  return {number_in(environment, "SLURM_LOCALID"), std::count(ids.begin(), ids.end(), ',') + 1};
+}
+
 }  // namespace
 
 std::vector<std::string> Allotment::gpus_for(std::size_t count) const {
@@ -87,25 +139,50 @@ std::vector<std::string> Allotment::gpus_for(std::size_t count) const {
 
 Allotment Allotment::detect() {
   Allotment allotment{available_cpus(), physical_memory_bytes()};
-  // An empty CUDA_VISIBLE_DEVICES differs from none.
-  allotment.narrow("/", [](const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
-  });
+  allotment.narrow("/", variable_if_set);
+  return allotment;
+}
+
+Allotment Allotment::detect_own_share() {
+  Allotment allotment = detect();
+  allotment.share_with_other_tasks(variable_if_set);
   return allotment;
 }
 
 void Allotment::narrow(const fs::path& root, const Environment& environment) {
   apply_cgroups(*this, root);
-  const auto slurm = [&](const char* name) {
-    return limit_in(std::istringstream(environment(name).value_or("")));
-  };
-  lower(cpus, slurm("SLURM_CPUS_ON_NODE"));
-  lower(cpus, slurm("SLURM_CPUS_PER_TASK"));
-  lower(memory_bytes, slurm("SLURM_MEM_PER_NODE") * mebibyte);
-  lower(memory_bytes, slurm("SLURM_MEM_PER_CPU") * cpus * mebibyte);
-  const std::optional<std::string> visible = environment("CUDA_VISIBLE_DEVICES");
-  gpus = visible ? parse_gpu_list(*visible) : gpus_in(root / "dev");
+  lower(cpus, number_in(environment, "SLURM_CPUS_ON_NODE"));
+  lower(cpus, number_in(environment, "SLURM_CPUS_PER_TASK"));
+  lower(memory_bytes, number_in(environment, "SLURM_MEM_PER_NODE") * mebibyte);
+  lower(memory_bytes, number_in(environment, "SLURM_MEM_PER_CPU") * cpus * mebibyte);
+  gpus = granted_gpus(root, environment);
+}
+
+void Allotment::share_with_other_tasks(const Environment& environment) {
+  const auto [position, tasks] = place_among_tasks(environment);
+  if (tasks < 2) {
+    return;
+  }
+  if (!environment("SLURM_CPUS_PER_TASK")) {
+    const std::uint64_t on_node = number_in(environment, "SLURM_CPUS_ON_NODE");
+    lower(cpus, std::max<std::uint64_t>(
+                    (on_node > 0 ? on_node : std::thread::hardware_concurrency()) / tasks, 1));
+  }
+  const std::uint64_t for_each_cpu = number_in(environment, "SLURM_MEM_PER_CPU") * mebibyte;
+  lower(memory_bytes, for_each_cpu > 0 ? for_each_cpu * cpus : memory_bytes / tasks);
+  // Slurm, or a script of the user's, may have given each task GPUs of its own.
+  const std::uint64_t on_node = number_in(environment, "SLURM_GPUS_ON_NODE");
+  if (environment("SLURM_GPUS_PER_TASK") ||
+      environment("SLURM_GPU_BIND").value_or("none") != "none" ||
+      (on_node > 0 ? gpus.size() < on_node
+                   : gpus.size() == 1 && environment("CUDA_VISIBLE_DEVICES"))) {
+    return;
+  }
+  std::vector<std::string> own;
+  for (std::size_t at = position; at < gpus.size(); at += tasks) {
+    own.push_back(gpus[at]);
+  }
+  gpus = std::move(own);
 }
 
 std::vector<std::string> parse_gpu_list(const std::string& text) {

@@ -23,8 +23,11 @@ struct Allotment {
 
   /// The least of what the hardware, CPU affinity, cgroups and Slurm allow.
   static Allotment detect();
+  /// The same, less what belongs to the other tasks that `srun` or `mpirun` has started here.
+  static Allotment detect_own_share();
   /// Applies the limits in the /proc, /sys and /dev under `root`, and in the environment.
   void narrow(const std::filesystem::path& root, const Environment& environment);
+  void share_with_other_tasks(const Environment& environment);
 };
 
 /// "0,1" as its parts. As for CUDA, the list ends at an entry that can't be a device, such as -1.

@@ -2,6 +2,8 @@
 
 #include "os/draft_file.hpp"
 #include "os/host.hpp"
+#include "os/process_table.hpp"
+#include "text/digest.hpp"
 
 #include <callsign/error.hpp>
 
@@ -22,6 +24,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// NFS gives ESTALE for a file that another host has just replaced.
+constexpr int most_stale_tries = 3;
+
+/// Marks the temporary directories that this kernel's locks protect. On NFS and Lustre, a lock on a
+/// directory is not seen by other hosts.
+std::string with_host_mark(const std::string& prefix) {
+  return prefix + digest({host_name(), boot_identity()}).substr(0, 8) + "-";
+}
+
 Descriptor open_directory(const fs::path& path) {
   return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
@@ -30,23 +41,32 @@ Descriptor open_directory(const fs::path& path) {
 
 Descriptor open_for_reading(const fs::path& path) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  for (int tries = 1; !file && errno == ESTALE && tries < most_stale_tries; ++tries) {
+    file = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  }
   if (!file) {
     throw BadFile(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
   }
-  if (fs::is_directory(path)) {
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0 && S_ISDIR(status.st_mode)) {
     throw BadFile(fmt::format("cannot read {}: it is a directory", path.string()));
   }
   return file;
 }
 
 std::string read_file(const fs::path& path, std::size_t max_bytes) {
-  const Descriptor file = open_for_reading(path);
   std::string contents;
-  try {
-    while (contents.size() <= max_bytes && read_some(file.get(), contents)) {
+  for (int tries = 1;; ++tries) {
+    const Descriptor file = open_for_reading(path);
+    try {
+      while (contents.size() <= max_bytes && read_some(file.get(), contents)) {
+      }
+      break;
+    } catch (const std::system_error& error) {
+      if (error.code().value() != ESTALE || tries == most_stale_tries) {
+        throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.code().message()));
+      }
+      contents.clear();
     }
-  } catch (const std::system_error& error) {
-    throw BadFile(fmt::format("cannot read {}: {}", path.string(), error.code().message()));
   }
   if (contents.size() > max_bytes) {
     throw BadFile(fmt::format("{} is longer than the limit of {} bytes", path.string(), max_bytes));
@@ -161,17 +181,18 @@ TemporaryDirectory::~TemporaryDirectory() {
 }
 
 LockedDirectory::LockedDirectory(const std::string& prefix)
-    : directory_(prefix), lock_(open_directory(path())) {
+    : directory_(with_host_mark(prefix)), lock_(open_directory(path())) {
   ::flock(lock_.get(), LOCK_EX | LOCK_NB);
 }
 
 void LockedDirectory::remove_abandoned(const std::string& prefix) {
   // A new one is not locked at once.
   constexpr std::time_t least_age_seconds = 10;
+  const std::string start = with_host_mark(prefix);
   std::error_code ignored;
   for (const fs::path& entry : entries_of(fs::temp_directory_path(ignored))) {
     const Descriptor other =
-        entry.filename().string().starts_with(prefix) ? open_directory(entry) : Descriptor();
+        entry.filename().string().starts_with(start) ? open_directory(entry) : Descriptor();
     struct stat status {};
     if (other && ::fstat(other.get(), &status) == 0 && status.st_uid == ::geteuid() &&
         std::time(nullptr) - status.st_mtime > least_age_seconds &&

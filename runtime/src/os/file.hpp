@@ -63,7 +63,7 @@ class LockedDirectory {
  public:
   explicit LockedDirectory(const std::string& prefix);
 
-  /// Removes this user's that have the prefix and no owner.
+  /// Removes those of this user and this host that have the prefix and no owner.
   static void remove_abandoned(const std::string& prefix);
 
   const std::filesystem::path& path() const { return directory_.path(); }

@@ -35,6 +35,16 @@ std::optional<std::string> environment(const char* name) {
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
+std::vector<std::string> variables_with_prefix(std::string_view prefix) {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (const std::string_view text = *entry; text.starts_with(prefix)) {
+      names.emplace_back(text.substr(0, text.find('=')));
+    }
+  }
+  return names;
+}
+
 std::filesystem::path home_directory() {
   if (const auto home = environment("HOME")) {
     return *home;

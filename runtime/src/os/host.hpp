@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace callsign::os {
 
@@ -14,6 +16,8 @@ std::uint32_t available_cpus();
 std::uint64_t physical_memory_bytes();
 /// Empty also for a variable that is set to nothing.
 std::optional<std::string> environment(const char* name);
+/// The names of the variables that start with this.
+std::vector<std::string> variables_with_prefix(std::string_view prefix);
 std::filesystem::path home_directory();
 void raise_descriptor_limit();
 /// Whether some of the lower half of the descriptors that this process may have are unused.

@@ -1,5 +1,6 @@
 #include "os/process.hpp"
 
+#include "os/host.hpp"
 #include "os/process_table.hpp"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 #include <thread>
 
 namespace callsign::os {
@@ -82,16 +84,67 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-std::vector<std::string> environment_with(const std::vector<std::string>& additions) {
+std::vector<std::string> environment_of(const Command& command) {
+  const std::vector<std::string>& additions = command.environment;
   std::vector<std::string> entries = additions;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view prefix(*entry, std::strcspn(*entry, "=") + 1);
     const auto replaces = [&](const std::string& added) { return added.starts_with(prefix); };
-    if (std::none_of(additions.begin(), additions.end(), replaces)) {
+    if (std::none_of(additions.begin(), additions.end(), replaces) &&
+        std::count(command.unset.begin(), command.unset.end(),
+                   prefix.substr(0, prefix.size() - 1)) == 0) {
       entries.emplace_back(*entry);
     }
   }
   return entries;
+}
+
+/// Does what SpawnSettings asks for. Between fork and exec, only system calls are safe.
+pid_t fork_and_exec(const Command& command, const std::string& program,
+                    const std::vector<std::string>& environment) {
+  const auto count = static_cast<int>(command.descriptors.size());
+  const Descriptor nothing(checked(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  std::vector<Descriptor> copies;
+  copies.reserve(command.descriptors.size());
+  for (const int source : command.descriptors) {
+    copies.emplace_back(
+        checked(::fcntl(source < 0 ? nothing.get() : source, F_DUPFD_CLOEXEC, count),
+                "pass a descriptor to a child"));
+  }
+  const std::vector<char*> arguments = pointers_to(command.arguments);
+  const std::vector<char*> variables = pointers_to(environment);
+  const std::string failure = "cannot run " + program + "\n";
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t child = ::fork();
+  if (child != 0) {
+    const int error = errno;
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    errno = error;
+    return checked(child, "start a process");
+  }
+  if (command.group == Command::Group::own_session) {
+    ::setsid();
+  } else if (command.group == Command::Group::own) {
+    ::setpgid(0, 0);
+  }
+  for (int target = 0; target < count; ++target) {
+    ::dup2(copies[static_cast<std::size_t>(target)].get(), target);
+  }
+#if __GLIBC_PREREQ(2, 34)
+  ::closefrom(count);
+#endif
+  for (int number = 1; number < NSIG; ++number) {
+    ::signal(number, SIG_DFL);
+  }
+  ::sigprocmask(SIG_UNBLOCK, &all, nullptr);
+  if (command.directory.empty() || ::chdir(command.directory.c_str()) == 0) {
+    ::execvpe(program.c_str(), arguments.data(), variables.data());
+  }
+  std::ignore = ::write(STDERR_FILENO, failure.data(), failure.size());
+  ::_exit(127);
 }
 
 /// For a group whose leader, a child of ours, has ended. If we are a subreaper, its orphans are
@@ -132,9 +185,13 @@ std::string ExitStatus::describe() const {
 
 Process::Process(const Command& command)
     : leads_group_(command.group != Command::Group::inherited) {
-  const SpawnSettings settings(command);
   const std::string& program = command.program.empty() ? command.arguments.at(0) : command.program;
-  const std::vector<std::string> environment = environment_with(command.environment);
+  const std::vector<std::string> environment = environment_of(command);
+  if (command.starts_in_background) {
+    pid_ = fork_and_exec(command, program, environment);
+    return;
+  }
+  const SpawnSettings settings(command);
   errno = ::posix_spawnp(&pid_, program.c_str(), &settings.actions, &settings.attributes,
                          pointers_to(command.arguments).data(), pointers_to(environment).data());
   if (errno != 0) {
@@ -199,6 +256,19 @@ std::optional<ExitStatus> Process::wait_until(Time deadline) {
     pause = std::min(pause * 3 / 2, std::chrono::microseconds(10'000));
   }
   return status_;
+}
+
+bool can_run(const std::string& program) {
+  const bool is_path = program.find('/') != std::string::npos;
+  std::istringstream folders(is_path ? "." : environment("PATH").value_or("/bin:/usr/bin"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path file = std::filesystem::path(folder) / program;
+    if (std::error_code ignored;
+        ::access(file.c_str(), X_OK) == 0 && !std::filesystem::is_directory(file, ignored)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Captured capture(Command command, Duration time_limit) {

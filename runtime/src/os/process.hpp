@@ -25,6 +25,11 @@ struct Command {
   /// NAME=value entries that are added to this process's environment.
   std::vector<std::string> environment{};
   Group group = Group::inherited;
+  /// The names of variables that the child doesn't inherit.
+  std::vector<std::string> unset{};
+  /// Don't wait for the program to load, which a file server may hold up. If it can't be run, the
+  /// child says so and exits with 127. This forks, so it is slow in a process with much memory.
+  bool starts_in_background = false;
 };
 
 struct ExitStatus {
@@ -61,6 +66,9 @@ class Process {
   bool leads_group_;
   std::optional<ExitStatus> status_;
 };
+
+/// Whether a program of this name or path can be run.
+bool can_run(const std::string& program);
 
 struct Captured {
   /// Empty if the time ran out.

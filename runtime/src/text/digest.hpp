@@ -23,6 +23,7 @@ std::uint64_t checksum(std::span<const std::byte> bytes);
 std::string wide_checksum(std::span<const std::byte> bytes);
 
 std::string to_hex(std::string_view bytes);
+std::string to_base64(std::string_view bytes);
 std::string random_bytes(std::size_t count);
 
 }  // namespace callsign

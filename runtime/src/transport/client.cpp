@@ -1,20 +1,19 @@
 #include "transport/client.hpp"
 
-#include <thread>
+#include "os/background.hpp"
 
 namespace callsign::transport {
 namespace {
 
 /// A name server may take many seconds, for which the loop must not stand still.
 std::future<std::optional<Address>> look_up(const Address& address) {
-  std::packaged_task<std::optional<Address>()> task([address] { return address.resolved(); });
-  auto answer = task.get_future();
-  if (address.is_numeric()) {
-    task();
-  } else {
-    std::thread(std::move(task)).detach();
+  const auto resolve = [address] { return address.resolved(); };
+  try {
+    return address.is_numeric() ? std::async(std::launch::deferred, resolve)
+                                : os::run_detached(resolve);
+  } catch (const std::system_error& error) {
+    throw Unreachable("its name can't be looked up: " + error.code().message());
   }
-  return answer;
 }
 
 }  // namespace
@@ -43,7 +42,7 @@ Client::Client(Network& network, const std::string& address, wire::Channel chann
 }
 
 void Client::dial_once_resolved() {
-  if (lookup_.wait_for(Duration(0)) != std::future_status::ready) {
+  if (lookup_.wait_for(Duration(0)) == std::future_status::timeout) {
     return;  // The next tick looks again.
   }
   const std::optional<Address> address = lookup_.get();

@@ -28,6 +28,15 @@ struct Loop {
   /// Each handler starts with this.
   void begin_turn() { turn = EventLoop::Turn(mutex); }
 
+  void call(const EventLoop::Callback& callback) const {
+    try {
+      callback();
+    } catch (const std::exception& error) {
+      failed(error.what());
+    }
+  }
+
+  EventLoop::Failed failed;
   std::mutex mutex;
   EventLoop::Turn turn;
   asio::io_context io{1};
@@ -58,7 +67,7 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
     source_.wait([self = this->shared_from_this()](const auto&... /*outcome*/) {
       self->loop_.begin_turn();
       if (!self->stopped_) {
-        self->callback_();
+        self->loop_.call(self->callback_);
       }
       if (!self->stopped_) {
         self->arm();
@@ -149,13 +158,24 @@ struct Attendable {
 }  // namespace
 
 struct EventLoop::Context : Loop {
+  struct Life {
+    std::mutex mutex;
+    bool has_ended = false;
+  };
+
+  std::shared_ptr<Life> life = std::make_shared<Life>();
   std::unordered_map<int, std::shared_ptr<Attendable>> attendables;
   os::Descriptor dismissal = os::make_event();
 };
 
-EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
+EventLoop::EventLoop(Failed failed) : context_(std::make_unique<Context>()) {
+  context_->failed = std::move(failed);
+}
 
-EventLoop::~EventLoop() = default;
+EventLoop::~EventLoop() {
+  const std::lock_guard lock(context_->life->mutex);
+  context_->life->has_ended = true;
+}
 
 EventLoop::Subscription EventLoop::when_writable(int descriptor, Callback callback) {
   return Repeater<Ready<asio::posix::stream_descriptor::wait_write>>::start(*context_, descriptor,
@@ -202,7 +222,7 @@ void EventLoop::attend(Turn& turn, int descriptor, std::optional<Duration> limit
     os::clear_event(context_->dismissal.get());
   }
   if (watched->readable && news[0].revents != 0) {
-    watched->callback();
+    context_->call(watched->callback);
   }
   if (watched->readable) {
     watched->let_loop_see(EPOLL_CTL_MOD, true);
@@ -228,8 +248,17 @@ EventLoop::Turn EventLoop::run_one() {
 void EventLoop::post(Callback callback) {
   asio::post(context_->io, [this, callback = std::move(callback)] {
     context_->begin_turn();
-    callback();
+    context_->call(callback);
   });
+}
+
+EventLoop::Poster EventLoop::poster() {
+  return [this, life = context_->life](Callback callback) {
+    const std::lock_guard lock(life->mutex);
+    if (!life->has_ended) {
+      post(std::move(callback));
+    }
+  };
 }
 
 EventLoop::Turn EventLoop::try_turn() { return {context_->mutex, std::try_to_lock}; }

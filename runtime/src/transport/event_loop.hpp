@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace callsign::transport {
@@ -19,7 +20,10 @@ class EventLoop {
   /// With `any_thread`, `attend` takes the descriptor.
   enum class Waiter { loop, any_thread };
 
-  EventLoop();
+  /// Gets the message of whatever a callback throws, in that callback's turn. The loop goes on.
+  using Failed = std::function<void(const std::string& problem)>;
+
+  explicit EventLoop(Failed failed);
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
   ~EventLoop();
@@ -41,6 +45,9 @@ class EventLoop {
   /// waits, a thread may act as a callback does.
   void post(Callback callback);
   Turn try_turn();
+  /// As `post`, for a thread that may outlive the loop. Then the callback is dropped.
+  using Poster = std::function<void(Callback)>;
+  Poster poster();
 
   /// Waits for the descriptor in the loop's place, and then runs its callback on this thread. The
   /// turn is given up meanwhile. It runs nothing if the limit passes or `dismiss` is called

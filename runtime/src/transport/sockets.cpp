@@ -1,6 +1,7 @@
 #include "transport/sockets.hpp"
 
 #include "text/digest.hpp"
+#include "transport/handshakes.hpp"
 
 #include <callsign/error.hpp>
 
@@ -22,6 +23,8 @@ constexpr int max_unsent_frames = 20000;
 constexpr int max_unread_frames = 256;
 constexpr int linger_millis = 200;
 constexpr int handshake_millis = 30000;
+/// With ZeroMQ's 100, a flood fills the kernel's queue, and a key holder waits a second to retry.
+constexpr int max_unaccepted_connections = 4096;
 
 using Parts = std::span<const zmq::message_t>;
 
@@ -170,11 +173,39 @@ struct Listener::State {
         gate(network.loop, network.context, zmq::socket_type::rep,
              [this](Parts parts) { judge(parts); }),
         router(network.loop, network.context, zmq::socket_type::router,
-               [receive = std::move(receive)](Parts parts) {
+               [this, receive = std::move(receive)](Parts parts) {
+                 note_authenticated(parts.back());
                  // An empty frame is malformed, which is how the receiver learns of surplus parts.
                  receive(parts[0].to_string(), parts.size() > 3 ? ByteSpan() : bytes_of(parts, 1),
                          bytes_of(parts, 2));
-               }) {}
+               }),
+        monitor(network.loop, network.context, zmq::socket_type::pair,
+                [this](Parts parts) { observe(parts); }) {}
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  // An event for a monitor whose reader is gone would block ZeroMQ's I/O thread.
+  ~State() { zmq_socket_monitor(router.raw.handle(), nullptr, 0); }
+
+  void observe(Parts parts) {
+    struct [[gnu::packed]] {
+      std::uint16_t kind;
+      std::int32_t descriptor;
+    } event{};
+    std::memcpy(&event, parts[0].data(), sizeof event);
+    if (event.kind == ZMQ_EVENT_ACCEPTED) {
+      handshakes.accepted(event.descriptor);
+    } else {
+      handshakes.forget(event.descriptor);
+    }
+  }
+
+  /// If the news of a connection comes after its first message, the next message makes up for it.
+  void note_authenticated(const zmq::message_t& part) {
+    if (!handshakes.empty()) {
+      handshakes.forget(zmq_msg_get(part.handle(), ZMQ_SRCFD));
+    }
+  }
 
   /// Answers a ZAP request (RFC 27). Without this, CURVE admits anyone who knows our public key.
   void judge(Parts request) {
@@ -192,6 +223,9 @@ struct Listener::State {
   std::string client_key;
   Socket gate;
   Socket router;
+  Socket monitor;
+  PendingHandshakes handshakes{0};
+  EventLoop::Subscription on_tick;
 };
 
 Listener::Listener(Network& network, const Address& address, Receive receive)
@@ -205,6 +239,15 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
   router.set(zmq::sockopt::curve_secretkey, network.state_->server.secret_key);
   router.set(zmq::sockopt::zap_domain, "callsign");
   router.set(zmq::sockopt::integral_option<zap_enforce_domain, int>(), 1);
+  router.set(zmq::sockopt::backlog, max_unaccepted_connections);
+  const char* events = "inproc://listener-events";
+  if (zmq_socket_monitor(router.handle(), events, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED) !=
+      0) {
+    throw zmq::error_t();
+  }
+  // With a limit, a flood could block ZeroMQ's I/O thread.
+  state_->monitor.raw.set(zmq::sockopt::rcvhwm, 0);
+  uninterrupted([&] { state_->monitor.raw.connect(events); });
   for (;; ++bound.port) {
     try {
       uninterrupted([&] { router.bind("tcp://" + bound.text()); });
@@ -218,6 +261,9 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
       }
     }
   }
+  state_->handshakes = PendingHandshakes(port());
+  state_->on_tick = network.loop().every(bounds::tick, [this] { state_->handshakes.tick(); });
+  state_->monitor.read_later_if_waiting();
   state_->gate.read_later_if_waiting();
   state_->router.read_later_if_waiting();
 }

@@ -5,6 +5,7 @@ import killed_sweep
 import numpy as np
 import pytest
 import tensorflow as tf
+from support import module
 
 import callsign
 
@@ -35,3 +36,16 @@ def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path, by_template):
     )
     for one, other in zip(*(each.checkpoint(0)["adam"] for each in studies), strict=True):
         assert isinstance(one, keras.Variable) and np.array_equal(one.numpy(), other.numpy())
+
+
+def test_a_share_of_a_gpu_limits_its_memory(tmp_path):
+    lines = [
+        "import tensorflow",
+        "from tensorflow.python.eager.context import context",
+        "return tensorflow.zeros(1), context().config.gpu_options.per_process_gpu_memory_fraction",
+    ]
+    with callsign.Cluster.local(
+        module(tmp_path / "answer.py", "\n".join(lines)), gpus=1
+    ) as cluster:
+        assert cluster.options(gpus=0.5).submit("answer").result()[1] == 0.375
+        assert cluster.options(gpus=1).submit("answer").result()[1] == 0

@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -197,6 +198,9 @@ class Executor {
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
+    if (report.kind == Report::Kind::failure && !setup_.programs) {
+      wait_for_drain(Clock::now() - start);
+    }
     report.ends_trial = claim.order.trial != 0;
     report.started = start;
     last_call_ended_ = Clock::now();
@@ -205,6 +209,26 @@ class Executor {
         claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
     link_.answer(report, payload, last_call_ended_);
     return report.run.time;
+  }
+
+  /// Slurm signals a job's processes one by one, so a task may fail of a child's death before the
+  /// node has heard. Its failure must not overtake the news of the drain.
+  void wait_for_drain(Duration run_time) {
+    constexpr std::chrono::milliseconds shortest_task{10};
+    constexpr std::chrono::milliseconds longest_wait{250};
+    if (run_time < shortest_task) {
+      return;
+    }
+    rusage reaped{};
+    ::getrusage(RUSAGE_CHILDREN, &reaped);
+    if (std::exchange(reaped_page_faults_, reaped.ru_minflt) == reaped.ru_minflt &&
+        os::children_of(::getpid()).empty()) {
+      return;
+    }
+    const Time deadline = Clock::now() + std::min<Duration>(run_time, longest_wait);
+    while (!link_.area().draining && Clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
 
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
@@ -242,6 +266,8 @@ class Executor {
   Catalog catalog_;
   bool hosts_actor_ = false;
   std::uint64_t memory_at_start_ = 0;
+  /// Changes when a child has ended.
+  std::int64_t reaped_page_faults_ = 0;
   Time last_call_ended_{};
   Time tidied_ = Clock::now();
 };

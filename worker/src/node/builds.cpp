@@ -1,6 +1,5 @@
 #include "node/builds.hpp"
 
-#include "node/health.hpp"
 #include "os/signals.hpp"
 #include "text/wording.hpp"
 
@@ -8,11 +7,12 @@
 
 namespace callsign::worker {
 
-Builds::Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatcher, Log& log,
-               Ended ended)
+Builds::Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatcher,
+               HealthCheck& health, Log& log, Ended ended)
     : sources_(sources),
       cpus_(cpus),
       dispatcher_(dispatcher),
+      health_(health),
       log_(log),
       ended_(std::move(ended)) {}
 
@@ -23,20 +23,21 @@ void Builds::load(std::vector<Snapshot> snapshots) {
     snapshots_.emplace(image, std::move(snapshot));
     pending_[image];
     if (!dispatcher_.add_image(image)) {
-      const std::vector<std::string>& interpreter = snapshots_.at(image).interpreter;
-      return fail(interpreter.empty()
-                      ? "cannot start an executor; the worker's log says why"
-                      : "cannot run " + interpreter[0] + "; choose an interpreter with --python");
+      return fail("cannot start an executor; the worker's log says why");
     }
   }
 }
 
 void Builds::load_from_disk() {
-  reading_ = std::async(std::launch::async, [this] {
-    os::block_signals_on_this_thread();
-    return take_snapshots(sources_, cpus_,
-                          [this](const std::string& line) { log_.pass_on(line + "\n"); });
-  });
+  try {
+    reading_ = std::async(std::launch::async, [this] {
+      os::block_signals_on_this_thread();
+      return take_snapshots(sources_, cpus_,
+                            [this](const std::string& line) { log_.pass_on(line + "\n"); });
+    });
+  } catch (const std::system_error& error) {
+    fail("cannot start a thread: " + error.code().message());
+  }
 }
 
 bool Builds::still_reading() const {
@@ -76,26 +77,14 @@ void Builds::finish() {
   } catch (const BadFile& error) {
     return fail(error.what());
   }
-  served_.clear();
-  served_files_ = {};
+  health_.forget_build();
   for (const auto& [image, catalog] : std::exchange(pending_, {})) {
-    served_.push_back(image);
-    served_files_.add(snapshots_.at(image).files, snapshots_.at(image).taken_at);
+    const Snapshot& loaded = snapshots_.at(image);
+    health_.add_to_build(loaded.setup, loaded.files, loaded.taken_at);
   }
   catalog_ = encode_catalog(whole);
   dispatcher_.serve(build);
   ended_("");
-}
-
-wire::Health Builds::health() {
-  std::vector<const ExecutorSetup*> setups;
-  setups.reserve(served_.size());
-  for (const ImageId image : served_) {
-    setups.push_back(&snapshots_.at(image).setup);
-  }
-  wire::Health health = check_health(setups);
-  health.edited = join(served_files_.changed());
-  return health;
 }
 
 void Builds::fail(const std::string& problem) {

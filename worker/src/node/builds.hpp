@@ -1,9 +1,9 @@
 #pragma once
 
 #include "node/dispatcher.hpp"
+#include "node/health.hpp"
 #include "node/log.hpp"
 #include "node/sources.hpp"
-#include "node/watched_files.hpp"
 
 #include <future>
 
@@ -16,7 +16,8 @@ class Builds {
   /// Called when a load ends. `problem` is empty if the new build is now being served.
   using Ended = std::function<void(const std::string& problem)>;
 
-  Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatcher, Log& log, Ended ended);
+  Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatcher, HealthCheck& health,
+         Log& log, Ended ended);
 
   /// These two start a load, while none is under way. The second takes its snapshots on a thread,
   /// since compiling takes a while and the node must go on serving.
@@ -41,7 +42,6 @@ class Builds {
   void forget(ImageId image) { snapshots_.erase(image); }
   /// Of the build that is being served.
   const wire::Payload& catalog() const { return catalog_; }
-  wire::Health health();
 
  private:
   void finish();
@@ -49,14 +49,13 @@ class Builds {
   const Sources& sources_;
   std::uint32_t cpus_;
   Dispatcher& dispatcher_;
+  HealthCheck& health_;
   Log& log_;
   Ended ended_;
 
   std::map<ImageId, Snapshot> snapshots_;
   std::uint64_t images_made_ = 0;
   wire::Payload catalog_;
-  std::vector<ImageId> served_;
-  WatchedFiles served_files_;
 
   std::future<std::vector<Snapshot>> reading_;
   /// The images of the build that is loading, with their catalogs as they come.

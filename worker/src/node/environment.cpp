@@ -30,7 +30,13 @@ std::vector<std::string> environment_for(const Outfit& outfit,
     // JAX takes this much at once. The rest is for what CUDA itself needs in each process.
     constexpr double usable = 0.75;
     const double share = static_cast<double>(outfit.gpu_share) / whole_unit;
-    entries.push_back(fmt::format("XLA_PYTHON_CLIENT_MEM_FRACTION={:g}", usable * share));
+    // JAX refuses to start if both names have a value. Old releases know only the second.
+    const bool has_new_name = os::environment("XLA_CLIENT_MEM_FRACTION").has_value();
+    const std::string fraction = fmt::format("{:g}", usable * share);
+    if (has_new_name) {
+      entries.push_back("XLA_CLIENT_MEM_FRACTION=" + fraction);
+    }
+    entries.push_back("XLA_PYTHON_CLIENT_MEM_FRACTION=" + (has_new_name ? "" : fraction));
     entries.push_back(fmt::format("CALLSIGN_GPU_SHARE={:g}", share));
     entries.emplace_back("TF_FORCE_GPU_ALLOW_GROWTH=true");
   }

@@ -26,7 +26,8 @@ struct ExecutorProcess::Wiring {
                                                                          : executor_argument},
                        .program = "/proc/self/exe",
                        .environment = plan.environment,
-                       .group = os::Command::Group::own_session};
+                       .group = os::Command::Group::own_session,
+                       .starts_in_background = true};
     if (!snapshot.interpreter.empty()) {
       result.arguments = snapshot.interpreter;
       result.program.clear();

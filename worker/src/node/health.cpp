@@ -37,25 +37,78 @@ std::string cache_ailment(const std::filesystem::path& cache) {
 
 }  // namespace
 
-wire::Health check_health(const std::vector<const ExecutorSetup*>& setups) {
-  wire::Health health{release()};
-  std::set<std::string> ailments;
-  for (const ExecutorSetup* setup : setups) {
-    ailments.insert(setup->cache.directory.empty() ? "" : cache_ailment(setup->cache.directory));
-    for (const ExecutorSetup::Module& module : setup->modules) {
-      health.compiler = module.has_source() ? module.toolchain.version : health.compiler;
-      for (const auto& [path, contents] : module.toolchain.relies_on) {
-        struct stat status {};
-        if (::stat(path.c_str(), &status) != 0 || status.st_ctime > module.toolchain.checked_at) {
-          ailments.insert(fmt::format(
-              "{} has changed or gone, so new variants may fail; run callsign reload", path));
-        }
+struct HealthCheck::Build {
+  wire::Health check() {
+    std::set<std::string> ailments;
+    for (const std::filesystem::path& cache : caches) {
+      ailments.insert(cache_ailment(cache));
+    }
+    for (const auto& [path, checked_at] : compiler_files) {
+      if (struct stat status{};
+          ::stat(path.c_str(), &status) != 0 || status.st_ctime > checked_at) {
+        ailments.insert(fmt::format(
+            "{} has changed or gone, so new variants may fail; run callsign reload", path));
       }
     }
+    ailments.erase("");
+    wire::Health health{release()};
+    health.compiler = compiler;
+    health.ailments = join({ailments.begin(), ailments.end()}, "\n");
+    health.edited = join(files.changed());
+    return health;
   }
-  ailments.erase("");
-  health.ailments = join({ailments.begin(), ailments.end()}, "\n");
-  return health;
+
+  std::set<std::filesystem::path> caches;
+  std::string compiler;
+  /// Each with the time at which it was last known to be right.
+  std::map<std::string, std::time_t> compiler_files;
+  WatchedFiles files;
+};
+
+HealthCheck::HealthCheck(transport::EventLoop& loop, std::function<void()> checked)
+    : to_loop_(loop.poster()), checked_(std::move(checked)) {
+  forget_build();
+}
+
+void HealthCheck::forget_build() {
+  build_ = std::make_shared<Build>();
+  latest_ = {release()};
+}
+
+void HealthCheck::add_to_build(const ExecutorSetup& setup, const FileDigests& files,
+                               std::time_t read_from) {
+  Build part;
+  if (!setup.cache.directory.empty()) {
+    part.caches.insert(setup.cache.directory);
+  }
+  for (const ExecutorSetup::Module& module : setup.modules) {
+    latest_.compiler = module.has_source() ? module.toolchain.version : latest_.compiler;
+    for (const auto& [path, contents] : module.toolchain.relies_on) {
+      part.compiler_files[path] = module.toolchain.checked_at;
+    }
+  }
+  thread_.post([build = build_, part, compiler = latest_.compiler, files, read_from]() mutable {
+    build->caches.merge(part.caches);
+    build->compiler = compiler;
+    build->compiler_files.merge(part.compiler_files);
+    build->files.add(files, read_from);
+  });
+}
+
+void HealthCheck::start() {
+  if (std::exchange(is_checking_, true)) {
+    must_check_again_ = true;
+    return;
+  }
+  thread_.post([this, build = build_, to_loop = to_loop_] {
+    std::packaged_task<wire::Health()> check([&] { return build->check(); });
+    check();
+    to_loop([this, build, health = check.get_future().share()] {
+      is_checking_ = false;
+      latest_ = build == build_ ? health.get() : latest_;
+      std::exchange(must_check_again_, false) ? start() : checked_();
+    });
+  });
 }
 
 }  // namespace callsign::worker

@@ -6,6 +6,7 @@
 #include "text/wording.hpp"
 
 #include <array>
+#include <sstream>
 
 namespace callsign::worker {
 namespace {
@@ -17,10 +18,21 @@ std::optional<Duration> time_left_in_job() {
     return std::nullopt;
   }
   try {
-    return parse_time_left(
-        os::capture({.arguments = {"squeue", "--noheader", "--format=%L", "--jobs=" + *job}},
-                    std::chrono::seconds(30))
-            .out);
+    // If this job's id is that of its array, or of a heterogeneous job, the others are listed too.
+    std::istringstream lines(os::capture({.arguments = {"squeue", "--noheader", "--all",
+                                                        "--format=%A %L", "--jobs=" + *job},
+                                          .unset = os::variables_with_prefix("SQUEUE_")},
+                                         std::chrono::seconds(30))
+                                 .out);
+    std::optional<Duration> least;
+    for (std::string line; std::getline(lines, line);) {
+      // The tasks of an array that have yet to start may share a line with this id.
+      if (const auto left = line.starts_with(*job + " ") ? parse_time_left(line.substr(job->size()))
+                                                         : std::nullopt) {
+        least = std::min(least.value_or(*left), *left);
+      }
+    }
+    return least;
   } catch (const std::system_error&) {
     return std::nullopt;  // SIGTERM at the limit still leaves the usual 30 s.
   }

@@ -64,8 +64,9 @@ class Log::Writer {
   }
 
   void redirect(const std::filesystem::path& path) {
-    const auto lock = flush();
+    flush().unlock();
     open_as_output(path);
+    const std::lock_guard lock(mutex_);
     path_ = path;
   }
 

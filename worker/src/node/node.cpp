@@ -50,9 +50,12 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         capacity_(capacity_for(settings)),
         log_(log),
         hooks_(hooks),
+        loop_([this](const std::string& problem) { recover(problem); }),
         network_(loop_, key),
         on_child_(loop_.on_signals({SIGCHLD}, [this] { reap(); })),
-        on_stop_(loop_.on_signals({SIGTERM, SIGINT}, [this] { on_stop_signal(); })),
+        // However many come: Slurm sends two as a job ends.
+        on_sigterm_(loop_.on_signals({SIGTERM}, [this] { drain(settings_.drain_time); })),
+        on_sigint_(loop_.on_signals({SIGINT}, [this] { on_ctrl_c(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
         observers_(log, settings.store_bytes),
         storage_(
@@ -60,7 +63,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             network_, log,
             [this](DriverId driver, wire::Message&& message) { send(driver, std::move(message)); }),
         dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this, storage_.store()),
-        builds_(settings.sources, settings.cpus, dispatcher_, log,
+        health_(loop_, [this] { sessions_->welcome_waiting(); }),
+        builds_(settings.sources, settings.cpus, dispatcher_, health_, log,
                 [this](const std::string& problem) { load_ended(problem); }) {}
 
   Node(const Node&) = delete;
@@ -80,18 +84,36 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     builds_.load(std::move(snapshots));
     while (!stopped_) {
       loop_.run_one();
-      if (sessions_) {
-        settle();
+      try {
+        if (sessions_) {
+          settle();
+        }
+      } catch (const std::exception& error) {
+        recover(error.what());
       }
       has_read_clock_ = false;
     }
     let_executors_exit();
+    if (fatal_) {
+      std::rethrow_exception(fatal_);
+    }
     if (!failure_.empty()) {
       throw BadFile(failure_);
     }
   }
 
  private:
+  /// For what nothing else has caught. Some call may now never be answered, so the drivers are
+  /// dropped. They connect again, and send their calls anew.
+  void recover(const std::string& problem) {
+    if (sessions_) {
+      log_.pass_on("the worker has met an error, and goes on: " + problem + "\n");
+      sessions_->drop_all("it met an error: " + problem);
+    } else {
+      give_up(problem);
+    }
+  }
+
   /// Those that have a task are killed. The loop has stopped, so this watches the rest itself.
   void let_executors_exit() {
     std::erase_if(executors_, [](const auto& entry) { return !entry.second.is_idle(); });
@@ -181,21 +203,30 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   void heed_lifetime() {
     const bool has_drivers = sessions_->size() > observers_.sessions().size();
-    if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), has_drivers});
-        !reason.empty()) {
-      log_.note("stopping, since " + reason);
-      drain(settings_.drain_time);
+    try {
+      if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), has_drivers});
+          !reason.empty()) {
+        log_.note("stopping, since " + reason);
+        drain(settings_.drain_time);
+      }
+    } catch (const std::exception&) {
+      fatal_ = std::current_exception();
+      stopped_ = true;
     }
   }
 
-  void on_stop_signal() {
-    // A second signal cuts the wait short.
-    drain(dispatcher_.draining() ? Duration() : settings_.drain_time);
+  /// It cuts a drain short. A worker that has an owner gets it only from that, and never waits.
+  void on_ctrl_c() {
+    const bool is_hurried =
+        settings_.owner != 0 ||
+        (dispatcher_.draining() && Clock::now() - drain_began_at_ >= bounds::signal_echo_time);
+    drain(is_hurried ? Duration() : settings_.drain_time);
   }
 
   void drain(Duration grace) {
     stopped_ = stopped_ || !sessions_;
     if (sessions_ && !dispatcher_.draining()) {
+      drain_began_at_ = Clock::now();
       hooks_.draining();
       log_.note("draining");
     }
@@ -289,14 +320,23 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
       start_reload();
     } else if (problem.empty()) {
+      start_serving();
+    } else {
+      give_up(problem);
+    }
+  }
+
+  void start_serving() {
+    try {
       sessions_.emplace(network_, settings_.endpoint.listen, capacity_,
                         static_cast<Sessions::Listener&>(*this), log_);
       transport::Address address = settings_.endpoint.advertised;
       address.port = address.port != 0 ? address.port : sessions_->port();
       sessions_->listen_locally(address.text());
       hooks_.serving(address);
-    } else {
-      give_up(problem);
+    } catch (const std::exception&) {
+      fatal_ = std::current_exception();
+      stopped_ = true;
     }
   }
 
@@ -348,6 +388,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   // Sessions::Listener
 
+  void prepare_welcome() override { health_.start(); }
+
   wire::Welcome joined(DriverId driver, const wire::Hello& hello) override {
     if (hello.is_worker) {
       fetchers_.insert(driver);
@@ -371,7 +413,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             builds_.catalog(),
             hello.is_observer ? wire::Load() : dispatcher_.load_for(driver),
             dispatcher_.variants().names(),
-            builds_.health()};
+            health_.latest()};
   }
 
   void received(DriverId driver, wire::Message&& message) override {
@@ -492,7 +534,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   transport::EventLoop loop_;
   transport::Network network_;
   transport::EventLoop::Subscription on_child_;
-  transport::EventLoop::Subscription on_stop_;
+  transport::EventLoop::Subscription on_sigterm_;
+  transport::EventLoop::Subscription on_sigint_;
   transport::EventLoop::Subscription on_tick_;
   transport::EventLoop::Subscription on_glance_;
   std::map<ExecutorId, ExecutorProcess> executors_;
@@ -507,6 +550,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   std::map<ExecutorId, std::string> load_problems_;
   std::string failure_;
+  /// Why it could not start to serve.
+  std::exception_ptr fatal_;
+  Time drain_began_at_{};
   Time leave_by_ = Time::max();
   /// One time serves for all the events of a batch.
   bool has_read_clock_ = false;
@@ -514,6 +560,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   Observers observers_;
   Storage storage_;
   Dispatcher dispatcher_;
+  HealthCheck health_;
   Builds builds_;
 };
 

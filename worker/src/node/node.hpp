@@ -32,7 +32,8 @@ struct NodeHooks {
   std::function<void(const transport::Address& address)> serving;
   /// No new driver should be sent here.
   std::function<void()> draining;
-  /// Called every tick while it serves. Returns why it should drain, or nothing.
+  /// Called every tick while it serves. Returns why it should drain, or nothing. What this or
+  /// `serving` throws ends the node.
   std::function<std::string(const Lifetime::Activity&)> tick;
 };
 

@@ -2,17 +2,14 @@
 
 #include "jit/disk_cache.hpp"
 #include "jit/framework_caches.hpp"
-#include "os/signals.hpp"
+#include "os/background.hpp"
 #include "text/utf8.hpp"
 #include "wire/value_codec.hpp"
-
-#include <thread>
 
 namespace callsign::worker {
 namespace {
 
 Value measure_cache() {
-  os::block_signals_on_this_thread();
   try {
     const CacheSettings settings = CacheSettings::from_environment();
     std::uint64_t bytes = DiskCache(settings).bytes();
@@ -75,11 +72,8 @@ Value Observers::cache_bytes() {
   take_within({});
   if (!measuring_.valid() && Clock::now() - measured_at_ >= std::chrono::seconds(10)) {
     measured_at_ = Clock::now();
-    std::packaged_task<Value()> task(measure_cache);
-    std::future<Value> result = task.get_future();
     try {
-      std::thread(std::move(task)).detach();
-      measuring_ = std::move(result);
+      measuring_ = os::run_detached(measure_cache);
     } catch (const std::system_error&) {
       return cache_bytes_;
     }

@@ -9,6 +9,9 @@
 namespace callsign::worker {
 namespace {
 
+/// A greeting says which files have changed, but it doesn't wait long for a file server.
+constexpr std::chrono::milliseconds welcome_time{500};
+
 std::string version_range(std::uint32_t oldest, std::uint32_t newest) {
   return oldest == newest ? fmt::format("version {}", newest)
                           : fmt::format("versions {} to {}", oldest, newest);
@@ -73,22 +76,36 @@ void Sessions::accept(os::Descriptor connected) {
   });
 }
 
+template <class Work>
+void Sessions::guarded(DriverId id, const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    refuse(id, error.kind(), error.what());
+  } catch (const std::system_error& error) {
+    refuse(id, ErrorKind::limit_exceeded, fmt::format("the worker {}", error.what()));
+  }
+}
+
 void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSpan chunk,
                        os::Descriptor segment) {
   Session& session = sessions_.at(id);
-  try {
+  guarded(id, [&] {
     std::vector<wire::Message> messages = session.channel.receive(frame, chunk, std::move(segment));
-    if (!session.joined && messages.empty()) {
+    if (!session.joined && !session.hello && messages.empty()) {
       throw BadMessage("a connection must start with a Hello");
     }
     for (wire::Message& message : messages) {
       if (std::holds_alternative<wire::Goodbye>(message)) {
         return end(id, "left");
       }
+      if (session.hello) {
+        welcome(id, session);
+      }
       if (session.joined) {
         listener_.received(id, std::move(message));
       } else {
-        greet(id, session, message);
+        take_hello(id, session, message);
       }
     }
     // Each call is owed at most an answer, a Kept, a checkpoint and a Timing, each CPU a stream's
@@ -98,14 +115,10 @@ void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSp
                                                 2 * listener_.stored_objects()) {
       throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
     }
-  } catch (const Error& error) {
-    refuse(id, error.kind(), error.what());
-  } catch (const std::system_error& error) {
-    refuse(id, ErrorKind::limit_exceeded, fmt::format("the worker {}", error.what()));
-  }
+  });
 }
 
-void Sessions::greet(DriverId id, Session& session, const wire::Message& first) {
+void Sessions::take_hello(DriverId id, Session& session, const wire::Message& first) {
   const auto* hello = std::get_if<wire::Hello>(&first);
   if (hello == nullptr) {
     throw BadMessage("a connection must start with a Hello");
@@ -121,12 +134,36 @@ void Sessions::greet(DriverId id, Session& session, const wire::Message& first) 
   if (sessions_.size() > bounds::max_drivers) {
     throw LimitExceeded(fmt::format("the worker already serves {} drivers", bounds::max_drivers));
   }
+  session.hello = *hello;
+  session.welcome_by = Clock::now() + welcome_time;
+  hello->is_worker ? welcome(id, session) : listener_.prepare_welcome();
+}
+
+/// Does nothing unless a Hello is waiting.
+void Sessions::welcome(DriverId id, Session& session) {
+  const std::optional<wire::Hello> hello = std::exchange(session.hello, std::nullopt);
+  if (!hello) {
+    return;
+  }
   wire::Welcome welcome = listener_.joined(id, *hello);
-  welcome.version = version;
+  welcome.version = std::min(hello->newest_version, wire::newest_protocol);
   session.joined = true;
   session.channel.send(std::move(welcome));
   if (!session.name.empty()) {
     log_.note(fmt::format("driver {} joined", session.name));
+  }
+}
+
+void Sessions::welcome_waiting() {
+  for (auto entry = sessions_.begin(); entry != sessions_.end();) {
+    const auto waiting = entry++;
+    guarded(waiting->first, [&] { welcome(waiting->first, waiting->second); });
+  }
+}
+
+void Sessions::drop_all(const std::string& reason) {
+  while (!sessions_.empty()) {
+    refuse(sessions_.begin()->first, ErrorKind::worker_lost, reason);
   }
 }
 
@@ -162,7 +199,13 @@ bool Sessions::flush() {
 }
 
 void Sessions::tick() {
-  segments_->trim(Clock::now());
+  const Time now = Clock::now();
+  segments_->trim(now);
+  if (std::any_of(sessions_.begin(), sessions_.end(), [&](const auto& entry) {
+        return entry.second.hello && now >= entry.second.welcome_by;
+      })) {
+    welcome_waiting();
+  }
   for (auto entry = sessions_.begin(); entry != sessions_.end();) {
     auto& [id, session] = *entry++;
     if (session.channel.tick(sink_for(session)) > bounds::driver_silence) {

@@ -18,6 +18,8 @@ class Sessions {
   class Listener {
    public:
     virtual ~Listener() = default;
+    /// Someone has said Hello. The listener calls `welcome_waiting` once it has a greeting ready.
+    virtual void prepare_welcome() = 0;
     /// Returns the greeting, or throws an Error to refuse the driver.
     virtual wire::Welcome joined(DriverId driver, const wire::Hello& hello) = 0;
     /// May throw an Error, which ends the session.
@@ -33,6 +35,10 @@ class Sessions {
   /// Also takes connections from this host, at the local socket for this address.
   void listen_locally(const std::string& address);
   std::size_t size() const { return sessions_.size(); }
+
+  void welcome_waiting();
+  /// Ends every session. Their drivers connect again.
+  void drop_all(const std::string& reason);
 
   void send(DriverId driver, wire::Message&& message);
   std::uint64_t unsent_bytes(DriverId driver) const;
@@ -52,6 +58,9 @@ class Sessions {
     transport::Listener::Peer peer{};
     std::unique_ptr<transport::LocalSocket> local{};
     std::string name{};
+    /// Until it is answered, which is done at `welcome_by` at the latest.
+    std::optional<wire::Hello> hello{};
+    Time welcome_by = Time::max();
     bool joined = false;
     bool unreachable = false;
     bool told_goodbye = false;
@@ -62,7 +71,11 @@ class Sessions {
   void accept(os::Descriptor connected);
   void receive(DriverId id, transport::ByteSpan frame, transport::ByteSpan chunk,
                os::Descriptor segment);
-  void greet(DriverId id, Session& session, const wire::Message& first);
+  void take_hello(DriverId id, Session& session, const wire::Message& first);
+  void welcome(DriverId id, Session& session);
+  /// What `work` throws ends the session.
+  template <class Work>
+  void guarded(DriverId id, const Work& work);
   wire::Channel::Sink sink_for(Session& session);
   void refuse(DriverId id, ErrorKind kind, const std::string& reason);
   void end(DriverId id, const std::string& why);

@@ -1,6 +1,7 @@
 #include "node/sources.hpp"
 
 #include "os/host.hpp"
+#include "os/process.hpp"
 #include "programs/program.hpp"
 
 #include <algorithm>
@@ -43,6 +44,9 @@ Snapshot program_snapshot(const Sources& sources) {
 
 /// Only Python can say which files a module imports, so the first executor completes this.
 Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>& modules) {
+  if (!os::can_run(python_of(sources))) {
+    throw BadFile("cannot run " + python_of(sources) + "; choose an interpreter with --python");
+  }
   Snapshot snapshot;
   for (const std::string& module : modules) {
     snapshot.setup.modules.push_back({{module}});

@@ -35,7 +35,7 @@ std::filesystem::path Spiller::choose_directory(const std::string& given) {
   return given;
 }
 
-void Spiller::spill(const wire::Payload& payload) {
+void Spiller::spill(const wire::Payload& payload) try {
   thread_ = std::jthread([this, payload](const std::stop_token& stop) {
     os::block_signals_on_this_thread();
     wire::Payload on_disk;
@@ -48,6 +48,10 @@ void Spiller::spill(const wire::Payload& payload) {
           fmt::format("spilling to {} failed: {}", directory_.string(), error.code().message());
     }
     loop_.post([this, on_disk, problem] { done_(on_disk, problem); });
+  });
+} catch (const std::system_error& error) {
+  loop_.post([this, why = error.code().message()] {
+    done_({}, "cannot start a thread to spill with: " + why);
   });
 }
 

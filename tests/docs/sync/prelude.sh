@@ -1,0 +1,2 @@
+# In place of the hosts.
+callsign up --module tasks.py --local 1
