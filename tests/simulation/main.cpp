@@ -12,14 +12,16 @@ int main(int argc, char** argv) {
     return 2;
   }
   unsigned long long failed = 0;
+  unsigned long long trace = 0;
   for (unsigned long long seed = first; seed < first + count; ++seed) {
     try {
-      callsign::simulation::run_scenario(seed);
+      trace = trace * 31 + callsign::simulation::run_scenario(seed);
     } catch (const std::exception& error) {
       std::printf("seed %llu: %s; replay it with: simulate 1 %llu\n", seed, error.what(), seed);
       ++failed;
     }
   }
-  std::printf("%llu of %llu seeds broke a promise\n", failed, count);
+  std::printf("%llu of %llu seeds broke a promise; their messages hash to %016llx\n", failed, count,
+              trace);
   return failed == 0 ? 0 : 1;
 }

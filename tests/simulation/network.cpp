@@ -3,6 +3,24 @@
 #include <cstring>
 
 namespace callsign::simulation {
+namespace {
+
+/// The attempt or the object that a message is about, as a number.
+std::uint64_t subject_of(const wire::Message& message) {
+  return std::visit(
+      [](const auto& fields) -> std::uint64_t {
+        if constexpr (requires { fields.attempt.task; }) {
+          return static_cast<std::uint64_t>(fields.attempt.task) << 16U | fields.attempt.number;
+        } else if constexpr (requires { fields.name.low; }) {
+          return fields.name.low;
+        } else {
+          return 0;
+        }
+      },
+      message);
+}
+
+}  // namespace
 
 wire::Payload payload_of(std::uint64_t number, std::size_t bytes) {
   const os::Buffer buffer = os::Buffer::copy_of(std::as_bytes(std::span(&number, 1)));
@@ -27,6 +45,11 @@ Link::Link(World& world, Driver& dialer, Worker& listener, std::uint64_t id)
 
 void Link::send(End to, wire::Message message) {
   Timeline& time = world_.time;
+  for (const std::uint64_t part :
+       {static_cast<std::uint64_t>(time.now().time_since_epoch().count()), 2 * number + to,
+        std::uint64_t{message.index()}, subject_of(message)}) {
+    world_.trace = (world_.trace ^ part) * 0x100000001b3U;
+  }
   const bool repeatable = std::holds_alternative<wire::Result>(message) ||
                           std::holds_alternative<wire::Failure>(message);
   if (repeatable && world_.erratic && time.one_in(10)) {

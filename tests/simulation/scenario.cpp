@@ -35,6 +35,8 @@ class Scenario {
     check_nothing_leaked();
   }
 
+  std::uint64_t trace() const { return world_.trace; }
+
  private:
   void populate() {
     world_.erratic = time_.one_in(2);
@@ -221,6 +223,10 @@ bool World::all_settled() const {
   });
 }
 
-void run_scenario(std::uint64_t seed) { Scenario(seed).run(); }
+std::uint64_t run_scenario(std::uint64_t seed) {
+  Scenario scenario(seed);
+  scenario.run();
+  return scenario.trace();
+}
 
 }  // namespace callsign::simulation

@@ -290,6 +290,8 @@ class World {
   /// Dead ones stay, since events may still name them.
   std::deque<Worker> workers;
   std::uint64_t links_made = 0;
+  /// A hash of every message so far, with its time and its link.
+  std::uint64_t trace = 0;
   Duration longest_latency = 200us;
   /// Whether answers are sometimes repeated, and rings sometimes full.
   bool erratic = false;
@@ -309,6 +311,6 @@ class World {
 };
 
 /// Runs one random scenario with faults. Throws Violation.
-void run_scenario(std::uint64_t seed);
+std::uint64_t run_scenario(std::uint64_t seed);
 
 }  // namespace callsign::simulation
