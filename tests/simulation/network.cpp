@@ -1,5 +1,7 @@
 #include "simulation/world.hpp"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 namespace callsign::simulation {
@@ -23,9 +25,17 @@ std::uint64_t subject_of(const wire::Message& message) {
 }  // namespace
 
 wire::Payload payload_of(std::uint64_t number, std::size_t bytes) {
-  const os::Buffer buffer = os::Buffer::copy_of(std::as_bytes(std::span(&number, 1)));
-  // Nobody reads past the number, so the rest need not exist.
-  return wire::Payload({buffer.data, bytes});
+  if (bytes <= sizeof number) {
+    return wire::Payload({os::Buffer::copy_of(std::as_bytes(std::span(&number, 1))).data, bytes});
+  }
+  // The rest is seldom read, and pages that are never touched cost nothing.
+  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(pages != MAP_FAILED, "the simulator is out of memory");
+  std::memcpy(pages, &number, sizeof number);
+  return wire::Payload(
+      {std::shared_ptr<std::byte>(static_cast<std::byte*>(pages),
+                                  [bytes](void* start) { ::munmap(start, bytes); }),
+       bytes});
 }
 
 std::uint64_t number_in(const wire::Payload& payload) {

@@ -310,7 +310,7 @@ class World {
   bool restarts = false;
 };
 
-/// Runs one random scenario with faults. Throws Violation.
+/// Runs one random scenario with faults, and returns its `trace`. Throws Violation.
 std::uint64_t run_scenario(std::uint64_t seed);
 
 }  // namespace callsign::simulation
