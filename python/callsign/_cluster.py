@@ -383,7 +383,7 @@ class Cluster:
         With `sync`, the folder that they were started with is first sent again. If the code doesn't
         load, raises BadFile, and the old code keeps serving.
         """
-        self._core.reload(os.fsdecode(sync), as_paths(sync_include))
+        self._core.reload(os.path.expanduser(os.fsdecode(sync)), as_paths(sync_include))
         _own_code.take_files_from_disk()
         self._compared.clear()
         (self._root or self)._loaded_at = time.time()

@@ -145,6 +145,7 @@ def main() -> None:
         )
     sys.path[:] = dict.fromkeys([*folders, *sys.path])
     tie_threads_to_tasks()
+    sitecustomize.import_from_synced_copy()
     sitecustomize.hold_to_gpu_share()
     os.chdir, os.fchdir = map(_noting_directory_change, (os.chdir, os.fchdir))
     _core.run_executor(Host())

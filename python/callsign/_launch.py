@@ -76,7 +76,7 @@ def checked_launcher(
     if not isinstance(on, Ssh | Slurm | Kubernetes):
         raise BadOption(f"on must be a callsign.Ssh, Slurm or Kubernetes, not {on!r}")
     changes: dict[str, Any] = {
-        "sync": os.fsdecode(sync or on.sync or ""),
+        "sync": os.path.expanduser(os.fsdecode(sync or on.sync or "")),
         "sync_include": as_paths(on.sync_include) + as_paths(sync_include),
     }
     if isinstance(on, Ssh):

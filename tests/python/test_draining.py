@@ -13,7 +13,7 @@ from support import CALLSIGN, PATIENCE, Gate, await_text, children_of, eventuall
 import callsign
 
 TASKS = """
-    import concurrent.futures, os, pathlib, time, callsign
+    import concurrent.futures, os, pathlib, sys, time, callsign
 
     def hold(path):
         pathlib.Path(path).write_text(str(os.getpid()))
@@ -32,6 +32,13 @@ TASKS = """
     def held(path: str) -> int:
         hold(path)
         return callsign.context().attempt
+
+    if __name__ == "__main__":
+        attempt = int(os.environ["CALLSIGN_ATTEMPT"])
+        if attempt == 0:
+            with concurrent.futures.ProcessPoolExecutor(1) as pool:
+                time.sleep(0.3), pool.submit(hold, sys.argv[1].removeprefix("--path=")).result()
+        print('{"attempt": %d}' % attempt)
 """
 
 
@@ -45,6 +52,7 @@ def start(tmp_path):
                 set(tmp_path.glob("lab/workers/*")),
             )
             flags = ["--cpus", "1", "--python", sys.executable, "--drain-time", "1000"]
+            flags += ["--program", f"program(path: str)={sys.executable} {module}"]
             command = [CALLSIGN, "worker", "--module", module, "--cluster", tmp_path / "lab"]
             worker = stack.enter_context(subprocess.Popen([*command, *flags]))
             stack.callback(worker.kill)
@@ -54,11 +62,11 @@ def start(tmp_path):
         yield start_worker
 
 
-@pytest.mark.parametrize("retries", [0, 1])
-def test_a_task_whose_child_dies_of_the_signal_runs_again_elsewhere(tmp_path, start, retries):
+@pytest.mark.parametrize(("name", "retries"), [("pooled", 0), ("pooled", 1), ("program", 1)])
+def test_a_task_whose_child_dies_of_the_signal_runs_again(tmp_path, start, name, retries):
     worker, gate = start(), Gate(tmp_path)
     with callsign.Cluster.connect(tmp_path / "lab") as cluster:
-        future = cluster.options(retries=retries).submit("pooled", gate.path)
+        future = cluster.options(retries=retries).submit(name, gate.path)
         child = gate.await_arrival()
         start()
         executors = children_of(worker.pid)
@@ -69,7 +77,7 @@ def test_a_task_whose_child_dies_of_the_signal_runs_again_elsewhere(tmp_path, st
         for pid in [*executors, worker.pid]:
             os.kill(pid, signal.SIGTERM)
         if retries:
-            assert future.result() == 1
+            assert future.result() in (1, {"attempt": 1})
         else:
             with pytest.raises(callsign.TaskFailed, match="BrokenProcessPool"):
                 future.result()

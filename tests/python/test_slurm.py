@@ -49,10 +49,12 @@ def slurm(tmp_path_factory):
         # Slurm wants a device for each GPU. These are /dev/null's, in the site's own /dev.
         write(site.folder / "gres.conf", "Name=gpu File=/dev/nvidia[0-3]\n")
         site.shell("""
-            mkdir /run/dev; cp -a /dev/{null,zero,random,urandom,fd,stdin,stdout,stderr} /run/dev
-            mount -o remount,dev /run; mkdir /run/dev/shm
+            mkdir /run/dev
+            cp -a /dev/{null,zero,random,urandom,tty,fd,stdin,stdout,stderr} /run/dev
+            mount -o remount,dev /run; mkdir /run/dev/{shm,pts}
+            ln -s pts/ptmx /run/dev/ptmx
             for n in 0 1 2 3; do mknod /run/dev/nvidia$n c 1 3; done
-            mount --bind /run/dev /dev""")
+            mount --bind /run/dev /dev; mount -t devpts none /dev/pts""")
         site.environment["SLURM_CONF"] = str(settings)
         # Its resolver wants a second address.
         site.shell(f"cd {site.folder}; mkdir state spool; ip address add 127.0.0.2/8 dev lo")
@@ -226,6 +228,15 @@ def test_workers_in_one_allocation_share_its_gpus_and_memory(site, start, gpus):
     assert len(set(devices)) == len(devices) == 2 * gpus
 
 
+def test_an_interactive_shell_has_its_whole_allocation(site):
+    program = "import callsign; (w,) = callsign.Cluster.local('my tasks.py').workers()"
+    program += "; print('offers', w.resources['gpus'])"
+    srun = ["srun", "--ntasks=2", "--gres=gpu:4", "--pty", "bash", "-c"]
+    only_first = f"[ $SLURM_PROCID != 0 ] || {shlex.join([sys.executable, '-c', program])}"
+    output = site.python(f"import pty; pty.spawn({[*srun, only_first]})")
+    assert "offers 4.0" in output
+
+
 def test_a_preempted_step_drains_and_a_task_whose_child_died_runs_again(site):
     source = """
         import concurrent.futures, os, pathlib, time, callsign
@@ -304,6 +315,22 @@ def test_a_script_and_a_sweep_run_from_their_synced_copies(site):
     write(path.parent / "sweep.yaml", "function: places\nmethod: grid\nparameters: {x: {value: 1}}")
     flags = ["--module", path, "--slurm", 1, "--sync", "job", "--json"]
     assert site.json("sweep", "job/sweep.yaml", *flags)["trials"][0]["result"][0] == places[0]
+
+
+def test_a_detached_sweep_runs_the_code_that_was_submitted(site):
+    program = write(site.project / "queued" / "train.py", """print('{"version": 1}')""")
+    write(
+        program.with_name("s.yaml"), "program: train.py\nmethod: grid\nparameters: {x: {value: 1}}"
+    )
+    sweep = ["sweep", "queued/s.yaml", "--slurm", 1, "--json", "--detach", "--sync"]
+    assert "not a folder" in site.callsign(*sweep, "nowhere", check=False).stderr
+    blocker = site.run("sbatch", "--parsable", "--cpus-per-task=4", "--wrap=sleep 99").stdout
+    job = re.search(r"job (\d+)", site.callsign(*sweep, "queued").stdout)[1]
+    program.write_text("""print('{"version": 2}')""")
+    site.run("scancel", blocker.strip())
+    eventually(lambda: not jobs(site))
+    (trial,) = json.loads((site.project / f"callsign-{job}.out").read_text())["trials"]
+    assert trial["result"] == {"version": 1}
 
 
 def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):

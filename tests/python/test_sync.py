@@ -1,6 +1,7 @@
 """What --sync sends. A script stands in for ssh, and runs each command in a home of its own."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -65,6 +66,8 @@ def test_secrets_and_environments_are_never_sent(host, is_repository):
     write(Path("account.json"), f'{{"private_key": {PEM!r}}}')
     write(Path("pkg/parse.py"), f"EXAMPLE = {PEM!r}")
     Path("settings").symlink_to(".env")
+    Path("credentials").symlink_to(write(host / ".aws" / "credentials", "secret"))
+    write(Path(".env-prod"), "secret"), write(Path("commented"), "# mine\n" + PEM)
     lab = ["--cluster", "./lab"]
     command("up", "--module", "answer.py", "--local", 1, "--python", sys.executable, *lab)
     command("down", *lab)
@@ -72,11 +75,12 @@ def test_secrets_and_environments_are_never_sent(host, is_repository):
     if is_repository:
         git("init", "--quiet")
         git("add", "--force", ".")
+        Path("history").symlink_to(".git")
     up(), command("down")
     said = up()
     assert files_in(copy_on(host)) == ["answer.py", "pkg/parse.py"]
     assert "sending 2 files" in said
-    for name in (".env", ".venv/", "deploy", "lab/", "state/", "settings", " s/"):
+    for name in (".env", ".venv/", "deploy", "lab/", "credentials", " s/"):
         assert name in said
     assert "never sent" in up("--sync-include", ".env", status=2)
 
@@ -89,17 +93,66 @@ def test_what_git_ignores_is_left_out_unless_it_is_included(host):
     for name in ("data/a/1", "data/a/2", "data/b", "new.py", "x.log", "kept.log", "vendor/y.tmp"):
         write(Path(name), name)
     git("add", "--force", "kept.log")
+    Path("latest").symlink_to("data")
     said = up("--sync-include", "data/a/")
     sent = [".gitignore", "answer.py", "data/a/1", "data/a/2", "kept.log", "new.py"]
     assert files_in(copy_on(host)) == [*sent, "vendor/.gitignore"]
-    assert "--sync-include PATH sends one): data/b, vendor/y.tmp, x.log" in said
+    assert "--sync-include PATH sends one): data/b, latest/, vendor/y.tmp, x.log" in said
     command("reload", "--sync", ".", "--sync-include", Path("x.log").absolute())
+    assert files_in(copy_on(host)) == [*sent, "vendor/.gitignore", "x.log"]
+    up()
     assert files_in(copy_on(host)) == [*sent, "vendor/.gitignore", "x.log"]
     assert "no such file" in up("--sync-include", "nothing", status=2)
 
 
+def test_a_folder_that_an_outer_repository_ignores_keeps_its_own_rules(host, tmp_path):
+    git("init", "--quiet", tmp_path)
+    write(tmp_path / ".gitignore", "*")
+    module(Path("inner/answer.py"), "return 1")
+    os.chdir("inner")
+    write(Path(".gitignore"), "*.log"), write(Path("x.log"), "")
+    up()
+    assert files_in(copy_on(host)) == [".gitignore", "answer.py"]
+
+
+def test_nothing_that_a_task_has_written_is_lost(host):
+    for name in ("appended", "edited", "replaced", "conf/a"):
+        write(Path(name), "sent")
+    up()
+    copy = copy_on(host)
+    for name in ("appended", "edited", "replaced", "conf/b", "new"):
+        os.utime(write(copy / name, "a task's"), (0, 0))
+    os.remove("replaced"), shutil.rmtree("conf")
+    for name in ("edited", "conf", "new"):
+        write(Path(name), "sent later")
+    for _ in range(2):
+        command("reload", "--sync", ".")
+    for name in ("edited", "conf", "new"):
+        assert (copy / name).read_text() == "sent later"
+    aside = copy / ".callsign-replaced"
+    for path in (copy / "appended", copy / "replaced", *(aside / n for n in files_in(aside))):
+        assert path.read_text() == "a task's"
+    assert files_in(aside) == ["conf/b", "edited", "new"]
+
+
+def test_an_editable_install_of_the_folder_leads_into_the_copy(host):
+    source = write(Path("src/ml/__init__.py"), "").absolute()
+    module(Path("answer.py"), "import ml\nreturn ml.__file__")
+    write(Path("train.py"), "import json, ml\nprint(json.dumps({'file': ml.__file__}))")
+    path = f"PYTHONPATH={source.parents[1]}:{os.environ['PYTHONPATH']}"
+    up("--env", path, "--program", f"train()={sys.executable} train.py")
+    copied = str(copy_on(host) / "src" / "ml" / "__init__.py")
+    with callsign.Cluster.connect() as cluster:
+        assert cluster.submit("answer").result() == copied
+        assert cluster.submit("train").result() == {"file": copied}
+        builds = {each.name: each.build for each in cluster.functions()}
+        source.write_text("EDITED = True")
+        cluster.reload(sync=".")
+        assert all(each.build != builds[each.name] for each in cluster.functions())
+
+
 def test_odd_names_and_links_arrive(host, tmp_path):
-    names = ["-rf", "a\nb", "*/[x] 'y'", "back\\slash", os.fsdecode(b"\xff"), "d" * 200 + "/é"]
+    names = ["-rf", "a\nb", "*/[x] 'y'", "back\\$(slash)", os.fsdecode(b"\xff"), "d" * 200 + "/é"]
     for name in names:
         write(Path(name), "text")
     write(Path("run.sh"), "").chmod(0o555)

@@ -92,6 +92,9 @@ TEST_CASE("under a scheduler a worker offers only the GPUs that were granted") {
     CHECK(narrowed(host, {{job, "7"}}).gpus.empty());
     CHECK(narrowed(host, {{job, "7"}, {"CUDA_VISIBLE_DEVICES", "2"}}).gpus == Words{"2"});
   }
+  CHECK(error_of([&] {
+          narrowed(host, {{"SLURM_JOB_ID", "7"}}).gpus_for(1);
+        }) == has("BadOption", "was granted 0"));
   CHECK(narrowed(host, {{"SLURM_JOB_ID", "7"}, {"SLURM_JOB_GPUS", "1"}}).gpus == Words{"1"});
   CHECK(narrowed(host, {{"SLURM_JOB_ID", "7"}, {"SLURM_JOB_GPUS", "4,5,6"}}).gpus ==
         Words{"0", "1", "2"});
@@ -117,7 +120,9 @@ TEST_CASE("the tasks that srun or mpirun starts on a host share it") {
   CHECK(share(step).cpus == 2);
   CHECK(share(step).memory_bytes == 2000 * mebibyte);
   CHECK(share(step).gpus == Words{"1"});
-  step["SLURM_GPUS_PER_TASK"] = "4";
+  step["SLURM_GPUS_PER_TASK"] = "1";
+  CHECK(share(step).gpus == Words{"1"});
+  step["SLURM_GPUS_PER_TASK"] = "a100:4";
   CHECK(share(step).gpus.size() == 4);
   CHECK(share({{"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}, {"OMPI_COMM_WORLD_LOCAL_RANK", "0"}}).gpus ==
         Words{"0", "2"});

@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
+#include "launch/sync.hpp"
 #include "terminal/table.hpp"
 #include "text/wording.hpp"
 
@@ -18,8 +19,13 @@ class ReloadCommand final : public Command {
   }
 
   int run() override {
+    ReloadOptions rest = options_;
+    // This comes first, since the workers may have stopped for want of the mended code.
+    if (const auto directory = target_.directory(); directory && !options_.sync.empty()) {
+      driver::sync_again(*directory, std::exchange(rest, {}), say);
+    }
     const Cluster cluster = target_.open();
-    cluster.reload(options_);
+    cluster.reload(rest);
     std::uint64_t reloaded = 0;
     int status = exit_success;
     for (const WorkerInfo& worker : cluster.workers()) {

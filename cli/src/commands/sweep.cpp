@@ -123,8 +123,15 @@ class SweepCommand final : public Command {
     SweepFile file = driver::read_sweep_file(std::filesystem::path(path_), options_);
     file.options = call_flags_.applied_to(file.options);
     WorkerFlags& workers = target_.private_workers();
-    if (file.function.empty() && !file.command.empty() && !target_.is_chosen() && !dry_run_) {
-      workers.add_program(file.register_command(), file.program_directory());
+    if (file.function.empty() && !file.command.empty() && !target_.is_chosen()) {
+      const std::string program = file.register_command();
+      if (!dry_run_) {
+        workers.add_program(program, file.program_directory());
+      }
+    }
+    if (workers.options().gpus > 0 && !file.options.gpus) {
+      say("--gpus is for each worker. A trial gets one only if its function asks for it, or with "
+          "`resources: {gpus: 1}` or --task-gpus 1");
     }
     const Words programs = workers.options().programs;
     if (file.function.empty() && programs.size() == 1) {
@@ -138,13 +145,14 @@ class SweepCommand final : public Command {
     return file;
   }
 
-  void detach() const {
+  void detach() {
     const UpOptions where = target_.launch().options();
     const auto* slurm = std::get_if<Slurm>(&where.on);
     if (slurm == nullptr || !detach_) {
       throw BadOption("--detach goes with --slurm, and --driver-time with both");
     }
-    const std::string job = driver::submit_this_command(*slurm, driver_time_);
+    const std::string job =
+        driver::submit_this_command(target_.private_workers().options(), *slurm, driver_time_, say);
     say("the sweep runs as a job; `scancel " + job + "` stops it and its workers");
     print_line(
         fmt::format("job {0} writes its results to callsign-{0}.out, and its progress to "

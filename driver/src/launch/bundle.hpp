@@ -9,11 +9,15 @@ namespace callsign::driver {
 /// needs nothing of Callsign for that, so a setup command can use the files.
 class Bundle {
  public:
-  /// Throws BadFile.
+  /// In the job of a detached sweep, this has what the files held when that was submitted. Throws
+  /// BadFile.
   explicit Bundle(SourceFiles files);
 
   /// Given the stream as its input, this brings the folder up to date.
   static Words unpack_command(const std::string& folder) { return {"bash", "-s", folder}; }
+
+  /// Stores it for such a job, and returns a line of bash for the job's script.
+  std::string keep_for_job() const;
 
   /// The stream, from its start.
   os::Descriptor open() const;

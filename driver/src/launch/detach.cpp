@@ -1,13 +1,21 @@
 #include "launch/detach.hpp"
 
 #include "launch/slurm.hpp"
+#include "launch/sync.hpp"
 #include "os/file.hpp"
 
 #include <sstream>
 
 namespace callsign::driver {
 
-std::string submit_this_command(const Slurm& slurm, const std::string& time) {
+std::string submit_this_command(const WorkerOptions& workers, const Slurm& slurm,
+                                const std::string& time, const Say& say) {
+  std::string script;
+  if (const Plan plan = with_delivery({workers, {slurm}, ClusterDirectory(".detached")});
+      plan.delivery) {
+    say(plan.delivery->bundle->describe("the sweep's job"));
+    script = plan.delivery->bundle->keep_for_job();
+  }
   Words command;
   std::istringstream words(os::read_file("/proc/self/cmdline", 16 * mebibyte));
   for (std::string word; std::getline(words, word, '\0');) {
@@ -26,8 +34,8 @@ std::string submit_this_command(const Slurm& slurm, const std::string& time) {
   // reach both.
   return SlurmQueue::submit(job_of(
       site_flags({slurm.partition, time, slurm.account}) + Words{"--job-name=callsign-driver"},
-      "exec " + shell_line(command) + "\n", std::filesystem::current_path() / "callsign-", ".out",
-      ".err"));
+      script + "exec " + shell_line(command) + "\n", std::filesystem::current_path() / "callsign-",
+      ".out", ".err"));
 }
 
 }  // namespace callsign::driver

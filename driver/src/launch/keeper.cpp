@@ -75,9 +75,10 @@ void Keeper::keep() {
       changed_at = jobs_.size() != before ? now : changed_at;
       if (failures_ >= bounds::max_job_failures) {
         cancel_jobs(true);
-        return files_.give_up(fmt::format(
-            "the pool submits no more jobs, since {} in a row have failed; the last: {}", failures_,
-            last_failure_));
+        return files_.give_up(
+            fmt::format("the pool submits no more jobs, since {} in a row have failed. Mend that, "
+                        "and run `callsign up` again. The last: {}",
+                        failures_, last_failure_));
       }
       resize();
     } catch (const std::exception&) {

@@ -3,6 +3,7 @@
 #include "cluster/interruptible.hpp"
 #include "directory/launch_report.hpp"
 #include "os/allotment.hpp"
+#include "os/host.hpp"
 #include "os/memory.hpp"
 #include "os/process_table.hpp"
 #include "text/wording.hpp"
@@ -30,7 +31,8 @@ Words share_of(const WorkerOptions& options, const os::Allotment& host, std::siz
   const auto cpus = options.cpus > 0 ? static_cast<std::size_t>(options.cpus)
                                      : std::max<std::size_t>(1, host.cpus / workers);
   Words flags{fmt::format("--cpus={}", cpus)};
-  if (options.memory_bytes > 0 || workers > 1) {
+  // In a step of Slurm's, a worker can't tell its share as this process can.
+  if (options.memory_bytes > 0 || workers > 1 || os::environment("SLURM_GTIDS")) {
     flags.push_back("--memory-mib=" + in_mebibytes(options.memory_bytes > 0
                                                        ? options.memory_bytes
                                                        : host.memory_bytes / workers));

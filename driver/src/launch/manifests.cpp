@@ -40,9 +40,10 @@ Dict container_for(const Plan& plan, const std::string& image) {
   std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
   List mounts(1, Dict{{"name", "cluster"}, {"mountPath", mount_point}, {"readOnly", true}});
   if (plan.delivery) {
-    script.insert(0, fmt::format("{} <{}/bundle && cd {} || exit\n",
-                                 shell_line(Bundle::unpack_command(pod_working_folder)),
-                                 bundle_mount_point, pod_working_folder));
+    script.insert(
+        0, fmt::format("{} <{}/bundle || exit\n{}",
+                       shell_line(Bundle::unpack_command(pod_working_folder)), bundle_mount_point,
+                       enter_copy(*plan.delivery, pod_working_folder)));
     mounts.emplace_back(
         Dict{{"name", "code"}, {"mountPath", bundle_mount_point}, {"readOnly", true}});
     mounts.emplace_back(Dict{{"name", "work"}, {"mountPath", pod_working_folder}});

@@ -41,9 +41,8 @@ Words request_flags(const WorkerOptions& workers, const char* gpu_flag) {
 /// The worker takes its CPUs, GPUs and memory from what Slurm has given it.
 std::string script_for(const Plan& plan) {
   const std::string enter =
-      plan.delivery
-          ? fmt::format("cd {} || exit\n", shell_quoted(plan.delivery->folder.shared_path()))
-          : "";
+      plan.delivery ? enter_copy(*plan.delivery, shell_quoted(plan.delivery->folder.shared_path()))
+                    : "";
   return enter + worker_script(plan.where,
                                worker_arguments(plan, "job") +
                                    (plan.workers.gpus == 0 ? Words{"--gpus=0"} : Words()) +

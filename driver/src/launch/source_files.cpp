@@ -27,6 +27,11 @@ bool is_there(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
+/// Or is the same.
+bool lies_above(const fs::path& one, const fs::path& other) {
+  return std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first == one.end();
+}
+
 /// Empty if it is not a small file. Throws BadFile.
 std::string text_if_small(const fs::path& file) {
   constexpr std::size_t largest_key = 64 * kibibyte;
@@ -39,35 +44,54 @@ bool opens_with(const std::string& text, const char* start) { return text.find(s
 
 bool is_cluster_key(const std::string& text) { return opens_with(text, "callsign-key-"); }
 
-/// A cluster's, a PEM file's such as SSH uses, or a cloud service account's.
+/// A cluster's, one in PEM's or PGP's armour, PuTTY's, or a cloud service account's. Source code is
+/// sent even if it quotes one.
 bool holds_key(const fs::path& file) {
-  const std::string text = text_if_small(file);
-  return is_cluster_key(text) ||
-         (text.find("PRIVATE KEY-----") != std::string::npos &&
-          (opens_with(text, "-----BEGIN ") || opens_with(text, "Bag Attributes") ||
-           (opens_with(text, "{") && text.find("\"private_key\"") != std::string::npos)));
+  const std::set<fs::path> of_source{".cpp", ".h", ".hpp", ".py", ".sh"};
+  const std::string text = of_source.contains(file.extension()) ? "" : text_if_small(file);
+  const auto has = [&](const char* words) { return text.find(words) != std::string::npos; };
+  return is_cluster_key(text) || opens_with(text, "PuTTY-User-Key-File") ||
+         ((has("PRIVATE KEY-----") || has("PRIVATE KEY BLOCK-----")) &&
+          (opens_with(text, "-----BEGIN ") || has("\n-----BEGIN ") || has("\"private_key\"")));
 }
 
-bool has_private_name(const fs::path& path, bool is_folder) {
-  const std::string name = path.filename();
-  const std::set<std::string_view> names{".aws",   ".callsign", ".envrc", ".git-credentials",
-                                         ".gnupg", ".kube",     ".netrc", ".pypirc",
-                                         ".ssh"};
-  return names.contains(name) || name.starts_with(".callsign-") ||
-         (!is_folder && (name.ends_with(".env") || name.starts_with(".env.")));
+bool has_private_name(const std::string& name, bool is_folder) {
+  const std::set<std::string_view> names{
+      ".aws",  ".callsign", ".envrc",  ".git", ".git-credentials", ".gnupg", ".huggingface",
+      ".kube", ".netrc",    ".pypirc", ".ssh"};
+  const bool is_env_file =
+      name.ends_with(".env") ||
+      (name.starts_with(".env") && std::isalpha(static_cast<unsigned char>(name[4])) == 0);
+  return names.contains(name) || name.starts_with(".callsign-") || (!is_folder && is_env_file);
 }
 
-/// Why it is never sent, or null. `target` is what it is once links are followed.
-const char* reason_to_withhold(const fs::path& path, const fs::path& target, bool is_folder) {
+/// Why it is never sent, or null.
+const char* reason_to_withhold(const fs::path& path) {
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(path, ignored);
   if (is_folder && (is_there(path / "pyvenv.cfg") || is_there(path / "conda-meta"))) {
     return as_environment;
   }
-  std::error_code ignored;
   const bool is_private =
-      has_private_name(path, is_folder) || has_private_name(target, is_folder) ||
-      fs::equivalent(path, callsign_home(), ignored) ||
-      (is_folder && is_there(path / "workers") && is_cluster_key(text_if_small(path / "key")));
+      has_private_name(path.filename(), is_folder) ||
+      (is_folder && (fs::equivalent(path, callsign_home(), ignored) ||
+                     (is_there(path / "workers") && is_cluster_key(text_if_small(path / "key")))));
   return is_private ? as_private : nullptr;
+}
+
+/// The paths in a folder that git ignores. Throws Unreachable or std::system_error.
+std::string ask_what_git_ignores(const fs::path& folder) {
+  Words git{"git", "-C", folder};
+  const os::TemporaryDirectory empty;
+  // A folder that a repository ignores is no part of it, so only its own rules count.
+  if (const os::Captured check = os::capture(
+          {.arguments = git + Words{"check-ignore", "--quiet", "."}}, bounds::launch_time);
+      check.status && check.status->succeeded()) {
+    ask("git", {"git", "init", "--quiet", "--bare", empty.path()});
+    git = git + Words{"--git-dir", empty.path(), "--work-tree", "."};
+  }
+  return ask("git", git + Words{"ls-files", "-z", "--others", "--ignored", "--exclude-standard",
+                                "--directory"});
 }
 
 bool is_in_repository(fs::path folder) {
@@ -108,17 +132,11 @@ class Walk {
  private:
   void ask_git(const std::string& prefix) {
     try {
-      std::istringstream names(
-          ask("git", {"git", "-C", files_.folder / prefix, "ls-files", "-z", "--others",
-                      "--ignored", "--exclude-standard", "--directory"}));
+      std::istringstream names(ask_what_git_ignores(files_.folder / prefix));
       for (std::string name; std::getline(names, name, '\0');) {
-        // If the folder itself is ignored, it is no part of that repository.
-        if (name == "./") {
-          break;
-        }
         ignored_.insert(prefix + name.substr(0, name.find_last_not_of('/') + 1));
       }
-    } catch (const Unreachable& error) {
+    } catch (const std::runtime_error& error) {
       throw BadFile(fmt::format("cannot sync {}, since it is not known what git ignores there: {}",
                                 (files_.folder / prefix).string(), error.what()));
     }
@@ -133,12 +151,20 @@ class Walk {
       return leave_out(name, as_no_file);
     }
     const std::string shown = is_folder ? name + "/" : name;
-    if (const char* reason = reason_to_withhold(path, target, is_folder)) {
+    const char* reason = reason_to_withhold(path);
+    bool is_ignored = ignored_.contains(name);
+    // A link is judged by each step of the way to its target too.
+    for (fs::path step = target; fs::is_symlink(path) && !lies_above(step, files_.folder);
+         step = step.parent_path()) {
+      reason = reason != nullptr ? reason : reason_to_withhold(step);
+      is_ignored = is_ignored || ignored_.contains(step.lexically_relative(files_.folder));
+    }
+    if (reason != nullptr) {
       return leave_out(shown, reason);
     }
     if (is_included) {
       ignored_as = nullptr;
-    } else if (ignored_.contains(name)) {
+    } else if (is_ignored) {
       ignored_as = as_ignored;
     } else if (is_folder && is_there(path / "study.db") && is_there(path / "snapshot.db")) {
       ignored_as = as_study;
@@ -166,10 +192,8 @@ class Walk {
 
   /// Whether it is a folder that is being walked, or lies above one.
   bool leads_in_circle(const fs::path& target) const {
-    return std::any_of(entered_.begin(), entered_.end(), [&](const fs::path& entered) {
-      return std::mismatch(target.begin(), target.end(), entered.begin(), entered.end()).first ==
-             target.end();
-    });
+    return std::any_of(entered_.begin(), entered_.end(),
+                       [&](const fs::path& entered) { return lies_above(target, entered); });
   }
 
   void leave_out(const std::string& name, const char* reason) {

@@ -41,7 +41,7 @@ Recipe recipe_for(const Plan& plan, const Ssh& ssh, const std::string& host) {
   std::string enter = fmt::format("cd {} 2>/dev/null\n", shell_quoted(fs::current_path()));
   if (plan.delivery) {
     recipe.synced = plan.delivery->folder.path_by_ssh(host);
-    enter = fmt::format("cd ~/{} || exit\n", recipe.synced);
+    enter = enter_copy(*plan.delivery, "~/" + recipe.synced);
   }
   // Only its log goes there.
   const std::string home =

@@ -1,5 +1,6 @@
 #include "launch/sync.hpp"
 
+#include "directory/pool_files.hpp"
 #include "launch/kubernetes.hpp"
 #include "launch/login.hpp"
 #include "launch/slurm_queue.hpp"
@@ -70,18 +71,21 @@ Plan with_delivery(Plan plan) {
   }
   const fs::path folder = folder_to_sync(sync.sync);
   WorkerOptions& workers = plan.workers;
+  const WorkingFolder working(plan.directory, folder);
+  // Workers that are running may need what an earlier `up` included.
+  const bool is_running = !plan.directory.records().empty() || plan.directory.service() ||
+                          PoolFiles(plan.directory).is_kept();
+  std::set<std::string> include = is_running ? working.include() : std::set<std::string>();
   // A module that is a shared library is usually ignored.
-  std::set<std::string> modules;
   for (const std::string& module : workers.modules) {
     std::error_code ignored;
     if (const auto relative = SourceFiles::relative_path(folder, module);
         relative && fs::is_regular_file(module, ignored)) {
-      modules.insert(*relative);
+      include.insert(*relative);
     }
   }
   const SourceFiles& files =
-      plan.delivery
-          .emplace(delivery_of({plan.directory, folder}, folder, sync.sync_include, modules))
+      plan.delivery.emplace(delivery_of(working, folder, sync.sync_include, include))
           .bundle->files();
   const bool is_shared = std::holds_alternative<Slurm>(plan.where.on);
   for (Words* paths : {&workers.modules, &workers.import_path}) {
@@ -116,7 +120,9 @@ void sync_again(const ClusterDirectory& directory, const ReloadOptions& options,
   }
   const bool has_pods = has_bundle_on_kubernetes(directory, working);
   if (commands.empty() && !has_pods) {
-    throw BadOption(fmt::format("no worker was started with --sync {}", options.sync));
+    throw BadOption(
+        fmt::format("no worker was started with --sync of {}; give the same folder as to `up`",
+                    folder.string()));
   }
   const Delivery delivery = delivery_of(working, folder, options.sync_include, working.include());
   say(delivery.bundle->describe("the workers"));

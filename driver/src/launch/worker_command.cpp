@@ -147,6 +147,12 @@ Words resource_flags(const WorkerOptions& options) {
   return flags;
 }
 
+std::string enter_copy(const Delivery& delivery, const std::string& quoted_path) {
+  // With these, Python imports from the copy what an editable install would take from the original.
+  return fmt::format("cd {} || exit\nexport CALLSIGN_SYNCED_FROM={} CALLSIGN_SYNCED_TO=$PWD\n",
+                     quoted_path, shell_quoted(delivery.bundle->files().folder));
+}
+
 std::string describe_delivery(const Bundle& bundle, const Words& command) {
   return std::string(trim(mark_lines("# ", bundle.describe(shell_line(command)) + "\n")));
 }

@@ -55,6 +55,8 @@ Words script_arguments_flag(const WorkerOptions& options, const std::string& sou
 Words resource_flags(const WorkerOptions& options);
 std::string in_mebibytes(std::uint64_t bytes);
 
+/// Lines of bash that go to the copy of a synced folder, whose path is quoted for the shell.
+std::string enter_copy(const Delivery& delivery, const std::string& quoted_path);
 /// For a dry run: a comment with the command that gets the bundle.
 std::string describe_delivery(const Bundle& bundle, const Words& command);
 

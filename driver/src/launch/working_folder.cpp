@@ -27,6 +27,9 @@ WorkingFolder::WorkingFolder(ClusterDirectory cluster, fs::path source)
 void WorkingFolder::choose() {
   std::optional<int> first_free;
   std::error_code ignored;
+  if (fs::exists(claims_folder() / "id", ignored)) {
+    home_id_ = os::read_file(claims_folder() / "id", kibibyte);
+  }
   for (number_ = 1; fs::exists(claim_file(), ignored); ++number_) {
     const Value claim = parse_json(os::read_file(claim_file(), mebibyte)).value_or(Value());
     const auto* fields = claim.get_if<Dict>();
@@ -54,6 +57,7 @@ void WorkingFolder::claim(const std::set<std::string>& include) {
     const os::Descriptor lock(
         ::open((claims_folder() / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     ::flock(lock.get(), LOCK_EX);
+    os::create_file_once(claims_folder() / "id", to_hex(random_bytes(8)));
     choose();
     include_ = include;
     is_claimed_ = true;
@@ -74,7 +78,7 @@ std::string WorkingFolder::name() const {
 }
 
 std::string WorkingFolder::path_by_ssh(const std::string& host) const {
-  return ".callsign-code/" + digest({host, source_.native()}).substr(0, 12) + suffix();
+  return ".callsign-code/" + digest({home_id_, host, source_.native()}).substr(0, 12) + suffix();
 }
 
 fs::path WorkingFolder::shared_path() const {

@@ -36,6 +36,8 @@ class WorkingFolder {
 
   ClusterDirectory cluster_;
   std::filesystem::path source_;
+  /// Tells this $CALLSIGN_HOME from those of other machines, whose folders may have the same path.
+  std::string home_id_;
   int number_ = 1;
   bool is_claimed_ = false;
   std::set<std::string> include_;

@@ -92,6 +92,25 @@ def serve_libraries(path_to_load: Callable[[str], str]) -> None:
     ctypes.CDLL.__init__ = open_kept_library  # type: ignore[method-assign]
 
 
+def import_from_synced_copy() -> None:
+    """An editable install, or PYTHONPATH, may lead into the folder that --sync has copied."""
+    original, copy = (os.environ.get(f"CALLSIGN_SYNCED_{end}") for end in ("FROM", "TO"))
+    if not original or not copy:
+        return
+
+    def moved(path: str) -> str:
+        inside = os.path.relpath(os.path.realpath(path), original)
+        there = os.path.normpath(os.path.join(copy, inside))
+        is_copied = os.path.exists(there) or os.path.exists(there + ".py")
+        return there if os.path.isabs(path) and not inside.startswith("..") and is_copied else path
+
+    sys.path[:] = map(moved, sys.path)
+    for name, module in list(sys.modules.items()):
+        # For a project with no src folder, setuptools installs a finder with such a table.
+        table = getattr(module, "MAPPING", {}) if name.startswith("__editable__") else {}
+        table.update({package: moved(path) for package, path in table.items()})
+
+
 def hold_to_gpu_share() -> None:
     """Sets up TensorFlow and JAX as they are imported, if the task has only a share of a GPU."""
     if "CALLSIGN_GPU_SHARE" not in os.environ or any(
@@ -187,6 +206,7 @@ def _start() -> None:
     if files and hasattr(io, "open_code"):
         _restart_if_script_changed(files)
         serve_sources(files)
+    import_from_synced_copy()
     hold_to_gpu_share()
     # This hides the sitecustomize that Python would have run.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]

@@ -4,6 +4,11 @@
 #include "os/host.hpp"
 #include "text/wording.hpp"
 
+#include <callsign/error.hpp>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -83,6 +88,10 @@ std::uint64_t number_in(const Allotment::Environment& environment, const char* n
   return limit_in(std::istringstream(environment(name).value_or("")));
 }
 
+bool is_in_batch_job(const Allotment::Environment& environment) {
+  return environment("SLURM_JOB_ID") || environment("PBS_JOBID") || environment("LSB_JOBID");
+}
+
 /// Under a scheduler, the devices that a process can open may be other people's.
 std::vector<std::string> granted_gpus(const fs::path& root,
                                       const Allotment::Environment& environment) {
@@ -91,7 +100,7 @@ std::vector<std::string> granted_gpus(const fs::path& root,
   }
   std::vector<std::string> devices = gpus_in(root / "dev");
   std::string granted;
-  if (environment("SLURM_JOB_ID") || environment("PBS_JOBID") || environment("LSB_JOBID")) {
+  if (is_in_batch_job(environment)) {
     granted = environment("SLURM_STEP_GPUS").value_or(environment("SLURM_JOB_GPUS").value_or(""));
   } else if (environment("KUBERNETES_SERVICE_HOST")) {
     // CUDA's images say "all". NVIDIA's device plugin replaces that with a list, or with one of
@@ -120,13 +129,23 @@ std::pair<std::uint64_t, std::uint64_t> place_among_tasks(
       return {number_in(environment, position), number_in(environment, count)};
     }
   }
-  const std::string ids = environment("SLURM_GTIDS").value_or("");
+  // Of the tasks of `srun --pty bash`, all but the first end at once. A step that is started from
+  // that shell inherits the variable, but has no terminal.
+  const bool is_in_shell =
+      environment("SLURM_PTY_PORT") && Descriptor(::open("/dev/tty", O_RDONLY | O_CLOEXEC));
+  const std::string ids = is_in_shell ? "" : environment("SLURM_GTIDS").value_or("");
   return {number_in(environment, "SLURM_LOCALID"), std::count(ids.begin(), ids.end(), ',') + 1};
 }
 
 }  // namespace
 
 std::vector<std::string> Allotment::gpus_for(std::size_t count) const {
+  if (count > gpus.size() && has_other_peoples_gpus) {
+    throw BadOption(fmt::format(
+        "the workers ask for {}, but this job was granted {}; ask the scheduler for more, or name "
+        "them in CUDA_VISIBLE_DEVICES",
+        counted(count, "GPU"), gpus.size()));
+  }
   std::vector<std::string> names = gpus;
   for (std::size_t number = 0; names.size() < count; ++number) {
     if (std::count(gpus.begin(), gpus.end(), std::to_string(number)) == 0) {
@@ -156,6 +175,8 @@ void Allotment::narrow(const fs::path& root, const Environment& environment) {
   lower(memory_bytes, number_in(environment, "SLURM_MEM_PER_NODE") * mebibyte);
   lower(memory_bytes, number_in(environment, "SLURM_MEM_PER_CPU") * cpus * mebibyte);
   gpus = granted_gpus(root, environment);
+  has_other_peoples_gpus =
+      is_in_batch_job(environment) && (!gpus.empty() || !gpus_in(root / "dev").empty());
 }
 
 void Allotment::share_with_other_tasks(const Environment& environment) {
@@ -172,7 +193,8 @@ void Allotment::share_with_other_tasks(const Environment& environment) {
   lower(memory_bytes, for_each_cpu > 0 ? for_each_cpu * cpus : memory_bytes / tasks);
   // Slurm, or a script of the user's, may have given each task GPUs of its own.
   const std::uint64_t on_node = number_in(environment, "SLURM_GPUS_ON_NODE");
-  if (environment("SLURM_GPUS_PER_TASK") ||
+  const std::string asked = environment("SLURM_GPUS_PER_TASK").value_or("");
+  if (gpus.size() <= limit_in(std::istringstream(asked.substr(asked.rfind(':') + 1))) ||
       environment("SLURM_GPU_BIND").value_or("none") != "none" ||
       (on_node > 0 ? gpus.size() < on_node
                    : gpus.size() == 1 && environment("CUDA_VISIBLE_DEVICES"))) {

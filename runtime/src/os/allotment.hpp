@@ -17,8 +17,11 @@ struct Allotment {
   std::uint64_t memory_bytes = 0;
   /// As CUDA_VISIBLE_DEVICES names them.
   std::vector<std::string> gpus{};
+  /// It is in a batch job, on a host with GPUs.
+  bool has_other_peoples_gpus = false;
 
-  /// The first so many of its GPUs. Any more that the user declares get the free numbers.
+  /// The first so many of its GPUs. Any more that the user declares get the free numbers, unless
+  /// those may be other people's: then this throws BadOption.
   std::vector<std::string> gpus_for(std::size_t count) const;
 
   /// The least of what the hardware, CPU affinity, cgroups and Slurm allow.

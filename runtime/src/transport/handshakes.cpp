@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <vector>
 
 namespace callsign::transport {
 namespace {
@@ -28,7 +27,13 @@ void PendingHandshakes::accepted(int descriptor) {
   pending_[descriptor] = {facts->remote_host, ++accepted_};
   by_host_[facts->remote_host][accepted_] = descriptor;
   if (pending_.size() > bounds::max_handshakes) {
-    make_room();
+    const auto rank = [](const auto& host) {
+      return std::pair(host.second.size(), UINT64_MAX - host.second.begin()->first);
+    };
+    const auto busiest =
+        std::max_element(by_host_.begin(), by_host_.end(),
+                         [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    end_if_stranger(busiest->second.begin()->second, 0);
   }
 }
 
@@ -42,42 +47,23 @@ void PendingHandshakes::forget(int descriptor) {
   }
 }
 
-void PendingHandshakes::make_room() {
-  const auto rank = [](const auto& host) {
-    return std::pair(host.second.size(), UINT64_MAX - host.second.begin()->first);
-  };
-  const std::map<std::uint64_t, int>& busiest =
-      std::max_element(by_host_.begin(), by_host_.end(), [&](const auto& a, const auto& b) {
-        return rank(a) < rank(b);
-      })->second;
-  const auto stranger = std::find_if(busiest.begin(), busiest.end(), [](const auto& entry) {
-    const std::optional<os::TcpFacts> facts = os::TcpFacts::of(entry.second);
-    return !facts || !was_welcomed(*facts);
-  });
-  const bool has_stranger = stranger != busiest.end();
-  const int descriptor = (has_stranger ? stranger : busiest.begin())->second;
-  // ZeroMQ reports a connection late, so its number may be a key holder's by now.
+void PendingHandshakes::end_if_stranger(int descriptor, std::uint64_t least_bytes) {
+  // ZeroMQ reports a connection late, so its number may be another's by now, or at any moment.
   const os::Descriptor copy(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
-  const std::optional<os::TcpFacts> facts = os::TcpFacts::of(copy ? copy.get() : descriptor);
-  if (facts && facts->local_port == port_ && !(has_stranger && was_welcomed(*facts))) {
-    ::shutdown(copy ? copy.get() : descriptor, SHUT_RDWR);
+  const int steady = copy ? copy.get() : descriptor;
+  const std::optional<os::TcpFacts> facts = os::TcpFacts::of(steady);
+  if (facts && facts->local_port == port_ && !was_welcomed(*facts)) {
+    if (facts->bytes_received < least_bytes) {
+      return;
+    }
+    ::shutdown(steady, SHUT_RDWR);
   }
   forget(descriptor);
 }
 
 void PendingHandshakes::tick() {
-  std::vector<int> ended;
-  for (const auto& [descriptor, connection] : pending_) {
-    const os::Descriptor copy(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
-    const std::optional<os::TcpFacts> facts = os::TcpFacts::of(copy.get());
-    if (facts && facts->local_port == port_ && !was_welcomed(*facts) &&
-        facts->bytes_received > bounds::max_handshake_bytes) {
-      ::shutdown(copy.get(), SHUT_RDWR);
-      ended.push_back(descriptor);
-    }
-  }
-  for (const int descriptor : ended) {
-    forget(descriptor);
+  for (auto next = pending_.begin(); next != pending_.end();) {
+    end_if_stranger((next++)->first, bounds::max_handshake_bytes);
   }
 }
 

@@ -6,17 +6,17 @@
 
 namespace callsign::transport {
 
-/// Bounds the connections to a listener that have not yet shown the key. ZeroMQ accepts any number,
-/// and lets each fill a whole frame's memory. It owns their descriptors; this only shuts them down.
+/// Bounds the connections to a listener that show no knowledge of the key. ZeroMQ accepts any
+/// number, and lets each fill a whole frame's memory. It owns their descriptors; this only shuts
+/// them down.
 class PendingHandshakes {
  public:
   explicit PendingHandshakes(std::uint16_t port) : port_(port) {}
 
   /// Past the limit, this ends the oldest connection of the host that has the most.
   void accepted(int descriptor);
-  /// It has closed, or a message has come through it.
+  /// It has closed.
   void forget(int descriptor);
-  bool empty() const { return pending_.empty(); }
   /// Ends those that have sent more than any handshake needs. Call it every bounds::tick.
   void tick();
 
@@ -26,7 +26,8 @@ class PendingHandshakes {
     std::uint64_t serial;
   };
 
-  void make_room();
+  /// Ends it if it has sent that much, and forgets it if it knows the server's public key.
+  void end_if_stranger(int descriptor, std::uint64_t least_bytes);
 
   std::uint16_t port_;
   /// By descriptor.

@@ -173,8 +173,7 @@ struct Listener::State {
         gate(network.loop, network.context, zmq::socket_type::rep,
              [this](Parts parts) { judge(parts); }),
         router(network.loop, network.context, zmq::socket_type::router,
-               [this, receive = std::move(receive)](Parts parts) {
-                 note_authenticated(parts.back());
+               [receive = std::move(receive)](Parts parts) {
                  // An empty frame is malformed, which is how the receiver learns of surplus parts.
                  receive(parts[0].to_string(), parts.size() > 3 ? ByteSpan() : bytes_of(parts, 1),
                          bytes_of(parts, 2));
@@ -197,13 +196,6 @@ struct Listener::State {
       handshakes.accepted(event.descriptor);
     } else {
       handshakes.forget(event.descriptor);
-    }
-  }
-
-  /// If the news of a connection comes after its first message, the next message makes up for it.
-  void note_authenticated(const zmq::message_t& part) {
-    if (!handshakes.empty()) {
-      handshakes.forget(zmq_msg_get(part.handle(), ZMQ_SRCFD));
     }
   }
 

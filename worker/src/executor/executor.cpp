@@ -198,7 +198,7 @@ class Executor {
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
-    if (report.kind == Report::Kind::failure && !setup_.programs) {
+    if (report.kind == Report::Kind::failure) {
       wait_for_drain(Clock::now() - start);
     }
     report.ends_trial = claim.order.trial != 0;

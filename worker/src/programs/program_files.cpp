@@ -2,6 +2,7 @@
 
 #include "jit/shared_libraries.hpp"
 #include "os/file.hpp"
+#include "os/host.hpp"
 #include "os/memory.hpp"
 #include "text/comments.hpp"
 #include "text/digest.hpp"
@@ -68,7 +69,19 @@ Words statements_of(const std::string& source) {
 class FileSearch {
  public:
   FileSearch(const Program& program, PythonFiles& python)
-      : directory_(program.directory()), python_(python), import_path_{directory_} {}
+      : directory_(program.directory()),
+        python_(python),
+        import_path_{directory_, directory_ / "src"} {
+    // An editable install most often leads to `src`. The PYTHONPATH may lead to more of the user's.
+    std::istringstream folders(os::environment("PYTHONPATH").value_or(""));
+    for (std::string folder; std::getline(folders, folder, ':');) {
+      if (const fs::path path = (directory_ / folder).lexically_normal();
+          path.string().starts_with((directory_ / "").string()) &&
+          !path.string().ends_with("-packages")) {
+        import_path_.insert(path);
+      }
+    }
+  }
 
   /// Of a command line or a script.
   void follow_words(const Words& words, const fs::path& folder) {
