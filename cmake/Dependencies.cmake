@@ -63,6 +63,12 @@ if(missing)
   callsign_refuse_without(${missing})
 endif()
 
+# These flags are for libzmq's own dependencies. CMake orders them differently when it configures a
+# second time, and ccache would then miss.
+set_target_properties(PkgConfig::zmq PROPERTIES
+  INTERFACE_COMPILE_OPTIONS ""
+  INTERFACE_INCLUDE_DIRECTORIES ${zmq_INCLUDEDIR})
+
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()

@@ -1,8 +1,7 @@
 #include "simulation/world.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
+#include <numeric>
 
 namespace callsign::simulation {
 namespace {
@@ -25,17 +24,19 @@ std::uint64_t subject_of(const wire::Message& message) {
 }  // namespace
 
 wire::Payload payload_of(std::uint64_t number, std::size_t bytes) {
+  const os::Buffer buffer = os::Buffer::copy_of(std::as_bytes(std::span(&number, 1)));
   if (bytes <= sizeof number) {
-    return wire::Payload({os::Buffer::copy_of(std::as_bytes(std::span(&number, 1))).data, bytes});
+    return wire::Payload({buffer.data, bytes});
   }
-  // The rest is seldom read, and pages that are never touched cost nothing.
-  void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(pages != MAP_FAILED, "the simulator is out of memory");
-  std::memcpy(pages, &number, sizeof number);
-  return wire::Payload(
-      {std::shared_ptr<std::byte>(static_cast<std::byte*>(pages),
-                                  [bytes](void* start) { ::munmap(start, bytes); }),
-       bytes});
+  // Large ones overlap in a table of all numbers, so that they can be read and yet cost nothing.
+  constexpr std::size_t table_size = 1U << 20U;
+  static const std::vector<std::uint64_t> table = [] {
+    std::vector<std::uint64_t> numbers(table_size);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+  }();
+  require(number + bytes / sizeof number < table_size, "the simulator's table is too small");
+  return wire::Payload({{buffer.data, reinterpret_cast<const std::byte*>(&table[number])}, bytes});
 }
 
 std::uint64_t number_in(const wire::Payload& payload) {
