@@ -24,6 +24,7 @@ dependencies:
   - libzip
   - nlohmann_json
   - tbb-devel
+  - utfcpp
   - xxhash
   - yaml-cpp
   - zeromq

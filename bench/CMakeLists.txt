@@ -1,7 +1,7 @@
 callsign_add_module(bench_functions calls/functions.cpp)
 
 add_executable(bench_driver calls/driver.cpp)
-target_link_libraries(bench_driver PRIVATE callsign_driver)
+target_link_libraries(bench_driver PRIVATE callsign_api)
 target_compile_definitions(bench_driver PRIVATE BENCH_MODULE="$<TARGET_FILE:bench_functions>")
 add_dependencies(bench_driver bench_functions callsign_command)
 
@@ -16,5 +16,5 @@ add_executable(bench_files files.cpp)
 target_link_libraries(bench_files PRIVATE callsign_runtime)
 
 add_executable(bench_kernels kernels.cpp)
-target_link_libraries(bench_kernels PRIVATE callsign_worker)
+target_link_libraries(bench_kernels PRIVATE callsign_executor)
 add_dependencies(bench_kernels callsign_command)

@@ -54,6 +54,8 @@ callsign_need(capnp_FOUND libcapnp-dev)
 
 find_path(CALLSIGN_CPPZMQ_DIR zmq.hpp)
 callsign_need(CALLSIGN_CPPZMQ_DIR cppzmq-dev)
+find_path(CALLSIGN_UTFCPP_DIR utf8.h PATH_SUFFIXES utf8cpp)
+callsign_need(CALLSIGN_UTFCPP_DIR libutfcpp-dev)
 find_program(CALLSIGN_CAPNP capnp)
 callsign_need(CALLSIGN_CAPNP capnproto)
 find_program(CALLSIGN_CAPNP_CXX capnpc-c++)

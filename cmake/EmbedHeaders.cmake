@@ -11,7 +11,6 @@ endforeach()
 file(READ "${SITECUSTOMIZE}" sitecustomize)
 
 file(WRITE "${OUTPUT}" "#include \"jit/embedded_headers.hpp\"
-#include \"programs/kept_python.hpp\"
 
 std::span<const callsign::worker::EmbeddedHeader> callsign::worker::embedded_headers() {
   static constexpr EmbeddedHeader headers[] = {

@@ -1,98 +1,11 @@
-callsign_add_part(driver
-  ON registry
-  USES Boost::boost Eigen3::Eigen PkgConfig::sqlite yaml-cpp::yaml-cpp ZLIB::ZLIB Threads::Threads
-       ${CMAKE_DL_LIBS}
-  UNITS launch+rows search+space study+sweep
-  SOURCES
-    src/cluster/allocations.cpp
-    src/cluster/callback_thread.cpp
-    src/cluster/cluster.cpp
-    src/cluster/connections.cpp
-    src/cluster/connections_finding.cpp
-    src/cluster/core.cpp
-    src/cluster/core_calls.cpp
-    src/cluster/core_closing.cpp
-    src/cluster/core_questions.cpp
-    src/cluster/core_turns.cpp
-    src/cluster/descriptions.cpp
-    src/cluster/discovery.cpp
-    src/cluster/future.cpp
-    src/cluster/output_limit.cpp
-    src/cluster/output_log.cpp
-    src/cluster/routes.cpp
-    src/cluster/task_output.cpp
-    src/cluster/text_writer.cpp
-    src/cluster/timeline.cpp
-    src/cluster/tunnel.cpp
-    src/cluster/unread_results.cpp
-    src/launch/bundle.cpp
-    src/launch/conversation.cpp
-    src/launch/detach.cpp
-    src/launch/hosts.cpp
-    src/launch/keeper.cpp
-    src/launch/kubernetes.cpp
-    src/launch/launch.cpp
-    src/launch/local_workers.cpp
-    src/launch/login.cpp
-    src/launch/manifests.cpp
-    src/launch/roll_call.cpp
-    src/launch/slurm.cpp
-    src/launch/slurm_queue.cpp
-    src/launch/source_files.cpp
-    src/launch/ssh.cpp
-    src/launch/stop_cluster.cpp
-    src/launch/sync.cpp
-    src/launch/worker_command.cpp
-    src/launch/working_folder.cpp
-    src/rows/delimited.cpp
-    src/rows/numbers.cpp
-    src/rows/rows.cpp
-    src/rows/table.cpp
-    src/scheduler/copies.cpp
-    src/scheduler/objects.cpp
-    src/scheduler/objects_history.cpp
-    src/scheduler/request.cpp
-    src/scheduler/roster.cpp
-    src/scheduler/scheduler.cpp
-    src/scheduler/scheduler_actors.cpp
-    src/scheduler/scheduler_inputs.cpp
-    src/scheduler/scheduler_placing.cpp
-    src/scheduler/scheduler_ranks.cpp
-    src/scheduler/scheduler_tasks.cpp
-    src/scheduler/scheduler_variants.cpp
-    src/scheduler/scheduler_waits.cpp
-    src/search/bayes.cpp
-    src/search/gaussian_process.cpp
-    src/search/importance.cpp
-    src/search/pruner.cpp
-    src/search/sampler.cpp
-    src/search/sobol.cpp
-    src/search/tpe.cpp
-    src/space/distribution.cpp
-    src/space/grid.cpp
-    src/space/space.cpp
-    src/space/special_functions.cpp
-    src/study/change_log.cpp
-    src/study/checkpoint_files.cpp
-    src/study/database.cpp
-    src/study/directory.cpp
-    src/study/drift.cpp
-    src/study/entry.cpp
-    src/study/home_studies.cpp
-    src/study/ledger.cpp
-    src/study/ledger_trials.cpp
-    src/study/lock.cpp
-    src/study/retention.cpp
-    src/study/sqlite.cpp
-    src/study/standings.cpp
-    src/study/store.cpp
-    src/study/study.cpp
-    src/study/table.cpp
-    src/sweep/binder.cpp
-    src/sweep/failure_streak.cpp
-    src/sweep/progress.cpp
-    src/sweep/read_space.cpp
-    src/sweep/runner.cpp
-    src/sweep/settings_reader.cpp
-    src/sweep/sweep_file.cpp
-    src/sweep/yaml_tree.cpp)
+# The public headers, in include/callsign, are the types that all of the driver's parts share.
+add_library(callsign_driver_types INTERFACE)
+target_include_directories(callsign_driver_types INTERFACE include)
+
+callsign_add_part(schedule IN schedule ON registry driver_types)
+callsign_add_part(client IN client ON schedule USES Threads::Threads)
+callsign_add_part(launch IN launch ON client USES ZLIB::ZLIB ${CMAKE_DL_LIBS})
+callsign_add_part(search IN search ON runtime driver_types USES Boost::boost Eigen3::Eigen)
+callsign_add_part(study IN study ON registry search USES PkgConfig::sqlite ZLIB::ZLIB)
+callsign_add_part(sweep IN sweep ON study client USES yaml-cpp::yaml-cpp)
+callsign_add_part(api IN api ON launch sweep)

@@ -6,25 +6,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign
-  src/arrays.cpp
-  src/cluster.cpp
-  src/executor.cpp
-  src/files.cpp
-  src/kept_files.cpp
-  src/module.cpp
-  src/outside_sampler.cpp
-  src/signatures.cpp
-  src/study.cpp
-  src/tasks.cpp
-  src/values.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign ${sources})
 callsign_unite_folders(_core)
 get_target_property(nanobind_library _core LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w)
 callsign_unite_folders(${nanobind_library})
 target_include_directories(_core PRIVATE src)
-target_link_libraries(_core PRIVATE callsign_driver callsign_worker)
+target_link_libraries(_core PRIVATE callsign_api callsign_programs)
 # Nothing of the core is exported, where it could meet another extension's symbols.
 target_link_options(_core PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
 add_dependencies(_core callsign_command)

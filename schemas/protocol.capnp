@@ -67,11 +67,11 @@ struct Message {
     returned @6 :Returned;
 
     recall @7 :Attempt;          # Driver to worker: return this call unless it has started.
-    kept @8 :Attempt;            # Worker to driver: the recalled call has started.
+    recallRefused @8 :Attempt;   # Worker to driver: the recalled call has started.
     cancel @9 :Attempt;          # Driver to worker: stop this call. It is still answered.
 
-    checkpoint @10 :Checkpoint;  # Worker to driver. The task waits for `held`.
-    held @11 :Attempt;
+    checkpoint @10 :Checkpoint;  # Worker to driver. The task waits for `acknowledged`.
+    acknowledged @11 :Attempt;
 
     load @12 :Load;              # Worker to driver, when it changes.
     draining @13 :Void;          # Worker to driver: any further call will be returned.
@@ -86,24 +86,24 @@ struct Message {
 
     hold @20 :Hold;              # Driver to worker. Gets one `holding`.
     holding @21 :Holding;
-    fetch @22 :ObjectName;       # Driver or worker to worker. Gets one `object`.
-    object @23 :Object;          # Also driver to worker: hold this. That gets one `holding`.
+    fetch @22 :ObjectName;       # From a driver or another worker. Gets one `object`.
+    object @23 :Object;          # A driver also sends one to store it, and gets one `holding`.
     release @24 :ObjectName;     # Driver to worker: end my lease.
 
-    prepared @25 :Attempt;       # Worker to driver: it has the variant that this call named.
+    prepared @25 :Attempt;       # Worker to driver: this call's kernel variant is ready.
 
     metrics @26 :Checkpoint;
-    # Worker to driver: a tuple of a step and a dict of floats. The task waits for `held`.
+    # Worker to driver: a tuple of a step and a dict of floats. The task waits for `acknowledged`.
 
     output @27 :Checkpoint;
-    # Worker to driver, just before a trial's answer: the last text that it printed, not as a value.
+    # Worker to driver, just before a trial's answer: its last output, as raw text and not a Value.
 
     printed @28 :Printed;        # Worker to driver.
     timing @29 :Timing;          # Worker to driver, just before the answer of a call that has run.
 
     backlog @30 :Payload;
-    # Driver to worker, of at most 64 KiB: what waits in the driver. For three seconds, the worker
-    # passes it on to observers, unread.
+    # Driver to worker: a summary, of at most 64 KiB, of the tasks that wait in the driver. For
+    # three seconds, the worker passes it on to observers without reading it.
 
     question @31 :Question;      # Observer to worker. Gets one `answer`.
     answer @32 :Answer;
@@ -111,8 +111,8 @@ struct Message {
     lingering @33 :Lingering;    # Worker to driver: a call that was told to stop is still running.
 
     suspend @34 :Attempt;
-    # Driver to worker: this call is to save and end, as if the worker drained. It is returned if it
-    # has not started, if it hands back, or at the end of its grace. A `cancel` then kills it.
+    # Driver to worker: ask this call to checkpoint and end, as in a drain. It is returned if it has
+    # not started, if it hands back, or when its grace period ends. A later `cancel` kills it.
   }
 }
 
@@ -120,10 +120,10 @@ struct Hello {
   oldestVersion @0 :UInt32;
   newestVersion @1 :UInt32;
   driver @2 :Text;   # Names the driver in the worker's log.
-  isWorker @3 :Bool;  # It will only fetch objects, and its Welcome has no catalog.
+  isWorker @3 :Bool;  # The sender only fetches objects, so its Welcome has no catalog.
 
   isObserver @4 :Bool;
-  # It will only ask questions, and doesn't count as a driver. It gets a `reloaded` for each reload.
+  # The sender only asks questions, and doesn't count as a driver. Each reload sends it `reloaded`.
 
   wantsOutput @5 :Bool;
   wantsTimings @6 :Bool;
@@ -133,37 +133,37 @@ struct Goodbye {
   # The last message of a connection. A driver answers one with its own.
   kind @0 :ErrorKind;
   reason @1 :Text;
-  drained @2 :Bool;   # From a worker: no call that is still unanswered has started, or will.
+  drained @2 :Bool;   # From a worker: its unanswered calls have not started, and never will.
 }
 
 struct Welcome {
-  version @0 :UInt32;    # The newest that both sides speak.
-  worker @1 :Text;       # The incarnation: a restarted worker has another.
+  version @0 :UInt32;    # The newest protocol version that both sides speak.
+  worker @1 :Text;       # Identifies this run of the worker: a restart changes it.
   host @2 :Text;
   pid @3 :UInt32;
   cpus @4 :UInt32;
 
   maxCalls @5 :UInt32;
   creditBytes @6 :UInt64;
-  # A driver has at most `maxCalls` unanswered calls here. While it has more than `cpus` of them,
-  # it sends another only if all their payloads together stay within `creditBytes`, or the others
-  # have none. The call of an actor that has started has none.
+  # A driver may have at most `maxCalls` unanswered calls here. While it has more than `cpus`, it
+  # sends another only if all their payloads together fit in `creditBytes`, or if the earlier calls
+  # have no payload bytes. The payload of a started actor's constructor call doesn't count.
 
   maxPayloadBytes @7 :UInt64;
   catalog @8 :Payload;   # One message whose root is a Catalog (signature.capnp).
   load @9 :Load;
   resources @10 :List(Resource);
-  variants @11 :List(UInt64);   # The last 64 that it has sent `prepared` for, the oldest first.
+  variants @11 :List(UInt64);   # The last 64 variants that it reported `prepared`, oldest first.
 
-  # For people.
-  release @12 :Text;     # Callsign's version.
-  compiler @13 :Text;    # The first line of its --version. Empty with no source module.
-  ailments @14 :Text;    # A line for each thing that is wrong with its compiler or its cache.
+  # Diagnostics, to show to users.
+  callsignVersion @12 :Text;
+  compiler @13 :Text;    # First line of the compiler's --version. Empty if no module is source.
+  problems @14 :Text;    # One line for each problem with the worker's compiler or kernel cache.
   edited @15 :Text;      # The files of its build that have changed since it loaded them.
 }
 
 struct Reloaded {
-  problem @0 :Text;   # Why the modules did not load. If so, nothing has changed.
+  problem @0 :Text;   # Empty on success. Otherwise why the load failed; nothing has changed.
 
   catalog @1 :Payload;
   # The new build's functions. Their indexes follow those of the connection's earlier catalogs. The
@@ -176,7 +176,7 @@ struct Load {
   queued @2 :UInt32;
   drivers @3 :UInt32;
   finished @4 :UInt64;
-  othersResources @5 :List(Resource);   # As `othersCpus`, but perhaps more than there are.
+  othersResources @5 :List(Resource);   # Like `othersCpus`, but not capped at the worker's total.
   objects @6 :UInt32;
   storedBytes @7 :UInt64;      # In memory.
   spilledBytes @8 :UInt64;
@@ -184,12 +184,12 @@ struct Load {
 
   actorsCpus @10 :UInt32;
   actorsResources @11 :List(Resource);
-  # What all drivers' actors hold, and streams that nobody has read for a second. GPUs count as held
-  # but for the largest request that still fits.
+  # What is held by all drivers' actors, and by streams that nobody has read for a second. For GPUs,
+  # this is the worker's total minus the largest request that still fits.
 }
 
 struct ObjectName {
-  # For what a driver puts, the BLAKE2b-128 of its payload. Otherwise any that no other object has.
+  # An object that a driver puts is named by its payload's BLAKE2b-128. Others have any unique name.
   high @0 :UInt64;
   low @1 :UInt64;
 }
@@ -203,7 +203,7 @@ struct Hold {
 struct Holding {
   name @0 :ObjectName;
   held @1 :Bool;
-  problem @2 :Text;   # Why it can't be kept. Empty if it is held, or only wasn't to be had.
+  problem @2 :Text;   # Why the object can't be stored. Empty if it is held, or was not found.
 }
 
 struct Object {
@@ -228,11 +228,11 @@ struct Call {
   resources @7 :List(Resource); # Held while it runs. Memory is a limit too.
 
   inputs @8 :Payload;
-  # If the arguments refer to inputs: a list with an entry for each. That is its payload, as bytes,
-  # or none for the next of `stored`.
+  # If the arguments refer to inputs: a list with one entry per input. An entry is the input's
+  # payload, as bytes, or none, which stands for the next object in `stored`.
   stored @9 :List(ObjectName);  # The driver holds a lease on each.
 
-  output @10 :ObjectName;
+  resultName @10 :ObjectName;
   # Unless this is null or all zeros, the worker may keep a result of over 64 KiB, leased under
   # this name.
 
@@ -241,14 +241,14 @@ struct Call {
   # cancelling it ends the actor. A method of an actor that is gone or going is returned.
 
   variant @12 :UInt64;
-  # If not 0, the driver's name for the variant of a kernel that this call needs. The worker sends
-  # `prepared` once it has that, before the function starts. It selects nothing.
+  # If not 0, the driver's name for the kernel variant that this call needs. The worker sends
+  # `prepared` once it has the variant, before the function starts. The name never selects any code.
 
   trial @13 :UInt32;
   seed @14 :UInt32;
   # In a sweep: the trial's number plus one, and its seed. Otherwise 0.
 
-  graceMillis @15 :UInt32 = 30000;   # From telling it to stop to killing it.
+  graceMillis @15 :UInt32 = 30000;   # Time between telling the task to stop and killing it.
 }
 
 enum KernelOrigin {
@@ -265,9 +265,9 @@ struct Result {
   runNanos @3 :UInt64;      # Includes `kernelNanos`.
   kernel @4 :KernelOrigin;
   kernelNanos @5 :UInt64;   # Spent compiling or loading the kernel.
-  storedBytes @6 :UInt64;   # If not 0, the worker has kept the value, and it is this long.
+  storedBytes @6 :UInt64;   # If not 0, the worker has stored the value, and this is its size.
   argumentsFree @7 :Bool;   # No process maps the arguments' file any more.
-  checksum @8 :UInt64;      # XXH3-64 of a large value, if the call has an `output`; else 0.
+  checksum @8 :UInt64;      # XXH3-64 of a large value, if the call has a `resultName`; else 0.
 }
 
 struct Failure {
@@ -301,16 +301,16 @@ struct Checkpoint {
 }
 
 struct Printed {
-  task @0 :Text;    # As "mlp.train trial 3 on node1".
-  lines @1 :Text;   # Each with its line break.
+  task @0 :Text;    # For example, "mlp.train trial 3 on node1".
+  lines @1 :Text;   # Each line ends with its line break.
 }
 
 struct Timing {
   task @0 :UInt64;
   attempt @1 :UInt32;
-  executor @2 :UInt64;   # Numbers the process that ran it.
+  executor @2 :UInt64;   # Identifies the process that ran the call.
 
-  # By the worker's monotonic clock, which has any zero.
+  # Times on the worker's monotonic clock, whose origin is arbitrary.
   arrivedNanos @3 :UInt64;
   startedNanos @4 :UInt64;
 
@@ -325,7 +325,7 @@ struct Question {
 
   union {
     status @1 :Void;
-    logFrom @2 :UInt64;   # A count of the bytes that were ever logged.
+    logFrom @2 :UInt64;   # An offset into all the bytes that the worker has ever logged.
   }
 }
 

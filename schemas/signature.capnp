@@ -25,9 +25,9 @@ struct Type {
     tensor @6;
     optional @7;   # One item.
     list @8;       # One item.
-    tuple @9;      # One item a position. If open: none, or one for every position.
+    tuple @9;      # One item per position. If `open`: no item, or one that all positions share.
     dict @10;      # Two items: key and value.
-    record @11;    # A dict with the keys in `fields`; one item a field.
+    record @11;    # A dict with the keys in `fields`; one item per field.
     stream @12;    # One item. Only as a whole result.
   }
 
@@ -45,7 +45,7 @@ struct Type {
   dimensions @6 :List(Dimension);
   items @7 :List(Type);
   fields @8 :List(Text);
-  optionalFields @9 :List(Text);   # Those of `fields` that a value may leave out.
+  optionalFields @9 :List(Text);   # The fields that a value may leave out.
 }
 
 struct Parameter {
@@ -76,7 +76,7 @@ struct Function {
   enum Role {
     function @0;
     constructor @1;   # Of an actor. Its `retries` are the actor's restarts.
-    method @2;        # Named as its constructor is, then a dot and its own name.
+    method @2;        # Its name is the constructor's name, a dot, and the method's own name.
   }
 
   signature @0 :Signature;
@@ -84,7 +84,7 @@ struct Function {
   module @2 :Text;   # The module's file name, for messages only.
   isKernel @3 :Bool;
 
-  # What its author asks for, where the caller doesn't say.
+  # Defaults from the function's author. The caller may override them.
   cpus @4 :UInt32;             # 0 if not stated.
   retries @5 :Int32 = -1;      # Negative if not stated.
   timeoutSeconds @6 :Float64;  # 0 if not stated.
@@ -93,20 +93,20 @@ struct Function {
   role @8 :Role;
 
   constants @9 :List(Text);
-  # Of a kernel: the dtype variables, dimensions and static parameters that it is compiled for.
+  # The dtype variables, dimensions and static parameters that a kernel is compiled for.
 
-  # A study may be resumed with another `build` if one of these is as it has stored it.
-  code @10 :Text;           # As `build`, but without comments or a module's main block.
-  format1Build @11 :Text;   # The build as a study of format 1 has it, which covers fewer files.
+  # A study may resume with a different `build` if one of these two matches what it stored.
+  code @10 :Text;           # Like `build`, but ignores comments and a module's main block.
+  format1Build @11 :Text;   # The build fingerprint that format 1 studies use, over fewer files.
 }
 
 struct Build {
-  # The Python files of a build. A driver that has them too compares its own; it reads no others.
+  # A build's Python files. A driver compares them with its own copies, and reads no other files.
   fingerprint @0 :Text;
   files @1 :List(File);
 
   struct File {
-    path @0 :Data;     # Below the import path, as in "lab/work.py".
+    path @0 :Data;     # Relative to the import path, as in "lab/work.py".
     digest @1 :Text;   # BLAKE2b-128 of its length, as a little-endian u64, and its bytes.
   }
 }

@@ -63,7 +63,7 @@ struct Value {
     list @7 :List(Value);
     tuple @8 :List(Value);
     dict @9 :List(Entry);   # In insertion order.
-    bigInteger @10 :Blob;   # One that doesn't fit `integer`, as ASCII digits after an optional minus.
-    input @11 :UInt32;      # Only in a call's arguments: the value of that one of its inputs.
+    bigInteger @10 :Blob;   # An int past 64 bits, as ASCII digits after an optional minus.
+    input @11 :UInt32;      # Only in a call's arguments: an index into the call's inputs.
   }
 }

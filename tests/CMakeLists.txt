@@ -10,8 +10,9 @@ if(NOT CALLSIGN_SANITIZE)
 endif()
 
 add_library(test_support STATIC support/processes.cpp)
-target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC callsign_driver callsign_worker)
+# Tests may include private headers too, by their paths from the top of the checkout.
+target_include_directories(test_support PUBLIC . .. ../runtime/src ../registry/src)
+target_link_libraries(test_support PUBLIC callsign_api callsign_node callsign_rows)
 file(RELATIVE_PATH source_from_build ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE SOURCE_FROM_BUILD="${source_from_build}")
 add_dependencies(test_support probe callsign_command)
@@ -29,8 +30,7 @@ target_link_libraries(chaos PRIVATE test_support)
 
 # libfuzzer.cpp is here too so that every build compiles and lints it.
 add_library(fuzz_targets STATIC fuzz/targets.cpp fuzz/libfuzzer.cpp)
-target_include_directories(fuzz_targets PUBLIC .)
-target_link_libraries(fuzz_targets PUBLIC callsign_driver)
+target_link_libraries(fuzz_targets PUBLIC test_support)
 if(CALLSIGN_SANITIZE MATCHES fuzzer)
   add_executable(fuzz fuzz/libfuzzer.cpp)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
@@ -46,48 +46,10 @@ add_library(kernel_sources OBJECT
 target_link_libraries(kernel_sources PRIVATE callsign::headers)
 target_compile_options(kernel_sources PRIVATE -fopenmp-simd)
 
-add_executable(callsign_tests
-  cli/commands_test.cpp
-  cli/files_test.cpp
-  cli/sweep_test.cpp
-  driver/actors_test.cpp
-  driver/calls_test.cpp
-  driver/launch_test.cpp
-  driver/memory_test.cpp
-  driver/objects_test.cpp
-  driver/rows_test.cpp
-  driver/sharing_test.cpp
-  driver/study_test.cpp
-  driver/threads_test.cpp
-  files/npy_test.cpp
-  files/save_test.cpp
-  fuzz/mutation_test.cpp
-  package/install_test.cpp
-  registry/arithmetic_test.cpp
-  registry/module_test.cpp
-  registry/signature_test.cpp
-  runtime/address_test.cpp
-  runtime/channel_test.cpp
-  runtime/codec_test.cpp
-  runtime/comments_test.cpp
-  runtime/directory_test.cpp
-  runtime/property_test.cpp
-  runtime/value_test.cpp
-  simulation/policy_test.cpp
-  support/main.cpp
-  worker/cache_test.cpp
-  worker/executor_faults_test.cpp
-  worker/jit_test.cpp
-  worker/output_test.cpp
-  worker/protocol_test.cpp
-  worker/reload_test.cpp
-  worker/resources_test.cpp
-  worker/ring_test.cpp
-  worker/save_pattern_test.cpp
-  worker/strangers_test.cpp
-  worker/toolchain_test.cpp
-  worker/worker_faults_test.cpp)
-callsign_unite_folders(callsign_tests cli+files+fuzz+package registry+runtime+simulation)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(callsign_tests support/main.cpp ${sources})
+callsign_unite_folders(callsign_tests cli+files+fuzz+package
+                       client+dispatch+schedule+study registry+runtime+simulation)
 target_include_directories(callsign_tests PRIVATE ${CALLSIGN_CPPZMQ_DIR})
 target_link_libraries(callsign_tests
   PRIVATE fuzz_targets simulation doctest::doctest rapidcheck PkgConfig::zmq)
@@ -97,9 +59,9 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites actors cache cli driver executor_faults files jit launch memory modules objects output package
-           policy properties registry reload resources rings runtime strangers study sweep threads toolchain
-           worker_faults)
+set(suites actors cache cli client dispatch driver executor_faults files jit launch memory modules
+           objects output package policy properties registry reload resources rings runtime schedule
+           strangers study study_tables sweep threads toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
@@ -120,7 +82,7 @@ set_tests_properties(${doctests} PROPERTIES
   SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: +0 ")
 
 # What CI runs under ThreadSanitizer: the driver's loop, its futures and the rings.
-set_tests_properties(actors driver driver_over_tcp objects rings runtime threads threads_over_tcp
+set_tests_properties(actors client driver driver_over_tcp objects rings runtime threads threads_over_tcp
                      PROPERTIES LABELS threads)
 
 # So that a new suite runs even before it is listed.

@@ -35,7 +35,7 @@ Figures simulate(const std::string& kind, const Numbers& numbers) {
     for (; dropped < world.tasks.size() && world.tasks[dropped].settlements > 0; ++dropped) {
       require(!world.tasks[dropped].error, "a task failed");
       world.tasks[dropped].future.reset();
-      world.tasks[dropped].receipt.reset();
+      world.tasks[dropped].slot.reset();
     }
   }
   return {1e6 * callsign::Seconds(driver.scheduler_time()).count() / static_cast<double>(count)};

@@ -1,7 +1,7 @@
 #include "commands/commands.hpp"
 #include "executor/native_functions.hpp"
-#include "launch/keeper.hpp"
 #include "launch/launch.hpp"
+#include "launch/slurm_autoscaler.hpp"
 #include "os/host.hpp"
 #include "programs/program_functions.hpp"
 #include "terminal/table.hpp"
@@ -37,8 +37,8 @@ int run(int argc, char** argv) {
   }
   // A driver needs a few descriptors for each worker, and a worker for each executor.
   os::raise_descriptor_limit();
-  if (argc == 3 && std::string_view(argv[1]) == driver::keeper_argument) {
-    driver::Keeper::run(ClusterDirectory(argv[2]));
+  if (argc == 3 && std::string_view(argv[1]) == driver::autoscaler_argument) {
+    driver::SlurmAutoscaler::run(ClusterDirectory(argv[2]));
     return exit_success;
   }
   if (argc == 4 && std::string_view(argv[1]) == driver::guard_argument) {

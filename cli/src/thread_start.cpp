@@ -19,12 +19,12 @@ struct ThreadStart {
   std::uint64_t task;
 };
 
-/// These libraries keep their threads, which work for whichever task runs a parallel loop.
+/// OpenMP and oneTBB reuse their threads for every task's parallel loops, so no task owns them.
 bool starts_loop_thread(ThreadRoutine routine) {
   constexpr std::array<std::string_view, 4> libraries{"/libgomp", "/libomp", "/libiomp", "/libtbb"};
   Dl_info found{};
   return ::dladdr(reinterpret_cast<void*>(routine), &found) != 0 &&
-         std::any_of(libraries.begin(), libraries.end(), [&](std::string_view name) {
+         std::ranges::any_of(libraries, [&](std::string_view name) {
            return std::string_view(found.dli_fname).find(name) != std::string_view::npos;
          });
 }

@@ -1,6 +1,6 @@
-"""From an annotation to its type in a signature, and to the code that rebuilds such a value.
+"""Translates an annotation to a signature type, and to a function that rebuilds such a value.
 
-A record's class always comes from here, on the side that receives it. No name is on the wire.
+The receiver always takes a record's class from its own annotation. Class names are never sent.
 """
 
 import collections
@@ -25,18 +25,18 @@ from ._records import make_record
 
 Read = Callable[[Any], Any]
 Namespace = dict[str, Any]
-# Gives what stands in for a value that is left out.
+# Returns the default for a value that is left out.
 Default = Callable[[], Any]
 
 
 class Form(NamedTuple):
     text: str
-    # None if the plain value serves as it is.
+    # Rebuilds the annotated type from plain data. None if no conversion is needed.
     read: Read | None = None
 
 
 class Unsupported(Exception):
-    """An annotation stands for something that can't be sent."""
+    """The annotation names a type that can't be sent."""
 
 
 ANY = Form("any")
@@ -85,7 +85,7 @@ def optional(form: Form) -> Form:
 
 
 class Translator:
-    """Raises NameError for a name that is not defined yet, and Unsupported."""
+    """Translates annotations to Forms. Raises Unsupported, or NameError for an undefined name."""
 
     def __init__(
         self,
@@ -96,11 +96,11 @@ class Translator:
         """With `takes_partial`, a record may lack the fields that have defaults."""
         self._namespace = namespace
         self._takes_partial = takes_partial
-        # None while a record's own fields are being translated.
+        # Caches each record's Form. An entry is None while the record's fields are translated.
         self._records = {} if records is None else records
 
     def form(self, annotation: Any, depth: int = 0, default: Default | None = None) -> Form:
-        """A record takes the fields that it lacks from `default`, before those of its class."""
+        """A record's missing fields come from `default` first, then from its class's defaults."""
         annotation = self._resolve(annotation)
         origin = typing.get_origin(annotation) or annotation
         arguments = typing.get_args(annotation)
@@ -134,7 +134,7 @@ class Translator:
         raise Unsupported(f"{annotation!r} is not a type that can be sent")
 
     def item_form(self, annotation: Any, is_generator: bool) -> Form | None:
-        """Of the items, if a function with this result is a stream."""
+        """Returns the items' Form if this return annotation means a stream, and otherwise None."""
         annotation = self._resolve(annotation)
         origin = typing.get_origin(annotation) or annotation
         if origin in (abc.Iterator, abc.Generator) or (is_generator and origin is abc.Iterable):
@@ -152,7 +152,7 @@ class Translator:
         return annotation
 
     def _union(self, members: tuple[Any, ...], inner: Callable[[Any], Form]) -> Form:
-        """Signatures have no unions, so one of several types is any value, as it arrives."""
+        """Signatures have no unions, so a union of several types is `any`, with no conversion."""
         others = [member for member in members if member is not type(None)]
         if len(others) == 1:
             return optional(inner(others[0]))
@@ -193,7 +193,7 @@ class Translator:
 
     def _record(self, kind: type, default: Default | None) -> Form:
         if kind in self._records and self._records[kind] is None:
-            # A record inside itself can't be spelled out.
+            # A recursive record can't be spelled out, so it is `any` and is checked when read.
             return Form("any", lambda value: _check_and_read(self._records[kind] or ANY, value))
         plain = self._records.get(kind)
         self._records[kind] = None
@@ -214,7 +214,7 @@ class Translator:
                 is_tree = dataclasses.is_dataclass(kind) and _frameworks.is_pytree_class(kind)
                 reason = _needs_template(kind) if is_tree else f"{kind.__name__}.{name}: {error}"
                 raise Unsupported(reason) from None
-            # With postponed annotations, a TypedDict doesn't see these itself.
+            # With postponed annotations, a TypedDict misses Required and NotRequired.
             marker = _wrapper_name(typing.get_origin(translator._resolve(annotation)))
             if _is_rebuilt(kind) or marker == "Required":
                 required.add(name)
@@ -224,7 +224,7 @@ class Translator:
 
 
 def _wrapper_name(origin: Any) -> str:
-    """By name, since these come from typing or from typing_extensions."""
+    """Wrappers such as Required are matched by name: they may come from typing_extensions."""
     return str(getattr(origin, "_name", ""))
 
 
@@ -245,7 +245,7 @@ def _dtype_name(kind: Any) -> str | None:
 
 
 def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
-    """A str gives the type exactly. On anything but an array, one that isn't a type is a remark."""
+    """A str in `Annotated` gives the exact type. On a non-array, an invalid one is ignored."""
     is_array = form.text.removesuffix("?") == "tensor" or form.text.endswith("[...]")
     for text in (extra for extra in extras if isinstance(extra, str)):
         if text == "key" and form.read is _frameworks.to_jax:
@@ -260,7 +260,7 @@ def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
 
 @functools.cache
 def _taking(text: str) -> _core.Signature | None:
-    """A signature whose one parameter, x, has this type. None if it is not a type."""
+    """Returns a signature whose one parameter, x, has type `text`, or None if that is invalid."""
     try:
         return _core.Signature(f"f(x: {text}) -> any", {}, "")
     except SignatureMismatch:
@@ -268,7 +268,7 @@ def _taking(text: str) -> _core.Signature | None:
 
 
 def _check_and_read(form: Form, value: Any) -> Any:
-    """For a place where the function's signature says only `any`."""
+    """Checks and rebuilds a value at a place where the function's signature says only `any`."""
     try:
         if signature := _taking(form.text):
             signature.check_first(value)
@@ -343,7 +343,7 @@ def _fields_of(kind: type) -> dict[str, tuple[Any, Namespace]]:
 
 
 def _field_defaults(kind: type, whole: Default | None) -> dict[str, Default | None]:
-    """The fields that may be left out. A record among them lends to one that is given in part."""
+    """Returns the optional fields, each with the default that completes a partial record."""
     own: dict[str, Any] = {}
     if dataclasses.is_dataclass(kind):
         for field in dataclasses.fields(kind):
@@ -360,7 +360,7 @@ def _field_defaults(kind: type, whole: Default | None) -> dict[str, Default | No
 
 
 def constant_default(value: Any) -> Default | None:
-    """Only a record has anything to lend to one that is given in part."""
+    """Wraps `value` as a Default if it is a record. Other values can't complete a partial one."""
     return (lambda: value) if _is_rebuilt(type(value)) else None
 
 

@@ -1,8 +1,8 @@
 """Points the compile caches of JAX, Numba and PyTorch into the worker's cache directory.
 
 python/CPU/jax/          JAX keys each entry on the whole computation and its own version.
-python/CPU/BUILD/numba/  These two miss changes in what a function calls, so each build of the
-python/CPU/BUILD/torch/  user's code, with each set of installed packages, has its own.
+python/CPU/BUILD/numba/  These two don't notice edits to a function's callees, so each build of the
+python/CPU/BUILD/torch/  user's code and set of installed packages gets its own folder.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ _BY_BUILD = {
 
 class Caches:
     def __init__(self, directory: str) -> None:
-        """Comes before the frameworks are imported. Raises BadFile if others can write there."""
+        """Call before importing the frameworks. Raises BadFile if others can write there."""
         self._root = _private_root(Path(directory))
         self._host = self._root / _cpu()
         self._variables = [name for name in _BY_BUILD if not os.environ.get(name)]
@@ -51,15 +51,15 @@ class Caches:
             fcntl.flock(self._lock, fcntl.LOCK_SH)
             os.utime(self._lock)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         if time.monotonic() - self._pruned_at >= _PRUNE_INTERVAL_SECONDS:
             self._pruned_at = time.monotonic()
             prune(self._root, _core.max_cache_bytes())
 
 
 def prune(root: Path, max_bytes: int) -> None:
-    """Removes JAX's entries and whole builds, least recently used first. A build that an executor
-    is using stays, since PyTorch counts on the files that it has made."""
+    """Removes JAX's entries and whole builds, least recently used first. Skips a build that an
+    executor is using, since PyTorch assumes that its files still exist."""
     units = []
     for unit in itertools.chain(root.glob("*/jax/*"), root.glob("*/*/lock")):
         unit = unit.parent if unit.name == "lock" else unit
@@ -80,7 +80,7 @@ def prune(root: Path, max_bytes: int) -> None:
 
 
 def _private_root(directory: Path) -> Path:
-    """Left to itself Numba would cache beside the sources, so a read-only cache has a stand-in."""
+    """Falls back to a temporary folder if read-only, or Numba would cache beside the sources."""
     for base in (directory, Path(tempfile.gettempdir()) / f"callsign-cache-{os.geteuid()}"):
         _core.make_private_directory(base)
         _core.make_private_directory(base / "python")
@@ -98,7 +98,7 @@ def _cpu() -> str:
 
 
 def _installed_packages() -> list[str]:
-    """The names of their records, which hold their versions."""
+    """Returns the names of the .dist-info folders, which include the packages' versions."""
     names: set[str] = set()
     for folder in sys.path:
         with contextlib.suppress(OSError):

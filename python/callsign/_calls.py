@@ -1,4 +1,4 @@
-"""Starts calls, streams and actors, by name or by what was decorated, and explains what fails."""
+"""Starts calls, streams and actors, by name or by decorated object, and explains failures."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -20,8 +20,8 @@ NO_FILE = (
 
 
 class Stream(Generic[T]):
-    """The items of a function that yields, as they come. The function waits while too many are
-    unread. Closing or dropping this cancels it."""
+    """The items that a function yields, as they arrive. The function blocks while too many are
+    unread. Closing or dropping the stream cancels the task."""
 
     def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
         self._task = task
@@ -54,7 +54,7 @@ class Stream(Generic[T]):
         self.close()
 
     def __del__(self) -> None:
-        # In a forked child, it is not this process's to cancel.
+        # A forked child gets BadOption, since the task is its parent's to cancel.
         try:  # noqa: SIM105
             self.close()
         except BadOption:
@@ -85,8 +85,8 @@ class Actor:
         return Stream(*self._start(method, arguments, keywords, True), self._cluster)
 
     def release(self) -> None:
-        """It takes no more calls, and ends once those that it has are done. Dropping it, or leaving
-        its `with` block, does the same."""
+        """The actor accepts no more calls, and ends once its pending calls are done. Dropping it,
+        or leaving its `with` block, does the same."""
         self._actor.release()
 
     def __enter__(self) -> "Actor":
@@ -153,7 +153,7 @@ def start(
 
 
 def explained(target: str | Registration, action: Callable[[str, str], T]) -> T:
-    """Calls `action` with the name and the fingerprint."""
+    """Calls `action(name, fingerprint)`, and adds advice to lookup and build errors."""
     try:
         return action(
             name_of(target), "" if isinstance(target, str) else target.compiled.fingerprint

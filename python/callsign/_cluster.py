@@ -34,6 +34,7 @@ from ._launch import (
     worker_options,
 )
 from ._map import Progress, Results, length_of, share_if_constant
+from ._open_clusters import newest_open, open_clusters
 from ._options import (
     checked_amount,
     checked_bytes,
@@ -50,19 +51,19 @@ _NOT_GIVEN: Any = ...
 @dataclasses.dataclass(frozen=True)
 class WorkerInfo:
     address: str
-    # Why the driver can't use it. If so, the rest may be empty.
+    # Why the driver can't use this worker. If it is set, the other fields may be empty.
     problem: str
     id: str
     host: str
     pid: int
     cpus: int
-    # "memory" in bytes, "gpus", and custom ones.
+    # Maps "memory" (in bytes), "gpus" and each custom resource to its amount.
     resources: dict[str, float]
     is_local: bool
-    # Of arguments, results and objects, between this driver and it.
+    # Bytes of arguments, results and objects exchanged between this driver and the worker.
     bytes_sent: int
     bytes_received: int
-    # The rest are at most about a second old.
+    # The fields below are at most about a second old.
     busy_cpus: int
     queued: int
     drivers: int
@@ -85,18 +86,18 @@ class FunctionInfo:
 
 
 class Cluster:
-    """From `local`, `up` or `connect`. Any thread may use it. Closing waits for its work."""
+    """A thread-safe connection, from `local`, `up` or `connect`. Closing waits for its work."""
 
     def __init__(self, core: _core.Cluster, parent: "Cluster | None" = None) -> None:
         self._core = core
         self._root: Cluster | None = parent and (parent._root or parent)
-        # The functions whose code the workers have, each with the count of reloads at that check.
+        # Maps each function known to match the workers' code to the reload count at that check.
         self._compared: dict[_registry.Registration, int] = parent._compared if parent else {}
         if parent is None:
             self._loaded_at = time.time()
             self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
             self._process = os.getpid()
-            _open[id(self)] = self
+            open_clusters[id(self)] = self
             if "joblib" in sys.modules:
                 from . import _joblib  # noqa: F401
 
@@ -123,14 +124,14 @@ class Cluster:
         show_output: bool = True,
         timeline: Path | None = None,
     ) -> "Cluster":
-        """Starts private workers on this host, which stop when it closes or this program dies.
+        """Starts private local workers, which stop when the cluster closes or this program dies.
 
         `modules` are Python files or importable names, C++ source files and shared libraries; by
-        default, the files whose functions this program has registered. `programs` are as
-        "train(rate: float)=python train.py". `cpus`, `gpus` and the other resources are for each
-        worker; by default they share out the host's. The workers use this interpreter and its
-        `sys.path`, unless `python` names another. What tasks print goes to standard error, unless
-        `show_output` is off. `timeline` is a file to write, for Perfetto to open.
+        default, the files whose functions this program has registered. `programs` look like
+        "train(rate: float)=python train.py". `cpus`, `gpus` and the other resources are per worker;
+        by default the host's are divided evenly. The workers use this interpreter and its
+        `sys.path`, unless `python` names another. Tasks' output goes to standard error, unless
+        `show_output` is off. `timeline` is a trace file to write, for Perfetto.
         """
         _refuse_while_importing()
         return cls(_core.Cluster.local(worker_options(locals(), has_this_interpreter=True)))
@@ -157,8 +158,8 @@ class Cluster:
         """Starts workers `on` a launcher, or else on this host, and connects once they all answer.
 
         They stop when the cluster closes or this program dies, unless they join a named `cluster`,
-        which lasts until `Cluster.down`. `sync` is a folder to send them, as the launcher's is.
-        The further keywords are those of `local`.
+        which lasts until `Cluster.down`. `sync` is a folder to send them, and overrides the
+        launcher's `sync`. Other keywords are the same as for `local`.
         """
         _refuse_while_importing()
         given = inspect.signature(cls.local).bind(modules, **workers)
@@ -166,15 +167,15 @@ class Cluster:
         core = _core.Cluster.up(
             worker_options(given.arguments, not isinstance(on, (Ssh, Kubernetes)) and not setup),
             checked_launcher(on, sync, sync_include),
-            cluster_name(cluster),
-            as_list(setup),
-            {name: str(value) for name, value in (env or {}).items()},
-            listen,
-            advertise,
-            build_id,
-            checked_seconds("drain_time", drain_time, zero_allowed=True),
-            checked_seconds("idle_timeout", idle_timeout),
-            checked_seconds("timeout", timeout),
+            cluster=cluster_name(cluster),
+            setup=as_list(setup),
+            env={name: str(value) for name, value in (env or {}).items()},
+            listen=listen,
+            advertise=advertise,
+            build_id=build_id,
+            drain_time=checked_seconds("drain_time", drain_time, zero_allowed=True),
+            idle_timeout=checked_seconds("idle_timeout", idle_timeout),
+            timeout=checked_seconds("timeout", timeout),
         )
         return cls(core)
 
@@ -196,13 +197,13 @@ class Cluster:
         show_output: bool = True,
         timeline: Path | None = None,
     ) -> "Cluster":
-        """Connects to a running cluster, by name or, with a slash or as a Path, by directory."""
+        """Connects to a running cluster. A Path, or a `name` with a slash, is its directory."""
         _refuse_while_importing()
         core = _core.Cluster.connect(
             cluster_name(name),
-            as_list(addresses),
-            os.fsdecode(key_file or ""),
-            driver_options(locals()),
+            addresses=as_list(addresses),
+            key_file=os.fsdecode(key_file or ""),
+            **driver_options(locals()),
         )
         return cls(core)
 
@@ -222,16 +223,16 @@ class Cluster:
     ) -> "Cluster":
         """The same cluster, with these options changed for the calls made through it."""
         core = self._core.options(
-            checked_count("cpus", cpus, 1),
-            checked_count("retries", retries, 0),
-            None if retry_exceptions is None else bool(retry_exceptions),
-            checked_seconds("timeout", timeout),
-            checked_seconds("run_timeout", run_timeout),
-            checked_bytes("memory_bytes", memory_bytes),
-            checked_amount("gpus", gpus),
-            checked_resources(resources),
-            checked_count("restarts", restarts, 0),
-            checked_seconds("grace", grace, zero_allowed=True),
+            cpus=checked_count("cpus", cpus, 1),
+            retries=checked_count("retries", retries, 0),
+            retry_exceptions=None if retry_exceptions is None else bool(retry_exceptions),
+            timeout=checked_seconds("timeout", timeout),
+            run_timeout=checked_seconds("run_timeout", run_timeout),
+            memory_bytes=checked_bytes("memory_bytes", memory_bytes),
+            gpus=checked_amount("gpus", gpus),
+            resources=checked_resources(resources),
+            restarts=checked_count("restarts", restarts, 0),
+            grace=checked_seconds("grace", grace, zero_allowed=True),
         )
         return Cluster(core, self)
 
@@ -244,8 +245,8 @@ class Cluster:
     def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
         """Calls a function, given by its name or as the decorated function itself.
 
-        By name the result is plain data; otherwise it is rebuilt as its annotation says. The
-        arguments are checked and copied here. A Ref or a future can stand for any, or a part.
+        By name the result is plain data; otherwise it is rebuilt as its annotation says. Arguments
+        are checked and copied now. A Ref or a future can be an argument, or be nested in one.
         """
         task, read = start(self._core, self._resolve(function), arguments, keywords)
         return Future(task, read, self)
@@ -263,7 +264,7 @@ class Cluster:
         )
 
     def actor(self, kind: str | type, /, *arguments: Any, **keywords: Any) -> Actor:
-        """Builds an actor on some worker. This doesn't wait; if that fails, its calls do."""
+        """Creates an actor on some worker, without waiting. If that fails, so do its calls."""
         target = self._resolve(kind)
         made = explained(
             target, lambda name, mark: self._core.actor(name, arguments, keywords, mark)
@@ -276,8 +277,8 @@ class Cluster:
         return self._core.put(value)
 
     def allocate(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:
-        """As `np.zeros`, in shared memory. Filled and then passed, it reaches this host's workers
-        with no copy. Changed after that, it is copied as any array is."""
+        """Like `np.zeros`, but in shared memory, so it reaches this host's workers with no copy. If
+        it is modified after it was first passed, it is copied like any other array."""
         number = _dtypes.NUMBERS[np.dtype(dtype)]
         if number is None:
             raise BadOption(f"an array of {np.dtype(dtype)} can't be sent")
@@ -295,12 +296,12 @@ class Cluster:
         progress: bool = _NOT_GIVEN,
         **keywords: Any,
     ) -> Iterator[T]:
-        """One call for each row of the iterables, with `keywords` added to each; results in order.
+        """Makes a call for each row of the iterables, plus `keywords`. Yields results in order.
 
-        Rows are read as results are taken, at most `buffersize` ahead, so there may be no end to
-        them. `timeout` is for the whole map, as in `Executor.map`. An error, or dropping the
-        iterator once it has been read from, cancels the rest. What all the calls share goes to each
-        worker once.
+        Rows are read lazily, at most `buffersize` ahead of the results, so the iterables may be
+        endless. `timeout` is for the whole map, as in `Executor.map`. An error, or dropping the
+        iterator once it has been read from, cancels the rest. Arguments that all the calls share
+        are sent to each worker once.
         """
         if not iterables:
             raise BadOption("map needs an iterable for each argument that varies")
@@ -354,13 +355,13 @@ class Cluster:
         progress: bool | None = None,
         wait: bool = True,
     ) -> _study.Study:
-        """Runs a sweep, given as a file or a dict. It is kept in the directory `study`, and the
-        same call resumes it; by default, in a new one under $CALLSIGN_HOME. With `retry_failed`,
-        the study's failed trials run again.
+        """Runs a sweep, given as a file or a dict. It is stored in the directory `study`, by
+        default a new one under $CALLSIGN_HOME. Passing the same `study` again resumes it, and
+        `retry_failed` reruns its failed trials.
 
-        `sampler` is one of Optuna's, to use instead of the `method`. Progress is shown on a
+        `sampler` is an Optuna sampler to use instead of the `method`. Progress is shown on a
         terminal unless `progress` says otherwise. With `wait=False` this returns once the settings
-        are checked; the study fills as trials end.
+        are checked, and the study fills as trials end.
         """
         named = (
             config.get("function") if function is None and isinstance(config, Mapping) else function
@@ -372,7 +373,7 @@ class Cluster:
         return _study.sweep(self._core, self._root or self, wait, *settings, bool(shown))
 
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
-        """Within this, `joblib.Parallel` runs registered functions here. See `parallel_config`."""
+        """Makes `joblib.Parallel` run registered functions here. See `joblib.parallel_config`."""
         from . import _joblib
 
         return _joblib.configure(self, config)
@@ -383,7 +384,8 @@ class Cluster:
         With `sync`, the folder that they were started with is first sent again. If the code doesn't
         load, raises BadFile, and the old code keeps serving.
         """
-        self._core.reload(os.path.expanduser(os.fsdecode(sync)), as_paths(sync_include))
+        folder = os.path.expanduser(os.fsdecode(sync))
+        self._core.reload(sync=folder, sync_include=as_paths(sync_include))
         _own_code.take_files_from_disk()
         self._compared.clear()
         (self._root or self)._loaded_at = time.time()
@@ -405,13 +407,13 @@ class Cluster:
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         self.close(cancel=_is_failure(error))
 
-    # By the time Python finalizes, it may have cleared the modules' names.
+    # `is_finalizing` is bound now, since module globals may be cleared at interpreter exit.
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing() and self._root is None and self._process == os.getpid():
             self.close()
 
     def _close(self, cancel: bool, keep_results: bool) -> None:
-        _open.pop(id(self), None)
+        open_clusters.pop(id(self), None)
         is_finished = False
         try:
             if not cancel:
@@ -427,9 +429,9 @@ class Cluster:
                 watcher.catch_up()
 
     def _finish_work(self) -> None:
-        # It is raised if the cluster is closed already.
+        # Cancelled is raised if the cluster is already closed.
         with contextlib.suppress(Cancelled):
-            # A callback may submit more.
+            # Repeat until no callback ran, since a callback may submit more work.
             callbacks_done = None
             while callbacks_done != watcher.actions_done:
                 callbacks_done = watcher.actions_done
@@ -444,7 +446,7 @@ class Cluster:
             theirs = explained(target, lambda name, _: self._core.sources(name, ""))
             file, loaded_at = str(target.place.file), (self._root or self)._loaded_at
             _own_code.require_same_files(target.name, file, theirs, loaded_at)
-            # This compares the signatures, which says more than the last check does.
+            # Compare signatures first, since that error says more than the next check's.
             explained(target, self._core.sources)
             _own_code.require_same_definition(target.name, file, theirs)
             self._compared[target] = _own_code.reloads.count
@@ -460,24 +462,15 @@ class Cluster:
         return max(1, sum(worker.cpus for worker in self.workers() if not worker.problem))
 
 
-# In the order of opening.
-_open: weakref.WeakValueDictionary[int, Cluster] = weakref.WeakValueDictionary()
-os.register_at_fork(after_in_child=_open.clear)
-
-
-def newest_open() -> Cluster | None:
-    return next(reversed(list(_open.values())), None)
-
-
 @atexit.register
 def _close_all() -> None:
-    # Python leaves here the exception that ended the program; at a prompt, any earlier one.
+    # sys.last_value is the exception that ended the program; at a prompt, it may be any old one.
     cancel = _is_failure(getattr(sys, "last_value", None)) and not hasattr(sys, "ps1")
     try:
         while cluster := newest_open():
             cluster._close(cancel, keep_results=False)
     finally:
-        # After Ctrl-C, the others are not waited for.
+        # After Ctrl-C, cancel the remaining clusters instead of waiting for them.
         while cluster := newest_open():
             cluster._close(True, keep_results=False)
         watcher.catch_up()

@@ -19,11 +19,11 @@ Metrics = Mapping[str, Any]
 
 
 class HandedBack(BaseException):
-    """Not an Exception, so that a task's own handlers let it pass."""
+    """Raised by `hand_back`. Not an Exception, so that `except Exception` doesn't catch it."""
 
 
 class Context:
-    """The running task. Outside a task it is harmless, so functions can be called directly."""
+    """The running task's context. It also works outside a task, so direct calls are fine."""
 
     def __init__(self) -> None:
         self._made_in = _core.task_number()
@@ -34,7 +34,7 @@ class Context:
         return 0 if _is_main_thread() else self._made_in
 
     def _owner(self) -> int:
-        """The same for the task that it may report or checkpoint for."""
+        """Like `_subject`, but the task that this thread may report or checkpoint for."""
         return 0 if _is_main_thread() else max(self._made_for, _task_of_this_thread())
 
     @property
@@ -44,12 +44,12 @@ class Context:
 
     @property
     def trial(self) -> int | None:
-        """The number of the sweep's trial that this is."""
+        """This task's trial number, or None outside a sweep."""
         return _core.trial(self._subject())
 
     @property
     def seed(self) -> int:
-        """The trial's own, below 2**31, and the same in every attempt. 0 outside a sweep."""
+        """The trial's seed, below 2**31, and the same in every attempt. 0 outside a sweep."""
         return _core.seed(self._subject())
 
     @property
@@ -67,10 +67,10 @@ class Context:
         return _core.draining(self._subject())
 
     def report(self, /, *given: SupportsIndex | Metrics, **metrics: Any) -> None:
-        """Tells the driver how far the task has come: `report(step=3, loss=0.2)`, or
-        `report({"loss": 0.2})`, whose step is the one after the last. A step that is reported again
-        replaces the values that it names. If that prunes the trial, `cancelled` is true on return,
-        and a further report raises Cancelled."""
+        """Reports progress to the driver: `report(step=3, loss=0.2)`, or `report({"loss": 0.2})`,
+        which uses the step after the last. Reporting a step again replaces the metrics named. If
+        the report prunes the trial, `cancelled` is true on return, and a further report raises
+        Cancelled."""
         _core.report(self._owner(), *checked_report(given, metrics))
 
     def checkpoint(self, state: object) -> None:
@@ -82,8 +82,8 @@ class Context:
     @overload
     def restore(self, like: T) -> T | None: ...
     def restore(self, like: Any = None) -> Any:
-        """The latest checkpoint of an earlier attempt, in the form of `like`, or None. Without
-        `like`, its arrays are of the kinds that were saved."""
+        """Returns an earlier attempt's latest checkpoint in the form of `like`, or None. Without
+        `like`, each array has the type that it was saved with."""
         return restored(_core.restore(self._subject()), like)
 
     def hand_back(self) -> NoReturn:
@@ -94,7 +94,7 @@ class Context:
 
 
 class _SpawnedContext(Context):
-    """In a process that a task has spawned, which has no link to the worker."""
+    """The context in a process that a task has spawned, which has no link to the worker."""
 
     def __init__(self, facts_path: str) -> None:
         super().__init__()
@@ -140,8 +140,8 @@ def _task_of_this_thread() -> int:
 
 
 def tie_threads_to_tasks() -> None:
-    """For an executor. From now on a thread, or a job of a ThreadPoolExecutor, belongs to the task
-    that starts it. So one that outlives its task can't report or checkpoint as a later one."""
+    """Makes each new thread, and each ThreadPoolExecutor job, belong to the task that starts it, so
+    that one that outlives its task can't report or checkpoint as a later task."""
     start = threading.Thread.start
     submit: Any = ThreadPoolExecutor.submit
 

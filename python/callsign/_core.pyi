@@ -41,80 +41,16 @@ class CompletionQueue:
     def watch(self, task: Task, number: int, /) -> None: ...
     def next(self) -> int: ...
 
-class DriverOptions: ...
-class WorkerOptions: ...
-
-def driver_options(
-    wait_for_worker: float | None,
-    worker_timeout: float | None,
-    allow_mixed_builds: bool,
-    show_output: bool,
-    timeline: str,
-    /,
-) -> DriverOptions: ...
-def worker_options(
-    modules: list[str],
-    workers: int,
-    cpus: int,
-    gpus: int | None,
-    memory_bytes: int,
-    resources: dict[str, float],
-    store_bytes: int,
-    spill_directory: str,
-    max_calls: int,
-    compiler: str,
-    compile_timeout: float | None,
-    python: str,
-    import_path: list[str],
-    programs: list[str],
-    metric_patterns: list[str],
-    driver: DriverOptions,
-    script_arguments: str,
-    /,
-) -> WorkerOptions: ...
-
 class Cluster:
     @staticmethod
-    def local(workers: WorkerOptions, /) -> Cluster: ...
+    def local(workers: dict[str, Any], /) -> Cluster: ...
     @staticmethod
-    def up(
-        workers: WorkerOptions,
-        on: object,
-        cluster: str,
-        setup: list[str],
-        environment: dict[str, str],
-        listen: str,
-        advertise: str,
-        build_id: str,
-        drain_time: float | None,
-        idle_timeout: float | None,
-        timeout: float | None,
-        /,
-    ) -> Cluster: ...
+    def up(workers: dict[str, Any], on: dict[str, Any], /, **where: object) -> Cluster: ...
     @staticmethod
     def down(name: str, /) -> None: ...
     @staticmethod
-    def connect(
-        name: str,
-        addresses: list[str],
-        key_file: str,
-        driver: DriverOptions,
-        /,
-    ) -> Cluster: ...
-    def options(
-        self,
-        cpus: int | None,
-        retries: int | None,
-        retry_exceptions: bool | None,
-        timeout: float | None,
-        run_timeout: float | None,
-        memory_bytes: int | None,
-        gpus: float | None,
-        resources: dict[str, float],
-        restarts: int | None,
-        grace: float | None,
-        /,
-    ) -> Cluster: ...
+    def connect(name: str, /, **options: object) -> Cluster: ...
+    def options(self, **options: object) -> Cluster: ...
     def submit(
         self,
         name: str,
@@ -136,7 +72,7 @@ class Cluster:
     def allocate(self, dtype: int, shape: list[int], /) -> Any: ...
     def workers(self) -> list[dict[str, Any]]: ...
     def functions(self) -> list[dict[str, Any]]: ...
-    def reload(self, sync: str, sync_include: list[str]) -> None: ...
+    def reload(self, *, sync: str, sync_include: list[str]) -> None: ...
     def finish_work(self) -> None: ...
     def close(self, cancel: bool, keep_results: bool, /) -> None: ...
 

@@ -1,4 +1,4 @@
-"""NumPy's dtypes beside ours."""
+"""Maps between NumPy's dtypes and Callsign's."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _PAIRS = (
 _NUMBER_OF_NUMPY_NAME = {theirs: number for number, (_, theirs) in enumerate(_PAIRS)}
 _NUMBER_OF_EITHER_NAME = {name: number for number, pair in enumerate(_PAIRS) for name in pair}
 
-# Without ml_dtypes NumPy has no bfloat16. This carries the bits, and allows no wrong arithmetic.
+# Without ml_dtypes, NumPy has no bfloat16. This struct holds the bits and forbids arithmetic.
 _RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
@@ -46,7 +46,7 @@ def _bfloat16() -> np.dtype[Any]:
     return dtype
 
 
-# The core looks these up. A dtype that is not ours, or is in the other byte order, gives None.
+# The core uses these maps. NUMBERS gives None for an unsupported or byte-swapped dtype.
 NUMBERS = _Numbers()
 DTYPES = _Dtypes()
 
@@ -58,12 +58,12 @@ def name_of(dtype: np.dtype[Any]) -> str | None:
 
 
 def named(name: str) -> np.dtype[Any]:
-    """By our name, or NumPy's long one."""
+    """Returns the dtype for our name ("f32") or NumPy's long one ("float32")."""
     return DTYPES[_NUMBER_OF_EITHER_NAME[name]]
 
 
 def of_scalar_type(kind: Any) -> np.dtype[Any] | None:
-    """Of a class such as np.float32 or jnp.float32. None for an abstract one, like np.floating."""
+    """The dtype of a class like np.float32 or jnp.float32. None if abstract, like np.floating."""
     if not isinstance(kind, type):
         return None
     concrete = issubclass(kind, np.generic) and not kind.__subclasses__()

@@ -16,7 +16,7 @@ class SignatureMismatch(Error):
 
 
 class BuildMismatch(Error):
-    """The workers, or they and this program, have different code for a function."""
+    """A function's code differs between workers, or between the workers and this program."""
 
 
 class NotData(Error):
@@ -68,7 +68,7 @@ class StructureMismatch(Error):
 
 
 class BadOption(Error):
-    """An option has a value that it can't have."""
+    """An option has an invalid value."""
 
 
 class BadMessage(Error):

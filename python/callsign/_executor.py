@@ -39,8 +39,8 @@ class Loaded:
     offers: list[Offer]
     kept: bytes
     files: dict[str, str]
-    # This executor should make way for a new one at once.
-    spent: bool
+    # Whether this executor should be replaced by a new one at once.
+    needs_replacing: bool
 
 
 class Host:
@@ -65,18 +65,18 @@ class Host:
         # Tasks see the script's arguments, whichever module was loaded last.
         sys.argv = max((_script_arguments.argv_for(each, arguments) for each in given), key=len)
         kept = modules.finish()
-        # The caches were chosen by what the import statements show. If more was imported, these
-        # libraries have read a directory that is not this build's.
+        # The cache folder was chosen from the import statements. If more files were imported, Numba
+        # and PyTorch have already read a folder that belongs to another build.
         changed = modules.fingerprint() != foreseen
         if changed:
             self._caches.use_build(modules.fingerprint())
-        self.tidy()
-        spent = changed and ("numba" in sys.modules or "torch" in sys.modules)
+        self.clean_up()
+        needs_replacing = changed and ("numba" in sys.modules or "torch" in sys.modules)
         offers = [_offer(module, each) for module, each in registered]
-        return Loaded(offers, kept, modules.digests() if kept else {}, spent)
+        return Loaded(offers, kept, modules.digests() if kept else {}, needs_replacing)
 
-    def tidy(self) -> None:
-        self._caches.tidy()
+    def clean_up(self) -> None:
+        self._caches.clean_up()
         # Older PyTorch can't take its share of a GPU from the environment.
         share, torch = os.environ.get("CALLSIGN_GPU_SHARE"), sys.modules.get("torch")
         if share and torch and torch.cuda.is_available():

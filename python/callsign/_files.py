@@ -1,4 +1,4 @@
-"""Any value to and from one file."""
+"""Saves any value to one file, and loads it back."""
 
 import os
 from typing import Any, TypeVar, overload
@@ -18,9 +18,9 @@ def save(
     durable: bool = True,
     compress: bool = False,
 ) -> None:
-    """Writes .npy or .npz if the name ends so, and otherwise safetensors, which holds any value.
+    """Writes .npy or .npz by the name's suffix, and otherwise safetensors, which holds any value.
 
-    Whatever happens, the file is afterwards the whole of its old contents or of the new. Without
+    The write is atomic: the file ends up with all of its old contents or all of the new. Without
     `durable` it may not survive a power cut. `compress` is for .npz.
     """
     _core.save(path, value, checksum, durable, compress)

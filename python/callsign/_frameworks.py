@@ -1,5 +1,5 @@
-"""What Callsign knows of JAX, PyTorch and their kin. It imports none of them: if an object is
-theirs, they are loaded already."""
+"""Support for JAX, PyTorch and similar frameworks. None is imported here: if an object comes from a
+framework, that framework is already loaded."""
 
 import sys
 from collections.abc import Callable
@@ -14,13 +14,13 @@ Array = np.ndarray[Any, np.dtype[Any]]
 
 
 class Unfit(Exception):
-    """A value can't become what its annotation or template says. Containers add to the path."""
+    """A value doesn't fit its annotation or template. Each enclosing container prefixes `path`."""
 
     path = ""
 
 
 def loaded(module: str, name: str) -> Any:
-    """A class of a module that is imported. Otherwise (), of which nothing is an instance."""
+    """Returns a class if its module is imported, or else (), of which nothing is an instance."""
     # Not getattr: some modules load lazily, or warn, on a name that they don't have.
     return getattr(sys.modules.get(module), "__dict__", {}).get(name, ())
 
@@ -30,7 +30,7 @@ def is_jax_array(value: object) -> bool:
 
 
 def is_jax_outline(value: object) -> bool:
-    """What `jax.eval_shape` gives in place of an array."""
+    """Whether `value` is the placeholder that `jax.eval_shape` returns for an array."""
     return isinstance(value, loaded("jax", "ShapeDtypeStruct"))
 
 
@@ -67,8 +67,8 @@ def _plain_key(key: Any) -> Any:
 
 
 def to_numpy(value: Any, outline: bool) -> Array | None:
-    """A framework's array as NumPy's, or None if it isn't one. An outline has only the right dtype
-    and shape, so that nothing is fetched from a device."""
+    """Converts a framework's array to NumPy, or returns None if `value` isn't one. With `outline`,
+    only the dtype and shape are right, so that nothing is fetched from a device."""
     if is_jax_array(value) or (outline and is_jax_outline(value)):
         return _from_jax(value, outline)
     if is_torch_tensor(value):
@@ -85,7 +85,7 @@ def to_numpy(value: Any, outline: bool) -> Array | None:
 
 
 def library_of(array: Any) -> str:
-    """What `from_numpy` needs to make such an array again. "" stands for NumPy."""
+    """Returns the `library` that `from_numpy` needs to recreate this array, or "" for NumPy."""
     if is_jax_array(array):
         return "jax.key" if is_jax_key(array) else "jax"
     kinds = (
@@ -99,7 +99,7 @@ def library_of(array: Any) -> str:
 
 
 def from_numpy(array: Array, library: str) -> Any:
-    """It stays as it is if that library is not loaded, or can't hold it exactly."""
+    """Converts to `library`'s type, unless that library isn't loaded or would lose precision."""
     module = sys.modules.get(library.partition(".")[0])
     if module is None:
         return array
@@ -156,7 +156,7 @@ def is_jitted(function: object) -> bool:
 
 
 def unnarrowed(value: Any) -> Any:
-    """Passes on plain data in which JAX would narrow no array."""
+    """Returns `value`, or raises Unfit if JAX would narrow the dtype of any array in it."""
     jax = sys.modules["jax"]
     for leaf in (value,) if isinstance(value, np.ndarray) else jax.tree_util.tree_leaves(value):
         if not isinstance(leaf, np.ndarray):

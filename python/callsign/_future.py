@@ -1,4 +1,4 @@
-"""A concurrent.futures.Future over one of the core's."""
+"""A concurrent.futures.Future that wraps a task of the C++ core."""
 
 import concurrent.futures
 import contextlib
@@ -26,7 +26,7 @@ class TaskRecord:
     worker: str
     attempts: int
     run_time: float
-    # Where the variant came from; None for a function that is no kernel.
+    # Where the kernel variant came from. None if the function isn't a kernel.
     kernel: Literal["compiled", "disk", "memory"] | None
     kernel_time: float
 
@@ -35,8 +35,8 @@ class Future(concurrent.futures.Future[T]):
     """The outcome of a call. Works with `concurrent.futures.wait`, `as_completed` and `await`,
     and can stand for any argument of another call."""
 
-    # `result` waits in the core, with no Python thread in between. The base class's state is made
-    # only when something else looks at it, and from then on follows the core's.
+    # `result` waits in the core, with no Python thread in between. The base class's state is
+    # created only when other code reads it, and from then on mirrors the core's.
 
     _outcome: tuple[Any, Exception | None] | None = None
     _watched = False
@@ -44,7 +44,7 @@ class Future(concurrent.futures.Future[T]):
     def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
         self._task = task
         self._read = read
-        # Keeps it open until the outcome is known.
+        # Keeps the cluster open until the outcome is known.
         self._cluster = cluster
 
     def result(self, timeout: float | None = None) -> T:
@@ -64,7 +64,7 @@ class Future(concurrent.futures.Future[T]):
             try:
                 raise error
             finally:
-                # Or the traceback would keep the caller's references alive, in a cycle.
+                # Break the traceback's cycle, which would keep the caller's objects alive.
                 del self, error
         result: T = value
         return result
@@ -86,7 +86,7 @@ class Future(concurrent.futures.Future[T]):
         return self.done() and self._task.cancelled()
 
     def running(self) -> bool:
-        """Whether it is not done: a driver isn't told when a task starts."""
+        """True until the future is done, since a driver isn't told when a task starts."""
         return not self.done()
 
     def done(self) -> bool:
@@ -107,13 +107,13 @@ class Future(concurrent.futures.Future[T]):
 
     def add_done_callback(self, fn: Callable[["Future[T]"], object]) -> None:
         if getattr(fn, "__module__", None) == "asyncio.tasks":
-            # `asyncio.wait` takes this for one of its own futures, which call back on its loop.
+            # `asyncio.wait` treats this as an asyncio future, so it must be called on its loop.
             fn = _on_running_loop(fn, self)
         self.done()
         super().add_done_callback(fn)  # type: ignore[arg-type]
 
     def remove_done_callback(self, fn: object) -> int:
-        """For `asyncio.wait`, whose callback does no harm if it comes late."""
+        """A no-op for `asyncio.wait`, whose callback is harmless if it runs late."""
         return 0
 
     def __await__(self) -> Generator[Any, None, T]:
@@ -141,7 +141,7 @@ class Future(concurrent.futures.Future[T]):
         await done.wait()
 
     def _error(self) -> Exception | None:
-        """Of a task that is done. Fetches nothing."""
+        """Returns the error of a finished task, or None. Doesn't fetch a stored result."""
         with contextlib.suppress(Error):
             if self._outcome is None and self._task.is_stored():
                 return None
@@ -155,7 +155,7 @@ class Future(concurrent.futures.Future[T]):
         except Exception as error:
             outcome = (None, error.with_traceback(None))
         self._cluster = None
-        # Of two threads that race here, both get the first's.
+        # If two threads race here, both get the first one's outcome.
         first: tuple[Any, Exception | None] = self.__dict__.setdefault("_outcome", outcome)
         return first
 
@@ -168,7 +168,7 @@ class Future(concurrent.futures.Future[T]):
             return self.__dict__[name]
 
     def _announce(self) -> None:
-        """Tells the waiters, once. Any thread may, so this runs no callback."""
+        """Notifies the waiters once. Any thread may call this, so it runs no callbacks."""
         base: Any = self
         if base._state != PENDING:
             return
@@ -207,13 +207,13 @@ def _errors_logged() -> Iterator[None]:
 
 
 def _on_running_loop(action: Callable[..., object], *arguments: object) -> Callable[[Any], object]:
-    """A callback for any thread, which has this thread's asyncio loop do `action`."""
+    """Returns a thread-safe callback that runs `action` on this thread's asyncio loop."""
     loop = sys.modules["asyncio"].get_running_loop()
     return lambda _: loop.is_closed() or loop.call_soon_threadsafe(action, *arguments)
 
 
 class _Watcher:
-    """One thread, started at first need, that announces the futures that something waits on."""
+    """One lazily started thread that notifies the waiters and callbacks of finished futures."""
 
     def __init__(self) -> None:
         self.reset()
@@ -232,7 +232,7 @@ class _Watcher:
                 return
             if not future._task.done():
                 self._start()
-            # All at once, so that no thread sees a part of it.
+            # Set the state in one update, so that no thread sees only part of it.
             future.__dict__.update(vars(concurrent.futures.Future()), _watched=True)
             if not future._task.done():
                 self.after(future, future._call_back)
@@ -240,7 +240,7 @@ class _Watcher:
         future._announce()
 
     def after(self, future: Future[Any], action: Callable[[], object]) -> None:
-        """Has the thread do `action` once the future is done, even if it is already."""
+        """Runs `action` on the watcher's thread once the future is done, even if it is already."""
         with self._lock:
             self._start()
             key = next(self._keys)
@@ -257,7 +257,7 @@ class _Watcher:
                     due.pop()
 
     def _start(self) -> None:
-        """The host may refuse a thread, so this comes before any other change."""
+        """Starts the thread if needed. That can fail, so call this before changing any state."""
         if self._thread is None:
             thread = threading.Thread(target=self._run, name="callsign", daemon=True)
             thread.start()
@@ -272,7 +272,7 @@ class _Watcher:
                 finished = self._actions.pop(key)
                 self.actions_done += 1
                 self._lock.notify_all()
-            # Outside the lock: with its last future a cluster closes, which may take a while.
+            # Drop it outside the lock: releasing the last future closes its cluster, which is slow.
             del finished
 
 

@@ -1,4 +1,4 @@
-"""What a Python file may load, as far as its text shows."""
+"""Finds what a Python file may load, by static analysis of its source."""
 
 import ast
 import dataclasses
@@ -18,19 +18,19 @@ _LIBRARY_NAME = re.compile(r"[^/\s]+\.so(\.\d+)*$")
 @dataclasses.dataclass
 class Imports:
     modules: list[str] = dataclasses.field(default_factory=list)
-    # Patterns, as for fnmatch, of the names that it gives to importlib.
+    # fnmatch patterns of the module names that the file passes to importlib.
     dynamic: list[str] = dataclasses.field(default_factory=list)
-    # Strings that end in the name of a shared library's file, unless it may compile that itself.
+    # String constants that name a shared library. Empty if the file seems to run a compiler.
     libraries: list[str] = dataclasses.field(default_factory=list)
-    # A function of it uses ctypes to load a library, which it does not seem to compile.
+    # Whether a function loads a computed path with ctypes, and the file runs no compiler.
     loads_libraries: bool = False
-    # Patterns of the names of Python files that it seems to write.
+    # fnmatch patterns of the Python files that the file seems to write.
     generated: list[str] = dataclasses.field(default_factory=list)
 
 
 @functools.cache
 def imports_in(source: bytes, package: str, with_main_block: bool) -> Imports:
-    """Those inside functions too. Relative names are resolved against `package`."""
+    """Finds all imports, even inside functions. Relative names are resolved against `package`."""
     found = Imports(generated=_core.generated_names(source))
     try:
         with warnings.catch_warnings():
@@ -80,7 +80,7 @@ def _note(node: ast.AST, package: str, in_function: bool, found: Imports) -> Non
         if isinstance(node.args[0], ast.Constant):
             found.dynamic.append(start)
         elif in_function:
-            # What the top level imports is seen when that runs.
+            # Top-level imports need no pattern, since they are observed when the module runs.
             found.dynamic.append(start + "*")
 
 
@@ -89,7 +89,7 @@ def _name_of(function: ast.expr) -> object:
 
 
 def _known_start(text: ast.expr) -> str:
-    """Of "models." + name, f"models.{name}" and the like."""
+    """Returns the constant prefix of "models." + name, f"models.{name}" and the like."""
     if isinstance(text, ast.Constant) and isinstance(text.value, str):
         return text.value.partition("%")[0]
     if isinstance(text, ast.JoinedStr) and text.values:

@@ -12,9 +12,9 @@ import joblib
 from joblib.parallel import ParallelBackendBase
 
 from . import _registry
-from ._cluster import Cluster, newest_open
 from ._errors import BadOption
 from ._future import Future, watcher
+from ._open_clusters import OpenCluster, newest_open
 from ._sources import is_installed
 
 # What joblib passes as `n_jobs` when its caller gave none.
@@ -22,7 +22,7 @@ _UNSPECIFIED = -(2**31)
 
 
 def _is_a_librarys(function: Any) -> bool:
-    """Whether it is unregistered, and installed. The user's own should have been registered."""
+    """Whether `function` is an unregistered library function. User code must be registered."""
     if _registry.find(function) is not None:
         return False
     module = getattr(getattr(function, "func", function), "__module__", None)
@@ -31,7 +31,7 @@ def _is_a_librarys(function: Any) -> bool:
 
 
 class _LocalBatch:
-    """A job of a library's own calls, which a thread of this process runs."""
+    """A batch of a library's own calls, which runs on a thread of this process."""
 
     def __init__(self, threads: ThreadPoolExecutor, calls: Callable[[], list[Any]]) -> None:
         self._threads = threads
@@ -39,7 +39,7 @@ class _LocalBatch:
         self._outcome: LocalFuture[list[Any]] = LocalFuture()
 
     def when_done(self, callback: Callable[["_LocalBatch"], object]) -> None:
-        """Starts it. The callback runs on its thread, so that quick jobs don't nest."""
+        """Starts the batch. The callback runs on its thread, so that quick jobs don't recurse."""
         self._threads.submit(self._run, callback)
 
     def _run(self, callback: Callable[["_LocalBatch"], object]) -> None:
@@ -60,7 +60,7 @@ class _LocalBatch:
 class _Batch:
     """The calls of one of joblib's jobs. Its callback runs once they are all done."""
 
-    def __init__(self, cluster: Cluster, calls: Any) -> None:
+    def __init__(self, cluster: OpenCluster, calls: Any) -> None:
         self._futures: list[Future[Any]] = []
         self._refusal: Exception | None = None
         try:
@@ -71,8 +71,8 @@ class _Batch:
             self._refusal = error
 
     def when_done(self, callback: Callable[["_Batch"], object]) -> None:
-        """joblib's callback submits the next batch. If it ran here, quick calls would nest without
-        end. After a refusal it submits nothing."""
+        """Defers joblib's callback, which submits the next batch, or quick calls would recurse
+        without end. If nothing was submitted, the callback submits no more, so it runs here."""
         if self._futures:
             watcher.after(self._futures[-1], lambda: self._call_back_or_wait(callback))
         else:
@@ -101,7 +101,7 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
     supports_sharedmem = False
     uses_threads = False
 
-    def __init__(self, cluster: Cluster | None = None, **settings: Any) -> None:
+    def __init__(self, cluster: OpenCluster | None = None, **settings: Any) -> None:
         super().__init__(**settings)
         cluster = cluster or newest_open()
         if cluster is None:
@@ -111,7 +111,7 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
         self._lock = threading.Lock()
 
     def configure(self, n_jobs: int = 1, parallel: Any = None, **settings: Any) -> int:
-        # As many as joblib would use here. They start only if a library's calls come.
+        # Use as many threads as joblib would locally. They start only for a library's calls.
         count = 1 if n_jobs == _UNSPECIFIED else n_jobs
         self._threads = ThreadPoolExecutor(
             max(1, count if count > 0 else joblib.cpu_count() + 1 + count)
@@ -143,7 +143,7 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
         batch.when_done(finish)
         return batch
 
-    # Its name before joblib 1.5.
+    # `submit` had this name before joblib 1.5.
     apply_async = submit
 
     def retrieve_result_callback(self, out: _Batch | _LocalBatch) -> list[Any]:
@@ -156,7 +156,9 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
             batch.cancel()
 
 
-def configure(cluster: Cluster, config: dict[str, Any]) -> contextlib.AbstractContextManager[Any]:
+def configure(
+    cluster: OpenCluster, config: dict[str, Any]
+) -> contextlib.AbstractContextManager[Any]:
     manager: contextlib.AbstractContextManager[Any] = joblib.parallel_config(
         backend=Backend(cluster), **config
     )

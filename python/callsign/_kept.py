@@ -13,11 +13,11 @@ from ._sources import File, is_among
 
 @dataclasses.dataclass
 class Module:
-    # As it was on the command line.
+    # The module as it was given on the command line.
     given: str
     name: str
     build: str = ""
-    # A study may be resumed if one of these is as it has stored it. See signature.capnp.
+    # A study can resume if either of these matches what it stored. See signature.capnp.
     code: str = ""
     format1_build: str = ""
     # The digest of each Python file of the build, by its path below the import path.
@@ -30,7 +30,7 @@ class Kept:
     modules: list[Module] = dataclasses.field(default_factory=list)
     # By module name.
     files: dict[str, File] = dataclasses.field(default_factory=dict)
-    # By real path: Python files that nothing is known to import, though a library may be told to.
+    # Python files by real path. Nothing is known to import them, but a library may be told to.
     nearby: dict[str, bytes] = dataclasses.field(default_factory=dict)
     libraries: Libraries = dataclasses.field(default_factory=lambda: Libraries({}, {}))
     # The names of modules that could not be found.
@@ -64,7 +64,7 @@ class Kept:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 
     def encode(self) -> bytes:
-        """JSON, then a NUL, and then the contents of the files, to which the JSON points."""
+        """Returns JSON, a NUL, and then the files' contents, which the JSON refers to by offset."""
         contents = bytearray()
         starts: dict[bytes, int] = {}
 

@@ -3,23 +3,21 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from . import _core, _registry, _script_arguments
+from . import _registry, _script_arguments
 from ._calls import NO_FILE
 from ._errors import BadOption
 from ._files import Path
 from ._options import checked_bytes, checked_count, checked_resources, checked_seconds
 
-T = TypeVar("T")
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Launcher:
-    # A folder to send to the workers, less what git ignores.
+    # A folder to copy to the workers, without the files that git ignores.
     sync: Path = ""
-    # Files and folders to send though git ignores them.
+    # Files and folders to send even though git ignores them.
     sync_include: Path | Sequence[Path] = ()
 
 
@@ -65,14 +63,12 @@ def as_paths(paths: Path | Iterable[Path]) -> list[str]:
     ]
 
 
-def checked_launcher(
-    on: object, sync: Path, sync_include: Path | Iterable[Path]
-) -> Ssh | Slurm | Kubernetes | None:
-    """With each field as the core reads it."""
+def checked_launcher(on: object, sync: Path, sync_include: Path | Iterable[Path]) -> dict[str, Any]:
+    """Validates the launcher, and returns its fields in the form that the core reads."""
     if on is None:
         if sync or sync_include:
             raise BadOption("sync goes with on=callsign.Ssh, Slurm or Kubernetes")
-        return None
+        return {}
     if not isinstance(on, Ssh | Slurm | Kubernetes):
         raise BadOption(f"on must be a callsign.Ssh, Slurm or Kubernetes, not {on!r}")
     changes: dict[str, Any] = {
@@ -85,30 +81,26 @@ def checked_launcher(
     elif isinstance(on, Slurm):
         changes.update(min=checked_count("min", on.min, 0), max=checked_count("max", on.max, 1))
         changes.update(time=str(on.time), flags=as_list(on.flags))
-    return dataclasses.replace(on, **changes)
+    return {name: str(value) for name, value in vars(on).items()} | changes
 
 
 def cluster_name(name: Path) -> str:
     return name if isinstance(name, str) else os.path.abspath(name)
 
 
-def driver_options(given: Mapping[str, Any]) -> _core.DriverOptions:
+def driver_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """`given` has each parameter of `Cluster.local` or `Cluster.connect`."""
-    return _core.driver_options(
-        checked_seconds("wait_for_worker", given["wait_for_worker"], zero_allowed=True),
-        checked_seconds("worker_timeout", given["worker_timeout"]),
-        bool(given.get("allow_mixed_builds")),
-        bool(given["show_output"]),
-        os.fsdecode(given["timeline"] or ""),
-    )
+    return {
+        "wait_for_worker": checked_seconds("wait_for_worker", given["wait_for_worker"], True),
+        "worker_timeout": checked_seconds("worker_timeout", given["worker_timeout"]),
+        "allow_mixed_builds": bool(given.get("allow_mixed_builds")),
+        "show_output": bool(given["show_output"]),
+        "timeline": os.fsdecode(given["timeline"] or ""),
+    }
 
 
-def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _core.WorkerOptions:
+def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> dict[str, Any]:
     """`given` has each parameter of `Cluster.local`."""
-
-    def checked(check: Callable[..., T], name: str, *limits: int) -> T:
-        return check(name, given[name], *limits)
-
     modules, programs, python = given["modules"], as_list(given["programs"]), given["python"]
     if isinstance(modules, (str, os.PathLike)):
         modules = [modules]
@@ -116,25 +108,22 @@ def worker_options(given: Mapping[str, Any], has_this_interpreter: bool) -> _cor
         modules = [] if programs else _registered_files()
     uses_this_one = has_this_interpreter and not python
     names = [os.fsdecode(each) for each in modules]
-    return _core.worker_options(
-        names,
-        checked(checked_count, "workers", 1) or 1,
-        checked(checked_count, "cpus", 1) or 0,
-        checked(checked_count, "gpus", 0),
-        checked(checked_bytes, "memory_bytes") or 0,
-        checked_resources(given["resources"]),
-        checked(checked_bytes, "store_bytes") or 0,
-        os.fsdecode(given["spill_directory"] or ""),
-        checked(checked_count, "max_calls", 0) or 0,
-        given["compiler"] or "",
-        checked(checked_seconds, "compile_timeout"),
-        sys.executable if uses_this_one else os.fsdecode(python or ""),
-        [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
-        programs,
-        [f"{name}={pattern}" for name, pattern in (given["metric_patterns"] or {}).items()],
-        driver_options(given),
-        _script_arguments.encode(names),
-    )
+    least = {"workers": 1, "cpus": 1, "gpus": 0, "max_calls": 0}
+    return {
+        **{name: checked_count(name, given[name], least[name]) for name in least},
+        **{name: checked_bytes(name, given[name]) for name in ("memory_bytes", "store_bytes")},
+        **driver_options(given),
+        "modules": names,
+        "resources": checked_resources(given["resources"]),
+        "spill_directory": os.fsdecode(given["spill_directory"] or ""),
+        "compiler": given["compiler"],
+        "compile_timeout": checked_seconds("compile_timeout", given["compile_timeout"]),
+        "python": sys.executable if uses_this_one else os.fsdecode(python or ""),
+        "import_path": [os.path.abspath(folder) for folder in sys.path] if uses_this_one else [],
+        "programs": programs,
+        "metric_patterns": [f"{k}={v}" for k, v in (given["metric_patterns"] or {}).items()],
+        "script_arguments": _script_arguments.encode(names),
+    }
 
 
 def _registered_files() -> list[str]:

@@ -8,14 +8,14 @@ from . import _core
 
 class Libraries:
     def __init__(self, contents: dict[str, bytes], links: dict[str, list[tuple[str, str]]]) -> None:
-        # Both by real path. The second has the name and the path of all that a library links.
+        # Both are keyed by real path. `links` has the name and path of each linked library.
         self.contents = contents
         self.links = links
         self._bundles: dict[str, str] = {}
 
     def add(self, path: str, folder: str, contents: bytes = b"") -> list[str]:
-        """Keeps it, and those of the user's own that it links. Returns their real paths. `folder`
-        holds the user's module."""
+        """Keeps a copy of the library and of the user's libraries that it links, and returns their
+        real paths. `folder` holds the user's module."""
         path = os.path.realpath(path)
         if path not in self.links:
             self.contents.setdefault(path, contents or Path(path).read_bytes())
@@ -28,7 +28,7 @@ class Libraries:
         return [path, *(linked for _, linked in self.links[path] if linked in self.contents)]
 
     def path_to_load(self, path: str) -> str:
-        """In its place, in this process or a child."""
+        """Returns the path that this process or a child should load instead of `path`."""
         real = os.path.realpath(path)
         if real not in self.contents:
             return path

@@ -1,5 +1,5 @@
-"""Turns an object that is not of a builtin type into one that is, a level at a time, or says why
-it is not data. The core calls `lower`, and adds the path to its errors."""
+"""Converts an object to builtin types, one level at a time, or explains why it is not data. The
+core calls `lower`, and adds the path to its errors."""
 
 import concurrent.futures
 import dataclasses
@@ -24,7 +24,7 @@ _REGISTER = (
 )
 _BUILD_THERE = "register a function that builds it on the worker, and send its options and "
 
-# Most of these are dataclasses or pytrees, whose fields alone would arrive.
+# Refused explicitly: most are dataclasses or pytrees, so only their fields would arrive.
 _MODELS = (
     ("flax.linen", "Module", "a Flax module", "parameters"),
     ("flax.nnx", "Module", "a Flax module", "nnx.state(model)"),
@@ -41,7 +41,7 @@ class Fields(dict[Any, Any]):
 
 
 def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
-    """`as_tensor` and `in_order` say that the signature wants a tensor, or a list or tuple."""
+    """`as_tensor` means that the signature wants a tensor; `in_order`, a list or tuple."""
     if isinstance(value, np.ndarray):
         return _plain_array(value)
     if isinstance(task := getattr(value, "__dict__", {}).get("_task"), _core.Task):
@@ -77,8 +77,8 @@ def is_named_tuple(kind: type) -> bool:
 
 
 def static_data(node: Any, children: Mapping[Any, Any]) -> dict[str, Any]:
-    """The fields of a dataclass that JAX counts as static and that are data. The others, such as a
-    TrainState's functions, come back from the template."""
+    """Returns the dataclass fields that JAX treats as static and that are data. Other static
+    fields, such as a TrainState's functions, are restored from the template."""
     fields = dataclasses.fields(node) if dataclasses.is_dataclass(node) else ()
     static = {each.name: getattr(node, each.name) for each in fields if each.name not in children}
     return {name: value for name, value in static.items() if is_data(value)}
@@ -116,7 +116,7 @@ def _builtin(value: Any) -> Any:
         return float(value)
     if isinstance(value, complex):
         return np.asarray(value)
-    # By NumPy's name, since NumPy reads some of ours as other dtypes: its "i8" has 8 bytes.
+    # Send NumPy's name, since NumPy misreads some of ours: its "i8" has 8 bytes.
     if isinstance(value, np.dtype):
         return value.name if _dtypes.name_of(value) else None
     if isinstance(value, type) and _dtypes.of_scalar_type(value) is not None:

@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 # Enough to keep a CPU busy with the shortest tasks, and to get past one that is slow.
 _CALLS_PER_CPU = 256
-# How long reading rows may hold up a result that is ready.
+# How long reading input rows may delay a result that is ready.
 _PATIENCE_SECONDS = 0.002
 _MAX_ARGUMENT_BYTES = 256 << 20
 _MAX_RESULT_BYTES = 256 << 20
-# How many rows may be unfinished when all are submitted with no reader to set the pace.
+# The most unfinished calls when all rows are submitted with no reader to set the pace.
 _MAX_UNPACED_CALLS = 65536
 
 
@@ -34,7 +34,7 @@ def length_of(column: Iterable[Any]) -> int | None:
 
 
 def share_if_constant(column: Iterable[Any], share: Callable[[Any], object]) -> Iterable[Any]:
-    """Recognises `itertools.repeat(x)` and `[x] * n`."""
+    """If `column` is `itertools.repeat(x)` or `[x] * n`, repeats `share(x)` instead."""
     length = length_of(column)
     if isinstance(column, itertools.repeat) and length != 0:
         value = share(next(column))
@@ -100,10 +100,10 @@ class Results(Generic[T]):
         self._is_sized = is_sized
         self._is_started = False
         self._process = os.getpid()
-        # Held while rows are taken, which a closing thread does too.
+        # Held while rows are read, since a thread that closes the cluster reads them too.
         self._lock = threading.RLock()
         self._most = buffersize or _CALLS_PER_CPU * cpus
-        # Calls that are submitted together travel together.
+        # Refill in batches, since calls that are submitted together are sent together.
         self._refill_below = buffersize or self._most * 3 // 4
         self._least = buffersize or 2 * cpus
         self._bytes = 0
@@ -152,7 +152,7 @@ class Results(Generic[T]):
             self._progress.close()
             self._progress = None
 
-    # By the time Python finalizes, it may have cleared the modules' names.
+    # `is_finalizing` is bound now, since module globals may be cleared at interpreter exit.
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing() or self._process != os.getpid():
             return
@@ -169,7 +169,7 @@ class Results(Generic[T]):
             raise self._input_error
 
     def submit_rest(self) -> None:
-        """For a cluster that is closing. An iterator that has been read from may be endless."""
+        """At close, submits the remaining rows, unless a partly read input may be endless."""
         if self._is_sized or not self._is_started:
             self._submit_all(keep_results=True)
         else:
@@ -200,7 +200,7 @@ class Results(Generic[T]):
         unread = self._unread
         patient_until = time.monotonic() + _PATIENCE_SECONDS
         with self._lock:
-            # The next result stands for the rest. If those are larger, the core puts them on disk.
+            # Estimate sizes from the next result. If the rest are larger, the core spills them.
             result_bytes = unread[0].unread_bytes() if unread else 0
             most = min(self._most, max(self._least, _MAX_RESULT_BYTES // (result_bytes or 1)))
             while len(unread) < most:

@@ -28,7 +28,7 @@ class Modules:
             self._kept.modules = [self._locate(each) for each in given]
             self._sources.closure(module.name for module in self.modules)
             self._kept.import_path = list(sys.path)
-        # By module as it was given: what came in while it ran.
+        # Maps each module, as it was given, to the modules that were imported while it ran.
         self._imported_by: dict[str, list[str]] = {}
         self._libraries_of: dict[str, set[str]] = {}
         self._running: Module | None = None
@@ -40,7 +40,7 @@ class Modules:
         return self._kept.modules
 
     def run(self, module: Module) -> list[_registry.Registration]:
-        """Imports one, and returns what that registers."""
+        """Imports a module, and returns the registrations that it makes."""
         before = len(self._sources.imported)
         registered = _registry.collecting = []
         self._running = module if self._sources.recording else None
@@ -57,8 +57,8 @@ class Modules:
         return registered
 
     def finish(self) -> bytes:
-        """Once all have run: sets their builds, and returns what later executors need."""
-        # A task may make such a module, and then import it.
+        """Call after every `run`. Sets the builds, and returns what later executors need."""
+        # Stop blocking absent modules, since a task may create one and then import it.
         self._kept.absent, self._sources.absent = sorted(self._sources.absent), set()
         if not self._sources.recording:
             return b""
@@ -75,14 +75,14 @@ class Modules:
         return self._kept.encode()
 
     def digests(self) -> dict[str, str]:
-        """Of the files that the builds were made from, by path."""
+        """Returns the digest of each file that the builds were made from, by path."""
         sources = {file.path: file.contents for file in self._sources.files.values()}
         return {
             path: digest([data]) for path, data in (sources | self._kept.libraries.contents).items()
         }
 
     def fingerprint(self) -> str:
-        """Of every file that is known so far."""
+        """Returns the fingerprint of all the files known so far."""
         return self._sources.fingerprint(self._sources.files)
 
     def _describe_build(self, module: Module) -> None:
@@ -108,13 +108,13 @@ class Modules:
             module.code = digest([module.code, *others])
 
     def _libraries_named_in(self, name: str, folder: str) -> list[str]:
-        """The user's own that this file may load with ctypes when a task runs."""
+        """Returns the user's libraries that this file may load with ctypes when a task runs."""
         imports, file = self._sources.imports_of(name), self._sources.files[name]
         beside = os.path.dirname(file.path)
         paths = [*imports.libraries, *(f"{beside}/{text}" for text in imports.libraries)]
         if imports.loads_libraries:
             nearby = [p for p in _core.find_libraries(folder) if not _is_tagged_extension(p)]
-            # It computes the path, so that may be of any. Those that it mentions come first.
+            # The path is computed, so any library may be meant. Prefer ones that the file names.
             nearby.sort(key=lambda path: os.fsencode(Path(path).stem) not in file.contents)
             paths += nearby[:_MAX_GUESSED_LIBRARIES]
         return [path for path in paths if _core.is_own_library(path, folder)]
@@ -175,7 +175,7 @@ class Modules:
         return file is not None and os.path.samefile(file.path, path)
 
     def _refuse_clashes(self, module: Module) -> None:
-        """Two scripts in different folders can't each have a helper of one name."""
+        """Raises BadFile if scripts in different folders have helper modules of the same name."""
         files = self._sources.files
         if module.name not in files or "." in module.name or files[module.name].folders:
             return
@@ -201,7 +201,7 @@ def _below_import_path(file: str) -> str:
 
 
 def _is_tagged_extension(path: str) -> bool:
-    """Sources has already said whether an extension module is the user's own."""
+    """Whether `path` is an ABI-tagged extension module. Sources decides if those are the user's."""
     return path.endswith(tuple(set(importlib.machinery.EXTENSION_SUFFIXES) - {".so"}))
 
 

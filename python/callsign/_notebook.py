@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from . import _registry
-from ._cluster import newest_open
 from ._errors import BadOption
+from ._open_clusters import newest_open
 
 # What this process last wrote to each file.
 _written: dict[Path, bytes] = {}
@@ -62,7 +62,7 @@ def _write(path: Path, source: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(source)
     _written[path] = source
-    # Python takes bytecode for fresh if the size and the second of the change agree.
+    # Python would reuse stale bytecode if the file's size and mtime, in seconds, are unchanged.
     Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
     linecache.cache.pop(str(path), None)
 

@@ -1,4 +1,4 @@
-"""Checks of the options that users give, so that a wrong one is named."""
+"""Validates users' options, with errors that name the wrong one."""
 
 import dataclasses
 import numbers
@@ -24,7 +24,8 @@ def checked_count(name: str, value: Any, least: int, most: int = 2**31 - 1) -> i
 def checked_seconds(name: str, value: Any, zero_allowed: bool = False) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, numbers.Real) or not (float(value) > 0 or zero_allowed and value == 0):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not (float(value) > 0 or zero_allowed and value == 0):
         least = "0 or " if zero_allowed else ""
         raise BadOption(f"{name} must be {least}a positive number of seconds, not {value!r}")
     return float(value)
@@ -54,7 +55,7 @@ def checked_bytes(name: str, value: Any) -> int | None:
 
 @dataclasses.dataclass(frozen=True)
 class Defaults:
-    """What a function's author asks for, where its caller doesn't say."""
+    """The options set by a function's author, which apply unless the caller overrides them."""
 
     cpus: int | None = None
     retries: int | None = None

@@ -6,7 +6,7 @@ from ._errors import BadOption
 
 
 class Adapter:
-    """The core calls these, one at a time. Points and dimensions go by their numbers."""
+    """The core calls these methods one at a time. Points and dimensions are given by number."""
 
     def __init__(self, sampler: object) -> None:
         if not hasattr(sampler, "sample_independent") or isinstance(sampler, type):
@@ -31,7 +31,7 @@ class Adapter:
             )
         finally:
             logging.set_verbosity(verbosity)
-        # A sampler that has run out calls this, which Optuna allows only in its own loop.
+        # An exhausted sampler calls `stop`, which Optuna allows only inside `optimize`.
         self._study.stop = self._stop
         self._ranges = ranges
 
@@ -55,7 +55,7 @@ class Adapter:
             return
         for dimension, setting in settings.items():
             again = self.suggest(point, dimension)
-            # A position comes back rounded.
+            # A position doesn't survive the round trip exactly, so it isn't compared.
             if again != setting and not self._ranges[dimension].get("is_position"):
                 self._repeats_itself = False
         if not self._repeats_itself:
@@ -72,7 +72,7 @@ class Adapter:
                 trial.report(value, progress)
             self._study.tell(trial, value if state == "complete" else None, ending)
             return
-        # It is from before the study was resumed.
+        # The point is from before the study was resumed.
         names = {dimension: self._ranges[dimension]["name"] for dimension in settings}
         self._study.add_trial(
             self._optuna.trial.create_trial(

@@ -15,12 +15,12 @@ from ._sources import digest, module_name
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
-# By path: the spec that the file was imported with, and its digest then. The disk may change later.
+# Maps each file to its import spec and its digest at that time. The disk may change later.
 _imported: dict[str, tuple[object, str]] = {}
 
 
 class _ReloadCounter:
-    """Finds nothing, but sees each `importlib.reload`, after which files must be compared again."""
+    """An import hook that only counts `importlib.reload` calls, which force a new comparison."""
 
     count = 0
 
@@ -32,13 +32,13 @@ reloads = _ReloadCounter()
 
 
 def note_imported_files(defining_file: str) -> None:
-    """Called as a function is registered, which is soon after they were imported."""
+    """Records imported files' digests. Called on registration, which is soon after import."""
     if reloads not in sys.meta_path:
         sys.meta_path.insert(0, reloads)
     # A script may be run again, with no new spec.
     _imported.pop(defining_file, None)
     for module in list(sys.modules.values()):
-        # A lazy module would load if it were asked in the usual way.
+        # Bypass the module's own getattr, which would make a lazy module load.
         with contextlib.suppress(AttributeError, OSError):
             names = object.__getattribute__(module, "__dict__")
             file, spec = names.get("__file__"), names.get("__spec__")
@@ -52,7 +52,7 @@ def note_imported_files(defining_file: str) -> None:
 
 
 def take_files_from_disk() -> None:
-    """After a cluster's reload, this program's code counts as what its disk holds."""
+    """After a cluster's reload, treats the files now on disk as this program's code."""
     for file, (spec, _) in list(_imported.items()):
         with contextlib.suppress(OSError):
             _imported[file] = (spec, _digest_of(file))
@@ -73,7 +73,7 @@ def require_same_files(
             if relative == own
             else _locate(relative, module, defining_file.removesuffix(own))
         )
-        # A build may hold the driver's script only because that lies beside the modules.
+        # Skip the driver's script, which may be in the build only because it is beside the modules.
         if path is None or (module is None and relative != own and _is_main_script(path)):
             continue
         if _digest_here(path, getattr(module, "__spec__", None), loaded_at) not in (
@@ -91,7 +91,7 @@ def require_same_files(
 
 
 def require_same_definition(name: str, defining_file: str, theirs: dict[str, str]) -> None:
-    """A copy of the file under another name will do."""
+    """Requires that the workers have the defining file, or a copy of it under another name."""
     if (
         theirs
         and not _among(theirs, defining_file)
@@ -122,7 +122,7 @@ def _is_own_source(file: object) -> bool:
 
 
 def _was_edited_since(spec: Any) -> bool:
-    """Since its import, as far as the bytecode that was written then shows."""
+    """Whether the source was edited since its import, judging by the bytecode written then."""
     if sys.dont_write_bytecode or type(getattr(spec, "loader", None)) is not SourceFileLoader:
         return False
     try:
@@ -145,7 +145,8 @@ def _locate(relative: str, module: object, root: str) -> str | None:
 
 
 def _digest_here(path: str, spec: object, loaded_at: float) -> str | None:
-    """None if that is unknown: an edit made while the cluster is open is for the next run."""
+    """Returns this program's digest, or None for a file edited since the workers loaded theirs.
+    Such an edit is meant for the next run."""
     if path in _imported and (spec is None or spec is _imported[path][0]):
         return _imported[path][1]
     with contextlib.suppress(OSError):

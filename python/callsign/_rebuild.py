@@ -22,15 +22,15 @@ T = TypeVar("T")
 def rebuild(value: Any, like: T) -> T:
     """Returns `value` in the form of `like`: a TrainState, an nnx.State, a state_dict, any pytree.
 
-    Only the template's types, dtypes, shapes and devices are used, and what it holds that is not
-    data. Raises StructureMismatch, with every difference, unless the two have the same structure.
-    An empty dict or list of the template takes any contents.
+    The template supplies only types, dtypes, shapes, devices and parts that aren't data. If the two
+    structures differ, raises StructureMismatch with every difference. An empty dict or list in the
+    template accepts any contents.
     """
     return fill(_core.match(value, like), like)
 
 
 def restored(saved: list[Any], like: Any) -> Any:
-    """A checkpoint as the core gives it, in the form of `like`, or else as it was saved."""
+    """Rebuilds a checkpoint from the core in the form of `like`, or else as it was saved."""
     if not saved:
         return None
     state, libraries = saved
@@ -43,7 +43,7 @@ def restored(saved: list[Any], like: Any) -> Any:
 
 
 def fill(plain: Any, like: T) -> T:
-    """As `rebuild`, for builtin containers and NumPy arrays that are known to match."""
+    """Like `rebuild`, for builtin containers and NumPy arrays that are known to match `like`."""
     filled: T = _Filler(lambda array: "").fill_whole(plain, like)
     return filled
 
@@ -58,7 +58,7 @@ def _arrays_in(plain: Any) -> Iterator[_frameworks.Array]:
 
 class _Filler:
     def __init__(self, library_of: Callable[[_frameworks.Array], str]) -> None:
-        """`library_of` decides for an array of which the template says nothing."""
+        """`library_of` chooses the type of an array that the template doesn't cover."""
         self._library_of = library_of
 
     def fill_whole(self, plain: Any, like: Any) -> Any:
@@ -93,7 +93,7 @@ class _Filler:
         return {key: one(key, child) for key, child in children.items()}
 
     def _fill_all(self, plain: Any, children: Mapping[Any, Any]) -> dict[Any, Any]:
-        """An empty template takes whatever there is."""
+        """Like `_fill_each`, but an empty template accepts any contents."""
         if children:
             return self._fill_each(plain, children)
         revived = self.revive(plain)
@@ -152,7 +152,7 @@ def _fill_leaf(plain: Any, like: Any) -> Any:
 
 
 def _as_array(plain: Any, like: Any) -> _frameworks.Array:
-    """A number, where the template has an array of rank 0, takes that array's dtype."""
+    """Converts a number to the dtype of the template's 0-d array. Arrays pass unchanged."""
     if isinstance(plain, np.ndarray):
         return plain
     outline = _frameworks.to_numpy(like, outline=True)

@@ -19,8 +19,8 @@ def make_record(kind: type, sent: dict[str, Any], default: Any) -> Any:
 
 
 def _chosen_fields(default: Any, fields: list[dataclasses.Field[Any]]) -> dict[str, Any]:
-    """Copies of those that differ from the class's own. The others are left to the constructor,
-    which may derive them from the fields that were sent."""
+    """Copies the `fields` of `default` that differ from the class's defaults. The others are left
+    to the constructor, which may derive them from the fields that were sent."""
     names = [name for name in _required(type(default)) if hasattr(default, name)]
     required = {name: copy.copy(getattr(default, name)) for name in names}
     plain = _make_dataclass(type(default), required)
@@ -29,7 +29,7 @@ def _chosen_fields(default: Any, fields: list[dataclasses.Field[Any]]) -> dict[s
         value = getattr(default, name)
         if name in required or not _is_equal(value, getattr(plain, name, dataclasses.MISSING)):
             chosen[name] = value
-            # A lock or an open file can only be shared.
+            # A lock or an open file can't be copied, so it is shared.
             with contextlib.suppress(TypeError):
                 chosen[name] = copy.deepcopy(value)
     return chosen
@@ -44,8 +44,8 @@ def _is_equal(a: Any, b: Any) -> bool:
 
 
 def _make_dataclass(kind: type, fields: dict[str, Any]) -> Any:
-    """Its constructor runs, if the fields are enough for that, for its checks and for all else that
-    it sets. The given fields are then as they were given, whatever __post_init__ did."""
+    """Runs the constructor if `fields` has all its required arguments, so that it validates and
+    sets derived attributes. Then restores the given fields, in case __post_init__ changed them."""
     if any(name not in fields for name in _required(kind)):
         return with_fields(object.__new__(kind), fields)
     arguments = {name: fields[name] for name in _constructor_parameters(kind) if name in fields}

@@ -59,7 +59,7 @@ class Registration:
     options: Defaults
     place: Place
     compile: Callable[[], Compiled]
-    # The same `def` has been registered under this name before.
+    # Whether the same `def` was registered under this name before, as with a closure.
     is_repeat: bool = False
     methods: dict[str, "Registration"] = dataclasses.field(default_factory=dict)
 
@@ -74,10 +74,10 @@ class Registration:
             ) from None
 
 
-# The latest under each name, and each under its function or class.
+# The latest registration of each name, and the registration of each function or class.
 by_name: dict[str, Registration] = {}
 _by_target: dict[object, Registration] = {}
-# While an executor imports a module: what that has registered so far.
+# While an executor imports a module, the registrations that the module has made so far.
 collecting: list[Registration] | None = None
 # In an executor: the one actor that it has built.
 _instance: list[object] = []
@@ -159,9 +159,9 @@ def find(target: object) -> Registration | None:
 
 
 def finalise_actor() -> None:
-    """Runs its `__del__` while the modules that it uses are still whole."""
+    """Destroys the actor, so that its `__del__` runs before its modules are torn down."""
     if _instance:
-        # In a reference cycle, a file may be closed before its buffer is.
+        # Flush first: in a reference cycle, a file may be closed before its buffer is.
         for each in gc.get_objects():
             if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
                 with contextlib.suppress(OSError, ValueError):
@@ -176,7 +176,7 @@ def _require_name(name: object, example: str) -> None:
 
 
 def _add(registration: Registration) -> None:
-    # Methods follow their constructor, which is how a worker knows whose they are.
+    # Methods are listed after their constructor, which is how a worker finds their actor.
     everything = [registration, *registration.methods.values()]
     for each in everything:
         # An annotation may name a class that is defined further down.
@@ -193,7 +193,7 @@ def _add(registration: Registration) -> None:
 
 
 def _public_methods(kind: type) -> list[str]:
-    """Not those that it inherits from an installed library, such as torch.nn.Module's."""
+    """Returns public methods, except any inherited from a library class like torch.nn.Module."""
 
     def is_own(base: type) -> bool:
         package = base.__module__.partition(".")[0]

@@ -11,10 +11,10 @@ _FORMAT = 1
 
 
 def encode(modules: list[str]) -> str:
-    """In the driver. Names those of the modules that this program has run, with its arguments."""
+    """For the driver: encodes its arguments, and which of `modules` this program has run."""
     names, files = set(sys.modules), set()
     for module in list(sys.modules.values()) if sys.argv[1:] else ():
-        # A lazy module would load if it were asked in the usual way.
+        # Bypass the module's own getattr, which would make a lazy module load.
         with contextlib.suppress(AttributeError, KeyError, TypeError):
             attributes = object.__getattribute__(module, "__dict__")
             files.add(os.fspath(attributes["__file__"]).removesuffix(os.sep + "__init__.py"))
@@ -29,7 +29,7 @@ def encode(modules: list[str]) -> str:
         )
         return module in names or path in map(os.path.realpath, alike)
 
-    # Only the last part of a path is sure to be the same where it is copied to.
+    # Use base names, since a module's full path may differ on the workers.
     given = [_last_part(module) for module in modules if files and has_run(module)]
     return (
         json.dumps({"format": _FORMAT, "modules": given, "arguments": sys.argv[1:]})
@@ -39,7 +39,7 @@ def encode(modules: list[str]) -> str:
 
 
 def argv_for(module: str, encoded: str) -> list[str]:
-    """In an executor: what `sys.argv` is for the module."""
+    """For an executor: returns the module's `sys.argv`."""
     if not encoded:
         return [module]
     given = json.loads(encoded)

@@ -1,4 +1,4 @@
-"""From a callable to its signature, and to the code that calls it with plain values."""
+"""Derives a callable's signature, and a wrapper that calls it with plain values."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from ._lowering import is_data
 
 
 class ArgumentMismatch(SignatureMismatch):
-    """Raised before the function runs, so the executor can tell it from the function's own."""
+    """Raised before the function runs, and distinct from the errors that the function raises."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Compiled:
     fingerprint: str
     # Takes one plain value for each parameter, by position.
     invoke: Callable[..., Any]
-    # For a stream, of each item.
+    # Rebuilds the result, or each item of a stream.
     read_result: Read | None
 
 
@@ -79,7 +79,7 @@ def _result_form(written: inspect.Signature, source: object, namespace: dict[str
         item = translator.item_form(annotation, is_generator)
         return Form(f"stream[{item.text}]", item.read) if item else translator.form(annotation)
     except Unsupported:
-        # Such as a TrainState. It arrives as plain data, and is checked as it is sent.
+        # A type such as TrainState arrives as plain data, and is checked when it is sent.
         return Form("stream") if is_generator else ANY
 
 
@@ -99,7 +99,7 @@ def _parameter_form(name: str, parameter: inspect.Parameter, namespace: dict[str
             raise SignatureMismatch(f"{name}: parameter {parameter.name}: {error}") from None
         form = Form("none")
     if not is_sendable:
-        # Such as `activation=jax.nn.relu`, or a sentinel. In the signature, none stands for it.
+        # The default isn't data (`activation=jax.nn.relu`, a sentinel), so none stands for it.
         read = form.read or (lambda value: value)
         return Form(optional(form).text, lambda value: default if value is None else read(value))
     if form == ANY and has_default and type(default) not in (type(None), bool, int, float, str):

@@ -26,7 +26,7 @@ from ._site.sitecustomize import compile_kept
 @dataclasses.dataclass
 class File:
     path: str
-    # A package's folders.
+    # The package's search folders, or None for a plain module.
     folders: list[str] | None
     digest: str
     contents: bytes
@@ -74,7 +74,7 @@ class _KeptLoader(machinery.SourceFileLoader):
 
 class Sources(importlib.abc.MetaPathFinder):
     def __init__(self, files: dict[str, File] | None) -> None:
-        """Without `files` it records, until `recording` is turned off."""
+        """Without `files`, reads and records files from disk until `recording` is turned off."""
         self.recording = files is None
         self.files = files or {}
         # The modules that were really imported, in order.
@@ -93,7 +93,7 @@ class Sources(importlib.abc.MetaPathFinder):
         self._fixed.add(name)
 
     def add_package(self, name: str) -> None:
-        """Counts its whole package as the user's own, even if that is installed."""
+        """Treats the whole package of `name` as the user's own, even if it is installed."""
         self._own.add(name.partition(".")[0])
 
     def find_spec(
@@ -117,7 +117,7 @@ class Sources(importlib.abc.MetaPathFinder):
     def _spec_as_it_was(
         self, name: str, folders: Sequence[str] | None
     ) -> machinery.ModuleSpec | None:
-        """For what has no file in the build, in case that has come or gone on the disk."""
+        """Handles a module with no file in the build, which may have come or gone on disk since."""
         if self.recording:
             return None
         if name in self.absent:
@@ -131,16 +131,17 @@ class Sources(importlib.abc.MetaPathFinder):
         return None
 
     def forget_unimported(self) -> None:
-        """What was only foreseen may be found elsewhere, now that modules have set sys.path."""
+        """Drops unimported files, which may resolve elsewhere now that modules have set
+        sys.path."""
         kept = {*self.imported, *self._fixed}
         self.files = {name: file for name, file in self.files.items() if name in kept}
 
     def closure(
         self, names: Iterable[str], *, main_blocks: bool = True, dynamic: bool = True
     ) -> set[str]:
-        """Records these modules and all that they may import, even inside functions.
-        Returns those that are the user's own. Runs none of them. The keywords say whether to follow
-        the imports of `if __name__ == "__main__":`, and calls of importlib."""
+        """Records these modules and all that they may import, even inside functions, without
+        running them. Returns the ones that are the user's own. `main_blocks` follows imports under
+        `if __name__ == "__main__":`, and `dynamic` follows calls of importlib."""
         seen: set[str] = set()
         waiting = list(names)
         while waiting:
@@ -169,7 +170,7 @@ class Sources(importlib.abc.MetaPathFinder):
         return digest(part for name in sorted(names) for part in (name, self.files[name].digest))
 
     def code_fingerprint(self, names: Iterable[str]) -> str:
-        """Comments and main blocks don't count."""
+        """Like `fingerprint`, but ignores comments and main blocks."""
         parts: list[str | bytes] = []
         for name in sorted(names):
             file = self.files[name]
@@ -177,7 +178,7 @@ class Sources(importlib.abc.MetaPathFinder):
         return digest(parts)
 
     def _dynamic_imports(self, name: str, imports: Imports) -> Iterator[str]:
-        """The modules that this one may ask importlib for, less those that it writes itself."""
+        """Yields the modules that `name` may load with importlib, except ones that it generates."""
         root = self.files[name].split_path(name)[0]
         for pattern in imports.dynamic:
             for module in (
@@ -189,7 +190,7 @@ class Sources(importlib.abc.MetaPathFinder):
     def _record(
         self, name: str, folders: Sequence[str] | None, importing: bool = False
     ) -> list[str] | None:
-        """Returns the folders of a package that may hold files of the user's."""
+        """Records a user's module. For a package that may hold user files, returns its folders."""
         top = name.partition(".")[0]
         if top in self._foreign or name in self._fixed:
             return None
@@ -241,7 +242,7 @@ def is_installed(spec: machinery.ModuleSpec) -> bool:
 
 @functools.cache
 def _installed_into(folder: Path) -> set[str]:
-    """The top-level names that `pip install --target` has put there, perhaps among the user's."""
+    """The top-level names that `pip install --target` put in `folder`, perhaps beside user code."""
     return {
         re.split(r"[/.,]", line, maxsplit=1)[0]
         for record in folder.glob("*.dist-info/RECORD")
@@ -251,7 +252,7 @@ def _installed_into(folder: Path) -> set[str]:
 
 @functools.cache
 def _modules_below(folder: str) -> list[str]:
-    """Without scripts, which are run rather than imported."""
+    """Lists the modules below `folder`, except top-level scripts, which are run, not imported."""
     real = os.path.realpath(folder)
     files = _core.read_python_files([real]).items()
     paths = (

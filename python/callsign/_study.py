@@ -34,12 +34,12 @@ class Trial:
     number: int
     state: Literal["pending", "running", "complete", "pruned", "failed"]
     params: dict[str, Any]
-    # The metric. For a pruned trial, as it was last reported.
+    # The metric's value. For a pruned trial, the last value reported.
     value: float | None
-    # Only in `Study.best`, with repeats. `value` is then their mean.
+    # Set only by `Study.best` when the sweep has repeats. `value` is then the repeats' mean.
     standard_error: float | None = dataclasses.field(repr=False)
     seed: int = dataclasses.field(repr=False)
-    # For a failed trial: why, and what it printed last.
+    # For a failed trial: the error, and the end of its output.
     error: str | None = dataclasses.field(repr=False)
     log: str | None = dataclasses.field(repr=False)
     reports: dict[int, dict[str, float]] = dataclasses.field(repr=False)
@@ -63,7 +63,7 @@ class Study:
 
     @classmethod
     def open(cls, directory: Path) -> "Study":
-        """A stored study as it is now, to read. That never holds up its sweep."""
+        """Opens a read-only snapshot of a stored study, without blocking its sweep."""
         study = cls(_core.Study.open(os.fsdecode(directory)))
         study._is_closed = True
         return study
@@ -80,18 +80,18 @@ class Study:
         accept_changes: bool = False,
         retry_failed: bool = False,
     ) -> "Study":
-        """A new study or a resumed one, whose trials you run yourself with `ask` and `tell`."""
+        """Creates or resumes a study whose trials you run yourself, with `ask` and `tell`."""
         settings = (config, study, None, trials, seed, sampler, accept_changes, retry_failed, False)
         return cls(_create(*settings))
 
     @property
     def path(self) -> pathlib.Path | None:
-        """Where it is stored. Only one from `create` with no directory is not."""
+        """The study's directory, or None if it came from `create` with no directory."""
         return pathlib.Path(path) if (path := self._core.path()) else None
 
     @property
     def trials(self) -> list[Trial]:
-        """By number."""
+        """All trials, ordered by number."""
         if self._final_trials is not None:
             return list(self._final_trials)
         is_final = self._is_closed
@@ -101,7 +101,7 @@ class Study:
 
     @property
     def best(self) -> Trial | None:
-        """None with no metric, or before a trial is complete."""
+        """The best trial. None if the sweep has no metric, or no trial is complete yet."""
         fields = self._core.best()
         return None if fields is None else self._trial(fields)
 
@@ -111,8 +111,8 @@ class Study:
         return None if best is None else self.checkpoint(best, like)
 
     def checkpoint(self, trial: Trial | int, like: Any = None) -> Any:
-        """A trial's last checkpoint, as `restore` gives it. None if it made none, or if
-        `keep_checkpoints` has let it go."""
+        """Returns a trial's last checkpoint, like `Context.restore`. None if it made none, or if
+        `keep_checkpoints` caused it to be deleted."""
         return restored(self._core.checkpoint(_number(trial)), like)
 
     def to_dataframe(self) -> Any:
@@ -128,25 +128,25 @@ class Study:
         return self._ending is None or self._ending.done()
 
     def wait(self, timeout: float | None = None) -> "Study":
-        """Waits for such a sweep, and raises what ended it, or concurrent.futures.TimeoutError."""
+        """Waits for a background sweep and raises its error, or concurrent.futures.TimeoutError."""
         if self._ending is not None:
             with self._stopping_on_sigterm():
                 self._ending.result(timeout)
         return self
 
     def ask(self) -> Trial | None:
-        """A trial to run, or None if none is left. One that was never told comes again first."""
+        """Returns the next trial, or None at the end. On resume, trials never told come first."""
         fields = self._core.ask()
         return None if fields is None else self._trial(fields)
 
     def report(
         self, trial: Trial | int, /, *given: SupportsIndex | Metrics, **metrics: Any
     ) -> bool:
-        """As a task's `report`. Returns whether that has pruned the trial, which is then over."""
+        """Like `Context.report`. Returns true if the trial is now pruned, which ends it."""
         return self._core.report(_number(trial), *checked_report(given, metrics))
 
     def tell(self, trial: Trial | int, result: object) -> None:
-        """Takes what a function would return, or the exception that failed the trial."""
+        """Ends a trial with its result, or with the exception that made it fail."""
         if isinstance(result, BaseException):
             frames = "".join(traceback.format_tb(result.__traceback__))
             self._core.fail(_number(trial), f"{type(result).__name__}: {result}\n{frames}".strip())
@@ -154,8 +154,8 @@ class Study:
             self._core.tell(_number(trial), result)
 
     def close(self) -> None:
-        """Stops its sweep, if one runs, once the running trials have saved. It then lets go of the
-        directory, and can still be read."""
+        """Stops any running sweep once its trials have checkpointed, and releases the directory.
+        The study can still be read."""
         self._core.stop()
         self._finish_closing()
 
@@ -177,7 +177,7 @@ class Study:
             try:
                 self._ending.exception()
             finally:
-                # After Ctrl-C, this ends the wait for the trials.
+                # After Ctrl-C, a second stop ends the wait for the trials.
                 self._core.stop()
                 self._ending.exception()
         self._core.close()
@@ -185,7 +185,7 @@ class Study:
 
     @contextlib.contextmanager
     def _stopping_on_sigterm(self) -> Iterator[None]:
-        """Puts off the end that SIGTERM would bring, until the running trials have saved."""
+        """On SIGTERM, delays exiting until the running trials have checkpointed."""
         if (
             threading.current_thread() is not threading.main_thread()
             or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL
@@ -200,7 +200,7 @@ class Study:
             if caught_at is None:
                 caught_at = time.monotonic()
                 self._core.stop()
-            # Slurm sends a step two as its job ends.
+            # A second SIGTERM exits at once, except under Slurm, which sends two as a job ends.
             elif time.monotonic() - caught_at >= _ECHO_SECONDS and "SLURM_JOB_ID" not in os.environ:
                 _die_of_sigterm()
 

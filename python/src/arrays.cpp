@@ -11,17 +11,17 @@ namespace {
 struct Numpy {
   nb::handle ndarray;
   nb::handle contiguous;
-  /// From a dtype to its number, and back. Both fill themselves in.
+  /// Dicts from a dtype to its number, and back. Both fill themselves on lookup.
   nb::handle dtype_numbers;
   nb::handle dtypes;
   nb::handle dtype_attribute;
 } numpy;
 
-/// Keeps an array's memory where it is.
+/// Holds an array's buffer, which pins its memory.
 class Exported {
  public:
   explicit Exported(nb::handle array) {
-    // Without asking for the format, which NumPy can't give for bfloat16.
+    // Don't request the format, which NumPy can't give for bfloat16.
     if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) < 0) {
       throw nb::python_error();
     }
@@ -36,7 +36,7 @@ class Exported {
   Py_buffer view{};
 };
 
-/// The base of an array that came as a tensor.
+/// The base object of an array made from a tensor. It keeps the tensor's memory alive.
 struct Memory {
   Tensor tensor;
 };
@@ -67,7 +67,7 @@ std::optional<Tensor> to_tensor(nb::handle object, Elements elements) {
     exported = std::make_shared<Exported>(numpy.contiguous(object));
   }
   const void* data = exported->view.buf;
-  // A check may read a small one as numbers.
+  // Copy a small array so that it is aligned, since a signature check may read its elements.
   const bool is_small = exported->view.len <= static_cast<Py_ssize_t>(Tensor::alignment);
   return elements == Elements::copied || is_small
              ? Tensor::copy_of(dtype, std::move(shape), data)

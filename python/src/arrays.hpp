@@ -9,11 +9,11 @@
 
 namespace callsign::python {
 
-/// What becomes of an array's elements.
+/// How a conversion treats an array's elements.
 enum class Elements {
   copied,
-  /// Shared, even if they are not aligned, for a tensor that is only on its way to be encoded or
-  /// saved. The array must not change while the tensor lives.
+  /// Shared, even if unaligned, so the tensor may only be encoded or saved. The array must not
+  /// change while the tensor lives.
   borrowed,
   /// Only the dtype and the shape are kept, and nothing may read the tensor.
   ignored,

@@ -1,7 +1,7 @@
 #include <callsign/cluster.hpp>
 
-#include "cluster/core.hpp"
-#include "cluster/descriptions.hpp"
+#include "api/descriptions.hpp"
+#include "client/driver.hpp"
 #include "gil.hpp"
 #include "tasks.hpp"
 #include "values.hpp"
@@ -18,102 +18,103 @@ namespace {
 
 using ClusterHandle = InThisProcess<Cluster>;
 using ActorHandle = InThisProcess<Actor>;
-using Amounts = std::map<std::string, double>;
-using detail::Core;
+using driver::CallMode;
+using driver::Driver;
+using driver::SubmittedCall;
 
-std::vector<std::string> texts(const nb::list& items) {
-  std::vector<std::string> converted;
-  for (const nb::handle item : items) {
-    converted.push_back(text_from_python(item));
+/// Reads the options that the Python package has checked, from a dict by their names.
+class Options {
+ public:
+  explicit Options(nb::handle given) : given_(given) {}
+
+  /// Leaves the field as it is if the option is None.
+  template <class Field>
+  const Options& take(const char* name, Field& field) const {
+    if (const nb::object value = given_[name]; !value.is_none()) {
+      read(value, field);
+    }
+    return *this;
   }
-  return converted;
-}
 
-DriverOptions driver_options(std::optional<double> wait_for_worker,
-                             std::optional<double> worker_timeout, bool allow_mixed_builds,
-                             bool show_output, const nb::str& timeline) {
-  DriverOptions options;
-  options.wait_for_worker = std::optional<Seconds>(wait_for_worker);
-  options.worker_timeout = Seconds(worker_timeout.value_or(options.worker_timeout.count()));
-  options.allow_mixed_builds = allow_mixed_builds;
-  options.show_output = show_output;
-  options.timeline = text_from_python(timeline);
-  return options;
-}
-
-WorkerOptions worker_options(const nb::list& modules, int workers, int cpus,
-                             std::optional<int> gpus, std::uint64_t memory_bytes,
-                             const Amounts& resources, std::uint64_t store_bytes,
-                             const nb::str& spill_directory, int max_calls, const nb::str& compiler,
-                             std::optional<double> compile_timeout, const nb::str& interpreter,
-                             const nb::list& import_path, const nb::list& programs,
-                             const nb::list& metric_patterns, const DriverOptions& driver,
-                             const std::string& script_arguments) {
-  return {texts(modules),
-          workers,
-          cpus,
-          gpus,
-          memory_bytes,
-          resources,
-          store_bytes,
-          text_from_python(spill_directory),
-          max_calls,
-          text_from_python(compiler),
-          std::optional<Seconds>(compile_timeout),
-          text_from_python(interpreter),
-          texts(import_path),
-          texts(programs),
-          texts(metric_patterns),
-          "",
-          driver,
-          script_arguments};
-}
-
-ClusterHandle local(const WorkerOptions& options) {
-  return ClusterHandle(without_gil([&] { return Cluster::local(options); }));
-}
-
-/// `on` is a callsign.Ssh, Slurm or Kubernetes, or None.
-decltype(UpOptions::on) launcher_of(nb::handle on) {
-  const auto text = [&](const char* name) { return text_from_python(nb::str(on.attr(name))); };
-  const auto words = [&](const char* name) { return texts(nb::list(on.attr(name))); };
-  if (nb::hasattr(on, "hosts")) {
-    return Ssh{text("hosts"),   nb::cast<bool>(on.attr("tunnel")),
-               text("sync"),    nb::cast<bool>(on.attr("keep_partial")),
-               text("command"), words("sync_include")};
+ private:
+  template <class Field>
+  static void read(nb::handle value, Field& field) {
+    if constexpr (requires { field.has_value(); }) {
+      read(value, field.emplace());
+    } else if constexpr (std::is_convertible_v<Field, std::string>) {
+      field = text_from_python(value);
+    } else if constexpr (std::is_same_v<Field, Seconds>) {
+      field = Seconds(nb::cast<double>(value));
+    } else if constexpr (std::is_same_v<Field, std::vector<std::string>>) {
+      for (const nb::handle item : value) {
+        field.push_back(text_from_python(item));
+      }
+    } else {
+      field = nb::cast<Field>(value);
+    }
   }
-  if (nb::hasattr(on, "partition")) {
-    return Slurm{text("partition"),
-                 text("time"),
-                 text("account"),
-                 words("flags"),
-                 nb::cast<std::optional<int>>(on.attr("min")),
-                 nb::cast<std::optional<int>>(on.attr("max")),
-                 text("sync"),
-                 words("sync_include")};
+
+  nb::handle given_;
+};
+
+DriverOptions driver_options(const Options& given) {
+  DriverOptions to;
+  given.take("wait_for_worker", to.wait_for_worker).take("worker_timeout", to.worker_timeout);
+  given.take("allow_mixed_builds", to.allow_mixed_builds).take("show_output", to.show_output);
+  given.take("timeline", to.timeline);
+  return to;
+}
+
+WorkerOptions worker_options(const Options& given) {
+  WorkerOptions to{.driver = driver_options(given)};
+  given.take("modules", to.modules).take("workers", to.workers).take("max_calls", to.max_calls);
+  given.take("cpus", to.cpus).take("gpus", to.gpus).take("memory_bytes", to.memory_bytes);
+  given.take("resources", to.resources).take("store_bytes", to.store_bytes);
+  given.take("spill_directory", to.spill_directory).take("compiler", to.compiler);
+  given.take("compile_timeout", to.compile_timeout).take("python", to.python);
+  given.take("import_path", to.import_path).take("script_arguments", to.script_arguments);
+  given.take("programs", to.programs).take("metric_patterns", to.metric_patterns);
+  return to;
+}
+
+/// `on` has the fields of a callsign.Ssh, Slurm or Kubernetes, or none.
+decltype(UpOptions::on) launcher_of(const nb::dict& on) {
+  const Options given(on);
+  const auto with_sync = [&](auto& to) {
+    given.take("sync", to.sync).take("sync_include", to.sync_include);
+    return to;
+  };
+  if (Ssh to; on.contains("hosts")) {
+    given.take("hosts", to.hosts).take("tunnel", to.tunnel).take("command", to.command);
+    given.take("keep_partial", to.keep_partial);
+    return with_sync(to);
   }
-  if (nb::hasattr(on, "image")) {
-    return Kubernetes{text("image"), text("namespace"), text("sync"), words("sync_include")};
+  if (Slurm to; on.contains("partition")) {
+    given.take("partition", to.partition).take("time", to.time).take("account", to.account);
+    given.take("flags", to.flags).take("min", to.min).take("max", to.max);
+    return with_sync(to);
+  }
+  if (Kubernetes to; on.contains("image")) {
+    given.take("image", to.image).take("namespace", to.name_space);
+    return with_sync(to);
   }
   return ThisHost();
 }
 
-ClusterHandle up(const WorkerOptions& workers, nb::handle on, const nb::str& cluster,
-                 const nb::list& setup, const std::map<std::string, std::string>& environment,
-                 const std::string& listen, const std::string& advertise,
-                 const std::string& build_id, std::optional<double> drain_time,
-                 std::optional<double> idle_timeout, std::optional<double> timeout) {
-  const UpOptions where{launcher_of(on),
-                        text_from_python(cluster),
-                        texts(setup),
-                        environment,
-                        listen,
-                        advertise,
-                        build_id,
-                        std::optional<Seconds>(drain_time),
-                        std::optional<Seconds>(idle_timeout),
-                        std::optional<Seconds>(timeout)};
-  return ClusterHandle(without_gil([&] { return Cluster::up(workers, where); }));
+ClusterHandle local(const nb::dict& workers) {
+  const WorkerOptions options = worker_options(Options(workers));
+  return ClusterHandle(without_gil([&] { return Cluster::local(options); }));
+}
+
+ClusterHandle up(const nb::dict& workers, const nb::dict& on, const nb::kwargs& where) {
+  const WorkerOptions options = worker_options(Options(workers));
+  const Options given(where);
+  UpOptions to{launcher_of(on)};
+  given.take("cluster", to.cluster).take("setup", to.setup).take("env", to.environment);
+  given.take("listen", to.listen).take("advertise", to.advertise).take("build_id", to.build_id);
+  given.take("drain_time", to.drain_time).take("idle_timeout", to.idle_timeout);
+  given.take("timeout", to.timeout);
+  return ClusterHandle(without_gil([&] { return Cluster::up(options, to); }));
 }
 
 void down(const nb::str& name) {
@@ -122,31 +123,35 @@ void down(const nb::str& name) {
   Cluster::down(cluster);
 }
 
-ClusterHandle connect(const nb::str& name, const nb::list& addresses, const nb::str& key_file,
-                      const DriverOptions& driver) {
+ClusterHandle connect(const nb::str& name, const nb::kwargs& options) {
   const std::string cluster = text_from_python(name);
-  const ConnectOptions options{texts(addresses), text_from_python(key_file), driver};
-  return ClusterHandle(without_gil([&] { return Cluster::connect(cluster, options); }));
+  ConnectOptions to{.driver = driver_options(Options(options))};
+  Options(options).take("addresses", to.addresses).take("key_file", to.key_file);
+  return ClusterHandle(without_gil([&] { return Cluster::connect(cluster, to); }));
 }
 
-ClusterHandle with_options(const ClusterHandle& handle, std::optional<int> cpus,
-                           std::optional<int> retries, std::optional<bool> retry_exceptions,
-                           std::optional<double> timeout, std::optional<double> run_timeout,
-                           std::optional<std::uint64_t> memory_bytes, std::optional<double> gpus,
-                           const Amounts& resources, std::optional<int> restarts,
-                           std::optional<double> grace) {
-  return ClusterHandle(
-      handle.get().options({cpus, retries, retry_exceptions, std::optional<Seconds>(timeout),
-                            std::optional<Seconds>(run_timeout), memory_bytes, gpus, resources,
-                            restarts, std::optional<Seconds>(grace)}));
+ClusterHandle with_options(const ClusterHandle& handle, const nb::kwargs& options) {
+  const Options given(options);
+  CallOptions to;
+  given.take("cpus", to.cpus).take("gpus", to.gpus).take("memory_bytes", to.memory_bytes);
+  given.take("resources", to.resources).take("retries", to.retries).take("restarts", to.restarts);
+  given.take("retry_exceptions", to.retry_exceptions).take("grace", to.grace);
+  given.take("timeout", to.timeout).take("run_timeout", to.run_timeout);
+  return ClusterHandle(handle.get().options(to));
+}
+
+void reload(const ClusterHandle& handle, const nb::kwargs& options) {
+  ReloadOptions to;
+  Options(options).take("sync", to.sync).take("sync_include", to.sync_include);
+  without_gil([&] { handle.get().reload(to); });
 }
 
 /// `fingerprint` is of the signature that the caller has for the function, if it has one.
 const detail::PinnedFunction& pin(const Cluster& cluster, std::string_view name,
                                   std::string_view fingerprint) {
-  Core& core = Core::of(cluster);
-  const detail::PinnedFunction* function = core.pinned(name);
-  function = function != nullptr ? function : without_gil([&] { return &core.pin(name); });
+  Driver& shared = Driver::of(cluster);
+  const detail::PinnedFunction* function = shared.pinned(name);
+  function = function != nullptr ? function : without_gil([&] { return &shared.pin(name); });
   if (!fingerprint.empty() && fingerprint != function->fingerprint) {
     throw BuildMismatch("the workers have " + function->signature.text());
   }
@@ -187,8 +192,8 @@ const Parameter* parameter_at(const Signature& signature, std::size_t position) 
   return position < signature.parameters.size() ? &signature.parameters[position] : nullptr;
 }
 
-detail::Call call(const Cluster& cluster, const detail::PinnedFunction& function,
-                  const nb::tuple& positional, const nb::dict& keywords, detail::Calling how) {
+SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& function,
+                   const nb::tuple& positional, const nb::dict& keywords, CallMode how) {
   const Signature& signature = function.signature;
   Arguments arguments;
   arguments.positional.reserve(signature.parameters.size());
@@ -202,16 +207,16 @@ detail::Call call(const Cluster& cluster, const detail::PinnedFunction& function
         {keyword, convert(signature, object, signature.find_parameter(keyword))});
   }
   how.must_copy = true;
-  return Core::call(cluster, function, std::move(arguments), how);
+  return Driver::call(cluster, function, std::move(arguments), how);
 }
 
 Task submit(const ClusterHandle& handle, std::string_view name, const nb::tuple& positional,
             const nb::dict& keywords, std::string_view fingerprint, const ActorHandle* actor,
             bool as_stream, bool by_value) {
   const Cluster& cluster = handle.get();
-  const detail::Calling how{as_stream ? detail::Calling::As::stream : detail::Calling::As::call,
-                            by_value, false, actor != nullptr ? &actor->get() : nullptr};
-  const detail::Call made =
+  const CallMode how{as_stream ? CallMode::As::stream : CallMode::As::call, by_value, false,
+                     actor != nullptr ? &actor->get() : nullptr};
+  const SubmittedCall made =
       call(cluster, pin(cluster, name, fingerprint), positional, keywords, how);
   return Task(made.state, made.argument_bytes);
 }
@@ -221,9 +226,9 @@ ActorHandle start_actor(const ClusterHandle& handle, std::string_view name,
                         std::string_view fingerprint) {
   const Cluster& cluster = handle.get();
   const detail::PinnedFunction& constructor = pin(cluster, name, fingerprint);
-  return ActorHandle(Core::actor_of(
-      cluster, constructor,
-      call(cluster, constructor, positional, keywords, {detail::Calling::As::actor})));
+  return ActorHandle(
+      Driver::actor_of(cluster, constructor,
+                       call(cluster, constructor, positional, keywords, {CallMode::As::actor})));
 }
 
 Ref put(const ClusterHandle& handle, nb::handle object) {
@@ -231,7 +236,7 @@ Ref put(const ClusterHandle& handle, nb::handle object) {
   const auto* ref = value.get_if<Ref>();
   return ref != nullptr
              ? *ref
-             : without_gil([&] { return Core::of(handle.get()).put(value, true, true); });
+             : without_gil([&] { return Driver::of(handle.get()).put(value, true, true); });
 }
 
 /// An argument that every call of a map gets, converted and copied once. `place` is its position
@@ -243,7 +248,7 @@ Shared share(const ClusterHandle& handle, std::string_view name, nb::handle plac
                               nb::isinstance<nb::str>(place)
                                   ? signature.find_parameter(text_from_python(place))
                                   : parameter_at(signature, nb::cast<std::size_t>(place)));
-  return {without_gil([&] { return Core::of(handle.get()).share(value, true); })};
+  return {without_gil([&] { return Driver::of(handle.get()).share(value, true); })};
 }
 
 nb::object allocate(const ClusterHandle& handle, int dtype, const Shape& shape) {
@@ -252,13 +257,12 @@ nb::object allocate(const ClusterHandle& handle, int dtype, const Shape& shape) 
 
 void finish_work(const ClusterHandle& handle) {
   const WithoutGil released;
-  Core::of(handle.get()).finish_work();
+  Driver::of(handle.get()).finish_work();
 }
 
 void close_cluster(const ClusterHandle& handle, bool cancel, bool keep_results) {
   const WithoutGil released;
-  Core::of(handle.get())
-      .close({cancel}, keep_results ? Core::KeepResults::yes : Core::KeepResults::no);
+  Driver::of(handle.get()).close({cancel}, keep_results);
 }
 
 template <auto Member>
@@ -278,14 +282,9 @@ void bind_cluster(nb::module_& core) {
   nb::class_<ActorHandle>(core, "Actor").def("release", [](const ActorHandle& actor) {
     actor.get().release();
   });
-  const nb::class_<WorkerOptions> options(core, "WorkerOptions");
-  core.def("worker_options", worker_options);
-  const nb::class_<DriverOptions> of_driver(core, "DriverOptions");
-  core.def("driver_options", driver_options);
   nb::class_<ClusterHandle>(core, "Cluster")
       .def_static("local", local)
-      .def_static("up", up, arg(), arg().none(), arg(), arg(), arg(), arg(), arg(), arg(),
-                  arg().none(), arg().none(), arg().none())
+      .def_static("up", up)
       .def_static("down", down)
       .def_static("connect", connect)
       .def("options", with_options)
@@ -298,11 +297,7 @@ void bind_cluster(nb::module_& core) {
       .def("allocate", allocate)
       .def("workers", rows_of<&Cluster::workers>)
       .def("functions", rows_of<&Cluster::functions>)
-      .def("reload",
-           [](const ClusterHandle& handle, const nb::str& sync, const nb::list& include) {
-             const ReloadOptions asked{text_from_python(sync), texts(include)};
-             without_gil([&] { handle.get().reload(asked); });
-           })
+      .def("reload", reload)
       .def("finish_work", finish_work)
       .def("close", close_cluster);
 }

@@ -1,5 +1,6 @@
 // An executor of Python functions, and what its running task can ask of it.
 #include "executor/executor.hpp"
+#include "jit/disk_cache.hpp"
 
 #include "gil.hpp"
 #include "os/file.hpp"
@@ -17,15 +18,15 @@
 namespace callsign::python {
 namespace {
 
-/// Changed with both the GIL and the mutex held, so either is enough to use it. A thread that a
-/// task started may outlive the task.
+/// The running task. Writers hold both the GIL and the mutex, so readers need only one. The locks
+/// matter because a thread that a task started may outlive the task.
 TaskContext* running = nullptr;
 std::mutex running_mutex;
 
 /// Counts the tasks. An actor's calls share the number of its constructor.
 std::uint64_t task_number = 0;
 
-/// The task that `owner` names, if it is running. 0 names any.
+/// Returns task number `owner` if it is running, or null. 0 means whichever task is running.
 TaskContext* task_of(std::uint64_t owner) {
   return owner == 0 || owner == task_number ? running : nullptr;
 }
@@ -38,7 +39,7 @@ class Running {
   ~Running() { set(nullptr, 0); }
 
  private:
-  /// Whoever holds the mutex doesn't wait for the GIL.
+  /// This can't deadlock, since no holder of the mutex waits for the GIL.
   static void set(TaskContext* task, std::uint64_t step) {
     const std::lock_guard lock(running_mutex);
     running = task;
@@ -54,7 +55,7 @@ FileDigests digests_of(nb::handle files) {
   return digests;
 }
 
-/// A file in memory from which processes that a task spawns read who it is.
+/// A memfd from which a task's child processes read its attempt, trial, seed and CPUs.
 class FactsForChildren {
  public:
   FactsForChildren() { set({0, -1, 0, 1}); }
@@ -96,7 +97,7 @@ class PythonFunctions final : public worker::Functions {
           modules, text_to_python(setup.cache.directory.string()),
           nb::bytes(setup.kept.data(), setup.kept.size()), setup.script_arguments,
           nb::cpp_function([&](std::uint32_t position) { loading_module = position; }));
-      spent_ = nb::cast<bool>(loaded.attr("spent"));
+      spent_ = nb::cast<bool>(loaded.attr("needs_replacing"));
       const auto kept = nb::cast<nb::bytes>(loaded.attr("kept"));
       return {catalog_of(loaded.attr("offers")),
               {kept.c_str(), kept.size()},
@@ -143,12 +144,12 @@ class PythonFunctions final : public worker::Functions {
     }
   }
 
-  void tidy() override {
+  void clean_up() override {
     const nb::gil_scoped_acquire gil;
-    host_.attr("tidy")();
+    host_.attr("clean_up")();
   }
 
-  bool spent() const override { return spent_; }
+  bool needs_replacing() const override { return spent_; }
 
  private:
   struct Entry {
@@ -193,7 +194,7 @@ class PythonFunctions final : public worker::Functions {
 
 bool has_ended(std::uint64_t owner) { return owner != 0 && owner != task_number; }
 
-/// For what waits on the driver. Does nothing outside a task.
+/// Runs an action that may wait for the driver, without the GIL. Does nothing outside a task.
 void use_context(std::uint64_t owner, const std::function<void(TaskContext&)>& action) {
   const WithoutGil released;
   // A fork may have copied the mutex while another thread held it.
@@ -227,7 +228,7 @@ void report_step(std::uint64_t owner, std::optional<Index> step, const Metrics& 
               [&](TaskContext& task) { task.report(step.value_or(abi::next_step), metrics); });
 }
 
-/// Binds a question about the owner's task, with the answer for when that is not running.
+/// Wraps a TaskContext getter for Python. Returns `otherwise` if the owner's task isn't running.
 template <auto Question, class Answer>
 auto asking(Answer otherwise) {
   return [otherwise](std::uint64_t owner) -> Answer {
@@ -252,7 +253,7 @@ nb::object restore(std::uint64_t owner) {
 
 void bind_executor(nb::module_& core) {
   core.attr("link_version") = worker::link_version;
-  core.def("max_cache_bytes", [] { return worker::CacheSettings::from_environment().max_bytes; });
+  core.def("max_cache_bytes", [] { return worker::cache_from_environment().max_bytes; });
   core.def("run_executor", [](nb::handle host) {
     PythonFunctions functions(host);
     nb::module_::import_("os").attr("environ")["CALLSIGN_TASK_FACTS"] = functions.facts_path();

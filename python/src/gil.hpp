@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings.hpp"
-#include "cluster/interruptible.hpp"
+#include "os/interruptible.hpp"
 
 #include <unistd.h>
 
@@ -38,7 +38,7 @@ class WithoutGil {
   }
 
   static inline thread_local PyThreadState* released = nullptr;
-  driver::Interruptible interruptible_;
+  Interruptible interruptible_;
 };
 
 template <class Work>

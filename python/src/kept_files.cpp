@@ -33,7 +33,7 @@ nb::list shared_libraries(const std::filesystem::path& file, const std::filesyst
   return libraries;
 }
 
-/// The first of them is the one to load.
+/// Returns a path that loads the first member, with the others as its dependencies.
 std::string bundle_libraries(const nb::list& members) {
   static worker::LibraryCopies copies;
   std::vector<worker::SharedLibrary> libraries;

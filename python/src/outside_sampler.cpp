@@ -11,15 +11,14 @@ using driver::Dimension;
 using driver::Distribution;
 using Family = Distribution::Family;
 
-/// A dimension as Optuna can have it: as choices, or as a range of its values, or else of their
-/// positions.
+/// Presents a dimension to Optuna as choices, as a range of values, or else as a range of positions
+/// from 0 to 1.
 class Range {
  public:
   explicit Range(const Dimension& dimension)
       : dimension_(dimension), source_(dimension.distribution) {
-    has_plain_choices_ =
-        std::all_of(source_.values.begin(), source_.values.end(),
-                    [](const Value& value) { return value.kind() <= Value::Kind::str; });
+    has_plain_choices_ = std::ranges::all_of(
+        source_.values, [](const Value& value) { return value.kind() <= Value::Kind::str; });
   }
 
   Dict describe() const {
@@ -111,7 +110,7 @@ class OutsideSampler final : public driver::Sampler {
     return to_python(settings);
   }
 
-  /// Returns whether there is no more to tell of it.
+  /// Reports the point to the adapter if it has ended. Returns whether it has.
   bool tell(std::size_t number, const driver::Point& point) const {
     if (point.position.empty() || !point.has_ended()) {
       return point.has_ended();
@@ -131,7 +130,7 @@ class OutsideSampler final : public driver::Sampler {
 
 }  // namespace
 
-driver::Ledger::MakeSampler outside_sampler(nb::handle adapter) {
+driver::StudyState::MakeSampler outside_sampler(nb::handle adapter) {
   const std::shared_ptr<nb::object> held(new nb::object(nb::borrow(adapter)),
                                          [](nb::object* object) {
                                            const nb::gil_scoped_acquire gil;

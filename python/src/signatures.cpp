@@ -6,8 +6,8 @@
 namespace callsign::python {
 namespace {
 
-/// Defaults come apart from the text, since not every value has a spelling. A method's text has
-/// its own name only.
+/// Defaults are passed separately from the text, since not every value has a text form. A method's
+/// text lacks its actor's name, which `actor` supplies.
 Signature make_signature(const std::string& text, const nb::dict& defaults,
                          const std::string& actor) {
   Signature signature = parse_signature(text);

@@ -1,8 +1,9 @@
-// A study's mutex is never waited for with the GIL, since an outside sampler takes them the other
-// way round.
+// Never wait for a study's mutex while holding the GIL: an Optuna sampler takes the GIL while the
+// mutex is held.
 #include "gil.hpp"
 #include "outside_sampler.hpp"
 #include "study/table.hpp"
+#include "sweep/open_study.hpp"
 #include "sweep/runner.hpp"
 #include "tasks.hpp"
 #include "values.hpp"
@@ -14,14 +15,15 @@
 namespace callsign::python {
 namespace {
 
-using driver::Ledger;
-using StudyHandle = InThisProcess<std::shared_ptr<Ledger>>;
+using driver::StudyState;
+using StudyHandle = InThisProcess<std::shared_ptr<StudyState>>;
 using RunnerHandle = InThisProcess<std::unique_ptr<driver::Runner>>;
 
 /// Calls `work` on the study without the GIL, and converts what it returns.
 template <class Work>
 nb::object read(const StudyHandle& handle, const Work& work) {
-  return to_python(without_gil([&] { return Value(work(Ledger::study_of(handle.get()))); }), true);
+  return to_python(without_gil([&] { return Value(work(StudyState::study_of(handle.get()))); }),
+                   true);
 }
 
 Value described(const std::optional<Trial>& trial) {
@@ -43,15 +45,15 @@ StudyHandle create(nb::handle config, const nb::str& directory, const std::strin
                              progress,
                              "",
                              retry_failed};
-  const Ledger::MakeSampler sampler = adapter.is_none() ? nullptr : outside_sampler(adapter);
+  const StudyState::MakeSampler sampler = adapter.is_none() ? nullptr : outside_sampler(adapter);
   return StudyHandle(without_gil([&] {
-    return driver::create_ledger(driver::read_sweep_file(given, options), options, sampler);
+    return driver::create_study(driver::read_sweep_file(given, options), options, sampler);
   }));
 }
 
 StudyHandle open(const nb::str& directory) {
   const std::filesystem::path path = text_from_python(directory);
-  return StudyHandle(without_gil([&] { return std::make_shared<Ledger>(path); }));
+  return StudyHandle(without_gil([&] { return std::make_shared<StudyState>(path); }));
 }
 
 RunnerHandle prepare(const StudyHandle& handle, const InThisProcess<Cluster>& cluster) {
@@ -69,10 +71,10 @@ nb::object trials_of(const StudyHandle& handle) {
   });
 }
 
-/// A list for each column, by its name.
+/// Returns a dict from each column's name to its cells.
 nb::object table_of(const StudyHandle& handle) {
   return read(handle, [](const Study& study) {
-    driver::StudyTable table = driver::tabulate(Ledger::of(study));
+    driver::StudyTable table = driver::tabulate(StudyState::of(study));
     Dict columns;
     for (std::size_t at = 0; at < table.columns.size(); ++at) {
       List cells;
@@ -87,7 +89,7 @@ nb::object table_of(const StudyHandle& handle) {
 
 template <class Work>
 auto act(const StudyHandle& handle, const Work& work) {
-  return without_gil([&] { return work(Ledger::study_of(handle.get())); });
+  return without_gil([&] { return work(StudyState::study_of(handle.get())); });
 }
 
 void tell(const StudyHandle& handle, std::uint64_t trial, nb::handle result) {
@@ -119,7 +121,7 @@ void bind_study(nb::module_& core) {
                   arg(), arg().none())
       .def_static("open", open)
       .def("prepare", prepare)
-      .def("stop", [](const StudyHandle& handle) { Ledger::study_of(handle.get()).stop(); })
+      .def("stop", [](const StudyHandle& handle) { StudyState::study_of(handle.get()).stop(); })
       .def(
           "close",
           [](const StudyHandle& handle) { act(handle, [](const Study& study) { study.close(); }); })

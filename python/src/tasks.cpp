@@ -1,7 +1,7 @@
 #include "tasks.hpp"
 
-#include "cluster/descriptions.hpp"
 #include "gil.hpp"
+#include "study/entry.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -18,14 +18,13 @@ bool wait(State& state, bool (State::*step)(std::optional<Seconds>),
   if (state.done()) {
     return true;
   }
-  const Time deadline =
-      seconds ? Clock::now() + driver::to_duration(Seconds(*seconds)) : Time::max();
+  const Time deadline = seconds ? Clock::now() + to_duration(Seconds(*seconds)) : Time::max();
   const WithoutGil released;
   while (!(state.*step)(std::min<Duration>(bounds::tick, deadline - Clock::now()))) {
     if (Clock::now() >= deadline) {
       return false;
     }
-    driver::Interruptible::check();
+    Interruptible::check();
   }
   return true;
 }
@@ -41,7 +40,7 @@ bool was_cancelled(const Task& task) {
   return false;
 }
 
-/// None unless the task is done and has a result on a worker.
+/// Starts fetching a result that is stored on a worker. None if there is no such result yet.
 std::optional<Task> start_fetch(const Task& task) {
   std::shared_ptr<State> holder = task->done() ? task->with_value() : task.state.get();
   return holder != task.state.get() ? std::optional(Task(std::move(holder))) : std::nullopt;
@@ -53,7 +52,7 @@ nb::object value_of(const Task& task) {
   return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared);
 }
 
-/// A list of the next item, which is empty at the end.
+/// Returns a list holding the next item, or an empty list at the end.
 nb::object next_item(const Task& task) {
   wait(*task.state.get(), &State::wait_for_item, std::nullopt);
   const std::optional<Value> item = without_gil([&] { return task->take_item(); });

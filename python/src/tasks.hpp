@@ -1,13 +1,13 @@
 #pragma once
 
-#include "cluster/future_state.hpp"
+#include "client/future_state.hpp"
 
 namespace callsign::python {
 
-/// Rises in the child of a fork, which has none of a cluster's threads.
+/// Incremented in a forked child, which has none of a cluster's threads.
 inline std::atomic<int> forks = 0;
 
-/// Holds something of a cluster. A forked child must neither use nor destroy that.
+/// Holds an object that belongs to a cluster, which a forked child must neither use nor destroy.
 template <class T>
 class InThisProcess {
  public:

@@ -13,20 +13,20 @@ struct Shared {
   Value value;
 };
 
-/// Throws NotData or LimitExceeded, with a path that starts at `name`. `wanted` only settles what
-/// could be two things, such as a NamedTuple; nothing is checked against it.
+/// Throws NotData or LimitExceeded, with a path that starts at `name`. `wanted` only resolves
+/// ambiguous objects, such as a NamedTuple; nothing is checked against it.
 Value from_python(nb::handle object, std::string_view name, Elements elements,
                   const Type& wanted = {});
 
 /// Borrows the state's arrays, and notes the library that each came from.
 files::Checkpoint checkpoint_from_python(nb::handle state, Elements elements);
-/// Empty, or a copy of the state and then a list of those libraries.
+/// Returns [] if nothing was saved, and otherwise [a copy of the state, each array's library].
 nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved);
 
 /// Unless `copy` is set, the arrays take over the tensors' memory, and may write to it.
 nb::object to_python(const Value& value, bool copy = false);
 
-/// These two pass bytes that aren't UTF-8 as Python does in file names.
+/// Both use surrogateescape for bytes that aren't UTF-8, as Python does for file names.
 nb::object text_to_python(std::string_view text);
 std::string text_from_python(nb::handle text);
 

@@ -16,7 +16,7 @@ std::uint64_t thousandths(const std::string& name, double amount) {
   if (amount != 0 && !(amount >= 1.0 / whole_unit && amount <= most)) {
     throw BadOption(fmt::format("{} must be 0, or from 0.001 to {:g}, not {}", name, most, amount));
   }
-  // Down, so that six sixths fit in one.
+  // Round down, so that six requests for a sixth fit in one unit.
   return static_cast<std::uint64_t>(std::floor(amount * whole_unit + 1e-6));
 }
 
@@ -43,9 +43,8 @@ void subtract(Resources& from, const Resources& less) {
 }
 
 bool covers(const Resources& have, const Resources& need) {
-  return std::all_of(need.begin(), need.end(), [&](const auto& entry) {
-    return amount_of(have, entry.first) >= entry.second;
-  });
+  return std::ranges::all_of(
+      need, [&](const auto& entry) { return amount_of(have, entry.first) >= entry.second; });
 }
 
 std::uint64_t gpu_amount(double gpus) {

@@ -225,7 +225,7 @@ TEST_CASE("a sweep stops at its cap or its target") {
 TEST_CASE("a sweep's resources go to each trial, and a wrong amount is pointed at") {
   const Folder folder;
   const std::string start =
-      "function: probe.outfit\nmethod: grid\nparameters: {path: {value: ''}}\n";
+      "function: probe.resources\nmethod: grid\nparameters: {path: {value: ''}}\n";
   const auto sweep = [&](const std::string& resources) {
     return run({"sweep", folder.write("s.yaml", start + "resources: " + resources), "--module",
                 built("lib/probe.so"), "--gpus", "1", "--resource", "licence=1", "--json"});

@@ -46,8 +46,8 @@ TEST_CASE("an actor holds its CPU until it is released, and finishes its calls f
   const Cluster cluster = lab.connect();
   std::optional<Actor> counter = cluster.actor("probe.Counter");
   const pid_t pid = pid_of(*counter);
-  const Future<Value> task = cluster.submit("probe.outfit");
-  CHECK(lab.notices.eventually_say(has("probe.outfit waits for an actor to be released")));
+  const Future<Value> task = cluster.submit("probe.resources");
+  CHECK(lab.notices.eventually_say(has("probe.resources waits for an actor to be released")));
   const Gate gate;
   counter->submit("wait", gate.path());
   const Future<Value> last = counter->submit("add", 5);

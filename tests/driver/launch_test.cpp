@@ -1,9 +1,9 @@
 // tests/python has the launchers that need servers.
-#include "launch/hosts.hpp"
-#include "node/lifetime.hpp"
+#include "driver/launch/src/hosts.hpp"
 #include "support/checks.hpp"
 #include "support/modules.hpp"
 #include "text/wording.hpp"
+#include "worker/node/src/lifetime.hpp"
 
 #include <csignal>
 

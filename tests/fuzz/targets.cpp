@@ -7,7 +7,7 @@
 #include "signature/catalog.hpp"
 #include "signature/check.hpp"
 #include "signature/from_text.hpp"
-#include "sweep/sweep_file.hpp"
+#include "sweep/open_study.hpp"
 #include "text/json.hpp"
 #include "transport/sockets.hpp"
 #include "wire/channel.hpp"
@@ -152,7 +152,7 @@ void parse_rows(std::string_view input) {
   static const Signature signature =
       parse_signature("f(name: str, rate: float, on: bool? = none, extra = 1) -> none");
   as_file(input, [](const std::string& path) {
-    driver::read_rows({path, signature}, [](const driver::Row& row) {
+    cli::read_rows({path, signature}, [](const cli::CallRow& row) {
       if (!row.problem.empty()) {
         throw BadFile(row.problem);
       }
@@ -164,7 +164,7 @@ void parse_sweep_file(std::string_view input) {
   as_file(input, [](const std::string& path) {
     const driver::SweepFile file = driver::read_sweep_file(path);
     const driver::History none;
-    const auto sampler = driver::make_sampler(file.method, file.space, 0, none, false);
+    const auto sampler = file.method.make_sampler({file.space, 0, none, false});
     file.space.position_of(sampler->propose(none).value_or(Dict()));
   });
 }
@@ -216,7 +216,7 @@ std::vector<Target> targets() {
         frames_of({wire::Call{.resources = {{"gpus", 500}}, .inputs = small, .stored = {{1, 2}}},
                    wire::Hold{{1, 2}, "host:1"}, wire::Holding{}, wire::Fetch{},
                    wire::Item{.value = small}, wire::Metrics{.value = small},
-                   wire::Output{.text = small}, wire::Prepared(), wire::Reloaded{"", small},
+                   wire::Output{.value = small}, wire::Prepared(), wire::Reloaded{"", small},
                    wire::Object{{1, 2}, large}})}},
       {"signature",
        parse_signature_text,

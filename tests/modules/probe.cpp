@@ -278,7 +278,7 @@ struct Testament {
 };
 
 /// Waits at the gate, and says which GPUs and how many threads it was given.
-std::tuple<Index, std::string, std::string, std::string> outfit(const std::string& path) {
+std::tuple<Index, std::string, std::string, std::string> allotted(const std::string& path) {
   const auto variable = [](const char* name) {
     return std::string(std::getenv(name) != nullptr ? std::getenv(name) : "unset");
   };
@@ -295,7 +295,7 @@ void add_data_functions(callsign::Registry& registry) {
   registry.add("probe.total(x: i64[n], micros: int = 0) -> int", total);
   registry.add("probe.file_of(x: tensor) -> tuple[int,str]", file_of);
   registry.add("probe.swap_kept(x: i64[n]) -> int", swap_kept);
-  registry.add("probe.outfit(path: str = \"\") -> tuple[int,str,str,str]", outfit);
+  registry.add("probe.resources(path: str = \"\") -> tuple[int,str,str,str]", allotted);
   registry.add(
       "probe.count_up(n: int, item_size: int = 1, path: str = \"\", dies_after: int = -1, "
       "checkpoints: bool = false) -> stream[i64[item_size]]",

@@ -29,6 +29,8 @@ def test_wrong_calls_are_refused_before_they_are_sent(cluster):
         cluster.submit("maen", 1)
     with pytest.raises(callsign.NotData, match="a lambda is not registered"):
         cluster.submit(lambda: 1)
+    with pytest.raises(callsign.BadOption, match="number of seconds, not True"):
+        cluster.options(grace=True)
     with pytest.raises(callsign.BadOption, match="timeout must be a positive number"):
         cluster.options(timeout="soon")
 

@@ -199,3 +199,9 @@ def test_no_line_of_metrics_is_lost_or_misread(tmp_path, lines, losses):
         (future := cluster.submit("f")).result()
         found = {step: str(each["loss"]) for step, each in future.reports().items()}
         assert found == {step: str(float(loss)) for step, loss in losses.items()}
+
+
+def test_a_folder_is_not_taken_for_a_program(tmp_path):
+    (tmp_path / "train").mkdir()
+    with pytest.raises(callsign.Error, match="missing or can't be executed"):
+        serve(f"f()={tmp_path / 'train'}")

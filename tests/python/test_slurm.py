@@ -156,16 +156,16 @@ def test_a_call_wakes_a_pool_that_has_shrunk_to_nothing(site):
     assert site.json("call", "where", "--wait", "0", *LAB)["host"] == "localhost"
 
 
-def test_a_new_pool_is_not_kept_by_the_old_ones_keeper_too(site):
+def test_a_new_pool_is_not_kept_by_the_old_ones_autoscaler_too(site):
     pool = ["up", *TASKS, *LAB, "--slurm", "1", "--min", "0", "--idle-timeout", "2"]
     site.callsign(*pool)
-    # Until it has become squeue, a child of the keeper has the same command line.
-    (old,) = eventually(lambda: len(found := site.processes("--keeper")) == 1 and found)
+    # Until it has become squeue, a child of the autoscaler has the same command line.
+    (old,) = eventually(lambda: len(found := site.processes("--autoscaler")) == 1 and found)
     site.run("kill", "-STOP", old)
     site.callsign("down", *LAB)
     site.callsign(*pool)
     site.run("kill", "-CONT", old)
-    eventually(lambda: old not in site.processes("--keeper"))
+    eventually(lambda: old not in site.processes("--autoscaler"))
 
 
 def test_inside_an_allocation_workers_are_a_step_of_it(site):

@@ -81,7 +81,8 @@ TEST_CASE("large payloads arrive whole and in order, and never overrun the windo
   CHECK((wire::decode_value(std::get<wire::Call>(pair.received[0]).checkpoint) == checkpoint));
 }
 
-TEST_CASE("arguments that come in chunks reuse a segment, unless it is held or spoiled") {
+TEST_CASE(
+    "arguments that come in chunks reuse a segment, unless it is held or marked not reusable") {
   Pair pair;
   pair.receiver.reuse_segments(std::make_shared<wire::SegmentPool>());
   const auto pass = [&](const Value& arguments) {
@@ -102,7 +103,7 @@ TEST_CASE("arguments that come in chunks reuse a segment, unless it is held or s
   wire::Payload held = pass(List{"other", counting(599'000)});
   CHECK(file_of(held) == first);
   CHECK(file_of(pass(counting(600'000))) != first);
-  std::exchange(held, {}).spoil();
+  std::exchange(held, {}).mark_not_reusable();
   CHECK(file_of(pass(counting(600'000))) != first);
 }
 

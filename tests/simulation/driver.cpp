@@ -12,8 +12,8 @@ struct Ticket : driver::Outcome {
   bool is_fetch;
 };
 
-const Ticket& ticket_of(const driver::Receipt& receipt) {
-  return static_cast<const Ticket&>(*receipt);
+const Ticket& ticket_of(const driver::ResultSlot& slot) {
+  return static_cast<const Ticket&>(*slot);
 }
 
 /// Task ids start at 1.
@@ -81,14 +81,14 @@ void Driver::submit(std::uint64_t number) {
   Task& task = world_.tasks[number];
   const auto is_unsubmitted = [&](std::uint64_t other) { return !world_.tasks[other].submitted; };
   // A program makes an actor's calls in order, and has each future before it passes it.
-  if (alive_ && (scheduler_.roster().empty() ||
+  if (alive_ && (scheduler_.functions().empty() ||
                  std::any_of(task.inputs.begin(), task.inputs.end(), is_unsubmitted) ||
                  (task.actor && is_unsubmitted(number - 1)))) {
     world_.time.after(5ms, [this, number] { submit(number); });
     return;
   }
   feed([&] {
-    task.receipt = task.future = std::make_shared<Ticket>(number, false);
+    task.slot = task.future = std::make_shared<Ticket>(number, false);
     task.submitted = true;
     task.waiting_since = world_.time.now();
     driver::TaskRequest request{wire::TaskId{number + 1},
@@ -108,7 +108,7 @@ void Driver::submit(std::uint64_t number) {
     }
     if (task.actor) {
       request.actor = wire::TaskId{*task.actor + 1};
-      request.actor_receipt = world_.tasks[*task.actor].future;
+      request.actor_slot = world_.tasks[*task.actor].future;
     }
     const Stopwatch counted(scheduler_time_);
     scheduler_.submit(std::move(request), task.variant);
@@ -156,8 +156,8 @@ std::shared_ptr<void> Driver::track(wire::ObjectName name) {
           }};
 }
 
-void Driver::fetched(const driver::Receipt& receipt, wire::Payload value, bool /*shared*/) {
-  const std::uint64_t number = ticket_of(receipt).number;
+void Driver::fetched(const driver::ResultSlot& slot, wire::Payload value, bool /*shared*/) {
+  const std::uint64_t number = ticket_of(slot).number;
   require(--world_.tasks[number].fetches_due >= 0 && number_in(value) == right_answer(number),
           "a fetch got a wrong value, or two");
 }
@@ -281,8 +281,8 @@ void Driver::send(driver::WorkerId id, wire::Message&& message) {
   connection->second.link->send(Link::at_worker, std::move(message));
 }
 
-Task& Driver::settle(const driver::Receipt& receipt) {
-  Task& task = world_.tasks[ticket_of(receipt).number];
+Task& Driver::settle(const driver::ResultSlot& slot) {
+  Task& task = world_.tasks[ticket_of(slot).number];
   require(++task.settlements == 1, "a task settled twice");
   task.settled_at = world_.time.now();
   return task;
@@ -293,21 +293,21 @@ bool Driver::has_met_loss() const {
                                         [](const Worker& worker) { return !worker.serving(); });
 }
 
-void Driver::succeed(const driver::Receipt& receipt, driver::WorkerId /*id*/,
+void Driver::succeed(const driver::ResultSlot& slot, driver::WorkerId /*id*/,
                      wire::Result&& result) {
-  require(settle(receipt).starts > 0, "a task succeeded without running");
+  require(settle(slot).starts > 0, "a task succeeded without running");
   require(
-      result.stored_bytes > 0 || number_in(result.value) == right_answer(ticket_of(receipt).number),
+      result.stored_bytes > 0 || number_in(result.value) == right_answer(ticket_of(slot).number),
       "a task got a wrong value");
 }
 
-void Driver::fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& /*message*/) {
-  if (ticket_of(receipt).is_fetch) {
-    --world_.tasks[ticket_of(receipt).number].fetches_due;
+void Driver::fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& /*message*/) {
+  if (ticket_of(slot).is_fetch) {
+    --world_.tasks[ticket_of(slot).number].fetches_due;
     require(kind == ErrorKind::object_lost && has_met_loss(), "a fetch failed without cause");
     return;
   }
-  Task& task = settle(receipt);
+  Task& task = settle(slot);
   task.error = kind;
   const bool out_of_retries = task.mishaps > task.options.retries;
   const auto failed_alike = [&](std::uint64_t other) { return world_.tasks[other].error == kind; };

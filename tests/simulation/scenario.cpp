@@ -195,7 +195,7 @@ class Scenario {
       worker.check_nothing_leaked();
     }
     for (const Task& task : world_.tasks) {
-      require(task.running == 0 && (task.receipt.expired() || !world_.drivers[task.driver].alive()),
+      require(task.running == 0 && (task.slot.expired() || !world_.drivers[task.driver].alive()),
               "something of a task is left over");
     }
   }

@@ -235,16 +235,16 @@ std::uint64_t Worker::bytes_from_peers() const {
   return load.bytes_from_peers;
 }
 
-bool Worker::start(ExecutorId id, ImageId image, const worker::Outfit& outfit) {
+bool Worker::start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted) {
   require(images_.contains(image), "an executor is started for a forgotten image");
   if (executors_.size() >= world_.max_executors) {
     return false;
   }
-  executors_.emplace(id, Executor{image, outfit});
+  executors_.emplace(id, Executor{image, allotted});
   std::vector<std::uint32_t> claimed(gpus_);
   for (const auto& [other, executor] : executors_) {
-    for (const std::uint32_t gpu : executor.outfit.gpus) {
-      claimed.at(gpu) += executor.outfit.gpu_share;
+    for (const std::uint32_t gpu : executor.allotted.gpus) {
+      claimed.at(gpu) += executor.allotted.gpu_share;
       require(claimed[gpu] <= whole_unit, "a GPU is given away while a process still has it");
     }
   }
@@ -357,8 +357,8 @@ void Worker::begin(ExecutorId id, Order& order) {
   require(order.input_sum == task.input_sum, "a task got wrong inputs");
   require(executor.actor == task.actor, "a call reached an executor with another actor, or none");
   require(task.actor ? std::exchange(executor.last_call, number) < number
-                     : executor.outfit.suits(order.call),
-          "an actor's calls are out of order, or an executor has the wrong outfit");
+                     : executor.allotted.suits(order.call),
+          "an actor's calls are out of order, or an executor has the wrong resources");
   if (task.behaviour == Task::Behaviour::checkpoints) {
     while_running(id, order.ticket, task.length / 2, [this, id, &task] {
       report(id, {Kind::checkpoint}, payload_of(++task.checkpoints_taken));
@@ -380,7 +380,7 @@ void Worker::end(ExecutorId id, Kind kind) {
   stop_running(executor);
   if (kind == Kind::result && world_.tasks[number].function == constructor_function) {
     executor.actor = number;
-    count_cpus(executor.outfit.cpus);
+    count_cpus(executor.allotted.cpus);
   }
   // A task that was told to stop may return anything.
   report(
@@ -407,7 +407,7 @@ void Worker::count_cpus(std::int64_t change) {
   used_cpus_ += change;
   std::int64_t stopping_cpus = 0;
   for (const auto& [id, executor] : executors_) {
-    stopping_cpus += executor.is_stopping ? executor.outfit.cpus : 0;
+    stopping_cpus += executor.is_stopping ? executor.allotted.cpus : 0;
   }
   require(change < 0 || used_cpus_ <= cpus_ + std::min<std::int64_t>(stopping_cpus, cpus_),
           "a worker's CPUs are oversubscribed, beyond one lingering task for each");
@@ -442,7 +442,7 @@ void Worker::die(ExecutorId id, bool blame_task) {
   if (executor.actor) {
     // Killing it to stop one of its calls counts too.
     ++world_.tasks[*executor.actor].mishaps;
-    count_cpus(-std::int64_t{executor.outfit.cpus});
+    count_cpus(-std::int64_t{executor.allotted.cpus});
   }
   stop_running(executor);
   world_.time.after(world_.time.between(50us, 5ms), [this, id] {

@@ -1,8 +1,8 @@
 // A cluster in one thread: the real Scheduler and Dispatcher, with simulated executors and network.
 #pragma once
 
-#include "node/dispatcher.hpp"
-#include "scheduler/scheduler.hpp"
+#include "dispatch/dispatcher.hpp"
+#include "schedule/scheduler.hpp"
 #include "simulation/timeline.hpp"
 
 #include <array>
@@ -54,9 +54,9 @@ struct Task {
   std::uint64_t link = 0;
   Time waiting_since{};
   Time settled_at{};
-  std::weak_ptr<void> receipt{};
+  std::weak_ptr<void> slot{};
   /// Its driver's program holds this until it lets the future go.
-  driver::Receipt future{};
+  driver::ResultSlot future{};
   std::optional<ErrorKind> error{};
   int fetches_due = 0;
 
@@ -104,7 +104,7 @@ class Link : public std::enable_shared_from_this<Link> {
   std::array<bool, 2> open_{true, true};
 };
 
-class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
+class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
  public:
   Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::uint32_t gpus);
 
@@ -142,7 +142,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
 
   struct Executor {
     ImageId image;
-    worker::Outfit outfit;
+    worker::ExecutorResources allotted;
     /// The task that built its actor, and the last of that actor's calls to start here.
     std::optional<std::uint64_t> actor{};
     std::uint64_t last_call = 0;
@@ -158,7 +158,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
 
   void send(worker::DriverId driver, wire::Message&& message) override;
   std::uint64_t unsent_bytes(worker::DriverId driver) override;
-  bool start(ExecutorId id, ImageId image, const worker::Outfit& outfit) override;
+  bool start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted) override;
   std::optional<Ticket> assign(ExecutorId id, const wire::Call& call,
                                std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
@@ -212,7 +212,7 @@ class Worker final : worker::Dispatcher::Effects, worker::Store::Effects {
   std::map<std::size_t, Duration> time_given_;
   /// Where a Fetch on behalf of another worker leaves its answer.
   wire::Payload fetched_;
-  worker::Store store_;
+  worker::ObjectStore store_;
   worker::Dispatcher dispatcher_;
 };
 
@@ -249,19 +249,19 @@ class Driver final : driver::Scheduler::Effects {
   };
 
   void send(driver::WorkerId id, wire::Message&& message) override;
-  void succeed(const driver::Receipt& receipt, driver::WorkerId id, wire::Result&& result) override;
-  void fail(const driver::Receipt& receipt, ErrorKind kind, const std::string& message) override;
+  void succeed(const driver::ResultSlot& slot, driver::WorkerId id, wire::Result&& result) override;
+  void fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& message) override;
   void notice(const std::string& /*text*/) override {}
-  void item(const driver::Receipt& /*receipt*/, wire::Payload /*value*/) override {}
-  void reported(const driver::Receipt& /*receipt*/, wire::Payload /*metrics*/) override {}
+  void item(const driver::ResultSlot& /*slot*/, wire::Payload /*value*/) override {}
+  void reported(const driver::ResultSlot& /*slot*/, wire::Payload /*metrics*/) override {}
   std::string address_of(driver::WorkerId id) override;
   std::shared_ptr<void> track(wire::ObjectName name) override;
-  void fetched(const driver::Receipt& receipt, wire::Payload value, bool shared) override;
+  void fetched(const driver::ResultSlot& slot, wire::Payload value, bool shared) override;
 
   void feed(const std::function<void()>& event);
   void connect_to_all();
   bool has_met_loss() const;
-  Task& settle(const driver::Receipt& receipt);
+  Task& settle(const driver::ResultSlot& slot);
 
   World& world_;
   bool alive_ = true;

@@ -18,7 +18,7 @@ class FreshCache {
   std::string path() const { return folder_ / "cache"; }
 
  private:
-  std::string before_ = worker::CacheSettings::from_environment().directory;
+  std::string before_ = worker::cache_from_environment().directory;
   Folder folder_;
 };
 

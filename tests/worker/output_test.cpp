@@ -1,6 +1,6 @@
-#include "cluster/output_limit.hpp"
-#include "node/output_pipe.hpp"
+#include "driver/client/src/output_limit.hpp"
 #include "support/checks.hpp"
+#include "worker/node/src/output_pipe.hpp"
 
 namespace callsign::test {
 namespace {

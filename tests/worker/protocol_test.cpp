@@ -150,13 +150,13 @@ TEST_CASE("checkpoint returns only once the driver holds the value") {
   driver->send(wire::Call{{},
                           driver->index_of("probe.resume"),
                           wire::encode_value(List{gate.path(), "latest", false})});
-  driver->send(wire::Held{driver->next<wire::Checkpoint>().attempt});
+  driver->send(wire::Acknowledged{driver->next<wire::Checkpoint>().attempt});
   CHECK(wire::decode_value(driver->next<wire::Checkpoint>().value) == Value("latest"));
   // A whole exchange with the worker later, the task is still waiting.
   driver->send(wire::Recall());
-  driver->next<wire::Kept>();
+  driver->next<wire::RecallRefused>();
   CHECK(gate.arrivals() == 0);
-  driver->send(wire::Held());
+  driver->send(wire::Acknowledged());
   gate.await_arrival();
   gate.open();
 }

@@ -6,11 +6,11 @@
 namespace callsign::test {
 namespace {
 
-using Outfit = std::tuple<Index, std::string, std::string, std::string>;
+using Allotted = std::tuple<Index, std::string, std::string, std::string>;
 
-Future<Outfit> ask(const Cluster& cluster, const CallOptions& options,
-                   const std::string& gate = "") {
-  return cluster.options(options).function<Outfit(std::string)>("probe.outfit").submit(gate);
+Future<Allotted> ask(const Cluster& cluster, const CallOptions& options,
+                     const std::string& gate = "") {
+  return cluster.options(options).function<Allotted(std::string)>("probe.resources").submit(gate);
 }
 
 os::Allotment narrowed(const Folder& root, const std::map<std::string, std::string>& variables) {
@@ -58,8 +58,8 @@ TEST_CASE("a worker takes the least that cgroups of either version and Slurm all
 
 TEST_CASE("a real worker heeds its affinity, Slurm and CUDA_VISIBLE_DEVICES") {
   const std::string command = built("bin/callsign");
-  const Words call{command,       "call", "probe.outfit", "--module", built("lib/probe.so"),
-                   "--task-gpus", "2",    "--wait",       "0"};
+  const Words call{command,       "call", "probe.resources", "--module", built("lib/probe.so"),
+                   "--task-gpus", "2",    "--wait",          "0"};
   CHECK(run_program(call, {"CUDA_VISIBLE_DEVICES=5,7"}).out == has(R"("5,7", "1", "unset")"));
   Words pinned{"taskset", "--cpu-list", std::to_string(::sched_getcpu())};
   pinned.insert(pinned.end(), call.begin(), call.end());
@@ -138,7 +138,7 @@ TEST_CASE("tasks see only their own GPUs, shares are packed, and threads follow 
                            ask(cluster, {.gpus = 0.5}, gate.path()),
                            ask(cluster, {.cpus = 3, .gpus = 1}, gate.path())};
   gate.await_arrival(3);
-  const Future<Outfit> waiting = ask(cluster, {.gpus = 0.25});
+  const Future<Allotted> waiting = ask(cluster, {.gpus = 0.25});
   const auto [pid, visible, threads, fraction] = ask(cluster, {}).get();
   CHECK(visible + "|" + threads == "|1");
   CHECK(!waiting.done());
@@ -151,9 +151,9 @@ TEST_CASE("tasks see only their own GPUs, shares are packed, and threads follow 
   waiting.get();
 
   // Those that had the GPUs are gone before another gets them.
-  const Outfit both = ask(cluster, {.gpus = 2}).get();
+  const Allotted both = ask(cluster, {.gpus = 2}).get();
   CHECK(std::get<1>(both) == "4,6");
-  for (const Future<Outfit>& future : futures) {
+  for (const Future<Allotted>& future : futures) {
     CHECK(!is_running(static_cast<pid_t>(std::get<0>(future.get()))));
   }
   CHECK(ask(cluster, {.gpus = 2}).get() == both);
@@ -189,7 +189,7 @@ TEST_CASE("memory and custom resources limit what runs at once, across drivers")
     }));
     CHECK(gate.arrivals() == 2);
     gate.open();
-    for (const Future<Outfit>& future : futures) {
+    for (const Future<Allotted>& future : futures) {
       CHECK(future.record().worker == special.record().id);
     }
   }

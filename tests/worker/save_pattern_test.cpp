@@ -1,4 +1,4 @@
-#include "programs/save_pattern.hpp"
+#include "worker/programs/src/save_pattern.hpp"
 #include "support/checks.hpp"
 
 namespace callsign::test {

@@ -37,7 +37,7 @@ class BuildCommand final : public Command {
     worker::CompilerSettings settings = compiler_.settings();
     settings.portable = true;
     try {
-      os::DraftFile library(out, os::DraftFile::Access::customary);
+      os::DraftFile library(out, os::DraftFile::Access::inherited);
       library.write(worker::build_library(module_, wanted_, settings, say));
       library.replace(false);
     } catch (const std::system_error& error) {

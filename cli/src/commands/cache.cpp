@@ -1,6 +1,7 @@
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "jit/ahead.hpp"
+#include "jit/disk_cache.hpp"
 #include "jit/framework_caches.hpp"
 #include "node/sources.hpp"
 #include "terminal/table.hpp"
@@ -39,7 +40,7 @@ class CacheCommand final : public Command {
     if (!wanted_.empty() || !modules_.empty() || compiler_.any()) {
       throw BadOption(fmt::format("{} takes no kernels, modules or compiler", action_));
     }
-    const worker::CacheSettings settings = worker::CacheSettings::from_environment();
+    const worker::CacheSettings settings = worker::cache_from_environment();
     action_ == "list" ? list(settings) : clear(settings);
     return exit_success;
   }
@@ -91,7 +92,7 @@ class CacheCommand final : public Command {
     if (modules_.empty()) {
       throw BadOption("say what to compile: callsign cache warm --module FILE");
     }
-    if (const auto python = std::find_if(modules_.begin(), modules_.end(), worker::is_python);
+    if (const auto python = std::ranges::find_if(modules_, worker::is_python);
         python != modules_.end()) {
       throw BadOption(*python +
                       " is not C++ source; a Python function's cache warms as it is called");

@@ -1,4 +1,4 @@
-#include "cluster/core.hpp"
+#include "client/driver.hpp"
 #include "commands/commands.hpp"
 #include "commands/signals.hpp"
 #include "commands/target.hpp"
@@ -35,11 +35,11 @@ class CallCommand final : public Command {
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
     const CancelOnSignal on_signal(cluster);
-    const detail::PinnedFunction& function = detail::Core::of(cluster).pin(name_);
+    const detail::PinnedFunction& function = driver::Driver::of(cluster).pin(name_);
     const bool yields = function.signature.yields();
-    const detail::Call call = detail::Core::call(
+    const driver::SubmittedCall call = driver::Driver::call(
         cluster, function, read_arguments(function.signature, words_),
-        {yields ? detail::Calling::As::stream : detail::Calling::As::call, true});
+        {yields ? driver::CallMode::As::stream : driver::CallMode::As::call, true});
     Value result = List();
     try {
       while (std::optional<Value> item = yields ? call.state->take_item() : std::nullopt) {
@@ -48,7 +48,7 @@ class CallCommand final : public Command {
       result = yields ? result : call.state->value();
     } catch (const Error& error) {
       CancelOnSignal::wait_if_caught();
-      // Whatever its kind, the input was accepted, and it is the work that failed.
+      // The input was accepted, so any kind of error here means that the work failed.
       say(describe(error));
       cluster.close({.cancel = true});
       return exit_failed;
@@ -65,7 +65,7 @@ class CallCommand final : public Command {
   }
 
  private:
-  /// Before the work, not after it.
+  /// Checks --out before the call, so that a bad path doesn't waste the work.
   void check_out() const {
     const std::string ending = std::filesystem::path(out_).extension();
     if (ending == ".json" || ending == ".jsonl" || ending == ".csv" || ending == ".txt") {
@@ -74,7 +74,7 @@ class CallCommand final : public Command {
     files::check_can_save(out_);
   }
 
-  /// A result that its file's format can't hold is not thrown away.
+  /// Saves the result. If the format can't hold it, falls back to safetensors or to printing it.
   void keep(const Value& result) const {
     try {
       save(out_, result);

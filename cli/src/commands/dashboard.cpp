@@ -1,4 +1,3 @@
-#include "cluster/core.hpp"
 #include "commands/commands.hpp"
 #include "dashboard/cluster_view.hpp"
 #include "dashboard/metrics.hpp"
@@ -41,7 +40,7 @@ std::string token_from(const fs::path& path) {
   const auto fits_address = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
   };
-  if (token.size() < 16 || !std::all_of(token.begin(), token.end(), fits_address)) {
+  if (token.size() < 16 || !std::ranges::all_of(token, fits_address)) {
     throw BadFile(fmt::format(
         "{} must hold 16 or more letters, digits, - or _; delete it to have a token made",
         path.string()));
@@ -106,7 +105,9 @@ class DashboardCommand final : public Command {
     std::vector<FunctionInfo> functions;
     std::string problem;
     try {
-      observer_ = observer_ ? observer_ : observe(target_);
+      if (!observer_) {
+        observer_ = observe(target_);
+      }
       survey = Survey::take(*observer_);
       functions = observer_->functions();
       observer_->require_worker_or_pool();
@@ -120,7 +121,7 @@ class DashboardCommand final : public Command {
   std::string study_;
   int port_ = -1;
   std::string token_file_;
-  std::shared_ptr<detail::Core> observer_;
+  std::unique_ptr<driver::Observer> observer_;
 };
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "cluster/core.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "directory/pool_files.hpp"
@@ -6,13 +5,14 @@
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
+#include "watch/survey.hpp"
 
 #include <fmt/core.h>
 
 namespace callsign::cli {
 namespace {
 
-/// For each text, the workers that it is true of.
+/// Maps each finding to the workers that it applies to.
 using Groups = std::map<std::string, Words>;
 
 std::string some_of(const Words& workers) { return abridge(join(workers), 80); }
@@ -38,12 +38,13 @@ class DoctorCommand final : public Command {
 
   int run() override {
     try {
-      const Cluster cluster = target_.open();
-      // One that is slow to answer is not yet at fault.
-      detail::Core::of(cluster).meet_workers(std::chrono::seconds(30));
-      check_workers(cluster.workers());
-      check_health(detail::Core::of(cluster).health());
-      check_builds(cluster.functions());
+      const std::unique_ptr<driver::Observer> observer = observe(target_);
+      observer->require_worker_or_pool();
+      // A worker that is slow to answer is not yet at fault.
+      observer->meet_workers(std::chrono::seconds(30));
+      check_workers(observer->workers());
+      check_health(observer->health());
+      check_builds(observer->functions());
     } catch (const Unreachable& error) {
       add("workers", {error.what()}, "", how_to_reach);
     } catch (const Unauthorized& error) {
@@ -101,20 +102,20 @@ class DoctorCommand final : public Command {
   void check_health(const std::map<std::string, wire::Health>& workers) {
     Groups releases;
     Groups compilers;
-    Groups ailments;
+    Groups problems;
     Groups edits;
     for (const auto& [id, health] : workers) {
-      releases[health.release].push_back(id);
+      releases[health.version].push_back(id);
       compilers[health.compiler.empty() ? "no compiler is needed" : health.compiler].push_back(id);
-      ailments[health.ailments].push_back(id);
+      problems[health.problems].push_back(id);
       edits[health.edited.empty() ? "" : "changed since loading: " + health.edited].push_back(id);
     }
     releases.erase(release());
-    ailments.erase("");
+    problems.erase("");
     edits.erase("");
     add("versions", lines_of(releases), fmt::format("all have {}", release()),
         fmt::format("install Callsign {} on those hosts, as here, and restart them.", release()));
-    add("compiler and cache", lines_of(ailments), join(lines_of(compilers), "; "), "");
+    add("compiler and cache", lines_of(problems), join(lines_of(compilers), "; "), "");
     add("files", lines_of(edits), "none has changed since the workers loaded it",
         "run `callsign reload`, or undo the changes.");
   }

@@ -1,4 +1,4 @@
-#include "cluster/descriptions.hpp"
+#include "api/descriptions.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "terminal/table.hpp"

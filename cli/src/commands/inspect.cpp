@@ -64,7 +64,7 @@ class Listing {
  private:
   /// A list of plain values takes one row, however long it is.
   static bool is_flat(const List& items) {
-    return std::all_of(items.begin(), items.end(), [](const Value& item) {
+    return std::ranges::all_of(items, [](const Value& item) {
       return item.kind() < Value::Kind::tensor || item.kind() == Value::Kind::big_integer;
     });
   }

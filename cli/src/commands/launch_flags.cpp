@@ -16,7 +16,7 @@ std::atomic<bool> interrupted = false;
 
 void handle_stop_signals(void (*handler)(int)) {
   for (const int number : stop_signals) {
-    // Under nohup it stays ignored.
+    // A signal that was ignored, as under nohup, stays ignored.
     if (std::signal(number, handler) == SIG_IGN) {
       std::signal(number, SIG_IGN);
     }

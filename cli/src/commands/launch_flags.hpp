@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/interruptible.hpp"
+#include "os/interruptible.hpp"
 #include "terminal/command_line.hpp"
 
 #include <callsign/options.hpp>
@@ -22,11 +22,11 @@ class ServingFlags {
 /// The flags that say where workers are started.
 class LaunchFlags {
  public:
-  /// A command that also makes calls has --workers for this host, and --timeout for its calls.
+  /// With `makes_calls`, omits --local and --timeout: the command has --workers and a call timeout.
   void declare(Flags& flags, bool makes_calls);
 
   bool is_given() const { return launchers_given() > 0; }
-  /// Whether any is given that only a launcher passes on, even to workers on this host.
+  /// Whether any flag is given that needs a launcher, even for workers on this host.
   bool any_setting() const;
   int count() const { return std::max({local_, slurm_count_, pod_count_, 1}); }
   /// Throws BadOption for flags that don't go together.
@@ -52,8 +52,8 @@ class LaunchFlags {
   std::optional<double> timeout_;
 };
 
-/// While one lives, Ctrl-C, SIGTERM and SIGHUP make the driver's waits throw, so that a launch
-/// undoes itself.
+/// While this object lives, Ctrl-C, SIGTERM and SIGHUP make the driver's waits throw, so that a
+/// launch is rolled back.
 class GracefulInterrupt {
  public:
   GracefulInterrupt();
@@ -62,7 +62,7 @@ class GracefulInterrupt {
   ~GracefulInterrupt();
 
  private:
-  driver::Interruptible interruptible_;
+  Interruptible interruptible_;
 };
 
 }  // namespace callsign::cli

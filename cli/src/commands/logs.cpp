@@ -1,4 +1,3 @@
-#include "cluster/core.hpp"
 #include "commands/commands.hpp"
 #include "os/file.hpp"
 #include "terminal/table.hpp"
@@ -27,7 +26,7 @@ std::string_view last_lines(std::string_view text, int count) {
 void print_lines(const std::string& worker, std::string_view lines) {
   const bool is_unfinished = !lines.empty() && !lines.ends_with('\n');
   os::write_all(STDOUT_FILENO,
-                harmless(mark_lines(worker + " | ", lines)) + (is_unfinished ? "\n" : ""));
+                printable(mark_lines(worker + " | ", lines)) + (is_unfinished ? "\n" : ""));
 }
 
 class LogsCommand final : public Command {
@@ -42,7 +41,7 @@ class LogsCommand final : public Command {
   }
 
   int run() override {
-    const std::shared_ptr<detail::Core> observer = observe(target_);
+    const std::unique_ptr<driver::Observer> observer = observe(target_);
     bool found = print_news(*observer, lines_);
     for (const WorkerInfo& worker : observer->workers()) {
       if (is_chosen(worker) && !positions_.contains(worker.id)) {
@@ -72,7 +71,7 @@ class LogsCommand final : public Command {
   }
 
   /// Returns whether any worker answered.
-  bool print_news(detail::Core& observer, int most_lines) {
+  bool print_news(driver::Observer& observer, int most_lines) {
     std::map<std::string, std::string> hosts;
     for (const WorkerInfo& worker : observer.workers()) {
       if (is_chosen(worker) && worker.problem.empty()) {
@@ -111,7 +110,7 @@ class LogsCommand final : public Command {
     return true;
   }
 
-  /// The id of the worker that wrote last, if any did.
+  /// The id of the worker whose log file was written last, or empty if there is none.
   std::string newest_file() const {
     const std::optional<ClusterDirectory> directory = target_.directory();
     std::pair<fs::file_time_type, std::string> newest{fs::file_time_type::min(), ""};

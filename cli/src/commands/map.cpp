@@ -1,4 +1,4 @@
-#include "cluster/core.hpp"
+#include "client/driver.hpp"
 #include "commands/commands.hpp"
 #include "commands/signals.hpp"
 #include "commands/target.hpp"
@@ -22,7 +22,7 @@ class Mapping {
   Mapping(const Cluster& cluster, const std::string& name, const std::vector<Keyword>& fixed)
       : cluster_(cluster), name_(name), fixed_(fixed) {}
 
-  void add(driver::Row&& row) {
+  void add(CallRow&& row) {
     Pending& pending = pending_.emplace_back(Pending{std::nullopt, std::move(row.problem), 1});
     try {
       if (pending.problem.empty()) {
@@ -122,9 +122,9 @@ class MapCommand final : public Command {
     }
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
     const CancelOnSignal on_signal(cluster);
-    driver::RowsRequest request{path_, detail::Core::of(cluster).pin(name_).signature,
-                                {},    decimal_.empty() ? '\0' : decimal_[0],
-                                say,   encoding_};
+    RowsRequest request{path_, driver::Driver::of(cluster).pin(name_).signature,
+                        {},    decimal_.empty() ? '\0' : decimal_[0],
+                        say,   encoding_};
     Arguments fixed = read_arguments(request.signature, words_);
     if (!fixed.positional.empty()) {
       throw BadOption("after ROWS, write each fixed argument as name=VALUE");
@@ -136,11 +136,11 @@ class MapCommand final : public Command {
             fmt::format("{}\n  it has no parameter {}", request.signature.text(), given.name));
       }
       check_alone(request.signature, *parameter, given.value);
-      given.value = detail::Core::of(cluster).share(given.value, false);
+      given.value = driver::Driver::of(cluster).share(given.value, false);
       request.fixed.push_back(given.name);
     }
     Mapping mapping(cluster, name_, fixed.keywords);
-    driver::read_rows(request, [&](driver::Row&& row) { mapping.add(std::move(row)); });
+    read_rows(request, [&](CallRow&& row) { mapping.add(std::move(row)); });
     return mapping.finish();
   }
 

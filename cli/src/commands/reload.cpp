@@ -20,7 +20,7 @@ class ReloadCommand final : public Command {
 
   int run() override {
     ReloadOptions rest = options_;
-    // This comes first, since the workers may have stopped for want of the mended code.
+    // Sync before connecting, since the workers may have stopped because the old code was broken.
     if (const auto directory = target_.directory(); directory && !options_.sync.empty()) {
       driver::sync_again(*directory, std::exchange(rest, {}), say);
     }

@@ -52,7 +52,7 @@ class ResultsCommand final : public Command {
  private:
   void write_page() const {
     try {
-      os::DraftFile file(page_, os::DraftFile::Access::customary);
+      os::DraftFile file(page_, os::DraftFile::Access::inherited);
       file.write(study_as_html(directory_));
       file.replace(false);
     } catch (const std::system_error& error) {

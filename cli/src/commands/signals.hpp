@@ -1,4 +1,4 @@
-// What Ctrl-C and SIGTERM do to a command that has work under way. A second one ends it at once.
+// Handles Ctrl-C and SIGTERM while a command has work under way. A second signal ends it at once.
 #pragma once
 
 #include "bounds.hpp"
@@ -10,7 +10,7 @@
 
 namespace callsign::cli {
 
-/// While one lives, the first signal sets `stop`.
+/// While this object lives, the first signal sets `stop`.
 class StopOnSignal {
  public:
   explicit StopOnSignal(std::atomic<bool>& stop);
@@ -26,13 +26,13 @@ class StopOnSignal {
   static inline bool is_in_slurm_job = false;
 };
 
-/// While one lives, the first signal cancels the cluster's calls, lets them clean up, and then ends
-/// the program.
+/// While this object lives, the first signal cancels the cluster's calls, lets them clean up, and
+/// then ends the program.
 class CancelOnSignal {
  public:
   explicit CancelOnSignal(const Cluster& cluster);
 
-  /// After a signal this never returns, so that the calls that it cancelled are not reported.
+  /// Never returns after a signal, so that the cancelled calls are not reported as failures.
   static void wait_if_caught();
 
  private:

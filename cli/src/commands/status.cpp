@@ -1,4 +1,3 @@
-#include "cluster/core.hpp"
 #include "commands/commands.hpp"
 #include "directory/pool_files.hpp"
 #include "launch/slurm_queue.hpp"
@@ -55,7 +54,7 @@ class StatusCommand final : public Command {
   }
 
   int run() override {
-    std::shared_ptr<detail::Core> observer;
+    std::unique_ptr<driver::Observer> observer;
     try {
       observer = observe(target_);
       if (!watches_) {
@@ -81,7 +80,7 @@ class StatusCommand final : public Command {
   }
 
  private:
-  /// What only SSH and Slurm know. With no `workers`, none has answered.
+  /// Prints what only SSH and Slurm know. `workers` is null if no worker has answered.
   void tell_of_launchers(const std::vector<WorkerInfo>* workers) const {
     const std::optional<ClusterDirectory> directory = target_.directory();
     if (!directory) {

@@ -1,7 +1,7 @@
 #include "commands/commands.hpp"
 #include "os/file.hpp"
 #include "study/home_studies.hpp"
-#include "study/ledger.hpp"
+#include "study/study_state.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 #include "text/utf8.hpp"
@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// What can't be read is none.
+/// Fields that can't be read are None.
 Dict describe_study(const fs::path& directory) {
   Dict facts{{"path", mend_utf8(directory.string())},
              {"function", {}},
@@ -24,10 +24,10 @@ Dict describe_study(const fs::path& directory) {
              {"best", {}},
              {"bytes", os::bytes_below(directory)}};
   try {
-    driver::Ledger ledger(directory);
-    facts.set("function", ledger.file().function);
-    facts.set("trials", ledger.tally().ended);
-    facts.set("best", to_value(ledger.tally().best));
+    driver::StudyState state(directory);
+    facts.set("function", state.file().function);
+    facts.set("trials", state.tally().ended);
+    facts.set("best", to_value(state.tally().best));
   } catch (const BadFile& error) {
     say(error.what());
   }
@@ -75,7 +75,7 @@ class StudiesCommand final : public Command {
     const std::vector<fs::path> all = driver::list_home_studies();
     std::set<fs::path> chosen(all.begin(), names.empty() ? all.end() : all.begin());
     for (const std::string& name : names) {
-      const auto found = std::find_if(all.begin(), all.end(), [&](const fs::path& directory) {
+      const auto found = std::ranges::find_if(all, [&](const fs::path& directory) {
         std::error_code missing;
         return directory.filename() == name || fs::equivalent(directory, name, missing);
       });

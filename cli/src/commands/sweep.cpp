@@ -3,6 +3,7 @@
 #include "commands/target.hpp"
 #include "launch/detach.hpp"
 #include "report/report.hpp"
+#include "sweep/open_study.hpp"
 #include "sweep/runner.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
@@ -18,16 +19,15 @@
 namespace callsign::cli {
 namespace {
 
-using driver::Ledger;
+using driver::StudyState;
 using driver::SweepFile;
 
-/// With no results to learn from, a model spreads its points evenly.
+/// A dry run has no results to learn from, so an adaptive sampler spreads its points evenly.
 void print_dry_run(const SweepFile& file) {
   constexpr std::uint64_t shown_of_endless = 10;
   driver::History history;
-  const auto sampler =
-      driver::make_sampler(file.method, file.space, file.seed.value_or(std::random_device()()),
-                           history, file.run_cap.has_value());
+  const auto sampler = file.method.make_sampler(
+      {file.space, file.seed.value_or(std::random_device()()), history, file.run_cap.has_value()});
   std::uint64_t points = std::min(file.run_cap.value_or(UINT64_MAX) / file.repeats,
                                   sampler->end().value_or(UINT64_MAX));
   if (!file.run_cap && !sampler->end()) {
@@ -39,24 +39,22 @@ void print_dry_run(const SweepFile& file) {
     for (std::uint64_t repeat = 0; repeat < file.repeats; ++repeat) {
       print_line(to_json(*params));
     }
-    if (file.method != driver::Method::grid) {
+    if (!file.method.is_grid()) {
       history.push_back({nullptr, file.space.position_of(*params).value_or(driver::Position())});
     }
   }
 }
 
-/// A search can do without a few of its trials, but a grid is a table with a hole in it.
-bool has_failed(Ledger& ledger) {
-  const Ledger::Tally tally = ledger.tally();
+/// A sweep fails if most trials failed. A grid needs every point, so one error fails it too.
+bool has_failed(StudyState& state) {
+  const StudyState::Tally tally = state.tally();
   bool has_error = false;
-  ledger.inspect([&](const driver::StudyContents& contents, const driver::Standings& /*unused*/) {
-    has_error = std::any_of(contents.entries.begin(), contents.entries.end(),
-                            [](const driver::Entry& entry) {
-                              return driver::ending_of(entry.trial) == driver::Ending::error;
-                            });
+  state.inspect([&](const driver::StudyContents& contents, const driver::Standings& /*unused*/) {
+    has_error = std::ranges::any_of(contents.entries, [](const driver::Entry& entry) {
+      return driver::ending_of(entry.trial) == driver::Ending::error;
+    });
   });
-  return 2 * tally.failed > tally.ended ||
-         (has_error && ledger.file().method == driver::Method::grid);
+  return 2 * tally.failed > tally.ended || (has_error && state.file().method.is_grid());
 }
 
 class SweepCommand final : public Command {
@@ -109,7 +107,8 @@ class SweepCommand final : public Command {
       detach();
       return exit_success;
     }
-    return run_trials(std::make_shared<Ledger>(std::move(file), options_, say), std::move(inputs));
+    return run_trials(std::make_shared<StudyState>(std::move(file), options_, say),
+                      std::move(inputs));
   }
 
  private:
@@ -160,22 +159,22 @@ class SweepCommand final : public Command {
                     job));
   }
 
-  int run_trials(const std::shared_ptr<Ledger>& ledger, Dict inputs) const {
+  int run_trials(const std::shared_ptr<StudyState>& state, Dict inputs) const {
     std::exception_ptr ending;
     {
       const Cluster cluster = target_.open();
-      driver::Runner runner(cluster, ledger, std::move(inputs));
+      driver::Runner runner(cluster, state, std::move(inputs));
       try {
-        const StopOnSignal stop(ledger->is_stopped);
+        const StopOnSignal stop(state->is_stopped);
         runner.run();
       } catch (const Error&) {
         ending = std::current_exception();
       }
       cluster.close({.cancel = ending || StopOnSignal::caught != 0});
     }
-    const Study study = Ledger::study_of(ledger);
+    const Study study = StudyState::study_of(state);
     json_ ? print_line(study_as_json(study)) : print_summary(study);
-    const Ledger::Tally tally = ledger->tally();
+    const StudyState::Tally tally = state->tally();
     if (const std::uint64_t begun = study.trials().size(); tally.total.value_or(0) > begun) {
       say(counted(tally.total.value_or(0) - begun, "trial") + " not started");
     }
@@ -184,16 +183,16 @@ class SweepCommand final : public Command {
     }
     if (tally.failed > 0) {
       say(fmt::format("{} of {} failed; to retry them, {}{} --retry-failed", tally.failed,
-                      counted(tally.ended, "trial"), ledger->resume_hint(),
+                      counted(tally.ended, "trial"), state->resume_hint(),
                       study_.empty() ? "" : " with"));
     }
     if (StopOnSignal::caught != 0) {
       if (tally.ended < tally.total.value_or(UINT64_MAX)) {
-        say("stopped; to resume the sweep, " + ledger->resume_hint());
+        say("stopped; to resume the sweep, " + state->resume_hint());
       }
       std::raise(StopOnSignal::caught);
     }
-    return has_failed(*ledger) ? exit_failed : exit_success;
+    return has_failed(*state) ? exit_failed : exit_success;
   }
 
   std::string path_;

@@ -3,7 +3,6 @@
 #include "bounds.hpp"
 #include "launch/slurm.hpp"
 #include "resources.hpp"
-#include "scheduler/request.hpp"
 #include "terminal/table.hpp"
 
 namespace callsign::cli {
@@ -40,7 +39,7 @@ worker::CompilerSettings CompilerFlags::settings() const {
   if (timeout_ == 0.0) {
     throw BadOption("--compile-timeout must be more than 0");
   }
-  return {command_, timeout_ ? driver::to_duration(Seconds(*timeout_)) : bounds::compile_time};
+  return {command_, timeout_ ? to_duration(Seconds(*timeout_)) : bounds::compile_time};
 }
 
 void WorkerFlags::declare(Flags& flags, bool makes_calls) {
@@ -155,7 +154,7 @@ Cluster Target::open() const {
   local.workers = launch_.is_given() ? launch_.count() : workers_;
   auto* slurm = std::get_if<Slurm>(&where.on);
   if (slurm != nullptr && !slurm->min && !driver::is_step(*slurm)) {
-    // The work may outlast a job, and need not keep them all to its end.
+    // Use an elastic pool: the work may outlast a job, and may not need every job until the end.
     slurm->min = 0;
   }
   const GracefulInterrupt interrupt;

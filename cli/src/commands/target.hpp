@@ -26,17 +26,17 @@ class CompilerFlags {
 /// The flags that `worker`, `up` and a private cluster have in common.
 class WorkerFlags {
  public:
-  /// A command that also makes calls takes one module at a time, and --memory-mib is for its calls.
+  /// With `makes_calls`, each --module takes one value, and --memory-mib is left to CallFlags.
   void declare(Flags& flags, bool makes_calls);
   WorkerOptions options() const;
   const CompilerFlags& compiler() const { return compiler_; }
   bool serves_any() const { return !options_.modules.empty() || !options_.programs.empty(); }
-  /// These two add to what was typed.
+  /// These two add to the values from the command line.
   void add_program(const std::string& program, const std::string& directory);
   void add_metric_pattern(const std::string& pattern) {
     options_.metric_patterns.push_back(pattern);
   }
-  /// Whether any is given but --module and --program.
+  /// Whether any flag other than --module and --program is given.
   bool any_setting() const;
 
  private:
@@ -52,10 +52,10 @@ class WorkerFlags {
 class Target {
  public:
   void declare_running(Flags& flags);
-  /// Also offers a private cluster.
+  /// Like `declare_running`, plus the flags for a private cluster.
   void declare(Flags& flags);
 
-  /// Also offers to start that by SSH or on Slurm.
+  /// Adds the flags that start the private cluster by SSH, Slurm or Kubernetes.
   void declare_launchers(Flags& flags) { launch_.declare(flags, true); }
 
   /// Whether the flags name a cluster, or something for private workers to serve.

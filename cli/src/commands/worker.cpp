@@ -1,8 +1,7 @@
-#include "worker.hpp"
+#include "node/worker.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "os/allotment.hpp"
-#include "scheduler/request.hpp"
 
 #include <fmt/core.h>
 
@@ -50,7 +49,7 @@ class WorkerCommand final : public Command {
     options_.max_calls = static_cast<std::uint64_t>(shared.max_calls);
     const UpOptions serving = serving_flags_.options();
     const auto duration = [](const std::optional<Seconds>& time) {
-      return time ? std::optional(driver::to_duration(*time)) : std::nullopt;
+      return time ? std::optional(to_duration(*time)) : std::nullopt;
     };
     options_.listen = serving.listen;
     options_.advertise = serving.advertise;
@@ -80,7 +79,7 @@ class WorkerCommand final : public Command {
                    : std::nullopt;
     }
     std::vector<std::string> named = os::parse_gpu_list(gpu_ids_);
-    if (count || std::count(gpu_ids_.begin(), gpu_ids_.end(), ',') + 1 != std::ssize(named)) {
+    if (count || std::ranges::count(gpu_ids_, ',') + 1 != std::ssize(named)) {
       throw BadOption(
           "--gpu-ids takes numbers or UUIDs with commas between, and stands in for --gpus");
     }

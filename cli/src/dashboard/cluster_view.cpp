@@ -43,7 +43,7 @@ void ClusterView::add_to_history(const Survey& survey, Time now) {
       totals[id].add(tally);
     }
     totals.try_emplace(id);
-    // What an older worker did before it was first asked belongs to no known time.
+    // Skip the first totals of a worker that was already running: their time span is unknown.
     if (totals_.contains(id) || worker.at("uptime_seconds").as<double>() < 2 * seconds) {
       change.add(totals[id]);
       change.add(totals_[id], -1);

@@ -6,8 +6,8 @@
 
 namespace callsign::cli {
 
-/// What the dashboard's page shows of a cluster: the latest survey in words, and the rates between
-/// those of the last ten minutes.
+/// What the dashboard shows of a cluster: the latest survey as text, and the rates between
+/// successive surveys over the last ten minutes.
 class ClusterView {
  public:
   explicit ClusterView(std::string name) : name_(std::move(name)) {}
@@ -21,7 +21,7 @@ class ClusterView {
 
   std::string name_;
   std::optional<Time> surveyed_at_;
-  /// By worker, of all its functions, when it last answered.
+  /// Maps each worker to its totals over all functions, as of the previous survey.
   std::map<std::string, Tally> totals_;
   std::deque<std::pair<Time, Dict>> history_;
 };

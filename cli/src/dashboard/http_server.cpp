@@ -132,7 +132,7 @@ class HttpServer::Listener {
   void accept() {
     acceptor_.async_accept([this](Failure failure, tcp::socket socket) {
       if (failure) {
-        // Out of descriptors, it would spin.
+        // Without a pause, this would spin while the process is out of descriptors.
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
       } else {
         serve(std::make_shared<Exchange>(std::move(socket), handler_));
@@ -141,7 +141,7 @@ class HttpServer::Listener {
     });
   }
 
-  /// The oldest makes way, so that connections which say nothing can't keep others out.
+  /// At the limit, closes the oldest connection, so that idle ones can't keep others out.
   void serve(const std::shared_ptr<Exchange>& exchange) {
     open_.remove_if([](const auto& each) { return each.expired(); });
     if (open_.size() >= max_connections) {

@@ -28,7 +28,7 @@ class HttpServer {
 
   using Handler = std::function<Response(const Request&)>;
 
-  /// Port 0 is any that is free. Throws BadOption if it can't listen.
+  /// Port 0 picks any free port. Throws BadOption if it can't listen.
   HttpServer(std::uint16_t port, Handler handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;

@@ -14,7 +14,7 @@ std::string label(const char* name, const std::string& value) {
   return fmt::format("{}=\"{}\"", name, escaped);
 }
 
-/// A family's samples must stand together, in whatever order they are found.
+/// Groups samples by metric family, since Prometheus needs each family's lines together.
 class Families {
  public:
   void gauge(const char* name, const char* help, const std::string& labels, double value) {
@@ -25,7 +25,7 @@ class Families {
     sample(family(name, "counter", help), name, labels, static_cast<double>(count));
   }
 
-  /// With every other bucket, since there is one of these for each function on each worker.
+  /// Emits only every second bucket, since each function on each worker has its own histograms.
   void histogram(const std::string& name, const char* help, const std::string& labels,
                  const Histogram& times) {
     std::string& text = family(name, "histogram", help);

@@ -4,7 +4,7 @@
 
 namespace callsign::cli {
 
-/// In Prometheus's text format. docs/observing.md lists them.
+/// Formats a survey as Prometheus text. docs/observing.md lists the metrics.
 std::string as_metrics(const Survey& survey);
 
 }  // namespace callsign::cli

@@ -16,8 +16,8 @@ namespace {
 
 using Response = HttpServer::Response;
 
-/// Any other name may be a stranger's site, made to resolve to this host. The port is free, since a
-/// tunnel may change it.
+/// Guards against DNS rebinding: any other name may be a stranger's site that resolves to this
+/// host. Any port is accepted, since a tunnel may change it.
 bool names_loopback(std::string host) {
   std::transform(host.begin(), host.end(), host.begin(),
                  [](unsigned char letter) { return std::tolower(letter); });
@@ -29,7 +29,7 @@ bool names_loopback(std::string host) {
 }
 
 std::string token_in(std::string target) {
-  std::replace(target.begin(), target.end(), '?', '&');
+  std::ranges::replace(target, '?', '&');
   const std::string_view key = "&token=";
   const std::size_t at = target.find(key);
   const std::string rest = at != std::string::npos ? target.substr(at + key.size()) : "";
@@ -40,7 +40,7 @@ Response content(const char* type, std::string body) {
   return {200, std::move(body), {{"Content-Type", type}, {"Cache-Control", "no-store"}}};
 }
 
-/// It holds nothing that a user wrote: the script fetches that, and puts it in text nodes.
+/// The page holds no user text: its script fetches that and puts it in text nodes.
 Response page() {
   const std::string nonce = to_hex(random_bytes(16));
   Response response =
@@ -74,13 +74,13 @@ void Site::publish(std::string state, std::string metrics) {
   metrics_ = std::move(metrics);
 }
 
-/// Never in a cookie, which a browser would give to every other server on localhost.
+/// The token is never a cookie, which a browser would send to every other server on localhost.
 bool Site::has_token(const HttpServer::Request& request) const {
   const std::string_view scheme = "Bearer ";
   const std::string given = request.authorization.starts_with(scheme)
                                 ? request.authorization.substr(scheme.size())
                                 : token_in(request.target);
-  // By digests, so that the time taken tells nothing of the token.
+  // Compare digests, so that timing reveals nothing about the token.
   return digest({given}) == digest({token_});
 }
 
@@ -121,7 +121,7 @@ const std::string& Site::study_json() {
     } catch (const BadFile& error) {
       study_json_ = to_json(Dict{{"problem", mend_utf8(error.what())}});
     }
-    // A large study takes long to read, and is read that much less often.
+    // Cache for ten times as long as the read took, so that a large study is read less often.
     study_fresh_until_ = Clock::now() + 10 * (Clock::now() - start);
   }
   return study_json_;

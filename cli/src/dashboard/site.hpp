@@ -8,16 +8,16 @@
 
 namespace callsign::cli {
 
-/// The dashboard's routes, and who may have them.
+/// The dashboard's routes and access control.
 class Site {
  public:
   /// `study` may be empty.
   Site(std::string token, std::filesystem::path study)
       : token_(std::move(token)), study_(std::move(study)) {}
 
-  /// Any thread may give it the cluster's latest state, as JSON and as metrics.
+  /// Sets the cluster's latest state, as JSON and as metrics. Any thread may call this.
   void publish(std::string state, std::string metrics);
-  /// One thread at a time.
+  /// Only one thread at a time may call this.
   HttpServer::Response respond(const HttpServer::Request& request);
 
  private:

@@ -1,4 +1,4 @@
-// Keeps the dashboard up to date. It follows drawing.js and study.js.
+// Keeps the dashboard up to date. Load it after drawing.js and study.js.
 
 const MOST_ROWS = 500;
 const token = new URLSearchParams(location.search).get("token");
@@ -11,7 +11,7 @@ function table([heads, ...rows], whenEmpty) {
     rows.length > MOST_ROWS ? note(`and ${rows.length - MOST_ROWS} more`) : []].flat();
 }
 
-// Each of `series` is a key of the history's points, and the class of its line.
+// Each item of `series` is a pair: a key of the history's points, and its line's CSS class.
 function overTime(history, series, factor, fromZero) {
   const lines = series.map(([key, kind]) => [key, kind, history
     .filter((point) => isNumber(point[key])).map((point) => [-point.age, factor * point[key]])]);
@@ -24,7 +24,7 @@ function overTime(history, series, factor, fromZero) {
       line([each[0], ...each].map(pixels), kind, key)), 200)];
 }
 
-// A failure keeps its element, so that one that is being read stays open.
+// Each failure's element is reused, so that an expanded one stays open across updates.
 let failureElements = new Map();
 function failureList(failures) {
   failureElements = new Map(failures.map((failure) => {
@@ -83,7 +83,7 @@ function showCluster(text) {
 let shownStudy = "null";
 function showStudy(text) {
   const root = document.getElementById("study");
-  // Drawing it anew would undo the sorting and scrolling of a table that is being read.
+  // Redrawing would reset the sorting and scrolling of a table that is being read.
   if (text === shownStudy || root.querySelector(".scroll:hover")) return;
   shownStudy = text;
   const study = JSON.parse(text);

@@ -27,7 +27,7 @@ function show(value, digits = 6) {
   return value === null ? "" : typeof value === "string" ? value : JSON.stringify(value);
 }
 
-// From numbers to pixels. It is logarithmic for positive numbers that crowd at their low end.
+// Maps numbers to pixels. The scale is logarithmic for positive numbers crowded at the low end.
 function scale(numbers, from, to, mayBeLog = true) {
   const sorted = Float64Array.from(numbers).sort();
   let [low, high] = [sorted[0], sorted[sorted.length - 1]];

@@ -1,4 +1,4 @@
-// Draws a study. It follows drawing.js.
+// Draws a study. Load it after drawing.js.
 
 const MOST_DOTS = 3000;
 const MOST_LINES = 500;
@@ -100,7 +100,7 @@ function importance(study) {
       }))];
 }
 
-// Numbers come before text, and what is missing comes last either way.
+// Numbers sort before text, and missing values sort last in either direction.
 function compare(a, b, direction) {
   const group = (value) => (value === null ? 2 : isNumber(value) ? 0 : 1);
   return group(a) - group(b) || direction * (isNumber(a) ? a - b : show(a).localeCompare(show(b)));

@@ -16,7 +16,7 @@ namespace {
 std::string quoted_text(std::string text) {
   const std::size_t start = std::min(text.find_first_not_of(" \n"), text.size());
   const std::string_view rest = std::string_view(text).substr(start);
-  // The last four are the full-width signs, which some locales also run.
+  // These signs start a spreadsheet formula; the four full-width ones do in some locales.
   for (const std::string_view sign : {"=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠"}) {
     if (rest.starts_with(sign)) {
       text.insert(0, "'");
@@ -46,7 +46,7 @@ std::string csv_cell(const Value& value) {
 }  // namespace
 
 std::string study_as_csv(const Study& study) {
-  const driver::StudyTable table = driver::tabulate(driver::Ledger::of(study));
+  const driver::StudyTable table = driver::tabulate(driver::StudyState::of(study));
   Words cells;
   for (const driver::StudyTable::Column& column : table.columns) {
     cells.push_back(quoted_text(column.name));

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t most_curves = 300;
 constexpr std::size_t most_curve_points = 200;
 
-/// The best trial's, and an even share of the others'.
+/// Returns the best trial's learning curve and an evenly spaced sample of the others.
 List curves_of(const driver::StudyContents& contents, const std::string& name,
                const std::optional<Trial>& best) {
   List curves;
@@ -30,7 +30,7 @@ List curves_of(const driver::StudyContents& contents, const std::string& name,
     std::size_t steps_seen = 0;
     for (const auto& [step, metrics] : reports) {
       if (metrics.contains(name)) {
-        // The last point moves on until it is far enough from the one before.
+        // Thin the curve by replacing its last point, so that the final step is always kept.
         if (points.size() > 1 && ++steps_seen % (1 + reports.size() / most_curve_points) != 0) {
           points.pop_back();
         }
@@ -46,9 +46,9 @@ List curves_of(const driver::StudyContents& contents, const std::string& name,
 
 Dict plots_of(const std::filesystem::path& directory) {
   const Study study = Study::open(directory);
-  driver::Ledger& ledger = driver::Ledger::of(study);
-  const driver::SweepFile& file = ledger.file();
-  driver::StudyTable table = driver::tabulate(ledger);
+  driver::StudyState& state = driver::StudyState::of(study);
+  const driver::SweepFile& file = state.file();
+  driver::StudyTable table = driver::tabulate(state);
   List columns;
   for (const auto& [name, kind] : table.columns) {
     constexpr std::array kinds{"fact", "parameter", "metric", "scalar", "statistic"};
@@ -63,7 +63,7 @@ Dict plots_of(const std::filesystem::path& directory) {
                            : Value()},
              {"columns", std::move(columns)},
              {"rows", List(table.rows.begin(), table.rows.end())}};
-  ledger.inspect([&](const driver::StudyContents& contents, const driver::Standings& standings) {
+  state.inspect([&](const driver::StudyContents& contents, const driver::Standings& standings) {
     const std::vector<double> shares =
         file.metric ? driver::importances(file.space, standings.history()) : std::vector<double>();
     List importances;
@@ -84,7 +84,7 @@ Dict plots_of(const std::filesystem::path& directory) {
 }
 
 std::string study_as_html(const std::filesystem::path& directory) {
-  // Users' text is only in this, with no markup left in it. The script puts it in text nodes.
+  // All user text is in this JSON, with `<` escaped. The script puts it in text nodes.
   std::string data;
   for (const char letter : to_json(plots_of(directory))) {
     data += letter == '<' ? "\\u003c" : std::string(1, letter);

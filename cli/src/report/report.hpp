@@ -5,14 +5,14 @@
 
 namespace callsign::cli {
 
-/// To standard output: a table, the best trial, and the first failures.
+/// Prints a table, the best trial and the first failures to standard output.
 void print_summary(const Study& study);
 std::string study_as_json(const Study& study);
 /// Text that a spreadsheet would take for a formula gets an apostrophe in front.
 std::string study_as_csv(const Study& study);
 /// What pages/study.js draws. Throws BadFile.
 Dict plots_of(const std::filesystem::path& directory);
-/// One page that loads nothing else.
+/// Returns a self-contained HTML page.
 std::string study_as_html(const std::filesystem::path& directory);
 
 }  // namespace callsign::cli

@@ -1,6 +1,5 @@
 #include "report/report.hpp"
 
-#include "cluster/descriptions.hpp"
 #include "study/table.hpp"
 #include "sweep/progress.hpp"
 #include "terminal/table.hpp"
@@ -14,7 +13,7 @@
 namespace callsign::cli {
 namespace {
 
-using driver::Ledger;
+using driver::StudyState;
 using driver::StudyTable;
 using Kind = StudyTable::Column::Kind;
 
@@ -31,14 +30,14 @@ std::map<std::string, std::size_t> count_kernels(const std::vector<Trial>& trial
   return counts;
 }
 
-/// With repeats, a row is a point.
+/// With repeats, each row shows a point of the search space rather than one trial.
 std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repeats) {
   std::vector<std::size_t> shown;
   std::size_t scalars = 0;
   for (std::size_t at = 0; at < table.columns.size(); ++at) {
     const Kind kind = table.columns[at].kind;
-    const bool is_empty = std::all_of(table.rows.begin(), table.rows.end(),
-                                      [&](const List& row) { return row[at].is_none(); });
+    const bool is_empty =
+        std::ranges::all_of(table.rows, [&](const List& row) { return row[at].is_none(); });
     const bool is_wanted =
         has_repeats ? table.is_fact(at, "point") || table.is_fact(at, "complete_repeats") ||
                           kind == Kind::parameter || kind == Kind::statistic
@@ -52,9 +51,9 @@ std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repea
   return shown;
 }
 
-void print_trials(Ledger& ledger) {
-  const std::size_t repeats = ledger.file().repeats;
-  const StudyTable table = driver::tabulate(ledger);
+void print_trials(StudyState& state) {
+  const std::size_t repeats = state.file().repeats;
+  const StudyTable table = driver::tabulate(state);
   std::vector<Row> rows(1 + (table.rows.size() + repeats - 1) / repeats);
   for (const std::size_t column : columns_to_show(table, repeats > 1)) {
     const bool is_time = table.is_fact(column, "seconds");
@@ -75,20 +74,20 @@ void print_trials(Ledger& ledger) {
 }  // namespace
 
 void print_summary(const Study& study) {
-  Ledger& ledger = Ledger::of(study);
-  const driver::SweepFile& file = ledger.file();
+  StudyState& state = StudyState::of(study);
+  const driver::SweepFile& file = state.file();
   const std::vector<Trial> trials = study.trials();
-  print_trials(ledger);
+  print_trials(state);
   std::map<TrialState, std::size_t> counts;
   for (const Trial& trial : trials) {
     if (++counts[trial.state] <= failures_shown && trial.state == TrialState::failed) {
-      print_line(harmless(
+      print_line(printable(
           fmt::format("trial {} failed: {}\n", trial.number, driver::describe_failure(trial))));
     }
   }
   Words states;
-  for (const auto& [state, count] : counts) {
-    states.push_back(fmt::format("{} {}", count, driver::name_of(state)));
+  for (const auto& [ending, count] : counts) {
+    states.push_back(fmt::format("{} {}", count, driver::name_of(ending)));
   }
   print_line(
       counted(trials.size(), "trial") + (states.empty() ? "" : ": " + join(states)) +
@@ -99,8 +98,8 @@ void print_summary(const Study& study) {
                                                 best->number / file.repeats)
                                   : fmt::format(", in trial {}", best->number);
     print_line(
-        harmless(fmt::format("best {} {}{}: {}", file.metric->name, cell(to_value(best->value)),
-                             where, driver::describe_params(file.space, best->params))));
+        printable(fmt::format("best {} {}{}: {}", file.metric->name, cell(to_value(best->value)),
+                              where, driver::describe_params(file.space, best->params))));
   }
   if (auto kernels = count_kernels(trials);
       kernels["compiled"] + kernels["disk"] + kernels["memory"] > 0) {
@@ -111,9 +110,9 @@ void print_summary(const Study& study) {
 }
 
 std::string study_as_json(const Study& study) {
-  Ledger& ledger = Ledger::of(study);
+  StudyState& state = StudyState::of(study);
   const std::vector<Trial> trials = study.trials();
-  const StudyTable table = ledger.file().repeats > 1 ? driver::tabulate(ledger) : StudyTable();
+  const StudyTable table = state.file().repeats > 1 ? driver::tabulate(state) : StudyTable();
   const auto describe = [&](const Trial& trial) {
     Dict fields = driver::describe_trial(trial);
     fields.set("result", study.result(trial.number));

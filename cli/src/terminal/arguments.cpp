@@ -15,8 +15,7 @@ namespace {
 struct Word {
   std::string name;  ///< Empty for an argument by position.
   std::string text;
-  /// Null if there is none. The call is then refused, with a better message than could be given
-  /// here.
+  /// Null if no parameter matches. The call's own check then gives a better error than we could.
   const Parameter* parameter;
   std::optional<Value> value{};
 };
@@ -44,7 +43,7 @@ std::vector<Word> split(const Signature& signature, const std::vector<std::strin
   return result;
 }
 
-/// The two usual slips with files: no @, and no key.
+/// Catches two common mistakes with file arguments: a missing @, and a missing key.
 void check_file_use(const Word& word) {
   std::error_code ignored;
   if (word.parameter == nullptr ||
@@ -69,7 +68,7 @@ void check_file_use(const Word& word) {
 Arguments read_arguments(const Signature& signature, const std::vector<std::string>& words) {
   std::vector<Word> given = split(signature, words);
   Bindings bindings;
-  // Files go first, since their tensors have dtypes that typed arrays can follow.
+  // Read files first, so that arrays written as text can take their dtypes from the files' tensors.
   for (const bool from_file : {true, false}) {
     for (Word& word : given) {
       if (word.text.starts_with('@') != from_file) {

@@ -11,7 +11,7 @@
 namespace callsign::cli {
 namespace {
 
-/// Strict, where CLI11 would read 010 as eight and wrap what is too large.
+/// Stricter than CLI11, which reads 010 as octal and wraps a number that is too large.
 template <class Number>
 Number parse_number(const std::string& name, const std::string& text, Number least,
                     const char* what) {
@@ -40,7 +40,7 @@ Number parse_number(const std::string& name, const std::string& text, Number lea
   }
   std::string advice =
       longer.empty() ? suggestion(word, names) : "; did you mean " + join(longer, " or ") + "?";
-  if (!word.starts_with('-') && std::count(names.begin(), names.end(), "--module") > 0) {
+  if (!word.starts_with('-') && std::ranges::count(names, "--module") > 0) {
     advice = "; if it is a module, put --module before it";
   }
   throw BadOption(fmt::format("{} doesn't take '{}'{}", command, word,
@@ -119,8 +119,7 @@ int run_command_line(int argc, char** argv, const Commands& commands) {
     command->declare(flags);
     names.push_back(name);
   }
-  if (argc > 1 && argv[1][0] != '-' &&
-      std::find(names.begin(), names.end(), argv[1]) == names.end()) {
+  if (argc > 1 && argv[1][0] != '-' && std::ranges::find(names, argv[1]) == names.end()) {
     const std::string near = suggestion(argv[1], names);
     throw BadOption(fmt::format("there is no command '{}'{}", argv[1],
                                 near.empty() ? "; the commands are " + join(names) : near));

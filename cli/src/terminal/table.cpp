@@ -11,7 +11,7 @@ namespace {
 
 std::size_t width_of(const std::string& text) {
   const auto starts_character = [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; };
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), starts_character));
+  return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }
 
 }  // namespace
@@ -29,14 +29,14 @@ void print_table(const std::vector<Row>& rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       line += row[column] + std::string(widths[column] - width_of(row[column]) + 2, ' ');
     }
-    std::replace(line.begin(), line.end(), '\n', ' ');
-    text += harmless(line.substr(0, line.find_last_not_of(' ') + 1)) + '\n';
+    std::ranges::replace(line, '\n', ' ');
+    text += printable(line.substr(0, line.find_last_not_of(' ') + 1)) + '\n';
   }
   os::write_all(STDOUT_FILENO, text);
 }
 
 void print_line(const std::string& line) { os::write_all(STDOUT_FILENO, line + '\n'); }
 
-void say(const std::string& line) { std::fputs((harmless(line) + '\n').c_str(), stderr); }
+void say(const std::string& line) { std::fputs((printable(line) + '\n').c_str(), stderr); }
 
 }  // namespace callsign::cli

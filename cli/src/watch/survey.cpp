@@ -1,6 +1,5 @@
 #include "watch/survey.hpp"
 
-#include "cluster/core.hpp"
 #include "wire/value_codec.hpp"
 
 #include <algorithm>
@@ -20,7 +19,7 @@ void append(List& to, const Value& items, const Dict& more) {
   }
 }
 
-/// Several workers hear from each driver, and the latest word counts.
+/// Each driver reports its backlog to several workers, so keep only the newest report.
 void take_backlogs(std::map<std::string, Value>& latest, const Value& backlogs) {
   for (const Bytes& bytes : backlogs.as<std::vector<Bytes>>()) {
     const Value backlog = wire::decode_value(wire::Payload(os::Buffer::copy_of(bytes)));
@@ -40,22 +39,24 @@ std::map<std::string, Tally> tallies_in(const Value& functions) {
 }
 
 void sort_by_age(List& items, double direction) {
-  std::stable_sort(items.begin(), items.end(), [&](const Value& a, const Value& b) {
+  std::ranges::stable_sort(items, [&](const Value& a, const Value& b) {
     return direction * a.at("seconds").as<double>() < direction * b.at("seconds").as<double>();
   });
 }
 
 }  // namespace
 
-std::shared_ptr<detail::Core> observe(const Target& target) {
-  ConnectOptions options = target.connect_options();
-  options.driver.show_output = false;
-  options.driver.notice = [](const std::string& /*text*/) {};
-  return detail::Core::connect(target.name(), options, detail::Core::Purpose::observing);
+std::unique_ptr<driver::Observer> observe(const Target& target) {
+  const ConnectOptions options = target.connect_options();
+  const auto [key, source] = driver::locate_cluster(target.name(), options);
+  auto observer = std::make_unique<driver::Observer>(key, source, driver::Observer::As::observer,
+                                                     options.driver);
+  observer->meet_workers();
+  return observer;
 }
 
-Survey Survey::take(detail::Core& observer) {
-  // In this order, so that one that joins in between is not taken for a silent one.
+Survey Survey::take(driver::Observer& observer) {
+  // List the workers first, so that one that joins in between isn't taken for unresponsive.
   const std::vector<WorkerInfo> known = observer.workers();
   const auto answers = observer.ask([](const auto& /*id*/) { return wire::Question(); }, patience);
   Survey survey;

@@ -1,18 +1,19 @@
 #pragma once
 
+#include "client/observer.hpp"
 #include "commands/target.hpp"
 #include "tally.hpp"
 
 namespace callsign::cli {
 
-/// A connection that only asks questions. No worker need answer yet.
-std::shared_ptr<detail::Core> observe(const Target& target);
+/// Opens an observer's connection, which only asks questions. Succeeds even if no worker answers.
+std::unique_ptr<driver::Observer> observe(const Target& target);
 
-/// What a cluster is doing, by its workers' accounts. docs/protocol.md has the dicts' keys.
+/// What a cluster is doing, as its workers report it. docs/protocol.md lists the dicts' keys.
 struct Survey {
-  static Survey take(detail::Core& observer);
+  static Survey take(driver::Observer& observer);
 
-  /// All but the tallies.
+  /// Returns everything except the tallies.
   Dict as_dict() const;
   std::uint64_t waiting_tasks() const;
 
@@ -25,7 +26,7 @@ struct Survey {
   std::map<std::string, std::map<std::string, Tally>> tallies;
 };
 
-/// Of one that doesn't, a survey knows only where it is and its "problem".
+/// Whether a worker answered. If not, the survey has only its identity, address and "problem".
 bool answers(const Value& worker);
 
 }  // namespace callsign::cli

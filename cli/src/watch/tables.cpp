@@ -20,7 +20,7 @@ std::string bytes(const Value& dict, const char* key) {
 
 std::string age(const Value& dict) { return describe_seconds(dict.at("seconds").as<double>()); }
 
-/// Memory only while tasks have asked for some.
+/// Memory is listed only while tasks have reserved some.
 std::string resources_in_use(const Value& worker) {
   auto used = worker.at("used_resources").as<std::map<std::string, double>>();
   std::vector<std::string> parts;

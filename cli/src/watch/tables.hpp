@@ -5,8 +5,7 @@
 
 namespace callsign::cli {
 
-/// These give a survey in words, for the terminal and the dashboard alike. The first row is the
-/// header.
+/// These format a survey as rows for the terminal and the dashboard. The first is the header.
 std::vector<Row> worker_rows(const Survey& survey);
 std::vector<Row> running_rows(const Survey& survey);
 std::vector<Row> waiting_rows(const Survey& survey);

@@ -16,20 +16,20 @@ namespace callsign {
 
 struct WorkerInfo {
   std::string address;
-  /// Why the driver can't use it. If so, the rest may be empty.
+  /// Why the driver can't use this worker. If it is set, the other fields may be empty.
   std::string problem{};
   std::string id{};
   std::string host{};
   int pid = 0;
   int cpus = 0;
-  /// "memory" in bytes, "gpus", and custom ones.
+  /// Maps "memory" (in bytes), "gpus" and each custom resource to its amount.
   std::map<std::string, double> resources{};
-  /// Whether this driver reaches it by a Unix socket, and shares memory with it.
+  /// Whether this driver reaches the worker by a Unix socket and shares memory with it.
   bool is_local = false;
-  /// Of arguments, results and objects, between this driver and it.
+  /// Bytes of arguments, results and objects exchanged between this driver and the worker.
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
-  /// The rest are at most about a second old.
+  /// The fields below are at most about a second old.
   int busy_cpus = 0;
   int queued = 0;
   int drivers = 0;
@@ -48,7 +48,7 @@ struct FunctionInfo {
   std::string build;
   std::string module;
   bool is_kernel = false;
-  std::vector<std::string> workers{};  ///< Their ids.
+  std::vector<std::string> workers{};  ///< The ids of the workers that serve it.
 };
 
 /// An argument passed by name.
@@ -71,6 +71,10 @@ class Actor;
 template <class Form>
 class Function;
 class Stream;
+
+namespace driver {
+class Driver;
+}
 
 namespace detail {
 
@@ -96,11 +100,11 @@ Arguments gather(Items&&... items) {
 template <class T>
 concept Reference = std::is_same_v<T, Ref> || std::is_base_of_v<AnyFuture, T>;
 
-/// What a map passes to every call, in place of a range.
+/// An argument that `map` passes unchanged to every call, instead of iterating over it.
 template <class T>
 concept Fixed = Reference<T> || std::is_same_v<T, Keyword>;
 
-/// Walks a range, or stays on what is fixed.
+/// Iterates over a range. The specialisation for a Fixed argument yields it forever.
 template <class Range>
 struct Cursor {
   const Range& range;
@@ -161,19 +165,19 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
 
 }  // namespace detail
 
-/// A connection to workers. Copies share it, and any thread may use them. When the last copy or
-/// Function goes, it closes, and cancels its work only if an exception is the cause.
+/// A connection to workers. Copies share it, and any thread may use them. It closes when the last
+/// copy or Function is destroyed, and cancels its work only if an exception caused that.
 class Cluster {
  public:
   /// Starts private workers on this host, which stop when the cluster closes or the program dies.
   static Cluster local(const WorkerOptions& options);
-  /// Starts workers here, by SSH, on Slurm or on Kubernetes, and connects once they all answer.
-  /// Otherwise throws with each one's reason, and leaves none running.
+  /// Starts workers here, by SSH, on Slurm or on Kubernetes, and connects once they all answer. If
+  /// any fails, stops them all and throws an error that gives each failure's reason.
   static Cluster up(const WorkerOptions& workers, const UpOptions& where);
-  /// Stops a cluster's workers and jobs. Throws Unreachable if any can't be shown to have stopped.
+  /// Stops a cluster's workers and jobs. Throws Unreachable unless all are confirmed stopped.
   static void down(const std::string& name = "default");
-  /// Connects to a running cluster, by name or, with a slash, by directory. Throws Unreachable or
-  /// Unauthorized unless a worker answers. Workers that join later are used too.
+  /// Connects to a running cluster. A `name` with a slash is its directory. Throws Unreachable or
+  /// Unauthorized if no worker answers. Workers that join later are used too.
   static Cluster connect(const std::string& name = "default", const ConnectOptions& options = {});
 
   /// The same cluster, with these options changed for the calls made through it.
@@ -188,9 +192,9 @@ class Cluster {
 
   Future<Value> submit_with(std::string_view name, Arguments arguments) const;
 
-  /// One call for each row of the ranges; the results are in order. A `keyword`, a Ref or a future
-  /// in place of a range goes to every call, and to each worker once. The first error cancels the
-  /// rest, and is thrown.
+  /// Makes one call for each row of the ranges, and returns the results in order. A `keyword`, Ref
+  /// or future given instead of a range is passed to every call, and sent to each worker only once.
+  /// The first error cancels the remaining calls and is thrown.
   template <class... Ranges>
   std::vector<Value> map(std::string_view name, const Ranges&... ranges) const {
     const auto call = [&](const auto&... row) {
@@ -203,19 +207,19 @@ class Cluster {
   template <class... Items>
   Stream stream(std::string_view name, Items&&... items) const;
 
-  /// Builds an actor on some worker. This doesn't wait; if the constructor fails, its calls do.
+  /// Creates an actor on some worker, without waiting. If its constructor fails, so do its calls.
   template <class... Items>
   Actor actor(std::string_view name, Items&&... items) const;
 
-  /// A reference, named by the value's contents, that can stand for any argument or a part of one.
-  /// Each worker gets the value once, when a task there first needs it.
+  /// Returns a content-addressed reference to `value`, usable as an argument or inside one. Each
+  /// worker gets the value once, when a task there first needs it.
   template <class T>
   Ref put(T&& value) const {
     return put_value(to_value(std::forward<T>(value)));
   }
 
-  /// Zeros in shared memory. Filled and then passed, it reaches this host's workers with no copy.
-  /// Changed after that, it is copied as any tensor is.
+  /// Returns a zeroed tensor in shared memory, which reaches this host's workers with no copy. If
+  /// it is modified after it was first passed, it is copied like any other tensor.
   Tensor allocate(DType dtype, Shape shape) const;
 
   /// Runs a sweep to its end, or resumes it: `Study::create`, then `run`.
@@ -231,9 +235,9 @@ class Cluster {
   std::vector<WorkerInfo> workers() const;
   std::vector<FunctionInfo> functions() const;
 
-  /// Moves every connected worker, and calls made by name from now on, to the code now on the
-  /// workers' disks. Earlier calls and Function handles, and other drivers, keep their build.
-  /// Throws BadFile if the code doesn't load on some worker, which then keeps serving the old.
+  /// Makes every connected worker load the code now on its disk, for later calls by name. Earlier
+  /// calls, existing Function handles and other drivers keep their build. Throws BadFile if the
+  /// code fails to load on a worker, which then keeps serving the old code.
   void reload(const ReloadOptions& options = {}) const;
 
   /// Waits for the calls, continuations and sweeps, cancels the streams, and stops private workers.
@@ -244,9 +248,9 @@ class Cluster {
   template <class Form>
   friend class Function;
   friend class Actor;
-  friend class detail::Core;
+  friend class driver::Driver;
 
-  explicit Cluster(std::shared_ptr<detail::Core> core) : core_(std::move(core)) {}
+  explicit Cluster(std::shared_ptr<driver::Driver> shared) : driver_(std::move(shared)) {}
   const detail::PinnedFunction& pin(std::string_view name, const detail::NativeType& types) const;
   const detail::PinnedFunction& pin(std::string_view name) const;
   /// With `by_value`, only the caller will use the result.
@@ -262,12 +266,12 @@ class Cluster {
   }
   Keyword shared(const Keyword& given) const;
 
-  std::shared_ptr<detail::Core> core_;
+  std::shared_ptr<driver::Driver> driver_;
   CallOptions options_;
 };
 
-/// The items of a function that yields, as they come. The function waits while too many are unread.
-/// Copies share it, and when the last one goes, the task is cancelled.
+/// The items that a function yields, as they arrive. The function blocks while too many are unread.
+/// Copies share the stream, and destroying the last one cancels the task.
 class Stream {
  public:
   struct End {};
@@ -288,7 +292,7 @@ class Stream {
     std::optional<Value> item_;
   };
 
-  /// Waits. Empty at the end. Throws the task's error after the items that came before it.
+  /// Waits for an item. Empty at the end. Throws the task's error once all earlier items are read.
   std::optional<Value> next() const;
   void cancel() const;
 
@@ -296,7 +300,7 @@ class Stream {
   End end() const { return {}; }
 
  private:
-  friend class detail::Core;
+  friend class driver::Driver;
   struct Shared;
   explicit Stream(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
@@ -304,7 +308,7 @@ class Stream {
 };
 
 /// An object on a worker, which holds an executor and its resources. Its calls run one at a time,
-/// in the order of their submission. Copies share it, and when the last one goes, it is released.
+/// in submission order. Copies share the actor, and destroying the last one releases it.
 class Actor {
  public:
   template <class... Items>
@@ -317,14 +321,15 @@ class Actor {
     return start_stream(method, detail::gather(std::forward<Items>(items)...));
   }
 
-  /// It takes no more calls, and ends once those that it has are done.
+  /// The actor accepts no more calls, and ends once its pending calls are done.
   void release() const;
 
  private:
-  friend class detail::Core;
+  friend class driver::Driver;
   struct Shared;
   explicit Actor(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
+  const detail::PinnedFunction& pin(std::string_view method) const;
   detail::AnyFuture send(std::string_view method, Arguments arguments) const;
   Stream start_stream(std::string_view method, Arguments arguments) const;
 
@@ -346,14 +351,14 @@ class Function<Result(Parameters...)> {
  public:
   Future<Result> submit(const Parameters&... arguments) const { return send(false, arguments...); }
 
-  /// With a Ref or a future for some of the arguments.
+  /// The overload for calls in which some arguments are Refs or futures.
   template <class... Items>
   requires(detail::Reference<Items> || ...) Future<Result> submit(const Items&... items)
   const { return send(false, items...); }
 
   Result operator()(const Parameters&... arguments) const { return send(true, arguments...).get(); }
 
-  /// As Cluster::map, with a range, a Ref or a future for each parameter.
+  /// Like Cluster::map. Takes a range, a Ref or a future for each parameter.
   template <class... Ranges>
   auto map(const Ranges&... ranges) const {
     return detail::map_in_order<Result>(

@@ -19,14 +19,14 @@ enum class KernelOrigin : std::uint8_t { none, compiled, disk, memory };
 
 /// How a task that succeeded was run.
 struct TaskRecord {
-  std::string worker{};  ///< Its id.
+  std::string worker{};  ///< The worker's id.
   int attempts = 0;
   Seconds run_time{0};  ///< Includes `kernel_time`.
   KernelOrigin kernel = KernelOrigin::none;
   Seconds kernel_time{0};  ///< Spent compiling or loading the kernel.
 };
 
-/// What a task has reported: by step, each metric by its name.
+/// A task's reported metrics: maps each step to its metrics' names and values.
 using Reports = std::map<Index, std::map<std::string, double>>;
 
 class Actor;
@@ -34,8 +34,6 @@ template <class T>
 class Future;
 
 namespace detail {
-
-class Core;
 
 /// A shared, untyped future.
 class AnyFuture {
@@ -45,14 +43,13 @@ class AnyFuture {
 
   bool done() const;
   void wait() const;
-  /// Returns whether it is done. The task carries on either way.
+  /// Waits up to `limit`, and returns whether the future is done. A timeout doesn't stop the task.
   bool wait_for(Seconds limit) const;
-  /// Waits, and returns the error of the task, or null. It fetches no result.
+  /// Waits, and returns the task's error, or null if it succeeded. Doesn't fetch the result.
   std::exception_ptr error() const;
-  /// Settles this as Cancelled and stops the task, even a running one. False if it was done
-  /// already.
+  /// Settles the future as Cancelled and stops the task, even if running. False if already done.
   bool cancel() const;
-  /// Waits. Empty unless a task succeeded.
+  /// Waits, and returns how the task was run. The record is empty unless a task succeeded.
   TaskRecord record() const;
   /// What the task has reported so far, in all its attempts. It doesn't wait.
   Reports reports() const;
@@ -67,11 +64,10 @@ class AnyFuture {
 
  private:
   friend class CompletionQueue;
-  friend class Core;
   std::shared_ptr<State> state_;
 };
 
-/// Hands out numbers in the order in which their futures settle.
+/// A queue that receives each watched future's number when that future settles.
 class CompletionQueue {
  public:
   struct Shared;
@@ -79,7 +75,7 @@ class CompletionQueue {
 
   void watch(const AnyFuture& future, std::size_t number);
   void push(std::size_t number) const;
-  /// Empty if the limit passes first.
+  /// Waits for the next number. Empty on timeout.
   std::optional<std::size_t> next(std::optional<Seconds> limit = std::nullopt);
 
  private:
@@ -96,10 +92,10 @@ class Future : public detail::AnyFuture {
   /// this fetches it, or the cluster closes.
   T get() const { return read_(*this); }
 
-  /// A future for `next(result)`. An error skips `next` and passes on.
+  /// Returns a future for `next(result)`. An error skips `next` and propagates to that future.
   ///
-  /// Continuations run one at a time on a thread of the cluster, or at once if this is done. They
-  /// may submit calls and wait for them, but must not wait for another continuation.
+  /// Continuations run one at a time on a thread of the cluster, or at once if this future is done.
+  /// They may submit calls and wait for them, but must not wait for another continuation.
   template <class Next>
   auto then(Next next) const {
     return on_done([next = std::move(next)](const Future& settled) mutable {
@@ -135,7 +131,6 @@ class Future : public detail::AnyFuture {
   friend class Function;
   friend class Actor;
   friend class Cluster;
-  friend class detail::Core;
 
   using Read = T (*)(const Future&);
   Future(AnyFuture any, Read read) : AnyFuture(std::move(any)), read_(read) {}
@@ -168,7 +163,7 @@ struct detail::Convert<Future<T>> {
   static Value to(const Future<T>& future) { return future; }
 };
 
-/// The position of a future that is done. Empty if there are none, or if the limit passes first.
+/// Waits until any future is done, and returns its index. Empty on timeout or with no futures.
 template <class T>
 std::optional<std::size_t> wait_any(const std::vector<Future<T>>& futures,
                                     std::optional<Seconds> limit = std::nullopt) {
@@ -184,7 +179,7 @@ std::optional<std::size_t> wait_any(const std::vector<Future<T>>& futures,
 
 namespace detail {
 
-/// What `as_completed` returns: a range for one pass.
+/// The single-pass range that `as_completed` returns.
 template <class T>
 class Completed {
  public:

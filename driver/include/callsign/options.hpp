@@ -12,86 +12,86 @@
 
 namespace callsign {
 
-/// An option that is left out stays as it was, or as the function's author set it.
+/// An unset option keeps its earlier value, or the default that the function's author gave it.
 struct CallOptions {
-  /// Held while the task runs; at first 1. Also the number of threads of its `parallel_for`.
+  /// CPUs reserved for the task; by default 1. Also the thread count of its `parallel_for`.
   std::optional<int> cpus{};
-  /// Further attempts after a crash or a lost worker; at first 3. With 0, it runs at most once.
+  /// Further attempts after a crash or a lost worker; by default 3. With 0, at most one run.
   std::optional<int> retries{};
-  /// Whether an exception is worth a retry too; at first not.
+  /// Whether a task that throws is retried too; by default it isn't.
   std::optional<bool> retry_exceptions{};
-  /// From `submit` to the result, waiting and retries included.
+  /// The time limit from `submit` to the result, including queueing and retries.
   std::optional<Seconds> timeout{};
-  /// From the start of each attempt.
+  /// The time limit for each attempt, from its start.
   std::optional<Seconds> run_timeout{};
-  /// Set aside for the task, and the most private memory that it may add to its process and
-  /// children; 0 for neither.
+  /// Memory reserved for the task. It also limits the private memory that the task may add to its
+  /// process and children. 0 means no reservation and no limit.
   std::optional<std::uint64_t> memory_bytes{};
-  /// A whole number, or a share of one; at first 0. A task sees no others.
+  /// A whole number of GPUs, or a fraction of one; by default 0. The task sees no other GPUs.
   std::optional<double> gpus{};
-  /// Amounts of what workers declare with --resource.
+  /// Amounts of the custom resources that workers declare with --resource.
   std::map<std::string, double> resources{};
-  /// How often an actor is built again after it dies; at first 0.
+  /// How many times an actor is restarted after it dies; by default 0.
   std::optional<int> restarts{};
-  /// From a running task's cancellation, timeout or pruning to its kill; at first 30 s.
+  /// How long a cancelled, timed-out or pruned task has to stop before it is killed; default 30 s.
   std::optional<Seconds> grace{};
 };
 
 struct CloseOptions {
-  /// Cancel what is unfinished, rather than wait for it.
+  /// Cancel unfinished work instead of waiting for it.
   bool cancel = false;
 };
 
 struct DriverOptions {
-  /// How long a call that no present worker can serve waits for one: by default 30 s, or 3 s with
-  /// workers that this driver started.
+  /// How long a call waits for a suitable worker when none is connected: by default 30 s, or 3 s if
+  /// this driver started the workers.
   std::optional<Seconds> wait_for_worker{};
   /// How long a worker may be silent before it counts as lost. At least 1 s.
   Seconds worker_timeout{10};
   /// Use every worker that has a function's signature, whatever its build.
   bool allow_mixed_builds = false;
-  /// Told why calls wait, and which workers are lost or left out. By default, standard error is.
+  /// Receives notices: why calls wait, and which workers are lost or left out. Default: stderr.
   std::function<void(const std::string&)> notice{};
   /// Write what tasks print to standard error, each line marked with its task and host.
   bool show_output = true;
-  /// A file to write each task's queueing, transfer, compile and run to, for Perfetto to open.
+  /// A trace file for Perfetto, with each task's queueing, transfer, compile and run times.
   std::filesystem::path timeline{};
 };
 
 struct WorkerOptions {
   /// C++ source files, shared libraries, Python files or importable names.
   std::vector<std::string> modules{};
-  /// By SSH it is one for each host.
+  /// The number of workers. With SSH it must be 1, which means one on each host.
   int workers = 1;
-  /// For each worker. 0 shares out those that this process may use.
+  /// CPUs for each worker. 0 divides this process's CPUs among the workers.
   int cpus = 0;
-  /// For each worker too. By default this process's are shared out.
+  /// GPUs for each worker. By default this process's GPUs are divided among the workers.
   std::optional<int> gpus{};
   std::uint64_t memory_bytes = 0;
   std::map<std::string, double> resources{};
-  /// How much of its objects a worker keeps in memory; by default 30% of that. The rest go to the
-  /// directory, by default $TMPDIR or /var/tmp.
+  /// Bytes of objects that a worker keeps in memory; by default 30% of its memory. The rest spill
+  /// to `spill_directory`, by default $TMPDIR or /var/tmp.
   std::uint64_t store_bytes = 0;
   std::string spill_directory{};
   /// Replace an executor after this many calls; 0 for never.
   int max_calls = 0;
-  /// For C++ source modules: a program, perhaps with flags. By default $CXX, or c++.
+  /// The compiler for C++ source modules, optionally with flags. By default $CXX, or c++.
   std::string compiler{};
-  /// For each run of it; by default 300 s.
+  /// The time limit for each run of the compiler; by default 300 s.
   std::optional<Seconds> compile_timeout{};
-  /// For Python modules: an interpreter that has the callsign package. By default
+  /// The interpreter for Python modules, which must have the callsign package. By default
   /// $CALLSIGN_PYTHON, or python3.
   std::string python{};
   /// Folders that Python searches before its usual ones.
   std::vector<std::string> import_path{};
   /// Existing programs to serve, each as "train(rate: float)=python train.py".
   std::vector<std::string> programs{};
-  /// "NAME=REGEX" for each metric to find in their output.
+  /// "NAME=REGEX" for each metric to find in the programs' output.
   std::vector<std::string> metric_patterns{};
-  /// Where they run; by default where the worker does.
+  /// The programs' working directory; by default the worker's.
   std::string program_directory{};
   DriverOptions driver{};
-  /// The Python package sets this, for a script that is its own module. It is one line of text.
+  /// A driver script's command-line arguments, encoded as one line. The Python package sets this.
   std::string script_arguments{};
 };
 
@@ -102,14 +102,14 @@ struct Ssh {
   std::string hosts{};
   /// Drivers reach the workers through SSH too.
   bool tunnel = false;
-  /// A folder to send to the workers, less what git ignores. They start in their copy, and load
-  /// from it the modules that lie in the folder.
+  /// A folder to copy to the workers, without the files that git ignores. Each worker starts in its
+  /// copy, and uses it for the modules that are inside the folder.
   std::string sync{};
-  /// Keep the workers that start, though others fail.
+  /// Keep the workers that start even if others fail.
   bool keep_partial = false;
-  /// The client, with any options.
+  /// The SSH client's command, with any options.
   std::string command = "ssh";
-  /// Files and folders to send though git ignores them.
+  /// Files and folders to send even though git ignores them.
   std::vector<std::string> sync_include{};
 };
 
@@ -119,8 +119,8 @@ struct Slurm {
   std::string account{};
   /// Further flags for sbatch or srun, one word each.
   std::vector<std::string> flags{};
-  /// With either, the pool follows the backlog, and expired jobs are replaced. The other is then
-  /// the number of workers.
+  /// Setting either makes an elastic pool, which follows the backlog and replaces expired jobs. The
+  /// unset one defaults to the number of workers.
   std::optional<int> min{};
   std::optional<int> max{};
   /// As for SSH.
@@ -129,9 +129,9 @@ struct Slurm {
 };
 
 struct Kubernetes {
-  /// It holds the callsign command, and the modules unless they are synced.
+  /// The container image. It must hold the callsign command, and any modules that aren't synced.
   std::string image{};
-  /// By default, that of kubectl's context.
+  /// By default, the namespace of kubectl's current context.
   std::string name_space{};
   /// As for SSH.
   std::string sync{};
@@ -140,33 +140,33 @@ struct Kubernetes {
 
 struct UpOptions {
   std::variant<ThisHost, Ssh, Slurm, Kubernetes> on{};
-  /// The cluster to start or add to, which then lasts until `Cluster::down`. Without one, the
-  /// workers are private, and stop when the cluster closes or the program dies.
+  /// The name of a cluster to start or extend, which then lasts until `Cluster::down`. If empty,
+  /// the workers are private, and stop when the cluster closes or the program dies.
   std::string cluster{};
-  /// Shell commands that run before each worker, and its further environment variables.
+  /// Shell commands to run before each worker starts, and extra environment variables for it.
   std::vector<std::string> setup{};
   std::map<std::string, std::string> environment{};
-  /// As the flags of `callsign worker`.
+  /// These set the `callsign worker` flags of the same names.
   std::string listen{};
   std::string advertise{};
   std::string build_id{};
   std::optional<Seconds> drain_time{};
   std::optional<Seconds> idle_timeout{};
-  /// For all the workers to answer. By default 10 minutes, but no limit in Slurm's queue.
+  /// How long to wait for all workers to answer. By default 10 minutes; no limit in Slurm's queue.
   std::optional<Seconds> timeout{};
 };
 
 struct ReloadOptions {
-  /// A folder that the workers were started with, to send again first.
+  /// A folder to send again before reloading. The workers must have been started with it.
   std::string sync{};
-  /// More to send though git ignores it. What was included before stays included.
+  /// More git-ignored paths to send. Paths that were included before stay included.
   std::vector<std::string> sync_include{};
 };
 
 struct ConnectOptions {
   /// HOST:PORT of each worker, to use instead of the records in the cluster's directory.
   std::vector<std::string> addresses{};
-  /// The key, if not the one in the cluster's directory.
+  /// A key file to use instead of the one in the cluster's directory.
   std::filesystem::path key_file{};
   DriverOptions driver{};
 };

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 VARIABLE = "CALLSIGN_KEPT_FILES"
-# Source in the build's fingerprint; source that lay beside it; a shared library.
+# Kinds of kept file: source in the build's fingerprint, source beside it, a shared library.
 IN_BUILD, NEARBY, LIBRARY = b"build", b"nearby", b"library"
 
 _RUN_SCRIPT = """import os, runpy, sys
@@ -38,13 +38,13 @@ def compile_kept(loader: machinery.SourceFileLoader, source: bytes) -> CodeType:
     # No bytecode is read or written: it may be stale after two edits in one second.
     code = loader.source_to_code(source, loader.path)
     lines = [line + "\n" for line in decode_source(source).split("\n")]
-    # With no time of change, tracebacks keep to these lines whatever is on the disk.
+    # With no mtime in the entry, tracebacks show these lines even if the file changes.
     linecache.cache[loader.path] = (0, None, lines, loader.path)
     return code
 
 
 def serve_sources(files: dict[str, tuple[bytes, bytes]]) -> None:
-    """`files` has each one's kind and contents, by its real path."""
+    """Makes imports use `files`, which maps each real path to a kind and contents."""
     names = {os.path.basename(path) for path in files}
     get_code, open_code = machinery.SourceFileLoader.get_code, io.open_code
 
@@ -93,7 +93,7 @@ def serve_libraries(path_to_load: Callable[[str], str]) -> None:
 
 
 def import_from_synced_copy() -> None:
-    """An editable install, or PYTHONPATH, may lead into the folder that --sync has copied."""
+    """Redirects import paths that lead into the folder that --sync copied, to the copy."""
     original, copy = (os.environ.get(f"CALLSIGN_SYNCED_{end}") for end in ("FROM", "TO"))
     if not original or not copy:
         return
@@ -106,7 +106,7 @@ def import_from_synced_copy() -> None:
 
     sys.path[:] = map(moved, sys.path)
     for name, module in list(sys.modules.items()):
-        # For a project with no src folder, setuptools installs a finder with such a table.
+        # Without a src folder, setuptools' editable install uses a finder with a MAPPING table.
         table = getattr(module, "MAPPING", {}) if name.startswith("__editable__") else {}
         table.update({package: moved(path) for package, path in table.items()})
 
@@ -121,7 +121,7 @@ def hold_to_gpu_share() -> None:
     fraction = 0.75 * float(os.environ["CALLSIGN_GPU_SHARE"])
 
     def limit_tensorflow(tensorflow: Any) -> None:
-        # The public way, a logical device, would make a program's set_memory_growth fail.
+        # The public API, a logical device, would make a program's set_memory_growth fail.
         context = sys.modules["tensorflow.python.eager.context"].context()
         context._config = context._config or tensorflow.compat.v1.ConfigProto()
         context._config.gpu_options.per_process_gpu_memory_fraction = fraction
@@ -145,7 +145,7 @@ def hold_to_gpu_share() -> None:
 
 
 class _AfterImport:
-    """An import hook that passes each of some modules to a function, once the module has run."""
+    """An import hook that calls `actions[name]` on each listed module, once the module has run."""
 
     holds_to_gpu_share = True
 
@@ -189,7 +189,7 @@ def _read_kept_files() -> dict[str, tuple[bytes, bytes]]:
 
 
 def _restart_if_script_changed(files: dict[str, tuple[bytes, bytes]]) -> None:
-    """Python reads a main script itself, but runpy reads it through `io.open_code`."""
+    """Restarts a changed script under runpy, which, unlike Python, reads it by `io.open_code`."""
     kind, contents = files.get(os.path.realpath(sys.argv[0]), (None, b""))
     if kind in (IN_BUILD, NEARBY) and _differs(sys.argv[0], contents):
         with open("/proc/self/cmdline", "rb") as file:
@@ -202,13 +202,13 @@ def _start() -> None:
     libraries = {path: os.fsdecode(to) for path, (kind, to) in files.items() if kind == LIBRARY}
     if libraries:
         serve_libraries(lambda path: libraries.get(os.path.realpath(path), path))
-    # Before 3.8, Python has neither of what these two need.
+    # These two need features that Python has only from 3.8 on.
     if files and hasattr(io, "open_code"):
         _restart_if_script_changed(files)
         serve_sources(files)
     import_from_synced_copy()
     hold_to_gpu_share()
-    # This hides the sitecustomize that Python would have run.
+    # This module shadows any other sitecustomize, so run that one too.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     this = sys.modules.pop(__name__)
     try:

@@ -17,14 +17,14 @@ struct Tensor {
   const Index* shape;
   std::uint32_t rank;
   DType dtype;
-  /// To keep the elements beyond the borrowing call, `retain(owner)`, and later `release` what
-  /// that returned. With no `retain`, copy them.
+  /// To keep the elements after the call that lent them, call `retain(owner)`, and later pass its
+  /// result to `release`. If `retain` is null, copy them.
   void* owner;
   void* (*retain)(void* owner);
   void (*release)(void* retained);
 };
 
-/// Borrowed, for the length of the call that passes it.
+/// Borrowed: valid only during the call that passes it.
 struct Value {
   enum class Kind : std::uint8_t {
     none,
@@ -41,7 +41,7 @@ struct Value {
   };
 
   Kind kind;
-  std::uint64_t size;  ///< Of `bytes` or `items`. A dict's items are key, value, key, value...
+  std::uint64_t size;  ///< Length of `bytes` or `items`. A dict's items alternate key and value.
   union {
     std::int64_t integer;  ///< Also a bool, as 0 or 1. Unsigned if `size` is 1.
     double real;
@@ -66,7 +66,7 @@ struct Function {
   Role role = Role::function;
 };
 
-/// As a report's step: the one after the task's last, or 0.
+/// Pass as a report's step to mean the task's last step plus one, or 0 for its first report.
 inline constexpr Index next_step = INT64_MIN;
 
 struct Metric {
@@ -77,8 +77,8 @@ struct Metric {
 /// c = alpha a b + beta c, for f32 or f64. All three are row-major and contiguous.
 struct Product {
   DType dtype;
-  bool a_is_transposed;  ///< It is stored as [depth, rows], not [rows, depth].
-  bool b_is_transposed;  ///< It is stored as [columns, depth], not [depth, columns].
+  bool a_is_transposed;  ///< `a` is stored as [depth, rows], not [rows, depth].
+  bool b_is_transposed;  ///< `b` is stored as [columns, depth], not [depth, columns].
   Index rows;
   Index columns;
   Index depth;
@@ -102,20 +102,20 @@ struct Host {
   void (*fail)(void* self, const char* type, const char* message);
   void (*hand_back)(void* self);
 
-  /// Fills in an uninitialised tensor, whose `owner` the caller releases. Returns false if it
-  /// can't.
+  /// Allocates an uninitialised tensor, whose `owner` the caller releases. Returns false on
+  /// failure.
   bool (*allocate)(void* self, DType dtype, std::uint32_t rank, const Index* shape, Tensor* out);
   void (*parallel_for)(void* self, Index count, Index grain,
                        void (*body)(void* state, Index begin, Index end), void* state);
 
   std::int64_t (*fact)(void* self, Fact which);
-  /// Returns null once the driver holds the value, or else what is wrong with it.
+  /// Returns null once the driver holds the value, or else an error message.
   const char* (*checkpoint)(void* self, const Value* state);
   /// Null if there is no checkpoint. Valid until the task ends.
   const Value* (*restore)(void* self);
   /// Returns null once there is room for the next item, or else why the task should end.
   const char* (*yield)(void* self, const Value* item);
-  /// Returns null once the driver has the metrics, or else what is wrong with them.
+  /// Returns null once the driver has the metrics, or else an error message.
   const char* (*report)(void* self, Index step, const Metric* metrics, std::uint64_t count);
   /// Uses the host's BLAS. Returns false, having done nothing, if there is none.
   bool (*multiply)(void* self, const Product* product);

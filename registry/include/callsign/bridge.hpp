@@ -22,7 +22,7 @@ class Scratch {
     }
   }
 
-  /// Room for `count` plain structs.
+  /// Allocates `count` uninitialised plain structs.
   template <class T>
   T* array(std::size_t count) {
     return static_cast<T*>(add(count * sizeof(T)));

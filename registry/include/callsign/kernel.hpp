@@ -71,7 +71,7 @@ void declare(const char* signature, Function function, abi::Role role) {
       requires { caller_for(function); },
       "the function's parameter types must be fixed: no auto, overloads or templates");
   using Caller = decltype(caller_for(function));
-  // Modules are never unloaded, so neither is the callable.
+  // The callable is never freed, because modules are never unloaded.
   const abi::Function declared{signature,
                                &Caller::template invoke<Function>,
                                new Function(std::move(function)),
@@ -81,11 +81,11 @@ void declare(const char* signature, Function function, abi::Role role) {
   host->declare(host->self, &declared);
 }
 
-/// The object of the actor that this executor hosts. It ends with the process.
+/// The actor instance that this executor hosts. It lives until the process exits.
 template <class Class>
 inline Class* actor = nullptr;
 
-/// What Registry::add_actor returns, for the class's methods to be added to.
+/// Returned by Registry::add_actor, to register the class's methods.
 template <class Class>
 class ActorMethods {
  public:
@@ -155,7 +155,7 @@ inline void enter_module(const abi::Host* loader, void (*declare)(Registry&)) {
   guarded([&] { declare(registry); });
 }
 
-/// Runs a module's body in a kernel variant, for what it does besides declaring functions.
+/// Runs a module's body in a kernel variant for its side effects, ignoring what it declares.
 inline void set_up_only(void (*declare)(Registry&)) {
   const abi::Host* loader = host;
   abi::Host deaf = *loader;
@@ -169,8 +169,8 @@ inline void set_up_only(void (*declare)(Registry&)) {
 
 /// Opens a module's one entry point: `CALLSIGN_MODULE(registry) { registry.add(...); }`.
 #ifdef CALLSIGN_COMPILED_BY_WORKER
-// The worker appends the exports. As a template, a body that a kernel doesn't run costs its
-// compile nothing.
+// The worker appends the exports. The body is a template, so it adds no compile time to a kernel
+// that doesn't run it.
 #define CALLSIGN_MODULE(registry) \
   template <class>                \
   static void callsign_declare([[maybe_unused]] ::callsign::Registry&(registry))

@@ -1,5 +1,5 @@
-// As many floats or doubles as the CPU handles at once, and functions of them. These are the vector
-// types of g++ and clang++, so they need no particular instruction set. kernel.hpp includes this.
+// SIMD vectors of floats or doubles, and math functions on them. They use the vector extensions of
+// g++ and clang++, so they need no particular instruction set. kernel.hpp includes this.
 //
 // docs/kernels.md states each function's accuracy.
 #pragma once
@@ -77,7 +77,7 @@ void store(T* to, Lanes<T> lanes) {
   __builtin_memcpy(to, &lanes, sizeof lanes);
 }
 
-/// The other lanes repeat the first, so they hold nothing that the data doesn't.
+/// Loads `count` elements. The other lanes repeat the first, so no lane holds a made-up value.
 template <class T>
 Lanes<T> load_first(const T* from, Index count) {
   Lanes<T> lanes = broadcast(*from);
@@ -94,8 +94,8 @@ void store_first(T* to, Lanes<T> lanes, Index count) {
 template <class T>
 inline constexpr T rounder = T(3ULL << (Format<T>::fraction_bits - 1));
 
-/// Keeps a NaN. With a constant, g++ 12 compares and blends, where with a variable it has one
-/// instruction; so it is not told that these are constants.
+/// Preserves NaN. g++ 12 emits a compare and a blend for a constant bound, but one instruction for
+/// a variable, so the empty asm hides that the bounds are constants.
 template <class V, class T>
 V clamp(V x, T least, T most) {
 #if defined(__x86_64__) && !defined(__clang__)
@@ -123,8 +123,7 @@ V reduce_by_ln2(V x, V& scale) {
   return (x - n * F::ln2_high) - n * F::ln2_low;
 }
 
-/// Factor (e^r - 1 - r) / r^2, for such an r: a minimax fit for floats, Taylor's series for
-/// doubles.
+/// Factor * (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2: minimax for floats, Taylor series for doubles.
 template <int Factor, class V>
 V exp_tail(V r) {
   if constexpr (sizeof r[0] == 4) {
@@ -144,15 +143,15 @@ V exp_tail(V r) {
 
 }  // namespace detail
 
-/// e^x. A result that is subnormal, or within 3 times of that, may be 0.
+/// e^x. A result below 3 times the smallest normal number may be flushed to 0.
 template <detail::AnyLanes V>
 V exp(V x) {
   using T = detail::LaneOf<V>;
   constexpr double ln2 = 0.6931471805599453;
   constexpr int bias = detail::Format<T>::bias;
-  // Beyond these the scale would wrap around. At them the result is 0 and infinity.
+  // Beyond these bounds the scale would wrap around. At the bounds the result is 0 and infinity.
   x = detail::clamp(x, T(ln2 * (1 - bias)), T(ln2 * (1.25 + bias)));
-  // The largest results need a power of 2 that T doesn't have, so the series gets one factor of it.
+  // The largest results need a power of 2 that T lacks, so halve the scale and double the series.
   V half_scale;
   const V r = detail::reduce_by_ln2<-1>(x, half_scale);
   return ((detail::exp_tail<2>(r) * r + T(2)) * r + T(2)) * half_scale;
@@ -171,7 +170,6 @@ V tanh(V x) {
   return reinterpret_cast<V>(reinterpret_cast<Bits>(growth / (growth + T(2))) | sign);
 }
 
-/// The natural logarithm.
 template <detail::AnyLanes V>
 V log(V x) {
   using T = detail::LaneOf<V>;
@@ -211,7 +209,7 @@ V sqrt(V x) {
   return x;
 }
 
-// The same for one number, so that a kernel can do without <cmath>, which is slow to compile.
+// Scalar versions, so that a kernel can do without <cmath>, which is slow to compile.
 
 template <detail::Real T>
 T exp(T x) {

@@ -7,7 +7,7 @@
 namespace callsign {
 namespace detail {
 
-/// One side of a product, with the extents that it has once it is transposed.
+/// One operand of a product. `rows` and `columns` are its extents after any transposition.
 template <class T>
 struct Factor {
   const T* data;
@@ -27,8 +27,8 @@ struct Factor {
 };
 
 /// Works in tiles of 6 or 4 rows by two vectors, which fill the 16 registers that every CPU has.
-/// Sizes stay run-time numbers: one copy of this serves all of a kernel's products, so it is quick
-/// to compile, and the innermost loop is the same.
+/// Sizes are run-time values, so one instantiation serves all of a kernel's products. That is quick
+/// to compile, and constant sizes would give the same innermost loop.
 template <class T>
 class Multiplier {
  public:
@@ -60,7 +60,7 @@ class Multiplier {
   using V = Lanes<T>;
   static constexpr Index half = lane_count<T>;
   static constexpr Index width = 2 * half;
-  /// A panel of b takes 16 KiB, to stay in the first cache, and a block of a stays in the second.
+  /// A panel of b takes 16 KiB so that it stays in the L1 cache. A block of a stays in L2.
   static constexpr Index max_depth = 16384 / (width * Index{sizeof(T)});
   static constexpr Index max_rows = 288;
 
@@ -94,7 +94,7 @@ class Multiplier {
   [[gnu::noinline]] void apply(T* c, const T* a, Index rows) const {
     while (rows > 0) {
       V sums[6][2];
-      // 8 rows are two full tiles of 4, where 6 and 2 would waste half of one.
+      // Take 8 rows as two tiles of 4, because 6 and 2 would waste half of the second tile.
       const Index taken = rows == 8 ? 4 : (rows < 6 ? rows : 6);
       if (taken > 4) {
         accumulate<0, 1, 2, 3, 4, 5>(sums, a, taken - 1);
@@ -108,7 +108,7 @@ class Multiplier {
     }
   }
 
-  /// Spare rows repeat the last, too.
+  /// Spare rows of the tile repeat row `last`.
   template <Index... Row>
   void accumulate(V (&out)[6][2], const T* a, Index last) const {
     const T* const rows[] = {a + (Row < last ? Row : last) * a_row_...};
@@ -158,8 +158,8 @@ class Multiplier {
   T beta_;
 };
 
-/// Up to this many multiplications, ours measures faster than OpenBLAS (docs/performance.md). A
-/// portable build for x86 has half the vector width that a BLAS finds, and no fused multiply-add.
+/// Up to this many multiplications, Multiplier beats OpenBLAS (docs/performance.md). A portable x86
+/// build gets a lower limit: it has half of a BLAS's vector width, and no fused multiply-add.
 #if defined(__x86_64__) && !defined(__AVX2__)
 inline constexpr double most_for_own_product = 1 << 12;
 #else
@@ -192,7 +192,7 @@ template <class T>
 
 }  // namespace detail
 
-/// A factor for `matmul`. Nothing is copied.
+/// A transposed operand for `matmul`. Nothing is copied.
 template <class T, auto Rows, auto Columns>
 detail::Factor<std::remove_const_t<T>> transposed(const Shaped<T, Rows, Columns>& matrix) {
   return {matrix.data(), matrix.extent(1), matrix.extent(0), true};

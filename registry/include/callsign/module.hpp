@@ -44,7 +44,7 @@ struct Convert<Shaped<T, Extents...>> : ConvertByBridge<Shaped<T, Extents...>> {
 
 template <class T, auto... Extents>
 struct Convert<ShapedArray<T, Extents...>> : ConvertByBridge<ShapedArray<T, Extents...>> {
-  /// For `restore`.
+  /// Used by Context::restore.
   static ShapedArray<T, Extents...> from(const Value& value) {
     using Form = Shaped<const T, Extents...>;
     const auto tensor = value.as<Tensor>();

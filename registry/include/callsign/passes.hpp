@@ -1,5 +1,5 @@
-// Vectorised passes over views of floats or doubles: element by element, and reductions. Each takes
-// its views flat, whatever their rank. kernel.hpp includes this.
+// Vectorised element-wise transforms and reductions over views of floats or doubles. Each treats
+// its views as flat, whatever their rank. kernel.hpp includes this.
 #pragma once
 
 #include <callsign/lanes.hpp>
@@ -16,7 +16,7 @@ concept AnyView = requires {
 template <class V>
 using ElementOf = std::remove_const_t<typename V::Element>;
 
-/// Whether a view may end in less than a whole vector. If not, no code is compiled for that.
+/// Whether a view may end in a partial vector. If not, the remainder code is not compiled.
 template <class V>
 inline constexpr bool may_have_remainder = DeclaredBy<V>::size % lane_count<ElementOf<V>> != 0;
 
@@ -82,7 +82,7 @@ ElementOf<In> extreme(const In& in) {
       take(odd, load_first(in.data() + at, size - at));
     }
   }
-  // A mask's set lane is a NaN, and a sum passes that on.
+  // A true lane of a mask has all bits set, which is a NaN, and a sum propagates NaN.
   const T flag = fold_lanes(reinterpret_cast<Lanes<T>>(has_nan), [](T a, T b) { return a + b; });
   return flag == 0 ? fold_lanes(better(even, odd), better) : flag;
 }
@@ -104,7 +104,7 @@ template <detail::AnyView Out, class Function, detail::AnyView... In>
     detail::refuse("the output of a transform overlaps an input, and is not that very input");
   }
   const Index whole = size - size % width;
-  // The pointers are copied, or each store could be taken to change them.
+  // Copy the pointers, or the compiler must assume that each store may change them.
   [&](auto* to, const auto*... from) {
     for (Index at = 0; at < whole; at += width) {
       detail::store(to + at, function(detail::load(from + at)...));
@@ -171,13 +171,13 @@ auto dot(const A& a, const B& b) {
   return callsign::transform_sum([](auto x, auto y) { return x * y; }, a, b);
 }
 
-/// NaN if any element is. Of no elements, minus infinity.
+/// Returns NaN if any element is NaN, and minus infinity for an empty view.
 template <detail::AnyView In>
 auto max(const In& in) {
   return detail::extreme<1>(in);
 }
 
-/// NaN if any element is. Of no elements, infinity.
+/// Returns NaN if any element is NaN, and infinity for an empty view.
 template <detail::AnyView In>
 auto min(const In& in) {
   return detail::extreme<-1>(in);

@@ -32,7 +32,7 @@ struct HandedBack {};
             }};
 }
 
-/// The memory of an array. It is no template, so a kernel compiles it once for all its shapes.
+/// The memory of an array. It is not a template, so a kernel compiles it once for all its shapes.
 class Allocation {
  public:
   Allocation(DType dtype, std::uint32_t rank, const Index* shape) {
@@ -71,14 +71,14 @@ class ShapedArray : public Shaped<T, Extents...> {
   using Base = Shaped<T, Extents...>;
 
  public:
-  /// Zeros. Takes one size for each extent, or none if they are all constant.
+  /// Fills the array with zeros. Takes one size for each extent, or none if they are all constant.
   template <detail::Integer... Sizes>
   explicit ShapedArray(Sizes... sizes) : ShapedArray(Base(nullptr, sizes...)) {
     __builtin_memset(static_cast<void*>(this->data()), 0,
                      static_cast<std::size_t>(this->size()) * sizeof(T));
   }
 
-  /// The same, for a caller that will write every element.
+  /// Like the constructor, but skips zeroing, for a caller that will write every element.
   template <detail::Integer... Sizes>
   static ShapedArray uninitialized(Sizes... sizes) {
     return ShapedArray(Base(nullptr, sizes...));
@@ -110,7 +110,7 @@ ShapedArray<std::remove_const_t<T>, Extents...> uninitialized_like(
   return ShapedArray<Element, Extents...>(Shaped<Element, Extents...>(nullptr, model.shape()));
 }
 
-/// Arrays can only be moved, so that none is copied by accident.
+/// Copies into a new array. Arrays are move-only, so that none is copied by accident.
 template <class T, auto... Extents>
 auto copy_of(const Shaped<T, Extents...>& elements) {
   auto copy = uninitialized_like(elements);
@@ -178,19 +178,19 @@ void parallel_for(Index count, const Body& body, Index grain = 1) {
 using Metric = abi::Metric;
 
 /// The running task. A thread can report, checkpoint and yield only for the task that started it,
-/// or through a Context that it is given by the running one.
+/// unless the running task hands it a Context.
 class Context {
  public:
   /// How many times the task may have started before.
   int attempt() const { return static_cast<int>(fact(abi::Fact::attempt, 0)); }
   int cpus() const { return static_cast<int>(fact(abi::Fact::cpus, 1)); }
-  /// The number of the sweep's trial that this is, or -1.
+  /// This task's trial number in a sweep, or -1 outside a sweep.
   Index trial() const { return fact(abi::Fact::trial, -1); }
-  /// The trial's own, below 2^31, and the same in every attempt. 0 outside a sweep.
+  /// The trial's seed: below 2^31, and the same in every attempt. 0 outside a sweep.
   Index seed() const { return fact(abi::Fact::seed, 0); }
-  /// The result is no longer wanted. Return within the call's grace, or be killed.
+  /// True if the result is no longer wanted. Return within the call's grace period, or be killed.
   bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
-  /// The worker or the sweep is about to stop. Finish soon, or checkpoint and hand back.
+  /// True if the worker or the sweep is about to stop. Finish soon, or checkpoint and hand back.
   bool draining() const { return fact(abi::Fact::draining, 0) != 0; }
 
   /// Returns once the driver holds `state`, which may be of any type that a result can.
@@ -199,9 +199,9 @@ class Context {
     pass(&abi::Host::checkpoint, state);
   }
 
-  /// Tells the driver how far the task has come: `report(epoch, {{"loss", 0.2}})`. A step that is
-  /// reported again replaces the values that it names. If that prunes the trial, `cancelled()` is
-  /// true on return, and a further report throws.
+  /// Reports progress to the driver: `report(epoch, {{"loss", 0.2}})`. Reporting a step again
+  /// replaces the metrics that it names. If a report gets the trial pruned, `cancelled()` is true
+  /// on return, and a further report throws.
   template <std::size_t Count>
   void report(Index step, const Metric (&metrics)[Count]) const {
     const abi::Host* host = host_for_task();
@@ -211,7 +211,7 @@ class Context {
     }
   }
 
-  /// The same, for the step after the last one. After a restore, that goes on from the checkpoint.
+  /// Reports the step after the last one. After a restore, steps continue from the checkpoint.
   template <std::size_t Count>
   void report(const Metric (&metrics)[Count]) const {
     report(abi::next_step, metrics);
@@ -231,7 +231,7 @@ class Context {
         detail::host != nullptr ? detail::host->restore(detail::host->self) : nullptr);
   }
 
-  /// Ends the task here, so that it runs again elsewhere with no retry spent. Only while draining.
+  /// Ends the task so that it runs again elsewhere, without using a retry. Only while draining.
   [[noreturn]] void hand_back() const { throw detail::HandedBack(); }
 
  private:

@@ -6,7 +6,7 @@
 
 namespace callsign::detail {
 
-/// Lends out a tensor that outlives the loan.
+/// Describes `tensor` for the ABI without copying it. It must outlive the result.
 inline abi::Tensor lend(const Tensor& tensor) {
   return {const_cast<void*>(tensor.data()),
           tensor.shape().data(),

@@ -9,7 +9,7 @@
 namespace callsign {
 namespace {
 
-/// From here on the C library would go to the kernel for each block.
+/// From this size up, malloc would make a system call for each block.
 constexpr std::size_t least_pooled_bytes = 128 * kibibyte;
 constexpr std::size_t huge_page_bytes = 2 * mebibyte;
 
@@ -32,8 +32,8 @@ Tensor ArrayPool::allocate(DType dtype, Shape shape) {
 
 ArrayPool::Block ArrayPool::take(std::size_t size) {
   std::unique_lock lock(mutex_);
-  const auto found = std::find_if(idle_.begin(), idle_.end(),
-                                  [size](const Block& block) { return block.size == size; });
+  const auto found =
+      std::ranges::find_if(idle_, [size](const Block& block) { return block.size == size; });
   if (found != idle_.end()) {
     Block block = std::move(*found);
     idle_.erase(found);
@@ -41,8 +41,7 @@ ArrayPool::Block ArrayPool::take(std::size_t size) {
     return block;
   }
   lock.unlock();
-  // Only an aligned range can be a huge page. What is skipped is never touched, so it costs
-  // nothing.
+  // A huge page must be aligned. The skipped bytes are never touched, so they cost no memory.
   const std::size_t alignment = size < huge_page_bytes ? 1 : huge_page_bytes;
   const std::shared_ptr<std::byte> mapping = os::map_anonymous(size + alignment - 1);
   const std::size_t skip = -reinterpret_cast<std::uintptr_t>(mapping.get()) % alignment;

@@ -13,7 +13,7 @@ namespace {
 
 template <class T>
 void gemm(void* function, const abi::Product& product) {
-  // The numbers that CBLAS gives its enumerations.
+  // Values of CBLAS's enums.
   constexpr int row_major = 101;
   constexpr int as_stored = 111;
   constexpr int transposed = 112;

@@ -15,7 +15,7 @@ namespace callsign {
 namespace {
 
 thread_local std::uint64_t thread_task = 0;
-/// As `abi::Host::act_for` has set it.
+/// The task number that `abi::Host::act_for` last set on this thread.
 thread_local std::uint64_t acting_for = 0;
 thread_local bool has_warned = false;
 
@@ -23,7 +23,7 @@ thread_local bool has_warned = false;
 class TaskInUse {
  public:
   TaskInUse(const std::atomic<TaskContext*>& running, std::atomic<int>& users) : users_(users) {
-    // Threads that only find no task must not keep the count up for ever.
+    // Count only if a task is running, or polling threads could hold the count above 0 for ever.
     if (running != nullptr) {
       ++users_;
       is_counted_ = true;
@@ -124,16 +124,16 @@ ModuleHost::ModuleHost() {
   table_.act_for = [](void* /*self*/, std::uint64_t task) { acting_for = task; };
   table_.fact = [](void* self, abi::Fact which) { return host_of(self).fact(which); };
   table_.checkpoint = [](void* self, const abi::Value* state) {
-    return host_of(self).tell(
+    return host_of(self).with_task(
         "checkpoint", [&](TaskContext& task) { task.checkpoint({detail::from_abi(*state)}); });
   };
   table_.yield = [](void* self, const abi::Value* item) {
-    return host_of(self).tell("yield",
-                              [&](TaskContext& task) { task.yield(detail::from_abi(*item)); });
+    return host_of(self).with_task("yield",
+                                   [&](TaskContext& task) { task.yield(detail::from_abi(*item)); });
   };
   table_.restore = [](void* self) { return host_of(self).restore(); };
   table_.report = [](void* self, Index step, const abi::Metric* metrics, std::uint64_t count) {
-    return host_of(self).tell("report", [&](TaskContext& task) {
+    return host_of(self).with_task("report", [&](TaskContext& task) {
       Metrics named;
       for (const abi::Metric& metric : std::span(metrics, count)) {
         named[metric.name] = metric.value;
@@ -189,7 +189,7 @@ void ModuleHost::end_task() {
   restored_.reset();
 }
 
-/// A thread that may outlive the running task gets no help from that task's threads.
+/// Runs serially on a thread that an earlier task started, since it may outlive the running task.
 void ModuleHost::parallel_for(Index count, Index grain,
                               const std::function<void(Index, Index)>& body) {
   TaskContext* task = task_;
@@ -198,8 +198,8 @@ void ModuleHost::parallel_for(Index count, Index grain,
       : body(0, count);
 }
 
-ModuleHost::Visit ModuleHost::leave() {
-  Visit visit = std::exchange(visit_, {});
+ModuleHost::CallOutcome ModuleHost::leave() {
+  CallOutcome visit = std::exchange(visit_, {});
   if (visit.error) {
     std::rethrow_exception(visit.error);
   }
@@ -228,12 +228,13 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
   return 0;
 }
 
-const char* ModuleHost::tell(const char* verb, const std::function<void(TaskContext&)>& action) {
+const char* ModuleHost::with_task(const char* verb,
+                                  const std::function<void(TaskContext&)>& action) {
   const std::lock_guard lock(task_mutex_);
   const TaskInUse in_use(task_, task_users_);
   const std::uint64_t given = std::exchange(acting_for, 0);
   if (thread_task != 0 && thread_task != task_number_ && given != task_number_) {
-    // An exception would end the process, and the present task with it.
+    // Only warn: an exception would end the process, and the running task with it.
     if (!std::exchange(has_warned, true)) {
       std::fprintf(stderr,
                    "callsign: ignoring a %s from a thread that an earlier task started; to use "
@@ -248,8 +249,10 @@ const char* ModuleHost::tell(const char* verb, const std::function<void(TaskCont
     }
     return nullptr;
   } catch (const std::exception& error) {
-    problem_ = fmt::format("cannot {}: {}", verb, error.what());
-    return problem_.c_str();
+    // The module reads this once the lock is released, when another of its threads may fail too.
+    thread_local std::string problem;
+    problem = fmt::format("cannot {}: {}", verb, error.what());
+    return problem.c_str();
   }
 }
 

@@ -44,7 +44,7 @@ std::optional<Value> sole_number(const Tensor& tensor) {
   });
 }
 
-/// Takes NumPy's long names too, and turns them into ours.
+/// Whether `name` is a dtype. NumPy's long names, such as "float32", are rewritten to ours.
 bool fits_dtype(std::string& name) {
   constexpr std::array<std::pair<std::string_view, const char*>, 5> families{
       {{"int", "i"}, {"uint", "u"}, {"float", "f"}, {"bfloat", "bf"}, {"complex", "c"}}};
@@ -71,7 +71,7 @@ class Checker {
 
   void check(Value& value, const Type& type) {
     if (const auto* ref = value.get_if<Ref>()) {
-      // The worker checks it in any case, and does any converting.
+      // Check a copy, if the value is known. The worker checks it again, and does any conversion.
       if (const Value* known =
               type.kind != Kind::any ? detail::RefAccess::referent(*ref)->known() : nullptr) {
         Value copy = *known;
@@ -147,7 +147,7 @@ class Checker {
 
   bool bind_dtype(VariableIndex index, DType dtype) {
     const std::vector<DType>& allowed = variable(index).dtypes;
-    return std::find(allowed.begin(), allowed.end(), dtype) != allowed.end() &&
+    return std::ranges::find(allowed, dtype) != allowed.end() &&
            bindings_.bind(index, static_cast<Index>(dtype));
   }
 
@@ -164,12 +164,10 @@ class Checker {
     if (type.dtype) {
       return fits_as(value, *type.dtype, type);
     }
-    // A number binds a free variable to its own type if it may, and else to the first that holds
-    // it.
+    // Bind a free variable to the number's own dtype if allowed, or else to the first that fits.
     const std::vector<DType>& allowed = variable(type.variable).dtypes;
     return fits_as(value, value.kind() == Value::Kind::integer ? DType::i64 : DType::f64, type) ||
-           std::any_of(allowed.begin(), allowed.end(),
-                       [&](DType dtype) { return fits_as(value, dtype, type); });
+           std::ranges::any_of(allowed, [&](DType dtype) { return fits_as(value, dtype, type); });
   }
 
   bool fits_tensor(const Tensor& tensor, const Type& type) {
@@ -252,7 +250,7 @@ class Checker {
     std::vector<std::string> bound;
     const auto add = [&](VariableIndex index) {
       if (bindings_.get(index) != Bindings::unbound &&
-          std::find(bound.begin(), bound.end(), binding_text(index)) == bound.end()) {
+          std::ranges::find(bound, binding_text(index)) == bound.end()) {
         bound.push_back(binding_text(index));
       }
     };
@@ -303,7 +301,7 @@ std::optional<Value> fit_scalar(const Value& value, DType dtype) {
   return with_element_type(dtype, [&]<class T>(T /*tag*/) -> std::optional<Value> {
     if constexpr (detail::Scalar<T>) {
       if (const std::optional<T> number = detail::fit_number<T>(value)) {
-        // The function's own parameter does any rounding, so that a default keeps its spelling.
+        // Leave rounding to the function's own parameter type, so that a default prints as written.
         return detail::Real<T> && value.kind() == Value::Kind::real ? value : Value(*number);
       }
     }
@@ -345,7 +343,7 @@ Bindings check_arguments(const Signature& signature, List& arguments) {
   }
   Bindings bindings;
   Checker checker(signature, bindings);
-  // A number fits many dtypes and a tensor only one, so numbers of a variable dtype go last.
+  // A number fits many dtypes and a tensor only one, so check scalars with a dtype variable last.
   for (const bool late : {false, true}) {
     for (std::size_t at = 0; at < arguments.size(); ++at) {
       const Parameter& parameter = signature.parameters[at];

@@ -45,7 +45,7 @@ Index value_in_call(const KernelConstant& constant, const Signature& signature,
   }
   const Value& argument = arguments[constant.parameter];
   if (argument.get_if<Ref>() != nullptr) {
-    return Bindings::unbound;  // Only in a driver, to which a variant is no more than a hint.
+    return Bindings::unbound;  // Happens only in a driver, where a variant is just a hint.
   }
   if (constant.sort == Sort::dtype) {
     return static_cast<Index>(argument.as<DType>());
@@ -70,7 +70,7 @@ KernelConstants::KernelConstants(const Signature& signature,
   for (const std::string& name : names) {
     const auto is_same = [&](const KernelConstant& other) { return other.name == name; };
     if (std::optional<KernelConstant> constant = find_constant(signature, name);
-        constant && std::none_of(all_.begin(), all_.end(), is_same)) {
+        constant && std::ranges::none_of(all_, is_same)) {
       all_.push_back(std::move(*constant));
     }
   }
@@ -86,7 +86,7 @@ KernelConstants KernelConstants::used_by(const Signature& signature, std::string
     const auto* const word_end = std::find_if_not(at, end, is_letter);
     const std::string_view rest(word_end, end);
     const Parameter* parameter = signature.find_parameter({at, word_end});
-    // A function may be named as one of its ordinary parameters is.
+    // The C++ function may have the same name as one of its non-static parameters.
     const bool is_function = parameter != nullptr && !parameter->is_static &&
                              signature.find_variable(parameter->name) == no_variable &&
                              (rest.empty() || rest.starts_with('<'));

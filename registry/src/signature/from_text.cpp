@@ -17,7 +17,7 @@ namespace {
 
 using Kind = Type::Kind;
 
-/// Numbers as people write them and JSON doesn't: +1, .5, 007, inf, NaN.
+/// Parses numbers that people write but JSON rejects: +1, .5, 007, inf, NaN.
 std::optional<Value> loose_number(std::string_view text) {
   text = trim(text);
   text.remove_prefix(text.starts_with('+') ? 1 : 0);
@@ -108,12 +108,12 @@ class Converter {
     }
   }
 
-  /// Where the type allows a choice: the numbers' own dtype, or the first that holds them all.
+  /// Picks the numbers' own dtype if the type allows it, or else the first that holds them all.
   DType choose_dtype(const Type& type, const List& elements) const {
     const auto all_are = [&](Value::Kind kind) {
-      return !elements.empty() &&
-             std::all_of(elements.begin(), elements.end(),
-                         [&](const Value& element) { return element.kind() == kind; });
+      return !elements.empty() && std::ranges::all_of(elements, [&](const Value& element) {
+        return element.kind() == kind;
+      });
     };
     const std::vector<DType> allowed = possible_dtypes(signature_, bindings_, type);
     std::vector<DType> candidates{all_are(Value::Kind::boolean)
@@ -122,8 +122,8 @@ class Converter {
                                   DType::f64};
     candidates.insert(candidates.end(), allowed.begin(), allowed.end());
     for (const DType dtype : candidates) {
-      if ((allowed.empty() || std::count(allowed.begin(), allowed.end(), dtype) > 0) &&
-          std::all_of(elements.begin(), elements.end(), [&](const Value& element) {
+      if ((allowed.empty() || std::ranges::count(allowed, dtype) > 0) &&
+          std::ranges::all_of(elements, [&](const Value& element) {
             return fit_scalar(element, dtype).has_value();
           })) {
         return dtype;

@@ -16,7 +16,7 @@ using Kind = Type::Kind;
 enum class Flow {
   /// The C++ type must hold every value of the signature's type.
   must_hold,
-  /// Each value is checked as it passes, so the C++ type need only be able to meet the signature.
+  /// Each value is checked at run time, so the C++ type need only overlap the signature's.
   checked_later,
 };
 
@@ -106,8 +106,7 @@ class Comparison {
     if (dtypes.empty()) {
       return !strict_;
     }
-    return strict_ ? std::all_of(dtypes.begin(), dtypes.end(), test)
-                   : std::any_of(dtypes.begin(), dtypes.end(), test);
+    return strict_ ? std::ranges::all_of(dtypes, test) : std::ranges::any_of(dtypes, test);
   }
 
   bool scalar_agrees(DType ours, const Type& type) const {
@@ -136,8 +135,7 @@ class Comparison {
   }
 
   bool all_agree(const NativeType& native, const std::vector<Type>& types) const {
-    return std::all_of(types.begin(), types.end(),
-                       [&](const Type& type) { return agrees(native, type); });
+    return std::ranges::all_of(types, [&](const Type& type) { return agrees(native, type); });
   }
 
   bool each_agrees(const NativeType& native, const Type& type) const {

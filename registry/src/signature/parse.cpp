@@ -66,9 +66,8 @@ class Parser {
  private:
   [[noreturn]] void fail(const std::string& problem) const {
     std::string shown(text_);
-    std::replace_if(
-        shown.begin(), shown.end(), [](char letter) { return letter == '\n' || letter == '\t'; },
-        ' ');
+    std::ranges::replace_if(
+        shown, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
     throw SignatureMismatch(fmt::format("cannot read this signature: {}\n  {}\n  {}^", problem,
                                         shown, std::string(at_, ' ')));
   }

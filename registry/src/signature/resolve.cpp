@@ -148,19 +148,6 @@ class Resolver {
 
 }  // namespace
 
-const Parameter* Signature::find_parameter(std::string_view parameter) const {
-  const auto found = std::find_if(parameters.begin(), parameters.end(),
-                                  [&](const Parameter& each) { return each.name == parameter; });
-  return found != parameters.end() ? &*found : nullptr;
-}
-
-VariableIndex Signature::find_variable(std::string_view variable) const {
-  const auto found = std::find_if(variables.begin(), variables.end(),
-                                  [&](const Variable& each) { return each.name == variable; });
-  return found != variables.end() ? static_cast<VariableIndex>(found - variables.begin())
-                                  : no_variable;
-}
-
 void resolve(Signature& signature) { Resolver(signature).run(); }
 
 }  // namespace callsign

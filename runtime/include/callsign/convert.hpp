@@ -33,8 +33,8 @@ inline std::optional<DType> parse_dtype(std::string_view name) {
   return std::nullopt;
 }
 
-/// A number as a T. An int must stay exact. A float may round to a narrower float, but not
-/// overflow.
+/// Converts a number to T, or returns nullopt. An int must stay exact. A float may round to a
+/// narrower float, but not overflow.
 template <Scalar T>
 std::optional<T> fit_number(const Value& value) {
   const auto* integer = value.get_if<std::int64_t>();
@@ -240,7 +240,7 @@ T Value::as() const {
   return detail::Convert<T>::from(*this);
 }
 
-/// Makes a Value of any type listed above, or of one that Value has a constructor for.
+/// Makes a Value from any type listed at the top of this file, or that a Value constructor takes.
 template <class T>
 Value to_value(T&& object) {
   if constexpr (std::is_convertible_v<T, Value>) {

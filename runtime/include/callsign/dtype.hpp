@@ -59,8 +59,7 @@ struct Float16 {
     } else if (magnitude >= 0x47800000U) {
       half = 0x7c00U;
     } else if (magnitude < 0x38800000U) {
-      // The floats next to 0.5 are 2^-24 apart, as subnormal halves are, so the sum does the
-      // rounding.
+      // Floats near 0.5 are 2^-24 apart, like subnormal halves, so the addition does the rounding.
       half = __builtin_bit_cast(std::uint32_t, __builtin_bit_cast(float, magnitude) + 0.5F) -
              0x3f000000U;
     } else {

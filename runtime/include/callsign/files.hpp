@@ -1,4 +1,4 @@
-// Any value to and from one file. docs/formats.md specifies the formats.
+// Saves a value to a file, and loads it back. docs/formats.md specifies the formats.
 #pragma once
 
 #include <callsign/value.hpp>
@@ -19,26 +19,23 @@ struct SaveOptions {
   bool compress = false;
 };
 
-/// Writes .npy or .npz if the name ends so, and otherwise safetensors, which holds any value.
-/// Whatever happens, `path` is afterwards the whole of its old contents or of the new. Throws
-/// BadFile.
+/// Writes .npy or .npz if the path has that extension, and otherwise safetensors, which holds any
+/// value. The write is atomic: `path` has either its old contents or the new. Throws BadFile.
 void save(const std::filesystem::path& path, const Value& value, const SaveOptions& options = {});
 
 struct LoadOptions {
-  /// The structure that the value must have. If it doesn't, StructureMismatch lists each
-  /// difference.
+  /// A template whose structure the value must have. StructureMismatch lists each difference.
   std::optional<Value> like{};
   /// Read only this part, such as "params/dense/kernel", and leave the rest of the file untouched.
   std::optional<std::string> entry{};
-  /// Compare each tensor with its checksum. Without this, a mapped one is read only as it is used.
+  /// Check each tensor against its checksum. If false, a mapped tensor is read only when used.
   bool verify = true;
-  /// Use a safetensors file's tensors in place, rather than copy them. A program that then
-  /// overwrites the file changes them, or crashes their reader.
+  /// Map a safetensors file's tensors instead of copying them. Overwriting the file in place then
+  /// changes the tensors, or crashes the process that reads them.
   bool mmap = false;
 };
 
-/// Reads safetensors, .npy (a tensor) or .npz (a dict), whatever the file is called. Throws
-/// BadFile.
+/// Reads safetensors, .npy (a tensor) or .npz (a dict), detected by content. Throws BadFile.
 Value load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 struct Difference {
@@ -56,7 +53,7 @@ struct Matched {
   std::vector<Difference> differences;
 };
 
-/// As `load`, but differences from `options.like` are reported instead of thrown.
+/// Like `load`, but returns the differences from `options.like` instead of throwing.
 Matched load_matching(const std::filesystem::path& path, const LoadOptions& options);
 
 }  // namespace callsign

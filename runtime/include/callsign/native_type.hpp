@@ -27,10 +27,10 @@ struct NativeType {
   };
 
   Kind kind;
-  DType dtype = DType::boolean;              ///< Of a scalar or a tensor.
-  std::uint32_t count = 0;                   ///< Of `extents` or `items`.
-  const Index* extents = nullptr;            ///< Of a tensor; each a constant or `any_extent`.
-  const NativeType* const* items = nullptr;  ///< Of a container.
+  DType dtype = DType::boolean;              ///< For a scalar or a tensor.
+  std::uint32_t count = 0;                   ///< The length of `extents` or `items`.
+  const Index* extents = nullptr;            ///< For a tensor: each a constant or `any_extent`.
+  const NativeType* const* items = nullptr;  ///< For a container: the types of its items.
 };
 
 /// Specialised, with a member `type`, for each C++ type that can be an argument or a result.

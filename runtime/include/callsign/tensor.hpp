@@ -20,9 +20,9 @@ struct TensorOver;
 
 /// A contiguous, row-major array whose elements start on a 64-byte boundary.
 ///
-/// Copies share their elements until one of them asks for mutable access. Don't keep a mutable
-/// view or pointer across a copy: writes through it would show in both. They never reach a task
-/// that has been submitted.
+/// Copies share their elements until one of them asks for mutable access. Don't keep a mutable view
+/// or pointer across a copy: writes through it would show in both tensors. Such writes never affect
+/// a task that is already submitted.
 class Tensor {
  public:
   static constexpr std::size_t alignment = 64;
@@ -96,7 +96,7 @@ class Tensor {
     return data_.get();
   }
 
-  /// Throws SignatureMismatch unless the dtype and the rank are these.
+  /// Throws SignatureMismatch unless the tensor has this element type and rank.
   template <class T, int Rank>
   View<const T, Rank> view() const {
     require(dtype_of<T>, Rank);
@@ -110,7 +110,7 @@ class Tensor {
     return {elements, shape_.data()};
   }
 
-  /// As a signature writes it: "f32[3,4]".
+  /// The type in signature syntax: "f32[3,4]".
   std::string describe() const { return describe(dtype_, shape_); }
 
   /// Compares bits, so a NaN equals itself.
@@ -122,7 +122,7 @@ class Tensor {
  private:
   friend struct detail::TensorOver;
 
-  /// The bytes that a tensor of this form needs. Throws LimitExceeded for an impossible shape.
+  /// The byte size for this dtype and shape. Throws LimitExceeded for an impossible shape.
   static std::size_t bytes_for(DType dtype, const Shape& shape) {
     if (shape.size() > max_rank) {
       throw LimitExceeded("a tensor has " + std::to_string(shape.size()) +

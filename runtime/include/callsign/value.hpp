@@ -26,8 +26,8 @@ struct Tuple {
   List items;
 };
 
-/// An integer past 64 bits, such as a random generator's state holds. It can be stored and sent,
-/// but not computed with. A Value holds one only if it doesn't fit an int.
+/// An integer past 64 bits, as in a random generator's state. It can be stored and sent, but has no
+/// arithmetic. A Value holds a BigInt only if the number doesn't fit std::int64_t.
 class BigInt {
  public:
   /// Throws NotData unless `decimal` is digits, perhaps after a minus, with no leading zero.
@@ -53,7 +53,7 @@ namespace detail {
 class Referent;
 struct RefAccess;
 
-/// Empty if it doesn't fit a T.
+/// Returns nullopt if `big` doesn't fit a T.
 template <Integer T>
 std::optional<T> narrowed(const BigInt& big) {
   const std::string& digits = big.decimal();
@@ -65,8 +65,8 @@ std::optional<T> narrowed(const BigInt& big) {
 
 }  // namespace detail
 
-/// Stands, in a call's arguments, for a value that a cluster holds. Cluster::put makes one. Copies
-/// share it, and the value is freed when the last one goes.
+/// A handle to a value that the cluster holds, for use as an argument. Cluster::put makes one. The
+/// value is freed when the last copy of the handle is destroyed.
 class Ref {
  public:
   explicit Ref(std::shared_ptr<detail::Referent> referent) : referent_(std::move(referent)) {}
@@ -91,7 +91,7 @@ class Dict {
   Dict() = default;
   Dict(std::initializer_list<Entry> entries);
 
-  /// Replaces the value of a key that is present. Returns whether the key is new.
+  /// Inserts the entry, or replaces the value of an existing key. Returns whether the key is new.
   bool set(Key key, Value value);
   const Value* find(const Key& key) const;
   Value* find(const Key& key);
@@ -168,8 +168,8 @@ class Value {
   Kind kind() const { return static_cast<Kind>(held_.index()); }
   bool is_none() const { return kind() == Kind::none; }
 
-  /// What is held, if it is exactly a T: bool, int64_t, double, std::string, Bytes, Tensor, List,
-  /// Tuple, Dict, BigInt or Ref. Otherwise null.
+  /// Points to the contents if their type is exactly T: bool, int64_t, double, std::string, Bytes,
+  /// Tensor, List, Tuple, Dict, BigInt or Ref. Otherwise null.
   template <class T>
   const T* get_if() const {
     return std::get_if<T>(&held_);
@@ -188,7 +188,7 @@ class Value {
 
   List* items() { return const_cast<List*>(std::as_const(*this).items()); }
 
-  /// Converts to any type that convert.hpp lists. Throws SignatureMismatch if it is not one.
+  /// Converts to a type that convert.hpp lists. Throws SignatureMismatch if the value doesn't fit.
   template <class T>
   T as() const;
 

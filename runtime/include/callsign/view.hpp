@@ -7,7 +7,7 @@
 
 namespace callsign {
 
-/// The type of `dynamic`. It is no number, so code that takes it for a length doesn't compile.
+/// The type of `dynamic`. It is not a number, so code that uses it as a length doesn't compile.
 struct Dynamic {};
 
 /// An extent that is known only at run time.
@@ -15,7 +15,7 @@ inline constexpr Dynamic dynamic{};
 
 namespace detail {
 
-/// How `dynamic` is written where extents are data, as in the module ABI.
+/// Represents `dynamic` where extents are stored as numbers, as in the module ABI.
 inline constexpr Index any_extent = -1;
 
 constexpr Index extent_number(Dynamic /*extent*/) { return any_extent; }
@@ -29,7 +29,7 @@ class Refusal : public std::exception {
   char reason[512] = {};
 };
 
-/// Formats as printf does.
+/// Throws a Refusal with a printf-style message.
 [[noreturn, gnu::noinline, gnu::cold, gnu::format(printf, 1, 2)]] inline void refuse(
     const char* format, ...) {
   Refusal refusal;
@@ -56,10 +56,10 @@ struct Parts<T, First, Rest...> {
   using Rows = Shaped<T, dynamic, Rest...>;
 };
 
-/// What a view's type says of its shape, with `any_extent` for what it leaves to run time.
+/// The shape that a view's type declares, with `any_extent` for each run-time extent.
 template <auto... Extents>
 struct Declared {
-  /// One more than the rank, because an array can't be empty.
+  /// Has a spare last element, because a C++ array can't be empty.
   static constexpr Index extents[sizeof...(Extents) + 1] = {extent_number(Extents)..., 0};
   static constexpr Index size =
       ((extent_number(Extents) >= 0) && ...) ? (extent_number(Extents) * ... * 1) : any_extent;
@@ -68,7 +68,7 @@ struct Declared {
 template <class T, auto... Extents>
 Declared<Extents...> declared_by(const Shaped<T, Extents...>& view);
 
-/// For a Shaped, or a class derived from one.
+/// The Declared shape of V, which is a Shaped or derives from one.
 template <class V>
 using DeclaredBy = decltype(detail::declared_by(std::declval<const V&>()));
 
@@ -106,7 +106,7 @@ class Shaped {
     }
   }
 
-  /// From a view that is writable, or that has more of its extents as constants.
+  /// Converts from a view that is writable, or that has more constant extents.
   template <class Other, auto... Others>
   Shaped(const Shaped<Other, Others...>& other) requires(std::is_convertible_v<Other*, T*> &&
                                                          ((detail::extent_number(Extents) < 0 ||
@@ -120,7 +120,7 @@ class Shaped {
   T* end() const { return data_ + size(); }
   const Index* shape() const { return shape_; }
 
-  /// A constant wherever the type has one.
+  /// Folds to a compile-time constant if the type fixes this extent.
   Index extent(int axis) const {
     return Declared::extents[axis] < 0 ? shape_[axis] : Declared::extents[axis];
   }
@@ -156,7 +156,7 @@ class Shaped {
     return Row(data_ + index * Row(data_, shape_ + 1).size(), shape_ + 1);
   }
 
-  /// Those whose first index is from `first` up to, and not including, `last`.
+  /// The rows from `first` up to, but not including, `last`.
   auto rows(Index first, Index last) const {
     typename detail::Parts<T, Extents...>::Rows part(row(first).data(), shape_);
     part.shape_[0] = last - first;

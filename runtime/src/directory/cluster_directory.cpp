@@ -36,7 +36,7 @@ fs::path locate(const std::string& name) {
   return callsign_home() / name;
 }
 
-/// Kubernetes mounts a Secret so, for one pod alone, with modes that its user can't choose.
+/// Detects a Kubernetes Secret: a read-only tmpfs for one pod, whose modes the user can't choose.
 bool is_mounted_secret(const fs::path& path) {
   struct statfs system {};
   return ::statfs(path.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC &&
@@ -176,8 +176,7 @@ std::vector<WorkerRecord> ClusterDirectory::records(std::vector<std::string>* pr
       }
     }
   }
-  std::sort(records.begin(), records.end(),
-            [](const auto& a, const auto& b) { return a.id < b.id; });
+  std::ranges::sort(records, [](const auto& a, const auto& b) { return a.id < b.id; });
   return records;
 }
 

@@ -16,7 +16,7 @@ void write_field(const fs::path& path, const char* key, const Value& value) {
   os::replace_file(path, to_json(Dict{{"format", format}, {key, value}}) + "\n");
 }
 
-/// Empty if the file has gone, or is not one of ours.
+/// Returns nullopt if the file is missing or not in our format.
 template <class T>
 std::optional<T> read_field(const fs::path& path, const char* key) {
   try {
@@ -30,10 +30,10 @@ std::optional<T> read_field(const fs::path& path, const char* key) {
 
 }  // namespace
 
-bool PoolFiles::is_kept() const {
-  // Long enough for a Slurm command that times out, and a network file system's caches.
+bool PoolFiles::has_autoscaler() const {
+  // Three record lifetimes outlast a Slurm command's timeout and a network file system's caching.
   return is_fresh(folder_ / "pool", 3 * bounds::record_life) &&
-         read_field<std::string>(folder_ / "pool", "keeper");
+         read_field<std::string>(folder_ / "pool", "autoscaler");
 }
 
 std::string PoolFiles::problem() const {
@@ -43,19 +43,20 @@ std::string PoolFiles::problem() const {
 std::string PoolFiles::open() const {
   std::string token = to_hex(random_bytes(8));
   os::make_private_directory(folder_ / "drivers");
-  write_field(folder_ / "pool", "keeper", token);
+  write_field(folder_ / "pool", "autoscaler", token);
   return token;
 }
 
 bool PoolFiles::keep(const std::string& token) const {
-  const std::optional<std::string> keeper = read_field<std::string>(folder_ / "pool", "keeper");
-  if (keeper == token) {
+  const std::optional<std::string> autoscaler =
+      read_field<std::string>(folder_ / "pool", "autoscaler");
+  if (autoscaler == token) {
     freshen(folder_ / "pool");
   }
   // A file system that fails for a moment is no reason to end the pool.
   std::error_code error;
-  return keeper ? keeper == token
-                : (fs::exists(folder_ / "pool", error) || error) && problem().empty();
+  return autoscaler ? autoscaler == token
+                    : (fs::exists(folder_ / "pool", error) || error) && problem().empty();
 }
 
 void PoolFiles::give_up(const std::string& problem) const {
@@ -72,7 +73,7 @@ void PoolFiles::want(const std::string& driver, std::uint64_t workers) const {
   try {
     workers > 0 ? write_field(path, "workers", workers) : static_cast<void>(fs::remove(path));
   } catch (const std::system_error&) {
-    return;  // The next time may work.
+    return;  // The caller repeats this, and the next write may succeed.
   }
 }
 

@@ -44,7 +44,7 @@ void Checkpoint::save(const std::filesystem::path& path) const {
     contents.metadata[notes_key] = to_json(notes);
   }
   try {
-    os::DraftFile file(path, os::DraftFile::Access::customary);
+    os::DraftFile file(path, os::DraftFile::Access::inherited);
     write_safetensors(file, std::move(contents));
     file.replace(true);
   } catch (const std::system_error& error) {
@@ -55,7 +55,7 @@ void Checkpoint::save(const std::filesystem::path& path) const {
 Checkpoint Checkpoint::load(const std::filesystem::path& path) {
   const os::Descriptor file = os::open_for_reading(path);
   try {
-    // A copy, since the file will be replaced, and a network file system then drops the old one.
+    // Copy the bytes: the file will be replaced, and a network file system then drops the old one.
     const Safetensors contents =
         parse_safetensors(os::Buffer::copy_of(os::map_file(file.get()).bytes()));
     const auto notes = contents.metadata.find(notes_key);

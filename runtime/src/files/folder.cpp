@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 bool stays_inside(const std::string& name) {
   const fs::path path(name);
   return path.is_relative() && path.has_filename() && name.find('\0') == std::string::npos &&
-         std::none_of(path.begin(), path.end(), [](const fs::path& part) { return part == ".."; });
+         std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
 }
 
 std::optional<Listed> look_at(const fs::directory_entry& entry) {
@@ -47,7 +47,7 @@ void unpack_entry(const fs::path& path, const Value& entry) {
     fs::create_symlink(*target, path);
   } else if (!entry.is_none()) {
     const auto [nanoseconds, bytes] = entry.as<std::pair<std::int64_t, Tensor>>();
-    os::DraftFile file(path, os::DraftFile::Access::customary);
+    os::DraftFile file(path, os::DraftFile::Access::inherited);
     file.write({static_cast<const char*>(bytes.data()), bytes.byte_size()});
     file.replace(false);
     const std::chrono::sys_time<std::chrono::nanoseconds> time{

@@ -36,7 +36,7 @@ Tensor read_range(int file, std::uint64_t offset, std::uint64_t size) {
   return contents;
 }
 
-/// Cuts a file where `before` was cut, as far as that goes.
+/// Splits a file into pieces, reusing the boundaries in `before` for as long as they still apply.
 std::vector<Piece> read_pieces(const fs::path& path, std::uint64_t file_size,
                                const std::vector<Piece>& before, const std::set<std::string>& held,
                                Pieces& fresh) {
@@ -63,7 +63,7 @@ std::int64_t nanoseconds_of(const Listed& listed) {
   return Nanoseconds(std::chrono::file_clock::to_sys(listed.time)).time_since_epoch().count();
 }
 
-/// An entry is none for a folder, a link's target, or a file's time and what `contents_of` gives.
+/// Maps each path to none (a folder), a symlink's target, or a file's time and `contents_of`.
 Dict entries_to_dict(const FolderVersion& version,
                      const std::function<Value(const FolderVersion::Entry&)>& contents_of) {
   Dict entries;
@@ -123,7 +123,7 @@ FolderVersion version_from_value(const Value& value) {
     std::vector<Piece> pieces;
     for (std::size_t at = 0; at + 1 < items.size(); at += 2) {
       pieces.push_back({items[at].as<std::string>(), items[at + 1].as<std::uint64_t>()});
-      // A study uses the name for a file.
+      // Validate the name, because a study uses it as a file name.
       if (const std::string& name = pieces.back().name;
           name.size() != digest_length ||
           name.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -145,9 +145,10 @@ FolderVersion FolderVersion::read(const fs::path& folder, const Listing& listing
   for (const auto& [name, listed] : listing) {
     const auto found = before.entries.find(name);
     Entry entry = found != before.entries.end() ? found->second : Entry{};
-    const bool is_held = entry.listed == listed &&
-                         std::all_of(entry.pieces.begin(), entry.pieces.end(),
-                                     [&](const Piece& piece) { return held.contains(piece.name); });
+    const bool is_held =
+        entry.listed == listed && std::ranges::all_of(entry.pieces, [&](const Piece& piece) {
+          return held.contains(piece.name);
+        });
     if (listed.type != fs::file_type::regular) {
       entry = {listed};
     } else if (!is_held) {
@@ -180,7 +181,7 @@ void FolderCheckpoint::complete_from(const FolderCheckpoint& earlier) {
     if (const auto old = earlier.pieces.find(name); old != earlier.pieces.end()) {
       whole.insert(*old);
     } else if (const auto sent = pieces.find(name); sent != pieces.end()) {
-      // A copy, or one piece that lasts would keep its whole message in memory.
+      // Copy it, or one long-lived piece would keep its whole message in memory.
       const Tensor& contents = sent->second;
       whole.emplace(name, Tensor::copy_of(contents.dtype(), contents.shape(), contents.data()));
     } else {

@@ -22,7 +22,7 @@ void copy_tensors(Value& value) {
   if (const auto* tensor = value.get_if<Tensor>()) {
     value = Tensor::copy_of(tensor->dtype(), tensor->shape(), tensor->data());
   } else if (List* items = value.items()) {
-    std::for_each(items->begin(), items->end(), copy_tensors);
+    std::ranges::for_each(*items, copy_tensors);
   } else if (auto* dict = value.get_if<Dict>()) {
     for (const Dict::Entry& entry : *dict) {
       copy_tensors(*dict->find(entry.first));
@@ -62,7 +62,7 @@ Value read_contents(const fs::path& path, const os::Buffer& contents, const Load
   }
   if (path.extension() == ".safetensors" &&
       !(files::starts_as_pickle(rest) && rest.size() > 3 && rest[2] != 0)) {
-    // It says so itself, so its reader can tell best what is wrong.
+    // The name says safetensors, so that parser gives the most useful error.
     files::parse_safetensors(contents);
   }
   if (files::starts_as_pickle(rest)) {

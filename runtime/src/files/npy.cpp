@@ -41,8 +41,8 @@ struct Header {
                                                                {'V', "void"},
                                                                {'f', "longdouble"},
                                                                {'c', "clongdouble"}}};
-  const auto* kind = std::find_if(kinds.begin(), kinds.end(),
-                                  [&](const auto& known) { return code.starts_with(known.first); });
+  const auto* kind =
+      std::ranges::find_if(kinds, [&](const auto& known) { return code.starts_with(known.first); });
   throw BadFile(fmt::format("its dtype is {} ('{}'), which Callsign doesn't have",
                             kind != kinds.end() ? kind->second : "unknown",
                             abridge(std::string(code), 40)));
@@ -111,7 +111,7 @@ class HeaderParser {
     std::string_view code = quoted();
     header_.big_endian = code.starts_with('>');
     code.remove_prefix(code.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* found = std::find(codes.begin(), codes.end(), code == "?" ? "b1" : code);
+    const auto* found = std::ranges::find(codes, code == "?" ? "b1" : code);
     if (found == codes.end() || code.empty()) {
       refuse_dtype(code);
     }
@@ -129,7 +129,7 @@ class HeaderParser {
       }
       rest_.remove_prefix(static_cast<std::size_t>(parsed.ptr - rest_.data()));
       header_.shape.push_back(extent);
-      accept("L");  // Python 2 wrote long integers so.
+      accept("L");  // Python 2's suffix for long integers.
       accept(",");
     }
   }

@@ -18,13 +18,13 @@ struct Source {
 
 bool starts_as_npy(std::string_view bytes);
 
-/// Throws BadFile, before any allocation that the source's size doesn't justify.
+/// Throws BadFile. It checks each size against `source.size` before it allocates.
 Tensor read_npy(const Source& source, Depth depth);
 
-/// What precedes a tensor's elements, byte for byte as NumPy writes it. Throws BadFile for bf16.
+/// The .npy header for a tensor, byte for byte as NumPy writes it. Throws BadFile for bf16.
 std::string npy_header(const Tensor& tensor);
 
-/// A tensor, or a number as one of rank 0. Throws BadFile for anything else; `what` names it.
+/// Returns a tensor as is, or a number as a rank-0 tensor. Else throws BadFile, naming `what`.
 Tensor as_array(const Value& value, const std::string& what);
 
 }  // namespace callsign::files

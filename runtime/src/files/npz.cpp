@@ -59,7 +59,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
                               }
                             }},
                            depth);
-  // The checksum is compared only on reading past the end.
+  // libzip verifies the checksum only on a read past the end.
   std::byte surplus{};
   if (depth != Depth::outline && read_some({&surplus, 1}) != 0) {
     throw BadFile("it is longer than the archive says");
@@ -86,7 +86,7 @@ Dict read_npz(const std::filesystem::path& path, const std::optional<std::string
     }
     if ((name.ends_with('/') && status.size == 0) ||
         (name.starts_with("__MACOSX/") && name.find("/._") != std::string::npos)) {
-      continue;  // What archivers add when they pack the arrays again.
+      continue;  // Skip the folders and macOS metadata that archivers add.
     }
     name.resize(name.size() - (name.ends_with(extension) ? extension.size() : 0));
     names.push_back(name);

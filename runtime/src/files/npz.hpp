@@ -16,7 +16,7 @@ namespace callsign::files {
 Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only,
               Depth depth);
 
-/// Takes a dict with str keys. As numpy.savez does, it calls unnamed arrays arr_0, arr_1 and so on.
+/// Writes a dict with str keys. Like numpy.savez, it names other arrays arr_0, arr_1 and so on.
 void write_npz(os::DraftFile& file, const Value& value, bool compress);
 
 }  // namespace callsign::files

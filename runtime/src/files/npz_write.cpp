@@ -102,7 +102,7 @@ void add_member(zip_t* archive, const std::string& name, Member& member, bool co
 void write_npz(os::DraftFile& file, const Value& value, bool compress) {
   const Dict arrays = named_arrays(value);
   if (arrays.empty()) {
-    // libzip writes no empty archive. It is the record that ends one, with nothing counted in it.
+    // libzip won't write an empty archive, so write its end-of-central-directory record by hand.
     file.write("PK\5\6" + std::string(18, '\0'));
     return;
   }

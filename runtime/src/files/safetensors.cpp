@@ -27,9 +27,8 @@ Length header_length(std::string_view bytes) {
 }
 
 std::optional<DType> find_dtype(const std::string& name) {
-  const auto* found = std::find_if(dtype_names.begin(), dtype_names.end(), [&](const char* known) {
-    return known != nullptr && name == known;
-  });
+  const auto* found = std::ranges::find_if(
+      dtype_names, [&](const char* known) { return known != nullptr && name == known; });
   return found != dtype_names.end() ? std::optional(static_cast<DType>(found - dtype_names.begin()))
                                     : std::nullopt;
 }
@@ -44,8 +43,8 @@ StoredTensor parse_entry(const std::string& name, const Value& entry, const os::
   StoredTensor tensor{name, entry.at("dtype").as<std::string>(), entry.at("shape").as<Shape>(),
                       data.slice(begin, end - begin)};
   if (const std::optional<DType> dtype = find_dtype(tensor.dtype)) {
-    // The last extent is taken apart, since a c128 tensor of the highest rank is stored with one
-    // more.
+    // Handle the last extent separately: a c128 tensor of the maximum rank is stored with one
+    // extra.
     const auto last = tensor.shape.end() - (tensor.shape.size() > Tensor::max_rank ? 1 : 0);
     const auto outer = static_cast<Index>(
         detail::TensorOver::bytes_for(*dtype, Shape(tensor.shape.begin(), last)));
@@ -66,7 +65,7 @@ void require_tiling(const std::vector<StoredTensor>& tensors, const os::Buffer& 
     ranges.emplace_back(tensor.bytes.data.get(), tensor.bytes.size);
   }
   ranges.emplace_back(data.data.get() + data.size, 0);
-  std::sort(ranges.begin(), ranges.end());
+  std::ranges::sort(ranges);
   const std::byte* next = data.data.get();
   for (const auto& [start, size] : ranges) {
     if (start != next) {
@@ -105,7 +104,7 @@ DType dtype_of_stored(const StoredTensor& tensor) {
 }
 
 bool starts_as_safetensors(std::string_view bytes) {
-  // The length may begin with any other format's signature, but only here is it followed so.
+  // The length's bytes may match another format's magic number, but only here does '{' follow.
   return bytes.size() > sizeof(Length) && bytes[sizeof(Length)] == '{' &&
          header_length(bytes) <= UINT32_MAX;
 }
@@ -141,13 +140,13 @@ Safetensors parse_safetensors(const os::Buffer& file) {
 }
 
 void write_safetensors(os::DraftFile& file, Safetensors contents) {
-  // The format allows no padding, so those go first whose size keeps the next one best aligned.
+  // The format allows no padding, so first write the tensors whose sizes best preserve alignment.
   const auto rank = [](const StoredTensor& tensor) {
     const std::size_t kept_alignment = std::gcd(tensor.bytes.size, Tensor::alignment);
     return std::pair(kept_alignment, kept_alignment == Tensor::alignment ? 0 : tensor.bytes.size);
   };
-  std::stable_sort(contents.tensors.begin(), contents.tensors.end(),
-                   [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
+  std::ranges::stable_sort(contents.tensors,
+                           [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
 
   Dict header{{std::string(metadata_key), to_value(contents.metadata)}};
   std::uint64_t offset = 0;

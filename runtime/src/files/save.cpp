@@ -24,7 +24,7 @@ void with_draft(const fs::path& path, const Fill& fill) {
           "that name is for a pickle, which Callsign neither writes nor reads; end it with "
           ".safetensors");
     }
-    os::DraftFile file(path, os::DraftFile::Access::customary);
+    os::DraftFile file(path, os::DraftFile::Access::inherited);
     fill(file);
   } catch (const BadFile& error) {
     throw BadFile(fmt::format("cannot write {}: {}", path.string(), error.what()));

@@ -22,8 +22,8 @@ bool has_rank_zero(const Value& value) {
   return tensor != nullptr && tensor->rank() == 0;
 }
 
-/// A fresh template holds 0 or none where a trained state has a loss or a step, perhaps as a tensor
-/// of rank 0, so those must match.
+/// A fresh template holds 0 or none where a trained state has a loss or a step, perhaps as a rank-0
+/// tensor, so all of these match each other.
 bool leaves_match(const Value& found, const Value& like) {
   if ((has_rank_zero(found) && (is_number(like) || like.is_none())) ||
       (is_number(found) && has_rank_zero(like))) {
@@ -36,7 +36,7 @@ bool leaves_match(const Value& found, const Value& like) {
          (is_number(found) && is_number(like));
 }
 
-/// Such as the state of an optimizer that has made no step, or a history of losses.
+/// An empty dict or list in a template, such as a new optimizer's state or loss history.
 bool is_yet_to_be_filled(const Value& like, const Value& found) {
   return like.kind() == found.kind() && (like == Value(Dict()) || like == Value(List()));
 }

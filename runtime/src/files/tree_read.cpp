@@ -216,7 +216,7 @@ Value read_foreign(const Safetensors& contents, const std::optional<std::string>
 
 Value unflatten(const Safetensors& contents, const std::optional<std::string>& entry, Depth depth) {
   const auto& metadata = contents.metadata;
-  // Any one key marks the file as ours, so that damage to another can't pass it off as foreign.
+  // Any one of these keys marks the file as ours, so damage to another can't make it look foreign.
   if (!metadata.contains(format_key) && !metadata.contains(tree_key) &&
       !metadata.contains(checksum_key)) {
     return read_foreign(contents, entry, depth);

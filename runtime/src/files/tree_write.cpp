@@ -30,7 +30,7 @@ class Flattener {
   }
 
  private:
-  /// A value that plain JSON would not give back exactly becomes an object that says what it is.
+  /// A value that would not survive a round trip through plain JSON becomes a tagged object.
   Value describe(const Value& value, const std::string& path, int depth) {
     if (const auto* tensor = value.get_if<Tensor>()) {
       return describe_tensor(*tensor, path);
@@ -113,7 +113,7 @@ class Flattener {
   }
 
   Dict store(const char* tag, StoredTensor tensor) {
-    // Paths can coincide, as those of the keys 1 and "1" do. The tree says which name is whose.
+    // Paths can collide, as for the keys 1 and "1". The tree records the unique name chosen here.
     const std::string wanted = tensor.name.empty() ? "value" : tensor.name;
     tensor.name = wanted;
     for (int number = 2; !names_.insert(tensor.name).second; ++number) {

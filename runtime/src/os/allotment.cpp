@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// 0 for "max", -1, a missing file or anything else that is no limit.
+/// Reads a limit. Returns 0, meaning no limit, for "max", -1, a missing file or any non-number.
 std::uint64_t limit_in(std::istream&& text, std::uint64_t* second = nullptr) {
   std::int64_t first = 0;
   text >> first;
@@ -51,7 +51,7 @@ void apply_cgroup(Allotment& allotment, const fs::path& group) {
   lower(allotment.memory_bytes, limit_in(std::ifstream(group / "memory.limit_in_bytes")));
 }
 
-/// A limit on any ancestor holds too. In a container, the top one is the container's own.
+/// Every ancestor cgroup's limits apply too. In a container, the top cgroup is the container's own.
 void apply_cgroups(Allotment& allotment, const fs::path& root) {
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string number, controllers, path; std::getline(memberships, number, ':') &&
@@ -78,7 +78,7 @@ std::vector<std::string> gpus_in(const fs::path& devices) {
   return gpus;
 }
 
-/// An empty CUDA_VISIBLE_DEVICES differs from none.
+/// Unlike os::environment, keeps an empty value: an empty CUDA_VISIBLE_DEVICES differs from unset.
 std::optional<std::string> variable_if_set(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
@@ -92,7 +92,7 @@ bool is_in_batch_job(const Allotment::Environment& environment) {
   return environment("SLURM_JOB_ID") || environment("PBS_JOBID") || environment("LSB_JOBID");
 }
 
-/// Under a scheduler, the devices that a process can open may be other people's.
+/// The GPUs granted to this process. Under a scheduler, it may be able to open other users' too.
 std::vector<std::string> granted_gpus(const fs::path& root,
                                       const Allotment::Environment& environment) {
   if (const std::optional<std::string> visible = environment("CUDA_VISIBLE_DEVICES")) {
@@ -103,8 +103,8 @@ std::vector<std::string> granted_gpus(const fs::path& root,
   if (is_in_batch_job(environment)) {
     granted = environment("SLURM_STEP_GPUS").value_or(environment("SLURM_JOB_GPUS").value_or(""));
   } else if (environment("KUBERNETES_SERVICE_HOST")) {
-    // CUDA's images say "all". NVIDIA's device plugin replaces that with a list, or with one of
-    // these if it passes the devices in another way. Google's mounts the driver instead.
+    // CUDA's container images set this to "all". NVIDIA's device plugin sets a list, or "void" or a
+    // path if it passes the devices another way. Google's plugin mounts the driver instead.
     granted = environment("NVIDIA_VISIBLE_DEVICES").value_or("");
     if (std::error_code ignored;
         granted == "void" || granted.starts_with('/') ||
@@ -114,12 +114,12 @@ std::vector<std::string> granted_gpus(const fs::path& root,
   } else {
     return devices;
   }
-  // If the others are hidden, CUDA numbers these from 0.
+  // If only the granted devices are visible, CUDA numbers them from 0.
   std::vector<std::string> named = parse_gpu_list(granted);
   return named.size() >= devices.size() ? devices : named;
 }
 
-/// This process's position among those that `mpirun` or `srun` has started here, and their number.
+/// Returns this process's rank among the tasks that `mpirun` or `srun` started here, and the count.
 std::pair<std::uint64_t, std::uint64_t> place_among_tasks(
     const Allotment::Environment& environment) {
   for (const auto& [position, count] :
@@ -129,12 +129,12 @@ std::pair<std::uint64_t, std::uint64_t> place_among_tasks(
       return {number_in(environment, position), number_in(environment, count)};
     }
   }
-  // Of the tasks of `srun --pty bash`, all but the first end at once. A step that is started from
-  // that shell inherits the variable, but has no terminal.
+  // With `srun --pty bash`, every task but the first exits at once. A step started from that shell
+  // inherits SLURM_PTY_PORT, but has no terminal.
   const bool is_in_shell =
       environment("SLURM_PTY_PORT") && Descriptor(::open("/dev/tty", O_RDONLY | O_CLOEXEC));
   const std::string ids = is_in_shell ? "" : environment("SLURM_GTIDS").value_or("");
-  return {number_in(environment, "SLURM_LOCALID"), std::count(ids.begin(), ids.end(), ',') + 1};
+  return {number_in(environment, "SLURM_LOCALID"), std::ranges::count(ids, ',') + 1};
 }
 
 }  // namespace
@@ -148,7 +148,7 @@ std::vector<std::string> Allotment::gpus_for(std::size_t count) const {
   }
   std::vector<std::string> names = gpus;
   for (std::size_t number = 0; names.size() < count; ++number) {
-    if (std::count(gpus.begin(), gpus.end(), std::to_string(number)) == 0) {
+    if (std::ranges::count(gpus, std::to_string(number)) == 0) {
       names.push_back(std::to_string(number));
     }
   }

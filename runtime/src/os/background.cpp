@@ -26,7 +26,7 @@ struct BackgroundThread::Queue {
 
   std::mutex mutex;
   std::condition_variable changed;
-  /// The first keeps its place while it runs.
+  /// The running job stays at the front until it ends.
   std::deque<std::function<void()>> jobs;
   bool is_closed = false;
 };

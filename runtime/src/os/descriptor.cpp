@@ -13,7 +13,7 @@
 namespace callsign::os {
 namespace {
 
-/// A message with room for the descriptors that ride on it.
+/// A socket message with room for attached descriptors.
 struct Envelope {
   explicit Envelope(std::span<std::byte> bytes) : body{bytes.data(), bytes.size()} {
     header.msg_iov = &body;

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_gathered = 256 * kibibyte;
 
-/// Also follows a link whose target is yet to be written.
+/// Resolves symlinks, including one whose target doesn't exist yet.
 fs::path through_links(fs::path path) {
   constexpr int most_links = 40;
   std::error_code ignored;
@@ -30,12 +30,12 @@ fs::path through_links(fs::path path) {
 
 DraftFile::DraftFile(const fs::path& destination, Access access)
     : destination_(
-          fs::absolute(access == Access::customary ? through_links(destination) : destination)),
+          fs::absolute(access == Access::inherited ? through_links(destination) : destination)),
       hidden_name_(destination_.parent_path() / (prefix + to_hex(random_bytes(8)))) {
   struct stat old {};
-  const bool replaces = access == Access::customary && ::stat(destination_.c_str(), &old) == 0;
+  const bool replaces = access == Access::inherited && ::stat(destination_.c_str(), &old) == 0;
   if (replaces) {
-    // A rename would replace a device, or a file that its owner has made read-only.
+    // Refuse a device or a read-only file, which the rename would otherwise replace.
     errno = S_ISDIR(old.st_mode) ? EISDIR : EINVAL;
     check(S_ISREG(old.st_mode) && ::access(destination_.c_str(), W_OK) == 0);
   }

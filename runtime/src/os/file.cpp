@@ -27,8 +27,8 @@ namespace fs = std::filesystem;
 /// NFS gives ESTALE for a file that another host has just replaced.
 constexpr int most_stale_tries = 3;
 
-/// Marks the temporary directories that this kernel's locks protect. On NFS and Lustre, a lock on a
-/// directory is not seen by other hosts.
+/// Tags a directory's prefix with this host and boot. On NFS and Lustre, other hosts don't see a
+/// lock on a directory, so only this host can tell whether it is abandoned.
 std::string with_host_mark(const std::string& prefix) {
   return prefix + digest({host_name(), boot_identity()}).substr(0, 8) + "-";
 }
@@ -186,7 +186,7 @@ LockedDirectory::LockedDirectory(const std::string& prefix)
 }
 
 void LockedDirectory::remove_abandoned(const std::string& prefix) {
-  // A new one is not locked at once.
+  // Skip new directories, whose owners may not have locked them yet.
   constexpr std::time_t least_age_seconds = 10;
   const std::string start = with_host_mark(prefix);
   std::error_code ignored;

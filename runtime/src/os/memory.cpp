@@ -45,7 +45,7 @@ Buffer Buffer::unowned(std::span<const std::byte> bytes) {
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t size) {
-  // One size for a few numbers, so that a thread's results reuse the blocks of its arguments.
+  // Small payloads share one block size, so a thread's results reuse its arguments' blocks.
   using Small = std::array<std::uint64_t, 12>;
   if (size <= sizeof(Small)) {
     auto small = std::allocate_shared_for_overwrite<Small>(Recycling<Small>());

@@ -54,7 +54,7 @@ class SpawnSettings {
     const auto count = static_cast<int>(sources.size());
     int target = 0;
     for (const int source : sources) {
-      // Copy it clear of the targets first, so that no placement overwrites a later source.
+      // Duplicate it above the target numbers first, so that no dup2 overwrites a later source.
       const int copy = source < 0 ? -1 : ::fcntl(source, F_DUPFD_CLOEXEC, count);
       if (copy >= 0) {
         copies_.emplace_back(copy);
@@ -90,16 +90,15 @@ std::vector<std::string> environment_of(const Command& command) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view prefix(*entry, std::strcspn(*entry, "=") + 1);
     const auto replaces = [&](const std::string& added) { return added.starts_with(prefix); };
-    if (std::none_of(additions.begin(), additions.end(), replaces) &&
-        std::count(command.unset.begin(), command.unset.end(),
-                   prefix.substr(0, prefix.size() - 1)) == 0) {
+    if (std::ranges::none_of(additions, replaces) &&
+        std::ranges::count(command.unset, prefix.substr(0, prefix.size() - 1)) == 0) {
       entries.emplace_back(*entry);
     }
   }
   return entries;
 }
 
-/// Does what SpawnSettings asks for. Between fork and exec, only system calls are safe.
+/// Like posix_spawn with SpawnSettings. Between fork and exec, only system calls are safe.
 pid_t fork_and_exec(const Command& command, const std::string& program,
                     const std::vector<std::string>& environment) {
   const auto count = static_cast<int>(command.descriptors.size());
@@ -147,8 +146,7 @@ pid_t fork_and_exec(const Command& command, const std::string& program,
   ::_exit(127);
 }
 
-/// For a group whose leader, a child of ours, has ended. If we are a subreaper, its orphans are
-/// ours.
+/// Kills the group of a child that has ended. If we are a subreaper, its orphans are our children.
 void kill_group(pid_t group) {
   bool has_spared = false;
   for (const pid_t child : children_of(::getpid())) {
@@ -225,7 +223,7 @@ void Process::kill() const {
 
 void Process::reap(int flags) {
   siginfo_t info{};
-  // The child stays a zombie until its group is dead, so that its id can't be someone else's.
+  // The child stays a zombie until its group is killed, so that its pid can't be reused meanwhile.
   if (TEMP_FAILURE_RETRY(
           ::waitid(P_PID, static_cast<id_t>(pid_), &info, WEXITED | WNOWAIT | flags)) < 0) {
     status_ = ExitStatus();  // The program ignores SIGCHLD, or reaped the child itself.
@@ -258,17 +256,18 @@ std::optional<ExitStatus> Process::wait_until(Time deadline) {
   return status_;
 }
 
-bool can_run(const std::string& program) {
-  const bool is_path = program.find('/') != std::string::npos;
+std::filesystem::path find_program(const std::string& name,
+                                   const std::filesystem::path& directory) {
+  const bool is_path = name.find('/') != std::string::npos;
   std::istringstream folders(is_path ? "." : environment("PATH").value_or("/bin:/usr/bin"));
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::filesystem::path file = std::filesystem::path(folder) / program;
+    const std::filesystem::path file = directory / folder / name;
     if (std::error_code ignored;
-        ::access(file.c_str(), X_OK) == 0 && !std::filesystem::is_directory(file, ignored)) {
-      return true;
+        std::filesystem::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0) {
+      return std::filesystem::absolute(file);
     }
   }
-  return false;
+  return {};
 }
 
 Captured capture(Command command, Duration time_limit) {

@@ -79,7 +79,7 @@ bool kill_tree(pid_t root) {
   if (is_resource_tracker(root)) {
     return true;
   }
-  // A stopped process neither forks nor reaps, so its list of children holds until it is killed.
+  // A stopped process neither forks nor reaps, so its list of children can't change meanwhile.
   ::kill(root, SIGSTOP);
   bool has_spared = false;
   for (const pid_t child : children_of(root)) {

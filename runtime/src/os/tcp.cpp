@@ -16,14 +16,14 @@ std::optional<TcpFacts> TcpFacts::of(int descriptor) {
   socklen_t remote_size = sizeof remote;
   socklen_t info_size = sizeof info;
   int unacknowledged = 0;
-  // An acknowledgement between the first two counts bytes twice, and so never loses any.
+  // In this order, an ACK between the first two calls counts bytes twice but never loses any.
   if (::ioctl(descriptor, SIOCOUTQ, &unacknowledged) != 0 ||
       ::getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &info_size) != 0 ||
       ::getsockname(descriptor, reinterpret_cast<sockaddr*>(&local), &local_size) != 0 ||
       ::getpeername(descriptor, reinterpret_cast<sockaddr*>(&remote), &remote_size) != 0) {
     return std::nullopt;
   }
-  // Both families have the port in one place.
+  // sockaddr_in and sockaddr_in6 have the port at the same offset.
   remote.sin6_port = 0;
   const std::size_t host_size =
       remote.sin6_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);

@@ -14,7 +14,7 @@ struct TcpFacts {
   std::uint64_t bytes_received;
   std::uint64_t bytes_written;
 
-  /// Empty if the descriptor is not of a connection.
+  /// Returns nullopt if the descriptor is not a TCP connection.
   static std::optional<TcpFacts> of(int descriptor);
 };
 

@@ -22,11 +22,11 @@ std::string cell(const Value& value) {
   return mend_utf8(abridge(text != nullptr ? *text : to_json(value), widest));
 }
 
-std::string harmless(std::string text) {
+std::string printable(std::string text) {
   const auto steers = [](unsigned char byte) {
     return (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f;
   };
-  std::replace_if(text.begin(), text.end(), steers, '?');
+  std::ranges::replace_if(text, steers, '?');
   return text;
 }
 

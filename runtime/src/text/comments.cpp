@@ -13,7 +13,7 @@ bool is_quote(char letter) { return letter == '"' || letter == '\''; }
 
 void drop_trailing_space(std::string& text) { text.erase(text.find_last_not_of(" \t\f\n") + 1); }
 
-/// Where the string that opens with `quote` at `start` ends. With one quote, a line ends it too.
+/// Finds the end of the string that `quote` opens at `start`. A newline ends it too, unless triple.
 std::size_t end_of_string(std::string_view text, std::size_t start, std::string_view quote) {
   for (std::size_t at = start + quote.size(); at < text.size(); at += text[at] == '\\' ? 2 : 1) {
     if (text.substr(at).starts_with(quote)) {
@@ -31,7 +31,7 @@ std::size_t end_of_python_string(std::string_view text, std::size_t start) {
   return end_of_string(text, start, text.substr(start, text.substr(start, 3) == triple ? 3 : 1));
 }
 
-/// `start` is at a quote, which may also be a separator in a number.
+/// `start` is at a quote, which may instead be a digit separator, as in 1'000.
 std::size_t end_of_cpp_literal(std::string_view text, std::size_t start) {
   std::size_t word = start;
   while (word > 0 && (std::isalnum(static_cast<unsigned char>(text[word - 1])) != 0 ||
@@ -50,7 +50,7 @@ std::size_t end_of_cpp_literal(std::string_view text, std::size_t start) {
   return end != std::string_view::npos ? end + closer.size() : text.size();
 }
 
-/// Each with its indentation, and with the lines that continue it.
+/// Splits source into statements, each with its indentation and its continuation lines.
 std::vector<std::string> python_statements(std::string_view text) {
   std::vector<std::string> statements(1);
   int depth = 0;
@@ -58,7 +58,7 @@ std::vector<std::string> python_statements(std::string_view text) {
     const char letter = text[at];
     std::string& statement = statements.back();
     end = is_quote(letter) ? end_of_python_string(text, at) : at + (letter == '\\' ? 2 : 1);
-    // After a quote it may be inside an f-string, as in f"{counts["#"]}".
+    // A # right after a quote may be inside an f-string, as in f"{counts["#"]}".
     if (letter == '#' && (at == 0 || !is_quote(text[at - 1]))) {
       end = text.find('\n', at);
     } else if (letter != '\n') {
@@ -74,7 +74,7 @@ std::vector<std::string> python_statements(std::string_view text) {
       }
     }
   }
-  // It is not empty if a bracket or a string was left open.
+  // The last statement is empty unless a bracket or a string was left open.
   if (statements.back().empty()) {
     statements.pop_back();
   }

@@ -12,7 +12,7 @@
 namespace callsign {
 namespace {
 
-/// Returns false at bytes that are no character; `text` then has what came before them.
+/// Returns false at an invalid byte sequence; `text` then holds what came before it.
 bool convert_to_utf8(std::string& bytes, const std::string& encoding, std::string& text) {
   iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -43,18 +43,18 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_by
   }
   const std::string name = encoding && !encoding->empty() ? *encoding : "UTF-8";
   std::string text;
-  // Text has no zero bytes, but UTF-16 read as UTF-8 does.
+  // A zero byte means that this is not text, or is UTF-16 read as UTF-8.
   if (!convert_to_utf8(bytes, name, text) || text.find('\0') != std::string::npos) {
     const std::string before = with_line_feeds(std::string_view(text).substr(0, text.find('\0')));
     throw BadFile(fmt::format(
         "{}:{}: this is not text in {}; save the file as UTF-8{}", path.string(),
-        1 + std::count(before.begin(), before.end(), '\n'), name,
+        1 + std::ranges::count(before, '\n'), name,
         encoding ? ", or name its encoding, as in --encoding CP1252 or --encoding UTF-16" : ""));
   }
   while (text.starts_with(byte_order_mark)) {
     text.erase(0, byte_order_mark.size());
   }
-  // DOS programs end a file so.
+  // DOS programs end a file with Ctrl-Z.
   text.resize(text.size() - (text.ends_with('\x1a') ? 1 : 0));
   return text;
 }

@@ -138,7 +138,7 @@ void write(const Value& value, std::string& out) {
     }
     out += '}';
   } else if (const auto* empty = value.get_if<Tensor>(); empty != nullptr && empty->size() == 0) {
-    out += "[]";  // Whatever its shape, which could ask for any number of empty rows.
+    out += "[]";  // Ignore the shape, which could ask for any number of empty rows.
   } else if (const auto* tensor = value.get_if<Tensor>()) {
     with_element_type(tensor->dtype(), [&]<class T>(T /*tag*/) {
       const auto* next = static_cast<const T*>(tensor->data());

@@ -57,7 +57,7 @@ std::string suggestion(std::string_view wrong, const std::vector<std::string>& c
       ranked.emplace_back(distance, candidate);
     }
   }
-  std::sort(ranked.begin(), ranked.end());
+  std::ranges::sort(ranked);
   std::vector<std::string> near;
   for (const auto& [distance, name] : ranked) {
     if (near.size() < most_shown && distance == ranked.front().first) {

@@ -42,9 +42,8 @@ Words split_words(std::string_view text) {
 
 std::string as_identifier(std::string_view name) {
   std::string identifier(name);
-  std::replace_if(
-      identifier.begin(), identifier.end(),
-      [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  std::ranges::replace_if(
+      identifier, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
   return name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "_" + identifier
                                                                                 : identifier;
 }
@@ -62,7 +61,7 @@ std::string shell_quoted(const std::string& word) {
     return std::isalnum(letter) != 0 ||
            std::string_view("-_./=:,+@").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) {
+  if (!word.empty() && std::ranges::all_of(word, plain)) {
     return word;
   }
   std::string quoted = "'";

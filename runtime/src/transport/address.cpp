@@ -23,8 +23,7 @@ Address Address::parse(std::string_view text) {
     return std::isalnum(letter) != 0 ||
            std::string_view(".-_:%").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  bool valid =
-      !address.host.empty() && std::all_of(address.host.begin(), address.host.end(), allowed);
+  bool valid = !address.host.empty() && std::ranges::all_of(address.host, allowed);
   if (host_end < text.size()) {
     valid = valid && text[host_end] == ':' && read_number(text.substr(host_end + 1), address.port);
   }
@@ -49,7 +48,7 @@ Address Address::parse_own(std::string_view text) {
       return address;
     }
   } catch (const BadOption&) {
-    // Its message would quote only a part.
+    // That error quotes only part of the text, so throw the one below instead.
   }
   throw BadOption(
       fmt::format("'{}' is not an address; write a host, an interface or [IPv6], then :PORT or "

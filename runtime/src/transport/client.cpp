@@ -5,7 +5,7 @@
 namespace callsign::transport {
 namespace {
 
-/// A name server may take many seconds, for which the loop must not stand still.
+/// Resolves a name on another thread, since a name server may take many seconds.
 std::future<std::optional<Address>> look_up(const Address& address) {
   const auto resolve = [address] { return address.resolved(); };
   try {
@@ -70,7 +70,7 @@ void Client::guarded(const Work& work) {
 
 void Client::receive(ByteSpan frame, ByteSpan chunk, os::Descriptor segment) {
   guarded([&] {
-    callbacks_.stirred();
+    callbacks_.on_activity();
     for (wire::Message& message : channel_.receive(frame, chunk, std::move(segment))) {
       if (!closed_) {
         callbacks_.receive(std::move(message));
@@ -95,7 +95,7 @@ Duration Client::tick() {
   if (lookup_.valid()) {
     guarded([this] {
       dial_once_resolved();
-      callbacks_.stirred();
+      callbacks_.on_activity();
     });
   }
   return sink_ && !closed_ ? channel_.tick(sink_) : Duration();

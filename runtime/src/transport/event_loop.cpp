@@ -25,8 +25,8 @@ namespace {
 namespace asio = boost::asio;
 
 struct Loop {
-  /// Each handler starts with this.
-  void begin_turn() { turn = EventLoop::Turn(mutex); }
+  /// Every handler calls this first.
+  void take_lock() { held = EventLoop::Lock(mutex); }
 
   void call(const EventLoop::Callback& callback) const {
     try {
@@ -38,7 +38,7 @@ struct Loop {
 
   EventLoop::Failed failed;
   std::mutex mutex;
-  EventLoop::Turn turn;
+  EventLoop::Lock held;
   asio::io_context io{1};
   asio::executor_work_guard<asio::io_context::executor_type> work{io.get_executor()};
 };
@@ -65,7 +65,7 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
  private:
   void arm() {
     source_.wait([self = this->shared_from_this()](const auto&... /*outcome*/) {
-      self->loop_.begin_turn();
+      self->loop_.take_lock();
       if (!self->stopped_) {
         self->loop_.call(self->callback_);
       }
@@ -81,14 +81,14 @@ class Repeater : public std::enable_shared_from_this<Repeater<Source>> {
   bool stopped_ = false;
 };
 
-/// Waits on a copy, so that the number in the loop's books is closed here, and not by whichever of
-/// ZeroMQ's threads closes the original.
+/// Waits on a duplicate of the descriptor, so that the number registered with Asio is closed here,
+/// and not by whichever ZeroMQ thread closes the original.
 template <asio::posix::stream_descriptor::wait_type Condition>
 struct Ready {
   Ready(asio::io_context& io, int number)
       : copy(os::checked(::fcntl(number, F_DUPFD_CLOEXEC, 0), "copy a descriptor")),
         descriptor(io, copy.get()) {}
-  /// For one that outlives the subscription.
+  /// For a descriptor that outlives the subscription, and so needs no duplicate.
   Ready(asio::io_context& io, const os::Descriptor& lasting) : descriptor(io, lasting.get()) {}
 
   template <class Handler>
@@ -136,23 +136,23 @@ struct Signals {
   asio::signal_set signals;
 };
 
-/// The loop waits on an epoll instance that holds only this descriptor. Asio has no way to look
-/// away from a descriptor without waking, and this gives one.
-struct Attendable {
+/// The loop waits on an epoll instance that holds only this descriptor, so another thread can mask
+/// it there. Asio itself can't stop watching a descriptor without waking the loop.
+struct InlinePollable {
   void let_loop_see(int operation, bool sees) const {
     // A hang-up can't be masked, but it can be reported only once.
     epoll_event event{sees ? EPOLLIN : EPOLLONESHOT, {}};
     // Not epoll_ctl(), which ThreadSanitizer records as a use of the descriptor. It never sees
     // ZeroMQ close one, and so would report a race with whatever gets that number next.
-    os::checked(::syscall(SYS_epoll_ctl, screen.get(), operation, descriptor, &event),
+    os::checked(::syscall(SYS_epoll_ctl, epoll.get(), operation, descriptor, &event),
                 "watch a descriptor");
   }
 
   int descriptor;
   EventLoop::Callback callback;
-  os::Descriptor screen{os::checked(::epoll_create1(EPOLL_CLOEXEC), "watch a descriptor")};
+  os::Descriptor epoll{os::checked(::epoll_create1(EPOLL_CLOEXEC), "watch a descriptor")};
   EventLoop::Subscription readable{};
-  bool is_attended = false;
+  bool is_polled_inline = false;
 };
 
 }  // namespace
@@ -164,8 +164,8 @@ struct EventLoop::Context : Loop {
   };
 
   std::shared_ptr<Life> life = std::make_shared<Life>();
-  std::unordered_map<int, std::shared_ptr<Attendable>> attendables;
-  os::Descriptor dismissal = os::make_event();
+  std::unordered_map<int, std::shared_ptr<InlinePollable>> inline_pollables;
+  os::Descriptor inline_poll_end = os::make_event();
 };
 
 EventLoop::EventLoop(Failed failed) : context_(std::make_unique<Context>()) {
@@ -186,40 +186,42 @@ EventLoop::Subscription EventLoop::when_readable(int descriptor, Callback callba
   if (waiter == Waiter::loop) {
     return Repeater<Readable>::start(*context_, descriptor, std::move(callback));
   }
-  const auto watched = std::make_shared<Attendable>(Attendable{descriptor, std::move(callback)});
+  const auto watched =
+      std::make_shared<InlinePollable>(InlinePollable{descriptor, std::move(callback)});
   watched->let_loop_see(EPOLL_CTL_ADD, true);
-  watched->readable = Repeater<Readable>::start(*context_, watched->screen, [watched] {
-    if (!watched->is_attended) {
+  watched->readable = Repeater<Readable>::start(*context_, watched->epoll, [watched] {
+    if (!watched->is_polled_inline) {
       watched->callback();
     }
   });
-  context_->attendables[descriptor] = watched;
+  context_->inline_pollables[descriptor] = watched;
   return {watched.get(), [this, watched](void* /*unused*/) {
             watched->readable.reset();
-            context_->attendables.erase(watched->descriptor);
-            if (watched->is_attended) {
-              dismiss();
+            context_->inline_pollables.erase(watched->descriptor);
+            if (watched->is_polled_inline) {
+              end_inline_poll();
             }
           }};
 }
 
-void EventLoop::attend(Turn& turn, int descriptor, std::optional<Duration> limit) {
-  const auto found = context_->attendables.find(descriptor);
-  if (found == context_->attendables.end()) {
+void EventLoop::poll_inline(Lock& held, int descriptor, std::optional<Duration> limit) {
+  const auto found = context_->inline_pollables.find(descriptor);
+  if (found == context_->inline_pollables.end()) {
     return;
   }
-  const std::shared_ptr<Attendable> watched = found->second;
+  const std::shared_ptr<InlinePollable> watched = found->second;
   watched->let_loop_see(EPOLL_CTL_MOD, false);
-  watched->is_attended = true;
-  turn.unlock();
-  std::array<pollfd, 2> news{{{descriptor, POLLIN, 0}, {context_->dismissal.get(), POLLIN, 0}}};
+  watched->is_polled_inline = true;
+  held.unlock();
+  std::array<pollfd, 2> news{
+      {{descriptor, POLLIN, 0}, {context_->inline_poll_end.get(), POLLIN, 0}}};
   const std::int64_t nanos = std::chrono::nanoseconds(limit.value_or(Duration())).count();
   const timespec patience{nanos / std::nano::den, nanos % std::nano::den};
   ::ppoll(news.data(), news.size(), limit ? &patience : nullptr, nullptr);
-  turn.lock();
-  watched->is_attended = false;
+  held.lock();
+  watched->is_polled_inline = false;
   if (news[1].revents != 0) {
-    os::clear_event(context_->dismissal.get());
+    os::clear_event(context_->inline_poll_end.get());
   }
   if (watched->readable && news[0].revents != 0) {
     context_->call(watched->callback);
@@ -229,7 +231,7 @@ void EventLoop::attend(Turn& turn, int descriptor, std::optional<Duration> limit
   }
 }
 
-void EventLoop::dismiss() { os::signal_event(context_->dismissal.get()); }
+void EventLoop::end_inline_poll() { os::signal_event(context_->inline_poll_end.get()); }
 
 EventLoop::Subscription EventLoop::every(Duration interval, Callback callback) {
   return Repeater<Interval>::start(*context_, interval, std::move(callback));
@@ -239,15 +241,15 @@ EventLoop::Subscription EventLoop::on_signals(const std::vector<int>& signals, C
   return Repeater<Signals>::start(*context_, signals, std::move(callback));
 }
 
-EventLoop::Turn EventLoop::run_one() {
+EventLoop::Lock EventLoop::run_one() {
   context_->io.run_one();
-  // Asio also counts news of a descriptor that nothing waits for.
-  return context_->turn ? std::move(context_->turn) : Turn(context_->mutex);
+  // io.run_one() may also return for a descriptor that has no handler, so the lock may not be held.
+  return context_->held ? std::move(context_->held) : Lock(context_->mutex);
 }
 
 void EventLoop::post(Callback callback) {
   asio::post(context_->io, [this, callback = std::move(callback)] {
-    context_->begin_turn();
+    context_->take_lock();
     context_->call(callback);
   });
 }
@@ -261,6 +263,6 @@ EventLoop::Poster EventLoop::poster() {
   };
 }
 
-EventLoop::Turn EventLoop::try_turn() { return {context_->mutex, std::try_to_lock}; }
+EventLoop::Lock EventLoop::try_lock() { return {context_->mutex, std::try_to_lock}; }
 
 }  // namespace callsign::transport

@@ -30,9 +30,8 @@ void PendingHandshakes::accepted(int descriptor) {
     const auto rank = [](const auto& host) {
       return std::pair(host.second.size(), UINT64_MAX - host.second.begin()->first);
     };
-    const auto busiest =
-        std::max_element(by_host_.begin(), by_host_.end(),
-                         [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    const auto busiest = std::ranges::max_element(
+        by_host_, [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
     end_if_stranger(busiest->second.begin()->second, 0);
   }
 }
@@ -48,7 +47,7 @@ void PendingHandshakes::forget(int descriptor) {
 }
 
 void PendingHandshakes::end_if_stranger(int descriptor, std::uint64_t least_bytes) {
-  // ZeroMQ reports a connection late, so its number may be another's by now, or at any moment.
+  // ZeroMQ reports connections late, so the number may be reused at any time. Work on a duplicate.
   const os::Descriptor copy(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
   const int steady = copy ? copy.get() : descriptor;
   const std::optional<os::TcpFacts> facts = os::TcpFacts::of(steady);

@@ -6,8 +6,8 @@
 
 namespace callsign::transport {
 
-/// Bounds the connections to a listener that show no knowledge of the key. ZeroMQ accepts any
-/// number, and lets each fill a whole frame's memory. It owns their descriptors; this only shuts
+/// Limits a listener's connections that have not proved that they know the key. ZeroMQ accepts any
+/// number, and lets each buffer a whole frame. ZeroMQ owns their descriptors; this class only shuts
 /// them down.
 class PendingHandshakes {
  public:
@@ -15,9 +15,9 @@ class PendingHandshakes {
 
   /// Past the limit, this ends the oldest connection of the host that has the most.
   void accepted(int descriptor);
-  /// It has closed.
+  /// Call when the connection has closed.
   void forget(int descriptor);
-  /// Ends those that have sent more than any handshake needs. Call it every bounds::tick.
+  /// Ends connections that have sent more than any handshake needs. Call it every bounds::tick.
   void tick();
 
  private:
@@ -26,7 +26,7 @@ class PendingHandshakes {
     std::uint64_t serial;
   };
 
-  /// Ends it if it has sent that much, and forgets it if it knows the server's public key.
+  /// Forgets a peer that knows the server's public key. Ends any other that has sent `least_bytes`.
   void end_if_stranger(int descriptor, std::uint64_t least_bytes);
 
   std::uint16_t port_;

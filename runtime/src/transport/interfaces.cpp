@@ -21,7 +21,7 @@ namespace {
 struct Interface {
   std::string name;
   std::string host;
-  /// Of 4 or 16 bytes each.
+  /// The address and mask are raw bytes: 4 for IPv4, 16 for IPv6.
   std::string address;
   std::string mask;
   bool is_loopback;
@@ -46,14 +46,14 @@ std::string bytes_in(const sockaddr* address, int family) {
           16};
 }
 
-/// Empty for a name.
+/// Empty if `host` is a name rather than an IP address.
 std::string address_bytes(const std::string& host) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   std::string bytes(is_ipv6 ? 16 : 4, '\0');
   return ::inet_pton(is_ipv6 ? AF_INET6 : AF_INET, host.c_str(), bytes.data()) == 1 ? bytes : "";
 }
 
-/// One for each address, IPv4 first. A link-local address is no use without its interface's name.
+/// One entry per address, IPv4 first. Skips IPv6 link-local ones, which need an interface name.
 std::vector<Interface> interfaces() {
   std::vector<Interface> found;
   ifaddrs* all = nullptr;
@@ -78,7 +78,7 @@ std::vector<Interface> interfaces() {
   return found;
 }
 
-/// Leaves a host that is no interface's name as it is.
+/// Turns an interface name into its address. Any other host is returned unchanged.
 std::string host_of_interface(const std::vector<Interface>& all, const std::string& host) {
   for (const Interface& interface : all) {
     if (interface.name == host) {
@@ -99,7 +99,7 @@ Endpoint Endpoint::choose(const std::string& listen, const std::string& advertis
   std::string& host = endpoint.listen.host;
   if (host.empty()) {
     // An IPv6 socket takes IPv4 connections too.
-    host = std::all_of(all.begin(), all.end(), std::mem_fn(&Interface::is_ipv4)) ? "0.0.0.0" : "::";
+    host = std::ranges::all_of(all, std::mem_fn(&Interface::is_ipv4)) ? "0.0.0.0" : "::";
   }
   host = host_of_interface(all, host);
   if (!advertise.empty()) {
@@ -118,7 +118,7 @@ Endpoint Endpoint::choose(const std::string& listen, const std::string& advertis
   return endpoint;
 }
 
-void sort_by_promise(std::vector<std::string>& addresses) {
+void sort_by_reachability(std::vector<std::string>& addresses) {
   const std::vector<Interface> all = addresses.size() > 1 ? interfaces() : std::vector<Interface>();
   enum class Promise { neighbour, name, routed, own };
   const auto promise_of = [&](const std::string& text) {
@@ -132,8 +132,8 @@ void sort_by_promise(std::vector<std::string>& addresses) {
     }
     return promise;
   };
-  std::stable_sort(addresses.begin(), addresses.end(),
-                   [&](const auto& a, const auto& b) { return promise_of(a) < promise_of(b); });
+  std::ranges::stable_sort(
+      addresses, [&](const auto& a, const auto& b) { return promise_of(a) < promise_of(b); });
 }
 
 std::uint16_t free_loopback_port() {

@@ -54,7 +54,7 @@ class LocalSocket::State {
     state->readable_ = state->loop_.when_readable(
         state->socket_.get(),
         [weak = std::weak_ptr(state)] {
-          // Holds it through callbacks that destroy its owner.
+          // Keeps the state alive even if a callback destroys its LocalSocket.
           if (const auto self = weak.lock()) {
             self->read();
           }
@@ -112,7 +112,7 @@ class LocalSocket::State {
     } else if (error == ETOOMANYREFS || error == ENOBUFS || error == ENOMEM) {
       writable_ = loop_.every(bounds::tick, [this] { write(); });
     } else {
-      // The other end is gone, which reading will find after its last frames.
+      // The peer is gone. `read` reports that, after delivering the peer's last frames.
       unsent_.clear();
       writable_.reset();
     }

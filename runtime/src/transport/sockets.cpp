@@ -23,7 +23,7 @@ constexpr int max_unsent_frames = 20000;
 constexpr int max_unread_frames = 256;
 constexpr int linger_millis = 200;
 constexpr int handshake_millis = 30000;
-/// With ZeroMQ's 100, a flood fills the kernel's queue, and a key holder waits a second to retry.
+/// With ZeroMQ's default of 100, a flood fills the queue and a valid peer waits a second to retry.
 constexpr int max_unaccepted_connections = 4096;
 
 using Parts = std::span<const zmq::message_t>;
@@ -34,7 +34,7 @@ ByteSpan bytes_of(Parts parts, std::size_t position) {
              : ByteSpan();
 }
 
-/// ZeroMQ gives up on a call when a signal arrives, even on one that doesn't block.
+/// Retries on EINTR, which ZeroMQ reports even for calls that don't block.
 template <class Call>
 auto uninterrupted(const Call& call) {
   while (true) {
@@ -122,10 +122,10 @@ class Socket {
   const int descriptor = raw.get(zmq::sockopt::fd);
 
  private:
-  /// Stops after a few, so that one busy peer can't keep the loop from its other work.
+  /// Reads only a few messages at a time, so that one busy peer can't starve the loop's other work.
   void read_waiting() {
-    constexpr int messages_per_turn = 8;
-    for (int count = 0; count < messages_per_turn; ++count) {
+    constexpr int max_batch = 8;
+    for (int count = 0; count < max_batch; ++count) {
       if (!read_one()) {
         return;
       }
@@ -171,10 +171,10 @@ struct Listener::State {
   State(Network::State& network, Receive receive)
       : client_key(network.client.public_key),
         gate(network.loop, network.context, zmq::socket_type::rep,
-             [this](Parts parts) { judge(parts); }),
+             [this](Parts parts) { answer_zap(parts); }),
         router(network.loop, network.context, zmq::socket_type::router,
                [receive = std::move(receive)](Parts parts) {
-                 // An empty frame is malformed, which is how the receiver learns of surplus parts.
+                 // Surplus parts are passed on as an empty frame, which the receiver rejects.
                  receive(parts[0].to_string(), parts.size() > 3 ? ByteSpan() : bytes_of(parts, 1),
                          bytes_of(parts, 2));
                }),
@@ -200,7 +200,7 @@ struct Listener::State {
   }
 
   /// Answers a ZAP request (RFC 27). Without this, CURVE admits anyone who knows our public key.
-  void judge(Parts request) {
+  void answer_zap(Parts request) {
     const ByteSpan offered = bytes_of(request, 6);
     const bool admitted = os::as_text(bytes_of(request, 5)) == "CURVE" &&
                           offered.size() == client_key.size() &&

@@ -13,7 +13,7 @@ namespace {
 /// Small enough that the peer starts on one batch while the next is encoded.
 constexpr std::size_t batch_bytes = 64 * kibibyte;
 
-/// A descriptor costs as much as a chunk of this size, since the kernel limits those in flight.
+/// A descriptor counts as a chunk of this size, since the kernel limits descriptors in flight.
 constexpr std::size_t segment_cost = 256 * kibibyte;
 /// A process can have only so many mappings, so smaller payloads are copied out of their segments.
 constexpr std::size_t least_mapped_bytes = mebibyte;
@@ -116,7 +116,7 @@ void Channel::emit_batch(const Sink& sink) {
     waiting_.erase(waiting_.begin(), end);
     emitted_ = 0;
   } else {
-    std::fill(first, end, Draining());  // Which lets their payloads go.
+    std::fill(first, end, Draining());  // Frees the payloads of the sent messages.
   }
 }
 
@@ -131,7 +131,7 @@ void Channel::emit_segment() {
 }
 
 void Channel::emit_chunk(const Sink& sink) {
-  // A long piece goes out from where it lies. Short ones are gathered, to save on frames.
+  // Send a long piece without copying it. Gather short pieces, to use fewer frames.
   std::vector<os::Buffer> gathered;
   std::size_t bytes = 0;
   do {
@@ -175,12 +175,12 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
   }
   if (arrival_) {
     segment ? store(std::move(segment)) : store(chunk);
-    if (std::all_of(arrival_->sizes.begin(), arrival_->sizes.end(), std::logical_not())) {
+    if (std::ranges::all_of(arrival_->sizes, std::logical_not())) {
       messages.push_back(std::move(arrival_->message));
       arrival_.reset();
     }
   } else if (!decoded.chunked.empty()) {
-    const std::uint64_t largest = *std::max_element(decoded.chunked.begin(), decoded.chunked.end());
+    const std::uint64_t largest = *std::ranges::max_element(decoded.chunked);
     if (storage_ == Storage::segments && largest > max_payload_bytes_) {
       throw LimitExceeded(fmt::format("a payload of {} is over the receiver's limit of {}",
                                       describe_bytes(largest), describe_bytes(max_payload_bytes_)));
@@ -196,7 +196,7 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
 }
 
 std::vector<std::uint64_t>::iterator Channel::awaited_size() {
-  return std::find_if(arrival_->sizes.begin(), arrival_->sizes.end(), std::identity());
+  return std::ranges::find_if(arrival_->sizes, std::identity());
 }
 
 void Channel::store(os::Descriptor segment) {

@@ -12,17 +12,17 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 using Word = std::uint64_t;
-/// A schema::Value: which member it is, with a bool beside that; a number; and a pointer.
+/// The words of a schema::Value: the union's tag and the bool, then the number, then a pointer.
 using FlatItem = std::array<Word, 3>;
 
 enum Member : Word { none = 0, boolean = 1, integer = 2, real = 3, list = 7 };
 constexpr Word true_bit = Word{1} << 16U;
-/// In a struct's pointer: two words of data, and one pointer.
+/// The size fields of a struct pointer: two data words and one pointer.
 constexpr Word item_layout = Word{2} << 32U | Word{1} << 48U;
 
-/// The table of one segment, and the pointer to its root.
+/// The segment table of a one-segment message, and the root pointer.
 using Head = std::array<Word, 2>;
-/// The root, and the word that leads its items.
+/// The root Value, followed by the list's tag word.
 using ListHead = std::array<Word, 4>;
 
 constexpr Head head_of(std::size_t bytes) {
@@ -77,9 +77,9 @@ Words take(const std::byte*& at) {
 
 os::Buffer encode_flat(const Value& value) {
   const auto* items = value.get_if<List>();
-  if (items == nullptr ? !is_flat(value)
-                       : items->size() > bounds::max_items ||
-                             !std::all_of(items->begin(), items->end(), is_flat)) {
+  if (items == nullptr
+          ? !is_flat(value)
+          : items->size() > bounds::max_items || !std::ranges::all_of(*items, is_flat)) {
     return {};
   }
   const std::size_t size =

@@ -1,6 +1,6 @@
-// The codec's short cut for what small calls carry: none, a bool, an int, a float, or a list of
-// those. Setting up Cap'n Proto's arenas costs several times what such a value does, so this writes
-// and reads its words directly. They are the same that the library would write.
+// The codec's fast path for what small calls carry: none, a bool, an int, a float, or a list of
+// those. Setting up Cap'n Proto's arenas costs several times more than encoding such a value, so
+// this reads and writes the words directly. The bytes are the same as the library's.
 #pragma once
 
 #include "os/memory.hpp"
@@ -11,7 +11,7 @@
 
 namespace callsign::wire {
 
-/// Empty for any other value.
+/// Returns an empty buffer for a value of any other kind.
 os::Buffer encode_flat(const Value& value);
 
 /// Empty unless `encode_flat` could have written exactly these bytes.

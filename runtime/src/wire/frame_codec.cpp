@@ -104,9 +104,9 @@ void write(const Welcome& welcome, Out out) {
   write_load(welcome.load, fields.initLoad());
   const Resources& resources = welcome.capacity.resources;
   write_resources(resources, fields.initResources(static_cast<unsigned>(resources.size())));
-  fields.setRelease(welcome.health.release);
+  fields.setCallsignVersion(welcome.health.version);
   fields.setCompiler(mend_utf8(abridge(welcome.health.compiler, max_name_bytes)));
-  fields.setAilments(mend_utf8(abridge(welcome.health.ailments, 4 * kibibyte)));
+  fields.setProblems(mend_utf8(abridge(welcome.health.problems, 4 * kibibyte)));
   fields.setEdited(mend_utf8(abridge(welcome.health.edited, max_short_text_bytes)));
   auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
   for (unsigned at = 0; at < variants.size(); ++at) {
@@ -135,8 +135,8 @@ void write(const Call& call, Out out) {
       write_name(call.stored[at], names[at]);
     }
   }
-  if (call.output) {
-    write_name(call.output, fields.initOutput());
+  if (call.result_name) {
+    write_name(call.result_name, fields.initResultName());
   }
   fields.setActor(static_cast<std::uint64_t>(call.actor));
   fields.setVariant(static_cast<std::uint64_t>(call.variant));
@@ -187,7 +187,7 @@ void write(const Metrics& metrics, Out out) {
 }
 
 void write(const Output& output, Out out) {
-  write_payload(output.text, with_attempt(out.initOutput(), output.attempt).initValue());
+  write_payload(output.value, with_attempt(out.initOutput(), output.attempt).initValue());
 }
 
 void write(const Prepared& prepared, Out out) {
@@ -219,10 +219,14 @@ void write(const Release& release, Out out) { write_name(release.name, out.initR
 void write(const Taken& taken, Out out) { with_attempt(out.initTaken(), taken.attempt); }
 void write(const Started& started, Out out) { with_attempt(out.initStarted(), started.attempt); }
 void write(const Recall& recall, Out out) { with_attempt(out.initRecall(), recall.attempt); }
-void write(const Kept& kept, Out out) { with_attempt(out.initKept(), kept.attempt); }
+void write(const RecallRefused& refused, Out out) {
+  with_attempt(out.initRecallRefused(), refused.attempt);
+}
 void write(const Cancel& cancel, Out out) { with_attempt(out.initCancel(), cancel.attempt); }
 void write(const Suspend& suspend, Out out) { with_attempt(out.initSuspend(), suspend.attempt); }
-void write(const Held& held, Out out) { with_attempt(out.initHeld(), held.attempt); }
+void write(const Acknowledged& message, Out out) {
+  with_attempt(out.initAcknowledged(), message.attempt);
+}
 void write(const Load& load, Out out) { write_load(load, out.initLoad()); }
 void write(const Draining& /*draining*/, Out out) { out.setDraining(); }
 void write(const Shutdown& /*shutdown*/, Out out) { out.setShutdown(); }
@@ -283,7 +287,7 @@ RunFacts read_run(Reader in) {
           read_nanos(in.getKernelNanos())};
 }
 
-/// A kind from a later version still reports that something failed.
+/// A kind from a later version becomes bad_message, so that the failure is still reported.
 ErrorKind read_kind(schema::ErrorKind kind) {
   return static_cast<int>(kind) < detail::error_kind_count ? static_cast<ErrorKind>(kind)
                                                            : ErrorKind::bad_message;
@@ -317,7 +321,7 @@ class FrameReader {
         throw BadMessage("a message with a chunked payload is not the last of its frame");
       }
       frame_.chunked.clear();
-      // These two are nearly all that there is, so they are read in place.
+      // Nearly all messages are calls or results, so those are decoded in place.
       if (message.isCall()) {
         read_call(message.getCall(), append<Call>());
       } else if (message.isResult()) {
@@ -376,14 +380,14 @@ class FrameReader {
       }
       case schema::Message::RECALL:
         return Recall{read_attempt(in.getRecall())};
-      case schema::Message::KEPT:
-        return Kept{read_attempt(in.getKept())};
+      case schema::Message::RECALL_REFUSED:
+        return RecallRefused{read_attempt(in.getRecallRefused())};
       case schema::Message::CANCEL:
         return Cancel{read_attempt(in.getCancel())};
       case schema::Message::SUSPEND:
         return Suspend{read_attempt(in.getSuspend())};
-      case schema::Message::HELD:
-        return Held{read_attempt(in.getHeld())};
+      case schema::Message::ACKNOWLEDGED:
+        return Acknowledged{read_attempt(in.getAcknowledged())};
       case schema::Message::LOAD:
         return read_load(in.getLoad());
       case schema::Message::DRAINING:
@@ -482,8 +486,8 @@ class FrameReader {
             read_payload(in.getCatalog()),
             read_load(in.getLoad()),
             std::move(variants),
-            {read_text(in.getRelease(), max_name_bytes),
-             read_text(in.getCompiler(), max_name_bytes), read_text(in.getAilments(), 4 * kibibyte),
+            {read_text(in.getCallsignVersion(), max_name_bytes),
+             read_text(in.getCompiler(), max_name_bytes), read_text(in.getProblems(), 4 * kibibyte),
              read_text(in.getEdited(), max_short_text_bytes)}};
   }
 
@@ -505,8 +509,8 @@ class FrameReader {
     if (in.hasResources()) {
       call.resources = read_resources(in.getResources());
     }
-    if (in.hasOutput()) {
-      call.output = read_name(in.getOutput());
+    if (in.hasResultName()) {
+      call.result_name = read_name(in.getResultName());
     }
     if (in.hasStored()) {
       const auto names = in.getStored();

@@ -11,12 +11,12 @@ namespace callsign::wire {
 struct Frame {
   std::uint64_t acknowledged = 0;
   std::vector<Message> messages;
-  /// For the payloads of the last message, in order: the size if it follows in chunks, else 0.
-  /// Those at the end that it doesn't have may be left out.
+  /// One entry per payload of the last message: its size if it follows in chunks, and otherwise 0.
+  /// Entries for absent payloads at the end may be omitted.
   std::vector<std::uint64_t> chunked;
 };
 
-/// An upper bound on what a message adds to a frame.
+/// An upper bound on what a message adds to a frame, except for Hello, Welcome and Goodbye.
 std::size_t encoded_bytes(const Message& message);
 
 /// Large payloads are announced, not included. Only the last message may have any.

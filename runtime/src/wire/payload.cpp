@@ -22,15 +22,15 @@ Payload Payload::of_segment(os::Descriptor segment, std::size_t size) {
 }
 
 Payload Payload::of_reusable(os::Buffer bytes, std::shared_ptr<const os::Descriptor> segment,
-                             std::atomic<bool>& spoiled) {
+                             std::atomic<bool>& is_single_use) {
   Payload payload(std::move(bytes));
-  payload.extra_ = std::make_shared<Extra>(Extra{{}, 0, std::move(segment), &spoiled});
+  payload.extra_ = std::make_shared<Extra>(Extra{{}, 0, std::move(segment), &is_single_use});
   return payload;
 }
 
-void Payload::spoil() const {
+void Payload::mark_not_reusable() const {
   if (is_reusable()) {
-    *extra_->spoiled = true;
+    *extra_->is_single_use = true;
   }
 }
 

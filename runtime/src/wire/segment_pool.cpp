@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::chrono::seconds idle_time{5};
 
-/// One of a few sizes, so that similar payloads share segments, and at most a quarter too large.
+/// Rounds up to a size class, by at most a quarter, so that similar payloads share segments.
 std::size_t capacity_for(std::size_t size) {
   const std::size_t step = std::bit_floor(size) / 4;
   return (size + step - 1) / step * step;
 }
 
-/// One core can't fill the memory bus. The threads end with the copy: a pool of them, such as
-/// oneTBB's, would stay in the user's program, and be missing from any child that it forks.
+/// Splits a copy over threads, since one core can't saturate the memory bus. They end with the
+/// copy: a pool such as oneTBB's would stay in the user's program, and be missing after a fork.
 template <class Work>
 void in_parallel_parts(std::size_t size, const Work& work) {
   constexpr std::size_t least_part_bytes = 8 * mebibyte;
@@ -36,7 +36,7 @@ void in_parallel_parts(std::size_t size, const Work& work) {
       helpers.emplace_back(work, helpers.size() * (size / parts), size / parts);
     }
   } catch (const std::system_error&) {
-    // This thread does the rest.
+    // No more threads can start, so this thread does the rest.
   }
   const std::size_t start = helpers.size() * (size / parts);
   work(start, size - start);
@@ -49,11 +49,11 @@ void SegmentPool::Blank::write(std::size_t offset, std::span<const std::byte> by
     std::copy(bytes.begin(), bytes.end(), memory + offset);
     return;
   }
-  // In steps, so that the pages are still in the cache when they are written.
+  // Populate and copy in steps, so that the new pages are still in the cache when written.
   for (std::size_t done = 0, step = 0; done < bytes.size(); done += step) {
     step = std::min(bytes.size() - done, 256 * kibibyte);
     if (!os::populate(memory + offset + done, step)) {
-      payload.spoil();
+      payload.mark_not_reusable();
       os::throw_errno("get pages of shared memory");
     }
     std::copy_n(bytes.data() + done, step, memory + offset + done);
@@ -70,7 +70,7 @@ std::optional<SegmentPool::Blank> SegmentPool::take_blank(std::size_t size) {
                                            self->give_back(std::unique_ptr<Segment>(done));
                                          });
   return Blank{Payload::of_reusable({{segment, segment->memory.get()}, size},
-                                    {segment, &segment->descriptor}, segment->spoiled),
+                                    {segment, &segment->descriptor}, segment->is_single_use),
                segment->memory.get(), segment->idle_since == Time()};
 }
 
@@ -126,7 +126,7 @@ std::unique_ptr<SegmentPool::Segment> SegmentPool::take(std::size_t capacity) {
 void SegmentPool::give_back(std::unique_ptr<Segment> segment) {
   const std::lock_guard lock(mutex_);
   segment->idle_since = Clock::now();
-  if (segment->spoiled) {
+  if (segment->is_single_use) {
     idle_.push_front(std::move(segment));
     drop_oldest();
   } else {

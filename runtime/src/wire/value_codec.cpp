@@ -21,7 +21,7 @@ os::Buffer padding(std::size_t size) {
   return os::Buffer::unowned({zeros.data(), padding_after(size)});
 }
 
-/// Holds both directions to the same limits, so that whatever is sent can be received.
+/// Applies the same limits to encoding and decoding, so that whatever is sent can be received.
 class Budget {
  public:
   void enter(std::size_t items, int depth) {

@@ -1,0 +1,213 @@
+#include "call_builder.hpp"
+
+#include "os/host.hpp"
+#include "os/recycling.hpp"
+#include "signature/check.hpp"
+#include "tensor_over.hpp"
+#include "text/digest.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+namespace {
+
+/// Each segment takes one of the program's descriptors, of which it may have only 1,024.
+constexpr std::size_t least_put_segment_bytes = 16 * mebibyte;
+
+void require_called_right(const PinnedFunction& function, const CallMode& how) {
+  const char* problem = nullptr;
+  if (function.role == Role::constructor && how.as != CallMode::As::actor) {
+    problem = "it is an actor; build one with actor()";
+  } else if (function.role != Role::constructor && how.as == CallMode::As::actor) {
+    problem = "it is not an actor";
+  } else if ((function.role == Role::method) != (how.actor != nullptr)) {
+    problem =
+        how.actor == nullptr ? "it is a method; call it through its actor" : "it is not a method";
+  } else if (function.signature.yields() != (how.as == CallMode::As::stream)) {
+    problem = function.signature.yields() ? "it yields; call it with stream()"
+                                          : "it is not a stream; call it with submit()";
+  }
+  if (problem != nullptr) {
+    throw SignatureMismatch(fmt::format("{}\n  {}", function.signature.text(), problem));
+  }
+}
+
+List checked_arguments(const Signature& signature, Arguments&& arguments) {
+  if (arguments.keywords.empty() && arguments.positional.size() == signature.parameters.size()) {
+    check_arguments(signature, arguments.positional);
+    return std::move(arguments.positional);
+  }
+  Dict keywords;
+  for (Keyword& given : arguments.keywords) {
+    if (!keywords.set(given.name, std::move(given.value))) {
+      throw SignatureMismatch(
+          fmt::format("{}\n  argument {} is given twice", signature.text(), given.name));
+    }
+  }
+  List values = arrange_arguments(signature, std::move(arguments.positional), keywords);
+  check_arguments(signature, values);
+  return values;
+}
+
+/// Whether the program may still write to one of its tensors.
+bool has_exposed_tensor(const Value& value) {
+  if (const auto* tensor = value.get_if<Tensor>()) {
+    return detail::TensorOver::is_exposed(*tensor);
+  }
+  if (const auto* dict = value.get_if<Dict>()) {
+    return std::ranges::any_of(
+        *dict, [](const Dict::Entry& entry) { return has_exposed_tensor(entry.second); });
+  }
+  const List* items = value.items();
+  return items != nullptr && std::ranges::any_of(*items, has_exposed_tensor);
+}
+
+/// Every driver gives a variant the same name. It ignores arguments that only a worker will see.
+wire::VariantName name_variant(const PinnedFunction& kernel, List arguments) {
+  for (Value& argument : arguments) {
+    if (const Ref* ref = argument.get_if<Ref>();
+        ref != nullptr && detail::RefAccess::referent(*ref)->known()) {
+      argument = Value(*detail::RefAccess::referent(*ref)->known());
+    }
+  }
+  const Bindings bindings = check_arguments(kernel.signature, arguments);
+  const Variant variant = kernel.constants.of_call(kernel.signature, bindings, arguments);
+  const std::string hash = raw_digest(
+      {kernel.fingerprint, kernel.build, os::as_text(std::as_bytes(std::span(variant)))});
+  wire::VariantName name{};
+  std::memcpy(&name, hash.data(), sizeof name);
+  return name;
+}
+
+}  // namespace
+
+SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments arguments,
+                                const CallOptions& options, const CallMode& how,
+                                const std::shared_ptr<FutureState>& actor) {
+  require_called_right(function, how);
+  wire::References references;
+  if (allocations_.any()) {
+    references.stand_in = [this](const Tensor& tensor) {
+      return allocations_.stand_in(tensor, [this](wire::Payload sealed) {
+        return hold(std::move(sealed), false, std::nullopt);
+      });
+    };
+  }
+  List values = checked_arguments(function.signature, std::move(arguments));
+  const wire::VariantName variant =
+      function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
+  const bool must_copy = how.must_copy || std::ranges::any_of(values, has_exposed_tensor);
+  wire::Payload payload = wire::encode_value(std::move(values), &references);
+  if (must_copy && payload.piece_count() > 1) {
+    // A segment that has been used before is the quickest to fill, wherever it is sent.
+    const std::optional<wire::Payload> shared =
+        payload.is_large() ? loop_.segments().copy(payload) : std::nullopt;
+    payload = shared ? *shared : payload.copy();
+  }
+  const wire::TaskId id{++tasks_made_};
+  SubmittedCall made{
+      std::allocate_shared<FutureState>(os::Recycling<FutureState>(), loop_.services(), id),
+      payload.size()};
+  TaskRequest request{id, &function,  std::move(payload),    TaskOptions::from(options, function),
+                      {}, made.state, own_inputs(references)};
+  request.options.by_value = how.by_value;
+  request.submitted_at = request.options.timeout ? Clock::now() : Time();
+  if (actor) {
+    request.actor = actor->task();
+    request.actor_slot = actor;
+  }
+  if (how.supervision == nullptr) {
+    loop_.submit(std::move(request), variant);
+  } else if (!loop_.services()->post(
+                 [request = std::move(request), variant,
+                  supervision = std::move(*how.supervision)](Scheduler& scheduler) mutable {
+                   scheduler.submit(std::move(request), variant, std::move(supervision));
+                 })) {
+    throw Cancelled("the cluster is closed");
+  }
+  return made;
+}
+
+std::vector<ResultSlot> CallBuilder::own_inputs(const wire::References& references) const {
+  std::vector<ResultSlot> inputs;
+  for (const std::shared_ptr<detail::Referent>& referent : references.found) {
+    const auto state = std::static_pointer_cast<FutureState>(referent);
+    if (!state->belongs_to(loop_.services())) {
+      throw NotData(
+          "a reference or a future serves only with the Cluster that made it; pass its value");
+    }
+    inputs.push_back(state);
+  }
+  return inputs;
+}
+
+Ref CallBuilder::put(const Value& value, bool by_content, bool must_copy) {
+  const auto hold_sealed = [&](const wire::Payload& sealed) {
+    return hold(sealed, by_content, wire::decode_value(sealed));
+  };
+  if (const auto* tensor = allocations_.any() ? value.get_if<Tensor>() : nullptr) {
+    if (const std::shared_ptr<detail::Referent> allocated =
+            allocations_.stand_in(*tensor, hold_sealed)) {
+      return Ref(allocated);
+    }
+  }
+  wire::Payload payload = wire::encode_value(value);
+  const bool is_quick_to_check = payload.piece(0).size <= bounds::max_inline_bytes;
+  if (payload.size() >= least_put_segment_bytes && loop_.census().local > 0 &&
+      os::has_spare_descriptors()) {
+    // Then the driver and all of this host's workers map one copy.
+    payload = payload.in_segment();
+  } else if (payload.piece_count() > 1 && (must_copy || has_exposed_tensor(value))) {
+    payload = payload.copy();
+  }
+  std::optional<Value> known;
+  if (is_quick_to_check) {
+    known = payload.piece_count() == 1 ? wire::decode_value(payload) : value;
+  }
+  return Ref(hold(std::move(payload), by_content, std::move(known)));
+}
+
+Value CallBuilder::share(const Value& value, bool must_copy) {
+  wire::References references;
+  const std::size_t size = wire::encode_value(value, &references).size();
+  if (references.found.empty()) {
+    if (size > bounds::max_inlined_put_bytes) {
+      return put(value, false, must_copy);
+    }
+    return must_copy || has_exposed_tensor(value) ? wire::decode_value(wire::encode_value(value))
+                                                  : value;
+  }
+  // An object can't hold references, so its other parts are shared one by one.
+  Value parts = value;
+  if (List* items = parts.items()) {
+    for (Value& item : *items) {
+      item = share(item, must_copy);
+    }
+  } else if (auto* dict = parts.get_if<Dict>()) {
+    for (const Dict::Entry& entry : *dict) {
+      *dict->find(entry.first) = share(entry.second, must_copy);
+    }
+  }
+  return parts;
+}
+
+std::shared_ptr<FutureState> CallBuilder::hold(wire::Payload payload, bool by_content,
+                                               std::optional<Value> known) {
+  auto state = std::make_shared<FutureState>(loop_.services(), wire::TaskId{});
+  state->set_known(std::move(known));
+  if (payload.size() <= bounds::max_inlined_put_bytes) {
+    state->phase = Outcome::Phase::small;
+    state->small_value = std::move(payload);
+    return state;
+  }
+  const wire::ObjectName name = by_content ? wire::name_by_content(payload)
+                                           : wire::ObjectName{loop_.identity(), ++tasks_made_};
+  // The scheduler must know of it before any task does.
+  loop_.run([&] {
+    loop_.scheduler().objects().put(*state, name, std::move(payload));
+    return true;
+  });
+  return state;
+}
+
+}  // namespace callsign::driver

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "launch/worker_command.hpp"
+
+namespace callsign::driver {
+
+/// Submits this process's command line, without --detach and --driver-time, as a one-CPU job that
+/// starts its workers as separate jobs. Any folder to sync is read now. Returns the job's id.
+/// Throws Unreachable, or any error of `with_delivery`.
+std::string submit_this_command(const WorkerOptions& workers, const Slurm& slurm,
+                                const std::string& time, const Say& say);
+
+}  // namespace callsign::driver

@@ -1,0 +1,106 @@
+// What the scheduler is given, and where it leaves the outcome.
+#pragma once
+
+#include "files/folder_checkpoint.hpp"
+#include "schedule/function_directory.hpp"
+#include "wire/messages.hpp"
+#include "wire/value_codec.hpp"
+
+#include <forward_list>
+
+namespace callsign::driver {
+
+/// Names one connection to a worker. A worker that comes back gets another.
+enum class WorkerId : std::uint64_t {};
+
+struct Cause {
+  ErrorKind kind;
+  std::string message;
+};
+
+/// What a task has come to, or what was put. Other tasks take these as inputs. The scheduler's
+/// owner derives from it, so that it needs no table; only the scheduler's thread uses these fields.
+struct Outcome : detail::Referent {
+  enum class Phase : std::uint8_t { pending, small, stored, failed };
+
+  Phase phase = Phase::pending;
+  /// A small value goes along with each call that takes it.
+  wire::Payload small_value{};
+  /// A stored one stays on workers for as long as some `use` of it lives.
+  wire::ObjectName name{};
+  std::shared_ptr<void> use{};
+  /// The first in the chain of failures that led here.
+  std::shared_ptr<const Cause> cause{};
+  /// The newest first.
+  std::forward_list<wire::TaskId> dependents{};
+};
+
+using ResultSlot = std::shared_ptr<Outcome>;
+
+/// Sets the options that `changes` gives, and leaves the rest. Throws BadOption.
+void override_options(CallOptions& options, const CallOptions& changes);
+
+/// CallOptions, with the defaults filled in.
+struct TaskOptions {
+  static TaskOptions from(const CallOptions& given, const PinnedFunction& function);
+
+  int cpus = 1;
+  int retries = 3;
+  bool retry_exceptions = false;
+  /// Only the caller will use the result, so it comes straight back however large it is.
+  bool by_value = false;
+  std::optional<Seconds> timeout{};
+  std::optional<Seconds> run_timeout{};
+  Resources resources{};
+  std::chrono::milliseconds grace = bounds::grace;
+};
+
+struct TaskRequest {
+  wire::TaskId id{};
+  const PinnedFunction* function = nullptr;
+  wire::Payload arguments;
+  TaskOptions options;
+  Time submitted_at{};
+  ResultSlot slot;
+  /// What the references in the arguments stand for.
+  std::vector<ResultSlot> inputs{};
+  /// For a method: the task that builds its actor.
+  wire::TaskId actor{};
+  ResultSlot actor_slot{};
+};
+
+/// Follows one task for whoever submitted it. It is called on the scheduler's thread.
+class TaskListener {
+ public:
+  virtual ~TaskListener() = default;
+
+  /// An attempt is about to go to the worker with this id. The listener may add to the call.
+  virtual void sending(wire::Call& call, std::string_view worker) = 0;
+  /// After these two, the task waits until `Scheduler::acknowledge` or a cancel. For a program,
+  /// `folder` is the checkpoint, decoded.
+  virtual void checkpointed(const wire::Attempt& attempt, wire::Payload checkpoint,
+                            std::shared_ptr<const files::FolderCheckpoint> folder) = 0;
+  virtual void reported(const wire::Attempt& attempt, wire::Payload metrics) = 0;
+  /// The end of what an attempt printed.
+  virtual void printed(const wire::Attempt& attempt, wire::Payload text) = 0;
+};
+
+/// For a task whose submitter keeps its reports and checkpoints, as a sweep does.
+struct Supervision {
+  /// It is kept until no worker has the task.
+  std::shared_ptr<TaskListener> listener;
+  /// What an earlier driver's attempts have left.
+  std::uint32_t attempts = 0;
+  wire::Payload checkpoint{};
+};
+
+/// The workers that could run some kind of task.
+struct Room {
+  std::uint64_t workers = 0;
+  /// How many such tasks they could run at once, if they had nothing else.
+  std::uint64_t slots = 0;
+};
+
+Seconds worker_wait_of(const DriverOptions& options);
+
+}  // namespace callsign::driver

@@ -1,0 +1,240 @@
+// The rows of the scheduler's tables.
+#pragma once
+
+#include "estimate.hpp"
+#include "os/recycling.hpp"
+#include "recent_variants.hpp"
+#include "schedule/request.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace callsign::driver::schedule {
+
+struct ReadyQueue;
+struct Worker;
+
+/// Each CPU is sent this much expected work ahead, which hides the round trip. A longer task is
+/// bound only when a CPU is free for it.
+inline constexpr Duration horizon = std::chrono::milliseconds(5);
+
+/// The part of a task that most tasks don't need, since they have no inputs and no items.
+struct TaskExtras {
+  /// How many of its inputs are results of tasks that have not ended.
+  std::size_t unresolved = 0;
+  /// Once all are resolved: the inputs as a Call has them.
+  wire::Payload inputs{};
+  std::vector<wire::ObjectName> stored{};
+  /// The worker that its inputs are being brought to.
+  Worker* staging_at = nullptr;
+  bool was_recalled = false;
+  /// It runs to make a lost result again.
+  bool recomputes = false;
+  std::shared_ptr<TaskListener> listener{};
+  /// For a program: the checkpoint that its next update adds to.
+  std::shared_ptr<const files::FolderCheckpoint> folder{};
+
+  /// A method's checkpoint becomes its actor's when the call ends. Otherwise a call that is run
+  /// again would find its own work done.
+  wire::Payload uncommitted{};
+
+  /// A new attempt yields again the items that came after the last checkpoint. Those are compared
+  /// with what the program was given, and skipped.
+  struct Items {
+    std::uint64_t count = 0;
+    std::uint64_t hash = 0;
+  };
+  Items given{};
+  Items of_attempt{};
+  Items at_checkpoint{};
+};
+
+struct Task {
+  /// A parked task waits for its inputs, or for its actor's earlier calls.
+  enum class Phase : std::uint8_t { parked, queued, sent, recalled, running };
+
+  Task(TaskRequest&& given, ReadyQueue& its_queue) : request(std::move(given)), queue(&its_queue) {}
+
+  TaskRequest request;
+  /// It has one in every phase, since that says what it needs.
+  ReadyQueue* queue;
+  Worker* worker = nullptr;
+  std::unique_ptr<TaskExtras> extras{};
+  wire::Payload checkpoint{};
+  std::uint64_t sent_bytes = 0;
+  /// Its part of its worker's `backlog`.
+  Duration expected{0};
+  /// When it was last queued or sent.
+  Time since{};
+  std::uint32_t attempt = 0;
+  int failures = 0;
+  Phase phase = Phase::queued;
+  bool settled = false;
+  bool is_suspended = false;
+  /// It was sent to wait behind our other tasks, so it may not have started.
+  bool went_ahead = false;
+  /// It went ahead to a worker that was then lost.
+  bool was_stranded = false;
+  /// As its worker has said in a wire::Lingering.
+  bool lingers = false;
+  bool freed_cpus = false;
+  bool noticed = false;
+
+  std::uint32_t cpus() const;
+  /// A driver can't tell whether a task had started when its worker was lost. So a task goes ahead
+  /// only if it can be run again for free: not with no retries, and only once.
+  bool may_go_ahead() const { return request.options.retries > 0 && !was_stranded; }
+  Role role() const { return request.function->role; }
+  const std::string& name() const { return request.function->signature.name; }
+  bool yields() const { return request.function->signature.yields(); }
+  bool recomputes() const { return extras && extras->recomputes; }
+  TaskListener* listener() const { return extras ? extras->listener.get() : nullptr; }
+  TaskExtras& make_extras() { return *(extras ? extras : extras = std::make_unique<TaskExtras>()); }
+  std::span<const wire::ObjectName> stored() const {
+    return extras ? std::span(extras->stored) : std::span<const wire::ObjectName>();
+  }
+  std::uint64_t payload_bytes() const {
+    return request.arguments.size() + checkpoint.size() + (extras ? extras->inputs.size() : 0);
+  }
+};
+
+/// A task is in one list at a time: the parked tasks, its ready queue, or its worker's. It is
+/// spliced between them, so its iterator stays valid.
+using TaskList = os::RecycledList<Task>;
+using TaskRef = TaskList::iterator;
+
+/// Orders a group's workers, best first: those with a CPU for us, then by the work ahead.
+struct Rank {
+  /// `spent` is for a worker of which our own tasks have all of some resource.
+  enum class Room : std::uint8_t { open, ahead_only, none, spent };
+
+  /// Only WorkerTable changes these, and it then moves the rank if it is out of order.
+  mutable Room room;
+  mutable std::int64_t load;
+  WorkerId id;
+  Worker* worker;
+
+  friend bool operator<(const Rank& a, const Rank& b) {
+    return std::tie(a.room, a.load, a.id) < std::tie(b.room, b.load, b.id);
+  }
+};
+
+/// The workers that have the same catalog and resources.
+struct WorkerGroup {
+  GroupId id;
+  std::set<Rank> ranks{};
+  /// For each kind that some task has asked for: the same workers, by how much of it is free.
+  std::map<std::string, std::set<Rank>> ranks_by_resource{};
+  /// Placement's marks: the last pass in which an older task waited for its CPUs, and the last in
+  /// which older tasks waited for the `awaited` resources.
+  std::uint64_t blocked_in_pass = 0;
+  std::uint64_t awaited_in_pass = 0;
+  Resources awaited{};
+};
+
+/// The tasks of one function that have the same needs and, for a kernel, the same variant.
+struct ReadyQueue {
+  struct Route {
+    WorkerGroup* group;
+    /// The function's index in the group's catalogs.
+    std::uint32_t function;
+    std::shared_ptr<const FunctionDirectory::Offers> build;
+  };
+
+  const PinnedFunction* function;
+  std::uint32_t cpus;
+  Resources resources;
+  wire::VariantName variant;
+  /// Maps each host to the task that is compiling this variant there. Zero means that it is
+  /// compiled.
+  std::map<std::string, wire::TaskId> compiling_tasks{};
+  /// Those that wait only for a worker.
+  TaskList ready{};
+  /// How many tasks, in any phase, point to this queue.
+  std::size_t users = 0;
+  std::vector<Route> routes{};
+  DurationEstimate estimate{};
+  /// When it last had a route.
+  Time unserved_since{};
+  /// The user has been told why it waits.
+  bool explained = false;
+  /// Its key among the waiting queues: the task that was first when that key was last set.
+  std::optional<wire::TaskId> listed{};
+  /// Workers that could run it, which a slow search has found; and the last that it looked at.
+  std::vector<WorkerId> hints{};
+  WorkerId searched_to{};
+  std::uint64_t blocked_in_pass = 0;
+
+  /// Null if the worker can't run these tasks.
+  const Route* route_to(const Worker& worker) const;
+};
+
+struct Worker {
+  WorkerId id;
+  /// Its own id, " on ", and its host.
+  std::string name;
+  std::string host;
+  wire::Capacity capacity;
+  wire::Load load;
+  /// Null once it drains.
+  WorkerGroup* group = nullptr;
+  std::set<Rank>::iterator rank{};
+  std::map<std::string, std::set<Rank>::iterator> resource_ranks{};
+
+  /// The tasks that we have sent there, and what they take.
+  TaskList tasks{};
+  std::uint64_t bytes = 0;
+  std::int64_t cpus = 0;
+  std::int64_t recalled_cpus = 0;
+  /// Their work, with each task counted up to the horizon.
+  Duration expected{0};
+  /// Tasks whose inputs are on their way. They hold no CPU yet.
+  std::set<wire::TaskId> staging{};
+  std::int64_t staging_cpus = 0;
+  /// These four count staging tasks too.
+  Duration backlog{0};
+  Resources resources{};
+  std::int64_t actors_cpus = 0;
+  Resources actors_resources{};
+  /// Actors whose next call waits for credit here.
+  std::set<wire::TaskId> stalled_actors{};
+  RecentVariants variants{};
+  bool counted_free = false;
+  bool counted_overloaded = false;
+
+  /// CPUs asked of it beyond those that it has. Below zero, some are free.
+  std::int64_t excess() const { return cpus + load.others_cpus - capacity.cpus; }
+  bool admits(const Task& task) const {
+    return capacity.admits(tasks.size(), bytes, task.payload_bytes());
+  }
+  bool has_free_cpus(const ReadyQueue& queue) const {
+    return excess() + staging_cpus + queue.cpus <= 0;
+  }
+  bool lacks_variant(const ReadyQueue& queue) const {
+    return queue.variant != wire::VariantName::none && !variants.contains(queue.variant);
+  }
+  /// Whether our own tasks leave enough for one of the queue's to start at once.
+  bool has_room_to_start(const ReadyQueue& queue) const;
+  /// The first goes by what the worker has reported. The second also counts our own actors that are
+  /// yet to start.
+  bool fits_beside_reported_actors(const ReadyQueue& queue) const;
+  bool fits_beside_actors(const ReadyQueue& queue) const;
+  /// Whether our own tasks leave some of each kind.
+  bool has_some_of(const Resources& wanted) const;
+  /// Whether all drivers' tasks leave enough of each kind.
+  bool has_all_of(const Resources& wanted) const;
+  /// Whether our tasks and other drivers' together ask for more than it has.
+  bool is_short_of_resources() const;
+};
+
+inline std::uint32_t Task::cpus() const { return freed_cpus ? 0 : queue->cpus; }
+
+template <class Test>
+bool all_amounts(const Resources& resources, const Test& test) {
+  return resources.empty() || std::ranges::all_of(resources, [&](const auto& entry) {
+           return test(entry.first, entry.second);
+         });
+}
+
+}  // namespace callsign::driver::schedule

@@ -1,0 +1,337 @@
+#include "schedule/scheduler.hpp"
+
+#include "answers.hpp"
+#include "endings.hpp"
+#include "rebalancing.hpp"
+#include "sending.hpp"
+#include "text/wording.hpp"
+#include "wait_reasons.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::driver {
+
+using schedule::ReadyQueue;
+using schedule::Tables;
+using schedule::Task;
+using schedule::TaskRef;
+using schedule::Worker;
+
+namespace {
+
+void join_group(Tables& tables, Worker& worker, GroupId group) {
+  if (tables.workers.join(worker, group)) {
+    tables.queues.route_all(tables.now);
+  }
+}
+
+/// It gets no new task.
+void leave_group(Tables& tables, Worker& worker) {
+  while (!worker.staging.empty()) {
+    tables.tasks.move_to(tables.tasks.at(*worker.staging.rbegin()), Task::Phase::queued);
+  }
+  if (tables.workers.leave(worker)) {
+    tables.queues.route_all(tables.now);
+  }
+}
+
+/// A task that actors have left no room for comes back, to go elsewhere or to wait with a notice.
+void take_load(Tables& tables, Worker& worker, wire::Load&& load) {
+  const wire::Load before = std::exchange(worker.load, std::move(load));
+  if (worker.load.actors_cpus != before.actors_cpus ||
+      worker.load.actors_resources != before.actors_resources) {
+    for (Task& task : worker.tasks) {
+      if (task.phase == Task::Phase::sent && !task.settled &&
+          !worker.fits_beside_reported_actors(*task.queue)) {
+        recall(tables, task);
+      }
+    }
+  }
+  tables.workers.rerank(worker);
+}
+
+/// Empty unless a worker has the task.
+std::optional<TaskRef> find_sent(const Tables& tables, wire::TaskId id) {
+  const std::optional<TaskRef> task = tables.tasks.find(id);
+  return task && (*task)->worker != nullptr ? task : std::nullopt;
+}
+
+std::string describe_timeout(const Task& task) {
+  const char* waiting = task.phase == Task::Phase::queued ? "while it waited for a free worker"
+                        : task.role() == Role::method
+                            ? "while it waited for its actor or its inputs"
+                            : "while it waited for its inputs";
+  return fmt::format(
+      "{} reached its timeout of {} {}", task.name(),
+      describe_duration(to_duration(task.request.options.timeout.value_or(Seconds()))),
+      task.worker != nullptr ? "at worker " + task.worker->name : waiting);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
+                     Tracer* tracer)
+    : tables_(
+          new Tables{effects, tracer, identity, schedule::WorkerTable(options.allow_mixed_builds)}),
+      wait_reasons_(std::make_unique<schedule::WaitReasons>(
+          *tables_, to_duration(worker_wait_of(options)))) {}
+
+Scheduler::~Scheduler() = default;
+
+void Scheduler::advance(Time now) { tables_->now = now; }
+
+void Scheduler::worker_joined(WorkerId id, const wire::Welcome& welcome) {
+  const auto [worker, group] = tables_->workers.add(id, welcome);
+  join_group(*tables_, worker, group);
+  for (const wire::VariantName variant : welcome.variants) {
+    tables_->kernels.add(worker, variant);
+  }
+  for (const std::string& disagreement : functions().disagreements(group)) {
+    tables_->effects.notice(fmt::format("leaving out worker {} for {}", worker.name, disagreement));
+  }
+}
+
+void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained) {
+  Tables& tables = *tables_;
+  Worker& worker = tables.workers.at(id);
+  const std::string news = drained ? fmt::format("worker {} has stopped: {}", worker.name, reason)
+                                   : fmt::format("lost worker {} with {}: {}", worker.name,
+                                                 counted(worker.tasks.size(), "task"), reason);
+  wait_reasons_->note_loss(news);
+  tables.effects.notice(news);
+  leave_group(tables, worker);
+  tables.objects.worker_lost(id, fmt::format("with worker {} ({})", worker.name, reason));
+  // Newest first, since each goes to the front of its queue.
+  while (!worker.tasks.empty()) {
+    const auto task = std::prev(worker.tasks.end());
+    if (drained) {
+      requeue(tables, task);
+    } else if (task->went_ahead && task->may_go_ahead()) {
+      task->was_stranded = true;
+      ++task->attempt;
+      requeue(tables, task);
+    } else {
+      retry_or_fail(tables, task, ErrorKind::worker_lost,
+                    fmt::format("{} lost its worker, {}: {}", task->name(), worker.name, reason));
+    }
+  }
+  tables.kernels.worker_lost(worker);
+  tables.workers.erase(id);
+}
+
+void Scheduler::receive(WorkerId id, wire::Message&& message) {
+  Tables& tables = *tables_;
+  Worker& worker = tables.workers.at(id);
+  const auto handle = [&]<class Kind>(Kind& fields) {
+    if constexpr (requires(TaskRef task) {
+                    schedule::on_answer(tables, task, std::move(fields));
+                  }) {
+      // An answer about any other attempt is late or repeated.
+      if (const auto task = tables.tasks.find(fields.attempt.task);
+          task && (*task)->worker == &worker && (*task)->attempt == fields.attempt.number) {
+        schedule::on_answer(tables, *task, std::move(fields));
+      }
+    } else if constexpr (std::is_same_v<Kind, wire::Load>) {
+      take_load(tables, worker, std::move(fields));
+    } else if constexpr (std::is_same_v<Kind, wire::Holding>) {
+      tables.objects.receive(id, fields, tables.now);
+    } else if constexpr (std::is_same_v<Kind, wire::Object>) {
+      tables.objects.receive(id, std::move(fields));
+    } else if constexpr (std::is_same_v<Kind, wire::Draining>) {
+      leave_group(tables, worker);
+      tables.objects.worker_draining(id, worker.name);
+    } else if constexpr (std::is_same_v<Kind, wire::Reloaded>) {
+      if (fields.problem.empty() && worker.group != nullptr) {
+        const GroupId group = tables.workers.group_after_reload(worker, fields.catalog);
+        leave_group(tables, worker);
+        join_group(tables, worker, group);
+      }
+    } else {
+      throw BadMessage("a driver doesn't take this kind of message now");
+    }
+  };
+  std::visit(handle, message);
+}
+
+const PinnedFunction& Scheduler::pin(std::string_view name) {
+  return tables_->workers.functions().pin(name);
+}
+
+void Scheduler::unpin_all() { tables_->workers.functions().unpin_all(); }
+
+void Scheduler::submit(TaskRequest&& request, wire::VariantName variant) {
+  admit(*tables_, tables_->tasks.add(std::move(request), variant));
+}
+
+void Scheduler::submit(TaskRequest&& request, wire::VariantName variant, Supervision supervision) {
+  const auto task = tables_->tasks.add(std::move(request), variant);
+  task->attempt = supervision.attempts;
+  task->checkpoint = std::move(supervision.checkpoint);
+  task->make_extras().listener = std::move(supervision.listener);
+  admit(*tables_, task);
+}
+
+void Scheduler::acknowledge(const wire::Attempt& attempt) {
+  if (const auto task = find_sent(*tables_, attempt.task);
+      task && (*task)->attempt == attempt.number) {
+    tables_->effects.send((*task)->worker->id, wire::Acknowledged{attempt});
+  }
+}
+
+void Scheduler::cancel(wire::TaskId id) {
+  // One that makes a lost result again has the id of a task that its caller saw finish.
+  if (const auto task = tables_->tasks.find(id); task && !(*task)->recomputes()) {
+    give_up(*tables_, *task, ErrorKind::cancelled, (*task)->name() + " was cancelled");
+  }
+}
+
+void Scheduler::suspend(wire::TaskId id) {
+  const std::optional<TaskRef> task = find_sent(*tables_, id);
+  if (!task) {
+    return cancel(id);
+  }
+  (*task)->is_suspended = true;
+  tables_->effects.send((*task)->worker->id, wire::Suspend{{id, (*task)->attempt}});
+}
+
+void Scheduler::item_taken(wire::TaskId id) {
+  if (const auto task = find_sent(*tables_, id)) {
+    tables_->effects.send((*task)->worker->id, wire::Taken{{id, (*task)->attempt}});
+  }
+}
+
+void Scheduler::release_actor(wire::TaskId constructor) { tables_->actors.release(constructor); }
+
+bool Scheduler::wind_down() {
+  Tables& tables = *tables_;
+  for (auto& [id, worker] : tables.workers.all()) {
+    for (auto task = worker.tasks.begin(); task != worker.tasks.end(); ++task) {
+      if (!task->settled && task->yields()) {
+        give_up(tables, task, ErrorKind::cancelled,
+                task->name() + " was cancelled: the cluster was closed");
+      }
+    }
+  }
+  const auto& waiting = tables.queues.waiting();
+  if (std::ranges::any_of(waiting, [&](const auto& entry) {
+        const ReadyQueue& queue = *entry.second;
+        return !queue.ready.empty() && !queue.routes.empty() &&
+               tables.placement.is_crowded_out(queue);
+      })) {
+    // Those that wait to be built go only if the actors in their way are other drivers'.
+    const auto& actors = tables.actors.all();
+    const bool has_own = std::ranges::any_of(
+        actors, [this](const auto& actor) { return worker_of(actor.first).has_value(); });
+    for (const auto& [id, actor] : actors) {
+      if (actor.alive || !has_own) {
+        release_actor(id);
+      }
+    }
+  }
+  return std::ranges::any_of(tables.tasks.all(), [&](const auto& entry) {
+    const Task& task = *entry.second;
+    return !task.settled && !task.yields() &&
+           !(task.role() == Role::constructor && tables.actors[entry.first].alive);
+  });
+}
+
+void Scheduler::cancel_all(const std::string& reason) {
+  for (auto entry = tables_->tasks.all().begin(); entry != tables_->tasks.all().end();) {
+    const auto task = (entry++)->second;
+    give_up(*tables_, task, ErrorKind::cancelled,
+            fmt::format("{} was cancelled: {}", task->name(), reason));
+  }
+}
+
+Scheduler::Stopping Scheduler::stopping() const {
+  Stopping counts{tables_->tasks.all().size()};
+  for (const auto& [id, task] : tables_->tasks.all()) {
+    if (task->lingers) {
+      ++counts.lingering;
+      counts.cleaning_up += task->noticed ? 1 : 0;
+      counts.longest_grace = std::max<Duration>(counts.longest_grace, task->request.options.grace);
+    }
+  }
+  return counts;
+}
+
+void Scheduler::abandon_all(const std::string& reason) {
+  tables_->objects.abandon_wants(reason);
+  cancel_all(reason);
+}
+
+void Scheduler::tick() {
+  Tables& tables = *tables_;
+  while (const std::optional<TaskRef> task = tables.tasks.next_overdue()) {
+    give_up(tables, *task, ErrorKind::task_timeout, describe_timeout(**task));
+  }
+  for (const auto& [first, queue] : tables.queues.waiting()) {
+    if (!queue->ready.empty()) {
+      tables.placement.search_further(*queue);
+      wait_reasons_->check(*queue);
+    }
+  }
+  send_ready_tasks(tables, SIZE_MAX);
+  rebalance(tables, false);
+  rebalance(tables, true);
+  tables.queues.trim();
+}
+
+void Scheduler::dispatch() {
+  // Tasks that each need another amount of memory each have a queue. Only a tick passes them all.
+  constexpr std::size_t most_blocked_queues = 64;
+  send_ready_tasks(*tables_, most_blocked_queues);
+  rebalance(*tables_, false);
+}
+
+std::uint64_t Scheduler::wanted_workers() const {
+  std::uint64_t cpus = 0;
+  Resources resources;
+  for (const auto& [first, queue] : tables_->queues.waiting()) {
+    cpus += queue->ready.size() * queue->cpus;
+    for (const auto& [kind, amount] : queue->resources) {
+      resources[kind] += queue->ready.size() * amount;
+    }
+  }
+  // A parked task may wait for a lost input, which it takes a worker to make again.
+  return std::max<std::uint64_t>(tables_->workers.workers_needed(cpus, std::move(resources)),
+                                 has_tasks() ? 1 : 0);
+}
+
+Room Scheduler::room_for(const PinnedFunction& function, const TaskOptions& options) const {
+  const auto cpus = static_cast<std::uint32_t>(options.cpus);
+  Room room;
+  for (const FunctionDirectory::Route& route :
+       functions().routes(function, cpus, options.resources)) {
+    const std::set<schedule::Rank>& ranks = tables_->workers.group(route.group).ranks;
+    const wire::Capacity& capacity = ranks.begin()->worker->capacity;
+    std::uint64_t each = capacity.cpus / std::max(cpus, 1U);
+    for (const auto& [kind, amount] : options.resources) {
+      each = std::min(each, amount_of(capacity.resources, kind) / amount);
+    }
+    room.workers += ranks.size();
+    room.slots += ranks.size() * each;
+  }
+  return room;
+}
+
+void Scheduler::expect_workers(bool is_expected) { wait_reasons_->expect_workers(is_expected); }
+
+Waits Scheduler::waits() { return wait_reasons_->waits(); }
+
+std::optional<WorkerId> Scheduler::worker_of(wire::TaskId id) const {
+  const std::optional<TaskRef> task = find_sent(*tables_, id);
+  return task ? std::optional((*task)->worker->id) : std::nullopt;
+}
+
+const FunctionDirectory& Scheduler::functions() const { return tables_->workers.functions(); }
+
+Objects& Scheduler::objects() { return tables_->objects; }
+
+bool Scheduler::has_tasks() const { return !tables_->tasks.all().empty(); }
+
+bool Scheduler::holds_nothing() const {
+  return !has_tasks() && tables_->actors.all().empty() && tables_->objects.size() == 0;
+}
+
+}  // namespace callsign::driver

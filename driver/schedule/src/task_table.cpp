@@ -1,0 +1,165 @@
+#include "task_table.hpp"
+
+#include "kernel_locations.hpp"
+
+namespace callsign::driver::schedule {
+namespace {
+
+std::pair<Time, wire::TaskId> deadline_of(const TaskRequest& request) {
+  return {request.submitted_at + to_duration(request.options.timeout.value_or(Seconds())),
+          request.id};
+}
+
+}  // namespace
+
+TaskRef TaskTable::add(TaskRequest&& request, wire::VariantName variant) {
+  ReadyQueue& queue = queues_.queue_for(request, variant, now_);
+  ++queue.users;
+  const auto task = parked_.emplace(parked_.end(), std::move(request), queue);
+  task->phase = Task::Phase::parked;
+  task->since = now_;
+  tasks_.emplace(task->request.id, task);
+  if (tracer_ != nullptr) {
+    tracer_->enrolled(task->request.id, *task->request.function);
+  }
+  if (task->request.options.timeout) {
+    deadlines_.insert(deadline_of(task->request));
+  }
+  if (task->role() == Role::constructor) {
+    actors_[task->request.id];
+  }
+  return task;
+}
+
+void TaskTable::erase(TaskRef task) {
+  TaskList gone;
+  gone.splice(gone.end(), list_of(*task), task);
+  tasks_.erase(task->request.id);
+  --task->queue->users;
+  const bool was_waiting = task->worker == nullptr;
+  take_off_worker(*task);
+  if (tracer_ != nullptr) {
+    tracer_->forgotten(task->request.id, was_waiting);
+  }
+  if (task->role() == Role::method) {
+    actors_.method_forgotten(*task);
+  }
+}
+
+std::optional<TaskRef> TaskTable::find(wire::TaskId id) const {
+  const auto found = tasks_.find(id);
+  return found != tasks_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+bool TaskTable::settle(Task& task) {
+  if (task.request.options.timeout) {
+    deadlines_.erase(deadline_of(task.request));
+  }
+  return !std::exchange(task.settled, true);
+}
+
+std::optional<TaskRef> TaskTable::next_overdue() const {
+  return !deadlines_.empty() && deadlines_.begin()->first <= now_ ? find(deadlines_.begin()->second)
+                                                                  : std::nullopt;
+}
+
+void TaskTable::move_to(TaskRef task, Task::Phase phase) {
+  ReadyQueue& queue = *task->queue;
+  TaskList& target = phase == Task::Phase::queued ? queue.ready : parked_;
+  const bool is_new =
+      task->worker == nullptr && !target.empty() && target.front().request.id < task->request.id;
+  target.splice(is_new ? target.end() : target.begin(), list_of(*task), task);
+  take_off_worker(*task);
+  task->phase = phase;
+  task->since = now_;
+  if (phase == Task::Phase::queued && task == queue.ready.begin()) {
+    queues_.relist(queue);
+  }
+}
+
+void TaskTable::stage(TaskRef task, Worker& worker) {
+  move_to(task, Task::Phase::parked);
+  task->extras->staging_at = &worker;
+  worker.staging.insert(task->request.id);
+  worker.staging_cpus += task->queue->cpus;
+  book(*task, worker);
+  if (tracer_ != nullptr) {
+    tracer_->staged(task->request.id);
+  }
+}
+
+void TaskTable::unstage(Task& task) {
+  if (Worker* worker = task.extras ? std::exchange(task.extras->staging_at, nullptr) : nullptr) {
+    worker->staging.erase(task.request.id);
+    worker->staging_cpus -= task.queue->cpus;
+    unbook(task, *worker);
+  }
+}
+
+void TaskTable::assign(TaskRef task, Worker& worker, std::uint64_t bytes) {
+  const ReadyQueue& queue = *task->queue;
+  worker.tasks.splice(worker.tasks.end(), list_of(*task), task);
+  task->worker = &worker;
+  task->phase = Task::Phase::sent;
+  task->since = now_;
+  task->sent_bytes = bytes;
+  worker.bytes += bytes;
+  worker.cpus += queue.cpus;
+  if (task->role() != Role::constructor) {
+    worker.expected += std::min(queue.estimate.get(), horizon) * queue.cpus;
+  }
+  book(*task, worker);
+}
+
+void TaskTable::free_cpus(Task& task) {
+  uncharge(task, *task.worker);
+  task.freed_cpus = true;
+  book(task, *task.worker);
+}
+
+TaskList& TaskTable::list_of(const Task& task) {
+  if (task.worker != nullptr) {
+    return task.worker->tasks;
+  }
+  return task.phase == Task::Phase::queued ? task.queue->ready : parked_;
+}
+
+/// The task has left its worker's list already.
+void TaskTable::take_off_worker(Task& task) {
+  unstage(task);
+  if (task.worker == nullptr) {
+    return;
+  }
+  if (tracer_ != nullptr) {
+    tracer_->left(task.request.id);
+  }
+  if (task.role() != Role::function) {
+    actors_.task_left(task);
+  }
+  workers_.set_phase(task, Task::Phase::queued);
+  Worker& worker = *std::exchange(task.worker, nullptr);
+  worker.bytes -= task.sent_bytes;
+  uncharge(task, worker);
+  while (!worker.stalled_actors.empty()) {
+    actors_.wake(worker.stalled_actors.extract(worker.stalled_actors.begin()).value());
+  }
+}
+
+void TaskTable::book(Task& task, Worker& worker) {
+  KernelLocations::task_booked(task, worker);
+  workers_.book(task, worker);
+}
+
+void TaskTable::unbook(Task& task, Worker& worker) {
+  KernelLocations::task_unbooked(task, worker);
+  workers_.unbook(task, worker);
+}
+
+/// Undoes what `assign` counted, apart from the bytes.
+void TaskTable::uncharge(Task& task, Worker& worker) {
+  worker.cpus -= task.cpus();
+  worker.expected -= std::min(task.expected, horizon * task.cpus());
+  unbook(task, worker);
+}
+
+}  // namespace callsign::driver::schedule

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "tables.hpp"
+
+namespace callsign::driver::schedule {
+
+/// Says why tasks wait, and fails those that have waited too long for a worker that can run them.
+class WaitReasons {
+ public:
+  WaitReasons(Tables& tables, Duration wait_for_worker)
+      : tables_(tables), wait_for_worker_(wait_for_worker) {}
+
+  void expect_workers(bool is_expected) { expects_workers_ = is_expected; }
+  /// A task that then finds no worker quotes this.
+  void note_loss(const std::string& text) { last_loss_ = text; }
+
+  /// Call every bounds::tick, for each queue that has tasks.
+  void check(ReadyQueue& queue);
+  Waits waits();
+
+ private:
+  void expire_unserved(ReadyQueue& queue);
+  std::string awaited_by(const ReadyQueue& queue);
+  std::string awaited_by(const Task& parked);
+
+  Tables& tables_;
+  Duration wait_for_worker_;
+  bool expects_workers_ = false;
+  std::string last_loss_;
+};
+
+}  // namespace callsign::driver::schedule

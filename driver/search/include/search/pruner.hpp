@@ -1,0 +1,51 @@
+#pragma once
+
+#include <callsign/dtype.hpp>
+
+#include <map>
+#include <vector>
+
+namespace callsign::driver {
+
+/// A pruning rule. A trial's iteration is the number of steps for which it has reported the metric.
+struct EarlyStopping {
+  /// The iterations at which trials are compared. If empty, every one from `first_iteration` on.
+  std::vector<std::size_t> rungs{};
+  std::size_t first_iteration = 1;
+  /// One trial in `eta` passes each rung.
+  double eta = 2;
+  /// A rung prunes nothing until this many trials have reached it.
+  std::size_t least_trials = 1;
+  /// Judge a trial by its value at the rung, instead of its best value so far.
+  bool is_strict = false;
+};
+
+/// Asynchronous successive halving. The median rule is the special case with a rung at every
+/// iteration. Trials never wait: each is compared with the trials that have reached the same rung.
+class Pruner {
+ public:
+  explicit Pruner(EarlyStopping rule) : rule_(std::move(rule)) {}
+
+  /// Records a loss, replacing any earlier one for `step`. Returns whether to stop the trial.
+  bool observe(std::uint64_t trial, Index step, double loss);
+  /// Drops the trial's curve. Its losses at the rungs still count.
+  void forget(std::uint64_t trial) { curves_.erase(trial); }
+
+ private:
+  struct Mark {
+    Index step;
+    double loss;
+    double best_so_far;
+  };
+
+  /// The last rung at or before `iteration`, or 0 if there is none.
+  std::size_t last_rung(std::size_t iteration) const;
+  void account(const std::vector<Mark>& curve, std::size_t from, std::size_t to, bool adds);
+
+  EarlyStopping rule_;
+  std::map<std::uint64_t, std::vector<Mark>> curves_;
+  /// Maps each rung to the sorted losses of the trials that reached it.
+  std::map<std::size_t, std::vector<double>> losses_at_rung_;
+};
+
+}  // namespace callsign::driver

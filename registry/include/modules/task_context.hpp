@@ -1,0 +1,49 @@
+#pragma once
+
+#include "bounds.hpp"
+#include "files/checkpoint.hpp"
+
+#include <callsign/value.hpp>
+
+#include <functional>
+#include <map>
+#include <optional>
+
+namespace callsign {
+
+using Metrics = std::map<std::string, double>;
+
+/// What an executor offers to the task that it is running, whatever the task's language.
+class TaskContext {
+ public:
+  virtual ~TaskContext() = default;
+
+  virtual std::uint32_t attempt() const = 0;
+  virtual std::uint32_t cpus() const = 0;
+  virtual std::optional<std::uint32_t> trial() const { return std::nullopt; }
+  virtual std::uint32_t seed() const { return 0; }
+  /// The time between cancelling the task and killing it.
+  virtual Duration grace() const { return bounds::grace; }
+  virtual bool cancelled() const = 0;
+  virtual bool draining() const = 0;
+
+  /// Returns once the driver holds the checkpoint, or the task is cancelled.
+  virtual void checkpoint(files::Checkpoint saved) = 0;
+  /// Like `checkpoint`, for a program. `update` is a FolderCheckpoint without the driver's pieces.
+  virtual void checkpoint_folder(const Value& /*update*/) {}
+  virtual std::optional<files::Checkpoint> restore() const = 0;
+  /// Blocks like `checkpoint`. `step` may be abi::next_step. Throws LimitExceeded or NotData, or
+  /// Cancelled if the task was already cancelled at its previous report.
+  virtual void report(Index step, const Metrics& metrics) = 0;
+
+  /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.
+  virtual void yield(Value item) = 0;
+
+  virtual void parallel_for(Index count, Index grain,
+                            const std::function<void(Index, Index)>& body) = 0;
+};
+
+/// Thrown out of a call whose task handed back, because its worker or its sweep is stopping.
+struct TaskHandedBack {};
+
+}  // namespace callsign

@@ -1,8 +1,0 @@
-#pragma once
-
-namespace callsign {
-
-/// Such as "0.1.0".
-const char* release();
-
-}  // namespace callsign

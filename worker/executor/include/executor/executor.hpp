@@ -1,0 +1,17 @@
+#pragma once
+
+#include "executor/functions.hpp"
+
+namespace callsign::worker {
+
+/// Loads the node's modules, runs its orders one at a time, and returns when it is time to exit.
+/// The caller must then exit normally, with `functions` still alive.
+void run_executor(Functions& functions);
+
+/// Whether this process was forked from an executor.
+bool is_forked_from_executor();
+
+/// Call on any change of working directory, so that it is restored before the next task.
+void note_directory_change();
+
+}  // namespace callsign::worker

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "link/setup.hpp"
+#include "modules/task_context.hpp"
+#include "signature/check.hpp"
+#include "wire/messages.hpp"
+
+#include <atomic>
+
+namespace callsign::worker {
+
+/// One language's part of an executor: how it loads modules, and calls what they register.
+class Functions {
+ public:
+  virtual ~Functions() = default;
+
+  /// Keeps `loading_module` at the position of the module that it is working on. Throws BadFile.
+  virtual LoadedModules load(const ExecutorSetup& setup,
+                             std::atomic<std::uint32_t>& loading_module) = 0;
+
+  /// Runs before `call`. Memory used here doesn't count against the task's limit.
+  virtual void prepare(std::uint32_t /*function*/, const Bindings& /*bindings*/,
+                       const List& /*arguments*/, wire::RunFacts& /*facts*/) {}
+  /// The arguments' memory is private to this call. Throws TaskFailed if the function throws, or
+  /// TaskHandedBack.
+  virtual Value call(std::uint32_t function, const List& arguments, TaskContext& task) = 0;
+
+  virtual void parallel_for(std::uint32_t /*cpus*/, Index count, Index /*grain*/,
+                            const std::function<void(Index, Index)>& body) {
+    body(0, count);
+  }
+
+  /// Called between tasks, at most once a second.
+  virtual void clean_up() {}
+  /// Whether this executor should exit and be replaced.
+  virtual bool needs_replacing() const = 0;
+};
+
+}  // namespace callsign::worker

@@ -1,0 +1,293 @@
+#include "executor/executor.hpp"
+
+#include "os/host.hpp"
+#include "os/process_table.hpp"
+#include "os/signals.hpp"
+#include "running_task.hpp"
+#include "text/digest.hpp"
+#include "text/wording.hpp"
+#include "wire/value_codec.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <fstream>
+#include <thread>
+
+namespace callsign::worker {
+namespace {
+
+wire::Payload text_payload(const std::string& text) {
+  return wire::Payload(os::Buffer::copy_of(os::as_bytes(abridge(text, bounds::max_error_bytes))));
+}
+
+/// Kills this process and its descendants as soon as the node is gone, for whatever reason.
+void follow_node_in_death() {
+  // Orphaned grandchildren come to us, so that they stay in our tree.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::thread([] {
+    os::block_signals_on_this_thread();
+    pollfd node{socket_descriptor, POLLRDHUP, 0};
+    while (::poll(&node, 1, -1) <= 0) {
+    }
+    bool has_spared = false;
+    for (const pid_t child : os::children_of(::getpid())) {
+      has_spared = os::kill_tree(child) || has_spared;
+    }
+    ::kill(has_spared ? ::getpid() : -::getpid(), SIGKILL);
+  }).detach();
+}
+
+/// Slurm and systemd signal every process of a job. The node then drains, and tasks must survive to
+/// learn of it. The signals get a handler rather than SIG_IGN, which children would inherit.
+void leave_stop_signals_to_node() {
+  struct sigaction action {};
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  action.sa_sigaction = [](int number, siginfo_t* info, void* /*context*/) {
+    // The signal still kills if the task sent it to itself, or if this is a forked child.
+    if (info->si_pid == ::getpid() || ::getpgrp() != ::getpid()) {
+      ::signal(number, SIG_DFL);
+      ::raise(number);
+    }
+  };
+  ::sigaction(SIGTERM, &action, nullptr);
+  ::sigaction(SIGINT, &action, nullptr);
+}
+
+/// Counts forks. A child inherits the arguments' mappings, which `use_count` can't see.
+std::atomic<std::uint64_t> forks = 0;
+/// Null unless the executor is serving.
+std::atomic<const NodeLink*> serving_link = nullptr;
+bool is_forked = false;
+std::atomic<bool> directory_has_changed = false;
+
+void enter_forked_child() {
+  const NodeLink* link = serving_link;
+  if (!std::exchange(is_forked, true) && link != nullptr) {
+    link->map_for_reading();
+  }
+}
+
+Value decode_arguments(const NodeLink::Claim& claim) {
+  if (claim.inputs.empty()) {
+    return wire::decode_value(claim.arguments);
+  }
+  List inputs = wire::decode_value(claim.inputs).as<List>();
+  auto stored = claim.stored.begin();
+  for (Value& input : inputs) {
+    const auto* bytes = input.get_if<Bytes>();
+    if (bytes == nullptr && stored == claim.stored.end()) {
+      throw BadMessage("a call has fewer stored inputs than it refers to");
+    }
+    input = wire::decode_value(bytes != nullptr ? wire::Payload(os::Buffer::copy_of(*bytes))
+                                                : *stored++);
+  }
+  return wire::decode_value(claim.arguments, inputs);
+}
+
+class Executor {
+ public:
+  explicit Executor(Functions& functions)
+      : functions_(functions),
+        setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))) {
+    for (int descriptor = setup_descriptor; descriptor < first_module_descriptor; ++descriptor) {
+      ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+  }
+
+  void serve() {
+    try {
+      link_.report_after_output({Report::Kind::ready}, load_modules());
+    } catch (const BadFile& error) {
+      link_.report({Report::Kind::load_failed}, text_payload(error.what()));
+      // A module that is half loaded may not survive its destructors.
+      std::fflush(nullptr);
+      std::_Exit(0);
+    }
+    // Opened after loading, since a module may change the working directory as it loads.
+    const os::Descriptor directory(::open(".", O_PATH | O_CLOEXEC));
+    serving_link = &link_;
+    while ((!functions_.needs_replacing() && clean_up()) || hosts_actor_) {
+      const std::optional<NodeLink::Claim> claim = link_.claim();
+      if (!claim) {
+        break;
+      }
+      // A system call would slow the shortest tasks by a third, so they get one only after a noted
+      // chdir. A longer task may have changed the directory in a way that nothing noted.
+      constexpr std::chrono::microseconds short_time{5};
+      const bool was_short = answer(*claim) < short_time;
+      link_.release();
+      if (!hosts_actor_ && (!was_short || directory_has_changed)) {
+        std::ignore = ::fchdir(directory.get());
+        directory_has_changed = false;
+      }
+    }
+    serving_link = nullptr;
+    link_.announce_exit();
+  }
+
+ private:
+  /// Tasks' orphans become our children, and then zombies. Reaping them could steal an exit status
+  /// from a module, so when there are too many this returns false and the executor is replaced.
+  bool clean_up() {
+    if (last_call_ended_ - tidied_ < std::chrono::seconds(1)) {
+      return true;
+    }
+    tidied_ = last_call_ended_;
+    functions_.clean_up();
+    return os::children_of(::getpid()).size() <= bounds::max_executor_children;
+  }
+
+  wire::Payload load_modules() {
+    LoadedModules loaded = functions_.load(setup_, link_.area().loading_module);
+    for (CatalogEntry& entry : loaded.catalog) {
+      if (!setup_.build_id.empty()) {
+        entry.build = setup_.build_id;
+        entry.sources = nullptr;
+        entry.study_keys = {setup_.build_id, setup_.build_id};
+      }
+    }
+    catalog_ = loaded.catalog;
+    if (setup_.catalog_digest.empty()) {
+      return loaded.encode();
+    }
+    if (setup_.catalog_digest != loaded.catalog_digest()) {
+      throw BadFile(
+          "the modules now register other functions than they did when the worker loaded them");
+    }
+    return {};
+  }
+
+  /// Returns how long the task took.
+  Duration answer(const NodeLink::Claim& claim) {
+    const Time start = Clock::now();
+    const std::uint64_t forks_before = forks;
+    Report report{Report::Kind::result};
+    const auto fail = [&](ErrorKind kind, const std::string& message) {
+      report.kind = Report::Kind::failure;
+      report.error = kind;
+      return text_payload(message);
+    };
+    const auto subject = [&] {
+      return catalog_.at(claim.order.function).signature.name + " on " + os::host_name();
+    };
+    wire::Payload payload;
+    try {
+      payload = wire::encode_value(run(claim, report.run));
+      if (payload.is_large()) {
+        payload = payload.in_segment();
+        report.run.checksum = claim.order.stores_result ? checksum(payload.piece(0).bytes()) : 0;
+      }
+    } catch (const TaskHandedBack&) {
+      report.kind = Report::Kind::handed_back;
+    } catch (const TaskFailed& error) {
+      payload = fail(error.kind(), fmt::format("{} threw {}", subject(), error.what()));
+    } catch (const SignatureMismatch& error) {
+      payload = fail(error.kind(), error.what());
+    } catch (const BadFile& error) {
+      payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
+    } catch (const Error& error) {
+      payload = fail(error.kind(), fmt::format("{}: {}", subject(), error.what()));
+    } catch (const std::exception& error) {
+      payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
+    }
+    if (report.kind == Report::Kind::failure) {
+      wait_for_drain(Clock::now() - start);
+    }
+    report.ends_trial = claim.order.trial != 0;
+    report.started = start;
+    last_call_ended_ = Clock::now();
+    report.run.time = last_call_ended_ - start;
+    report.run.arguments_free =
+        claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
+    link_.answer(report, payload, last_call_ended_);
+    return report.run.time;
+  }
+
+  /// Slurm signals a job's processes one by one, so a task may fail because its child was killed
+  /// before the node got the signal. Delay the failure so that the drain is announced first.
+  void wait_for_drain(Duration run_time) {
+    constexpr std::chrono::milliseconds shortest_task{10};
+    constexpr std::chrono::milliseconds longest_wait{250};
+    if (run_time < shortest_task) {
+      return;
+    }
+    rusage reaped{};
+    ::getrusage(RUSAGE_CHILDREN, &reaped);
+    if (std::exchange(reaped_page_faults_, reaped.ru_minflt) == reaped.ru_minflt &&
+        os::children_of(::getpid()).empty()) {
+      return;
+    }
+    const Time deadline = Clock::now() + std::min<Duration>(run_time, longest_wait);
+    while (!link_.area().draining && Clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
+    const CatalogEntry& entry = catalog_.at(claim.order.function);
+    const Signature& signature = entry.signature;
+    Value decoded = decode_arguments(claim);
+    List* arguments = decoded.get_if<List>();
+    if (arguments == nullptr) {
+      throw BadMessage("a call's arguments are not a list");
+    }
+    const Bindings bindings = check_arguments(signature, *arguments);
+    functions_.prepare(claim.order.function, bindings, *arguments, facts);
+    if (claim.order.awaits_variant) {
+      link_.report({Report::Kind::prepared}, {});
+    }
+    if (claim.order.limits_memory) {
+      memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
+      claim.order.memory_at_start = memory_at_start_;
+    }
+    RunningTask task(claim, signature, bindings, link_, functions_);
+    Value result = functions_.call(claim.order.function, *arguments, task);
+    if (task.was_cut_short()) {
+      throw TaskHandedBack();
+    }
+    if (!signature.yields()) {
+      check_result(signature, bindings, result);
+    }
+    hosts_actor_ = hosts_actor_ || entry.role == Role::constructor;
+    return result;
+  }
+
+  Functions& functions_;
+  ExecutorSetup setup_;
+  NodeLink link_;
+  Catalog catalog_;
+  bool hosts_actor_ = false;
+  std::uint64_t memory_at_start_ = 0;
+  /// The page faults of reaped children. A change shows that a child has ended.
+  std::int64_t reaped_page_faults_ = 0;
+  Time last_call_ended_{};
+  Time tidied_ = Clock::now();
+};
+
+}  // namespace
+
+void run_executor(Functions& functions) {
+  leave_stop_signals_to_node();
+  follow_node_in_death();
+  ::pthread_atfork(
+      nullptr, [] { ++forks; }, enter_forked_child);
+  // When the host runs out of memory, the kernel should take a task, not the node.
+  std::ofstream("/proc/self/oom_score_adj") << 500;
+  ::prctl(PR_SET_NAME, "callsign-exec");
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  Executor(functions).serve();
+}
+
+void note_directory_change() { directory_has_changed = true; }
+
+bool is_forked_from_executor() { return is_forked; }
+
+}  // namespace callsign::worker

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "link/records.hpp"
+
+#include <optional>
+
+namespace callsign::worker {
+
+/// An executor's end of the rings, on the descriptors that its node gave it.
+class NodeLink {
+ public:
+  /// A claimed order. Small payloads point into the ring, and last until `release`.
+  struct Claim {
+    Order& order;
+    wire::Payload arguments;
+    wire::Payload checkpoint;
+    wire::Payload inputs;
+    std::vector<wire::Payload> stored;
+  };
+
+  NodeLink();
+
+  /// For the child of a fork, which doesn't inherit the rings: lets it read them, but not write.
+  void map_for_reading() const;
+
+  SharedArea& area() const { return *area_; }
+
+  /// Sleeps until there is an order that the node has not revoked. Empty if it is time to exit.
+  std::optional<Claim> claim();
+  void release() { orders_.release(); }
+
+  void report(const Report& report, const wire::Payload& payload);
+  /// Sends an order's final report. Waking the node costs more than a short task does, so the
+  /// wakeup may be deferred while more orders are queued.
+  void answer(const Report& report, const wire::Payload& payload, Time now);
+  /// Like `report`, but returns only once the node has read all the output so far.
+  void report_after_output(Report report, const wire::Payload& payload);
+  /// Wakes the node to read the last answers and to start this process's exit timeout.
+  void announce_exit() {
+    area_->exiting = true;
+    wake_node();
+  }
+  /// Sleeps until the node signals.
+  static void wait();
+
+ private:
+  static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
+  void write(const Report& report, const wire::Payload& payload);
+  void wake_node();
+  bool has_unread_output() const;
+
+  std::shared_ptr<std::byte> memory_;
+  SharedArea* area_;
+  RingReader orders_;
+  RingWriter reports_;
+  /// A duplicate of standard output, which stays valid if a task redirects that.
+  os::Descriptor output_;
+  Time printed_at_{};
+  Time woke_node_at_{};
+  std::uint32_t unannounced_answers_ = 0;
+};
+
+}  // namespace callsign::worker

@@ -1,0 +1,190 @@
+#include "jit/kernels.hpp"
+
+#include "signature/native_check.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <iterator>
+#include <sstream>
+
+namespace callsign::worker {
+
+void check_variant(const KernelVariant& variant, const abi::Function& function) {
+  try {
+    check_native_types(variant.kernel->signature, *function.types, Side::function,
+                       variant.kernel->constants.bindings_of(variant.constants));
+  } catch (const SignatureMismatch& error) {
+    throw BadFile(
+        fmt::format("{} disagrees with its signature: {}", variant.describe(), error.what()));
+  }
+}
+
+void Kernels::add(const FunctionTable::Entry& entry, int source) {
+  kernels_.emplace(&entry, Kernel{entry, source});
+}
+
+void Kernels::add_prebuilt(const FunctionTable::Entry& entry,
+                           const std::vector<Declaration>& variants) {
+  Kernel kernel{entry, -1};
+  for (const Declaration& declared : variants) {
+    std::istringstream words(declared.signature);
+    std::string name;
+    words >> name;
+    const Variant constants{std::istream_iterator<Index>(words), {}};
+    if (name == entry.signature.name && constants.size() == entry.constants.all().size()) {
+      check_variant({&entry, constants}, declared.function);
+      kernel.variants[constants] = {declared.function};
+    }
+  }
+  if (kernel.variants.empty()) {
+    throw BadFile(
+        fmt::format("{} is a kernel; give --module the source file, or make the library with "
+                    "`callsign build`",
+                    entry.signature.name));
+  }
+  kernels_.emplace(&entry, std::move(kernel));
+}
+
+const abi::Function& Kernels::variant_for(const FunctionTable::Entry& entry,
+                                          const Bindings& bindings, const List& arguments,
+                                          wire::RunFacts& facts) {
+  constexpr std::size_t most_remembered = 4096;
+  Kernel& kernel = kernels_.at(&entry);
+  const Variant exact = entry.constants.of_call(entry.signature, bindings, arguments);
+  facts.kernel = wire::KernelOrigin::memory;
+  auto found = kernel.served_by.find(exact);
+  if (found == kernel.served_by.end()) {
+    const Time start = Clock::now();
+    const Loaded& loaded =
+        kernel.source < 0 ? select(kernel, exact) : specialise(kernel, exact, facts);
+    if (kernel.served_by.size() >= most_remembered) {
+      kernel.served_by.clear();
+    }
+    found = kernel.served_by.emplace(exact, &loaded).first;
+    facts.kernel_time = Clock::now() - start;
+  }
+  if (!found->second->problem.empty()) {
+    throw BadFile(found->second->problem);
+  }
+  return found->second->function;
+}
+
+/// Picks the prebuilt variant that fits the call with the fewest run-time dimensions.
+const Kernels::Loaded& Kernels::select(const Kernel& kernel, const Variant& exact) {
+  const KernelConstants& constants = kernel.entry.constants;
+  std::multimap<std::ptrdiff_t, const Loaded*> by_looseness;
+  for (const auto& [variant, loaded] : kernel.variants) {
+    if (constants.serves(variant, exact)) {
+      by_looseness.emplace(std::ranges::count(variant, detail::any_extent), &loaded);
+    }
+  }
+  if (by_looseness.empty()) {
+    std::vector<std::string> held;
+    held.reserve(kernel.variants.size());
+    for (const auto& [variant, loaded] : kernel.variants) {
+      held.push_back(constants.describe(variant));
+    }
+    throw BadFile(fmt::format(
+        "its library has no variant for {}; name those values to `callsign build`. It has:\n  {}",
+        constants.describe(exact), abridge(join(held, "\n  "), 2 * kibibyte)));
+  }
+  return *by_looseness.begin()->second;
+}
+
+const Kernels::Loaded& Kernels::specialise(Kernel& kernel, const Variant& exact,
+                                           wire::RunFacts& facts) {
+  const FunctionTable::Entry& entry = kernel.entry;
+  const ModuleCompiler compiler(setup_.modules[entry.module], kernel.source, setup_.cache);
+  if (const auto found = kernel.variants.find(exact); found != kernel.variants.end()) {
+    kernel.specialiser.note(exact);
+    return found->second;
+  }
+  if (std::optional<std::string> library = compiler.cached({&entry, exact})) {
+    kernel.specialiser.note(exact);
+    return install(kernel, exact, {std::move(*library), false}, facts);
+  }
+  Variant wanted = kernel.specialiser.choose(
+      exact, compiler.cache(), compiler.key_of("the variants of " + entry.signature.name));
+  for (const std::size_t at : kernel.needed) {
+    wanted[at] = exact[at];
+  }
+  if (const Loaded& loaded = load(kernel, compiler, wanted, facts); loaded.problem.empty()) {
+    return loaded;
+  }
+  // The template may need some run-time dimensions as constants. Fix as few as will compile.
+  Variant variant = exact;
+  std::vector<std::size_t> needed;
+  for (std::size_t at = 0; at < exact.size(); ++at) {
+    variant[at] = wanted[at];
+    if (variant[at] != exact[at] && !load(kernel, compiler, variant, facts).problem.empty()) {
+      variant[at] = exact[at];
+      needed.push_back(at);
+    }
+  }
+  const Loaded& loaded = load(kernel, compiler, variant, facts);
+  if (!loaded.problem.empty()) {
+    return loaded;
+  }
+  for (const std::size_t at : needed) {
+    kernel.needed.insert(at);
+    fmt::print(stderr,
+               "callsign: {} is compiled anew for each {}, since it doesn't compile with that as "
+               "callsign::dynamic; declare the template's parameter as auto, and use extent()\n",
+               entry.signature.name, entry.constants.all()[at].name);
+  }
+  return loaded;
+}
+
+const Kernels::Loaded& Kernels::load(Kernel& kernel, const ModuleCompiler& compiler,
+                                     const Variant& variant, wire::RunFacts& facts) {
+  if (const auto found = kernel.variants.find(variant); found != kernel.variants.end()) {
+    return found->second;
+  }
+  const KernelVariant wanted{&kernel.entry, variant};
+  std::erase_if(kernel.timed_out,
+                [](const auto& entry) { return entry.second.first < Clock::now(); });
+  if (const auto late = kernel.timed_out.find(variant); late != kernel.timed_out.end()) {
+    throw BadFile(late->second.second);
+  }
+  DiskCache::Found library;
+  try {
+    library = compiler.variant(wanted);
+  } catch (const CompilerLost& error) {
+    throw TaskCrashed(fmt::format("cannot compile {}: {}", wanted.describe(), error.what()));
+  } catch (const CompileTimeout& error) {
+    const std::string problem =
+        fmt::format("cannot compile {}: {}", wanted.describe(), error.what());
+    kernel.timed_out[variant] = {
+        Clock::now() + setup_.modules[kernel.entry.module].toolchain.time_limit, problem};
+    throw BadFile(problem);
+  } catch (const CompileError& error) {
+    facts.kernel = wire::KernelOrigin::compiled;
+    return note_failure(kernel, variant,
+                        fmt::format("{} does not compile: {}", wanted.describe(), error.what()));
+  }
+  return install(kernel, variant, library, facts);
+}
+
+const Kernels::Loaded& Kernels::install(Kernel& kernel, const Variant& variant,
+                                        const DiskCache::Found& library, wire::RunFacts& facts) {
+  facts.kernel = std::min(
+      facts.kernel, library.made_now ? wire::KernelOrigin::compiled : wire::KernelOrigin::disk);
+  libraries_.push_back(os::sealed_segment("callsign-kernel", library.contents));
+  try {
+    const abi::Function function =
+        host_.load_variants(os::path_of(libraries_.back().get())).at(0).function;
+    check_variant({&kernel.entry, variant}, function);
+    return kernel.variants[variant] = {function};
+  } catch (const BadFile& error) {
+    return note_failure(kernel, variant, error.what());
+  }
+}
+
+const Kernels::Loaded& Kernels::note_failure(Kernel& kernel, const Variant& variant,
+                                             std::string problem) {
+  ++failures_;
+  return kernel.variants[variant] = {{}, std::move(problem)};
+}
+
+}  // namespace callsign::worker

@@ -1,0 +1,65 @@
+#include "link/stored_inputs.hpp"
+
+#include <callsign/tensor.hpp>
+
+#include <array>
+
+namespace callsign::worker {
+namespace {
+
+/// The socket to an executor can hold only a limited number of descriptors.
+constexpr std::size_t max_passed_segments = 4096;
+
+constexpr std::size_t padding_for(std::size_t size) { return -size % Tensor::alignment; }
+
+}  // namespace
+
+StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
+  static constexpr std::array<std::byte, Tensor::alignment> zeros{};
+  StoredInputs packed;
+  if (inputs.empty()) {
+    return packed;
+  }
+  std::vector<std::uint64_t> header{inputs.size()};
+  std::vector<os::Buffer> pieces;
+  std::size_t last_size = (1 + inputs.size()) * sizeof(std::uint64_t);
+  for (const wire::Payload& input : inputs) {
+    if (input.segment() >= 0 && packed.segments.size() < max_passed_segments) {
+      packed.segments.push_back(input.segment());
+      header.push_back(0);
+    } else {
+      pieces.push_back(os::Buffer::unowned(std::span(zeros).first(padding_for(last_size))));
+      pieces.push_back(input.contiguous());
+      last_size = input.size();
+      header.push_back(last_size);
+    }
+  }
+  if (!pieces.empty()) {
+    packed.bundle = {os::Buffer::copy_of(std::as_bytes(std::span(header))), std::move(pieces)};
+  }
+  return packed;
+}
+
+std::vector<wire::Payload> StoredInputs::unpack(const wire::Payload& bundle,
+                                                std::vector<wire::Payload> mapped) {
+  if (bundle.empty()) {
+    return mapped;
+  }
+  const os::Buffer& whole = bundle.piece(0);
+  const auto* header = reinterpret_cast<const std::uint64_t*>(whole.data.get());
+  std::size_t end = (1 + header[0]) * sizeof(std::uint64_t);
+  std::vector<wire::Payload> inputs;
+  auto next_mapped = mapped.begin();
+  for (const std::uint64_t size : std::span(header + 1, header[0])) {
+    if (size == 0) {
+      inputs.push_back(std::move(*next_mapped++));
+    } else {
+      const std::size_t start = end + padding_for(end);
+      inputs.emplace_back(whole.slice(start, size));
+      end = start + size;
+    }
+  }
+  return inputs;
+}
+
+}  // namespace callsign::worker

@@ -1,0 +1,46 @@
+#include "environment.hpp"
+
+#include "os/host.hpp"
+#include "text/wording.hpp"
+
+#include <fmt/core.h>
+
+namespace callsign::worker {
+
+std::vector<std::string> environment_for(const ExecutorResources& allotted,
+                                         const std::vector<std::string>& gpus) {
+  std::vector<std::string> entries;
+  // JAX heeds only PJRT_NPROC.
+  for (const char* name :
+       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS",
+        "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS", "PJRT_NPROC", "TF_NUM_INTRAOP_THREADS",
+        "TF_NUM_INTEROP_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"}) {
+    entries.push_back(fmt::format("{}={}", name, allotted.cpus));
+  }
+  std::vector<std::string> visible;
+  for (const std::uint32_t position : allotted.gpus) {
+    visible.push_back(gpus.at(position));
+  }
+  entries.push_back("CUDA_VISIBLE_DEVICES=" + join(visible, ","));
+  if (visible.empty() && !gpus.empty() && !os::environment("JAX_PLATFORMS")) {
+    // JAX's CUDA plugin would otherwise complain that it sees no device.
+    entries.emplace_back("JAX_PLATFORMS=cpu");
+  }
+  if (!visible.empty() && allotted.gpu_share < whole_unit) {
+    // JAX preallocates this fraction. The rest is left for CUDA's own needs in each process.
+    constexpr double usable = 0.75;
+    const double share = static_cast<double>(allotted.gpu_share) / whole_unit;
+    // JAX refuses to start if both names have a value. Old releases know only the second.
+    const bool has_new_name = os::environment("XLA_CLIENT_MEM_FRACTION").has_value();
+    const std::string fraction = fmt::format("{:g}", usable * share);
+    if (has_new_name) {
+      entries.push_back("XLA_CLIENT_MEM_FRACTION=" + fraction);
+    }
+    entries.push_back("XLA_PYTHON_CLIENT_MEM_FRACTION=" + (has_new_name ? "" : fraction));
+    entries.push_back(fmt::format("CALLSIGN_GPU_SHARE={:g}", share));
+    entries.emplace_back("TF_FORCE_GPU_ALLOW_GROWTH=true");
+  }
+  return entries;
+}
+
+}  // namespace callsign::worker

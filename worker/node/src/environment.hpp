@@ -1,0 +1,14 @@
+#pragma once
+
+#include "dispatch/free_resources.hpp"
+
+#include <string>
+
+namespace callsign::worker {
+
+/// Returns the NAME=value entries that limit numeric libraries to an executor's resources. `gpus`
+/// lists all the worker's GPUs.
+std::vector<std::string> environment_for(const ExecutorResources& allotted,
+                                         const std::vector<std::string>& gpus);
+
+}  // namespace callsign::worker

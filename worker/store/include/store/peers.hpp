@@ -1,0 +1,49 @@
+#pragma once
+
+#include "link/ids.hpp"
+#include "link/log.hpp"
+#include "transport/client.hpp"
+
+#include <map>
+
+namespace callsign::worker {
+
+/// A worker's connections to other workers, from which it fetches objects.
+class Peers {
+ public:
+  /// The payload is empty if the fetch failed. Never called from inside `pull`.
+  using Pulled = std::function<void(DriverId driver, wire::ObjectName name, wire::Payload payload)>;
+
+  Peers(transport::Network& network, std::string name, std::uint64_t max_payload_bytes, Log& log,
+        Pulled pulled);
+  Peers(const Peers&) = delete;
+  Peers& operator=(const Peers&) = delete;
+  ~Peers();
+
+  void pull(DriverId driver, const wire::Hold& hold);
+  /// Sends the queued requests. Returns whether any fetch has failed.
+  bool flush();
+  /// Call every bounds::tick.
+  void tick();
+
+ private:
+  struct Peer {
+    std::optional<transport::Client> client{};
+    /// Answers come in this order.
+    std::deque<std::pair<DriverId, wire::ObjectName>> asked{};
+    Duration idle{0};
+    bool ended = false;
+  };
+
+  void connect(Peer& peer, const std::string& address);
+  void receive(Peer& peer, wire::Message&& message);
+
+  transport::Network& network_;
+  std::string name_;
+  std::uint64_t max_payload_bytes_;
+  Log& log_;
+  Pulled pulled_;
+  std::map<std::string, Peer> peers_;
+};
+
+}  // namespace callsign::worker
