@@ -42,7 +42,8 @@ class DriverLoop final : Scheduler::Effects, Connections::Listener {
   template <class Work>
   auto run(Work work);
   /// Waits until `ready(census)`, the deadline, or the cluster closes, and returns `ready`. Call
-  /// `wake_waiters` after changing anything else that `ready` reads.
+  /// `wake_waiters` after changing anything else that `ready` reads. `ready` runs with `mutex_`
+  /// held, so release any lock that it takes before calling `wake_waiters`.
   bool await(Time deadline, const std::function<bool(const Census&)>& ready);
   void wake_waiters();
   Census census();
@@ -133,9 +134,11 @@ auto DriverLoop::run(Work work) {
     loop_.post([this, promise, &work] {
       try {
         take_inbox();
-        promise->set_value(work());
-      } catch (const Error& error) {
-        promise->set_value(FutureState::Failure{error.kind(), error.what()});
+        try {
+          promise->set_value(work());
+        } catch (const Error& error) {
+          promise->set_value(FutureState::Failure{error.kind(), error.what()});
+        }
       } catch (const std::exception& error) {
         promise->set_value(FutureState::Failure{ErrorKind::cancelled, error.what()});
         throw;

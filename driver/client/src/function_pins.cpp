@@ -61,7 +61,7 @@ void FunctionPins::reload() {
       return reload_problems_ = std::make_shared<ReloadProblems>();
     });
     if (!await_reload()) {
-      throw Cancelled("the cluster is closed");
+      problems.reset();  // The cluster is closed, and `run` will say why.
     }
   }
   std::vector<std::string> lines;
