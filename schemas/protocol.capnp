@@ -275,6 +275,7 @@ struct Failure {
   attempt @1 :UInt32;
   kind @2 :ErrorKind;
   message @3 :Text;
+  exception @4 :Data;   # A payload of at most 512 KiB that describes a Python exception, or empty.
 }
 
 struct Lingering {

@@ -29,6 +29,7 @@ struct Type {
     dict @10;      # Two items: key and value.
     record @11;    # A dict with the keys in `fields`; one item per field.
     stream @12;    # One item. Only as a whole result.
+    tagged @13;    # A value with `tag`. A set has one item; a table, one for each of `fields`.
   }
 
   kind @0 :Kind;
@@ -46,6 +47,7 @@ struct Type {
   items @7 :List(Type);
   fields @8 :List(Text);
   optionalFields @9 :List(Text);   # The fields that a value may leave out.
+  tag @10 :Text;
 }
 
 struct Parameter {
@@ -53,6 +55,13 @@ struct Parameter {
   type @1 :Type;
   isStatic @2 :Bool;
   default @3 :Data;   # A payload (value.capnp). Empty for a required parameter.
+  gathers @4 :Gathers;   # It then gets a tuple, or a dict with str keys, of `type`.
+
+  enum Gathers {
+    nothing @0;
+    positional @1;
+    keywords @2;
+  }
 }
 
 struct Constraint {

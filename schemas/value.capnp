@@ -51,6 +51,11 @@ struct Entry {
   value @1 :Value;
 }
 
+struct Tagged {
+  tag @0 :Text;   # docs/values.md lists the tags, and the content of each.
+  content @1 :Value;
+}
+
 struct Value {
   union {
     none @0 :Void;
@@ -65,5 +70,6 @@ struct Value {
     dict @9 :List(Entry);   # In insertion order.
     bigInteger @10 :Blob;   # An int past 64 bits, as ASCII digits after an optional minus.
     input @11 :UInt32;      # Only in a call's arguments: an index into the call's inputs.
+    tagged @12 :Tagged;
   }
 }

@@ -32,6 +32,7 @@ from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
 from ._registry import actor, function
 from ._study import Study, Trial
+from ._types import register_type
 
 __version__: str = _core.version
 
@@ -74,6 +75,7 @@ __all__ = [
     "load",
     "load_ipython_extension",
     "rebuild",
+    "register_type",
     "save",
 ]
 

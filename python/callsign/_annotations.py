@@ -1,10 +1,11 @@
 """Translates an annotation to a signature type, and to a function that rebuilds such a value.
 
-The receiver always takes a record's class from its own annotation. Class names are never sent.
+The receiver always takes a dataclass or an enum from its own annotation: their names are not sent.
 """
 
 import collections
 import collections.abc as abc
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core, _dtypes, _frameworks
+from . import _core, _dtypes, _everyday, _frameworks, _tagged_forms, _types
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit, loaded
 from ._lowering import is_named_tuple
@@ -57,6 +58,7 @@ _PLAIN: dict[Any, Form] = {
     np.dtype: Form("dtype", _dtypes.named),
 }
 _LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable, collections.deque)
+_SETS = (set, frozenset, abc.Set, abc.MutableSet)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping, collections.OrderedDict)
 
 
@@ -101,7 +103,7 @@ class Translator:
 
     def form(self, annotation: Any, depth: int = 0, default: Default | None = None) -> Form:
         """A record's missing fields come from `default` first, then from its class's defaults."""
-        annotation = self._resolve(annotation)
+        annotation = self.resolve(annotation)
         origin = typing.get_origin(annotation) or annotation
         arguments = typing.get_args(annotation)
         # An alias that contains itself, such as one for JSON, can't be spelled out.
@@ -119,11 +121,13 @@ class Translator:
             return _choice(arguments)
         if origin in _LISTS:
             return _list(origin, inner(arguments[0]) if arguments else ANY)
+        if origin in _SETS:
+            return _set(origin, inner(arguments[0]) if arguments else ANY)
         if origin is tuple:
             return _tuple(annotation, arguments, inner)
         if origin in _DICTS:
             return _dict(origin, *map(inner, arguments or (Any, Any)))
-        if _wrapper_name(origin) in ("Required", "NotRequired", "ReadOnly", "Final") and arguments:
+        if wrapper_name(origin) in ("Required", "NotRequired", "ReadOnly", "Final") and arguments:
             return inner(arguments[0])
         if isinstance(origin, type):
             return self._class(origin, arguments, default)
@@ -135,13 +139,13 @@ class Translator:
 
     def item_form(self, annotation: Any, is_generator: bool) -> Form | None:
         """Returns the items' Form if this return annotation means a stream, and otherwise None."""
-        annotation = self._resolve(annotation)
+        annotation = self.resolve(annotation)
         origin = typing.get_origin(annotation) or annotation
         if origin in (abc.Iterator, abc.Generator) or (is_generator and origin is abc.Iterable):
             return self.form((*typing.get_args(annotation), Any)[0])
         return ANY if is_generator else None
 
-    def _resolve(self, annotation: Any) -> Any:
+    def resolve(self, annotation: Any) -> Any:
         # With postponed annotations, a quoted one is quoted twice.
         for _ in range(2):
             module = sys.modules.get(getattr(annotation, "__forward_module__", None) or "")
@@ -157,7 +161,7 @@ class Translator:
         if len(others) == 1:
             return optional(inner(others[0]))
         for member in others:
-            if isinstance(member, type) and _is_rebuilt(member):
+            if isinstance(member, type) and _is_rebuilt(member) and member not in _types.by_class:
                 raise Unsupported(
                     f"a union can't say when to rebuild a {member.__name__}; give each kind a "
                     "parameter or a function of its own"
@@ -165,6 +169,10 @@ class Translator:
         return ANY
 
     def _class(self, kind: type, arguments: tuple[Any, ...], default: Default | None) -> Form:
+        if (found := _tagged_forms.form_of(kind)) is not None:
+            return Form(*found)
+        if _everyday.is_model_class(kind):
+            return self._model(kind)
         if kind is np.ndarray:
             scalar = typing.get_args(arguments[1]) if len(arguments) == 2 else ()
             name = _dtype_name(scalar[0]) if scalar else None
@@ -187,14 +195,41 @@ class Translator:
         if _frameworks.is_pytree_class(kind):
             raise Unsupported(_needs_template(kind))
         raise Unsupported(
-            f"{kind.__name__} is not a type that can be sent; use a dataclass, a container, a "
-            "number, a str or an array"
+            f"{kind.__name__} is not a type that can be sent; call callsign.register_type for it "
+            "above this function, or use a dataclass, a container, a number, a str or an array"
         )
+
+    def _model(self, kind: Any) -> Form:
+        """A pydantic model is a record, unless its keys may be other than its fields' names."""
+        if kind in self._records:
+            return self._records[kind] or Form(
+                "any", functools.partial(_tagged_forms.read_model, kind)
+            )
+        self._records[kind] = None
+        forms = self.model_fields(kind)
+        is_record = kind.model_config.get("extra") != "allow" and all(
+            name.isascii() and field.validation_alias is None
+            for name, field in kind.model_fields.items()
+        )
+        marked = (
+            name + "?" * (not field.is_required()) + ": " + forms[name].text
+            for name, field in kind.model_fields.items()
+        )
+        text = "{" + ", ".join(marked) + "}" if is_record else "dict[str,any]"
+        form = self._records[kind] = Form(text, functools.partial(_tagged_forms.read_model, kind))
+        return form
+
+    def model_fields(self, kind: Any) -> dict[str, Form]:
+        forms = dict.fromkeys(kind.model_fields, ANY)
+        for name, field in kind.model_fields.items():
+            with contextlib.suppress(Unsupported, NameError):
+                forms[name] = self.form(field.annotation)
+        return forms
 
     def _record(self, kind: type, default: Default | None) -> Form:
         if kind in self._records and self._records[kind] is None:
             # A recursive record can't be spelled out, so it is `any` and is checked when read.
-            return Form("any", lambda value: _check_and_read(self._records[kind] or ANY, value))
+            return Form("any", lambda value: check_and_read(self._records[kind] or ANY, value))
         plain = self._records.get(kind)
         self._records[kind] = None
         plain = plain or self._translate_fields(kind, None)
@@ -215,7 +250,7 @@ class Translator:
                 reason = _needs_template(kind) if is_tree else f"{kind.__name__}.{name}: {error}"
                 raise Unsupported(reason) from None
             # With postponed annotations, a TypedDict misses Required and NotRequired.
-            marker = _wrapper_name(typing.get_origin(translator._resolve(annotation)))
+            marker = wrapper_name(typing.get_origin(translator.resolve(annotation)))
             if _is_rebuilt(kind) or marker == "Required":
                 required.add(name)
             elif marker == "NotRequired":
@@ -223,7 +258,7 @@ class Translator:
         return _record_form(kind, fields, required, defaults, default)
 
 
-def _wrapper_name(origin: Any) -> str:
+def wrapper_name(origin: Any) -> str:
     """Wrappers such as Required are matched by name: they may come from typing_extensions."""
     return str(getattr(origin, "_name", ""))
 
@@ -252,9 +287,13 @@ def _annotated(form: Form, extras: tuple[Any, ...]) -> Form:
             return Form("u32[...]", _frameworks.to_jax_key)
         if text == "static":
             return Form(f"static {form.text}", form.read)
-        if is_array or _taking(text):
-            lacks_mark = form.text.endswith("?") and not text.endswith("?")
-            return Form(text + "?" if lacks_mark else text, form.read)
+        if is_array or form.text.startswith("table") or _taking(text):
+            # A table keeps the kind that its class gives.
+            kind = form.text.removesuffix("?").partition(" as ")[2] if "table" in text[:5] else ""
+            is_optional = form.text.endswith("?") or text.endswith("?")
+            return Form(
+                text.removesuffix("?") + (kind and f" as {kind}") + "?" * is_optional, form.read
+            )
     return form
 
 
@@ -267,7 +306,7 @@ def _taking(text: str) -> _core.Signature | None:
         return None
 
 
-def _check_and_read(form: Form, value: Any) -> Any:
+def check_and_read(form: Form, value: Any) -> Any:
     """Checks and rebuilds a value at a place where the function's signature says only `any`."""
     try:
         if signature := _taking(form.text):
@@ -297,6 +336,16 @@ def _list(origin: Any, item: Form) -> Form:
         return make(read_inside(item.read, each, at) for at, each in enumerate(items))
 
     return Form(f"list[{item.text}]", read if item.read or make is not list else None)
+
+
+def _set(origin: Any, item: Form) -> Form:
+    make = frozenset if origin is frozenset else set
+
+    def read(items: Any) -> Any:
+        kind = type(items) if origin is abc.Set and isinstance(items, frozenset) else make
+        return kind(map(item.read, items) if item.read else items)
+
+    return Form(f"set[{item.text}]", read)
 
 
 def _tuple(annotation: Any, arguments: tuple[Any, ...], inner: Callable[[Any], Form]) -> Form:
@@ -379,7 +428,7 @@ def _record_form(
     # The keys of a signature's record are plain words.
     if required != fields.keys() or not all(key.isascii() and key.isidentifier() for key in fields):
         text = "dict[str,any]"
-        readers = {name: functools.partial(_check_and_read, form) for name, form in fields.items()}
+        readers = {name: functools.partial(check_and_read, form) for name, form in fields.items()}
     else:
         marked = (name + "?" * (name in defaults) + ": " + fields[name].text for name in fields)
         text = "{" + ", ".join(marked) + "}"

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from . import _core, _registry
-from ._annotations import Read
-from ._errors import BadOption, BuildMismatch, Error, NotData, UnknownFunction
+from . import _core, _exceptions, _registry
+from ._errors import BadOption, BuildMismatch, Error, NotData, TaskFailed, UnknownFunction
 from ._future import Future
 from ._lowering import describe_function
 from ._registry import Registration
+from ._signatures import AS_SENT, Reading
 
 T = TypeVar("T")
 
@@ -23,24 +23,29 @@ class Stream(Generic[T]):
     """The items that a function yields, as they arrive. The function blocks while too many are
     unread. Closing or dropping the stream cancels the task."""
 
-    def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
+    def __init__(self, task: _core.Task, reading: Reading, cluster: object) -> None:
         self._task = task
-        self._read = read
+        self._reading = reading
         self._cluster = cluster
 
     def __iter__(self) -> "Stream[T]":
         return self
 
     def __next__(self) -> T:
+        signature, read = self._reading
         try:
-            items = self._task.next_item() if self._cluster else []
+            items = self._task.next_item(signature) if self._cluster else []
+        except TaskFailed as error:
+            self.close()
+            failure = _exceptions.raised(error, self._task)
+            raise failure from failure.__cause__
         except Error:
             self.close()
             raise
         if not items:
             self.close()
             raise StopIteration
-        item: T = self._read(items[0]) if self._read else items[0]
+        item: T = read(items[0]) if read else items[0]
         return item
 
     def close(self) -> None:
@@ -100,7 +105,7 @@ class Actor:
 
     def _start(
         self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any], as_stream: bool
-    ) -> tuple[_core.Task, Read | None]:
+    ) -> tuple[_core.Task, Reading]:
         if not isinstance(method, str):
             raise BadOption(f"expected the name of a method, got {type(method).__name__}")
         target = self._methods.get(method) or f"{self._name}.{method}"
@@ -136,20 +141,21 @@ def start(
     actor: _core.Actor | None = None,
     as_stream: bool = False,
     by_value: bool = False,
-) -> tuple[_core.Task, Read | None]:
+) -> tuple[_core.Task, Reading]:
     """With `by_value`, only the caller will use the result."""
     if isinstance(target, str):
-        name, fingerprint, read = target, "", None
+        name, fingerprint, reading = target, "", AS_SENT
     else:
-        name, fingerprint, read = (
+        name, fingerprint, reading = (
             target.name,
             target.compiled.fingerprint,
-            target.compiled.read_result,
+            target.compiled.reading,
         )
     try:
-        return core.submit(name, arguments, keywords, fingerprint, actor, as_stream, by_value), read
+        task = core.submit(name, arguments, keywords, fingerprint, actor, as_stream, by_value)
     except (UnknownFunction, BuildMismatch) as error:
         raise _explain(error, target) from None
+    return task, reading
 
 
 def explained(target: str | Registration, action: Callable[[str, str], T]) -> T:

@@ -93,6 +93,7 @@ class Cluster:
         self._root: Cluster | None = parent and (parent._root or parent)
         # Maps each function known to match the workers' code to the reload count at that check.
         self._compared: dict[_registry.Registration, int] = parent._compared if parent else {}
+        self._returns_errors: bool = parent is not None and parent._returns_errors
         if parent is None:
             self._loaded_at = time.time()
             self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
@@ -220,8 +221,12 @@ class Cluster:
         resources: Mapping[str, float] | None = None,
         restarts: int | None = None,
         grace: float | None = None,
+        return_exceptions: bool | None = None,
     ) -> "Cluster":
-        """The same cluster, with these options changed for the calls made through it."""
+        """The same cluster, with these options changed for the calls made through it.
+
+        With `return_exceptions`, `map` yields a failed row's error in its place, and goes on.
+        """
         core = self._core.options(
             cpus=checked_count("cpus", cpus, 1),
             retries=checked_count("retries", retries, 0),
@@ -234,7 +239,10 @@ class Cluster:
             restarts=checked_count("restarts", restarts, 0),
             grace=checked_seconds("grace", grace, zero_allowed=True),
         )
-        return Cluster(core, self)
+        changed = Cluster(core, self)
+        if return_exceptions is not None:
+            changed._returns_errors = bool(return_exceptions)
+        return changed
 
     @overload
     def submit(self, function: str, /, *arguments: Any, **keywords: Any) -> Future[Any]: ...
@@ -248,8 +256,8 @@ class Cluster:
         By name the result is plain data; otherwise it is rebuilt as its annotation says. Arguments
         are checked and copied now. A Ref or a future can be an argument, or be nested in one.
         """
-        task, read = start(self._core, self._resolve(function), arguments, keywords)
-        return Future(task, read, self)
+        task, reading = start(self._core, self._resolve(function), arguments, keywords)
+        return Future(task, reading, self)
 
     @overload
     def stream(self, function: str, /, *arguments: Any, **keywords: Any) -> Stream[Any]: ...
@@ -337,6 +345,7 @@ class Cluster:
             checked_count("buffersize", own.get("buffersize"), 1),
             checked_seconds("timeout", own.get("timeout"), zero_allowed=True),
             Progress(name_of(target), min(lengths, default=None)) if own.get("progress") else None,
+            self._returns_errors,
         )
         (self._root or self)._maps.add(results)
         return results
@@ -373,7 +382,8 @@ class Cluster:
         return _study.sweep(self._core, self._root or self, wait, *settings, bool(shown))
 
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
-        """Makes `joblib.Parallel` run registered functions here. See `joblib.parallel_config`."""
+        """Makes `joblib.Parallel` run registered functions here, and scikit-learn's own jobs if the
+        workers have the module "callsign.sklearn". See `joblib.parallel_config` for `config`."""
         from . import _joblib
 
         return _joblib.configure(self, config)
@@ -455,8 +465,13 @@ class Cluster:
     def _submit_by_value(
         self, function: object, arguments: Any, keywords: dict[str, Any]
     ) -> Future[Any]:
-        task, read = start(self._core, self._resolve(function), arguments, keywords, by_value=True)
-        return Future(task, read, self)
+        task, reading = start(
+            self._core, self._resolve(function), arguments, keywords, by_value=True
+        )
+        return Future(task, reading, self)
+
+    def _offers(self, name: str) -> bool:
+        return any(function.name == name for function in self.functions())
 
     def _cpus(self) -> int:
         return max(1, sum(worker.cpus for worker in self.workers() if not worker.problem))

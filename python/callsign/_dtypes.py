@@ -22,6 +22,11 @@ _NUMBER_OF_EITHER_NAME = {name: number for number, pair in enumerate(_PAIRS) for
 # Without ml_dtypes, NumPy has no bfloat16. This struct holds the bits and forbids arithmetic.
 _RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
+FLOAT8_NAMES = tuple(
+    f"float8_{kind}"
+    for kind in ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+)
+
 
 class _Numbers(dict[np.dtype[Any], int | None]):
     def __missing__(self, dtype: np.dtype[Any]) -> int | None:
@@ -44,6 +49,22 @@ def _bfloat16() -> np.dtype[Any]:
         return _RAW_BFLOAT16
     dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
     return dtype
+
+
+def float8(name: str) -> np.dtype[Any]:
+    """Without ml_dtypes, this is a struct that holds the bits, as for bfloat16."""
+    try:
+        import ml_dtypes
+
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    except (ImportError, AttributeError):
+        dtype = np.dtype([(name, np.uint8)])
+    return dtype
+
+
+def float8_name(dtype: np.dtype[Any]) -> str | None:
+    name = dtype.names[0] if dtype.names and dtype.itemsize == 1 else dtype.name
+    return name if name in FLOAT8_NAMES else None
 
 
 # The core uses these maps. NUMBERS gives None for an unsupported or byte-swapped dtype.

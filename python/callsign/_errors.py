@@ -24,7 +24,14 @@ class NotData(Error):
 
 
 class TaskFailed(Error):
-    """The function raised an exception. The message holds its traceback."""
+    """The function raised an exception. The message holds its traceback.
+
+    If the driver has a Python exception's class, the error is an instance of that too, with its
+    `args`, its cause, and the attributes that are data.
+    """
+
+    # The traceback of a Python exception, as the worker would print it.
+    remote_traceback = ""
 
 
 class TaskCrashed(Error):

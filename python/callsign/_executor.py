@@ -13,6 +13,7 @@ from . import _core, _registry, _script_arguments
 from ._caches import Caches
 from ._context import tie_threads_to_tasks
 from ._errors import BadFile
+from ._exceptions import is_machinery
 from ._kept import Module
 from ._modules import Modules
 from ._options import Defaults
@@ -84,7 +85,7 @@ class Host:
 
     def explain(self, error: BaseException, frames: TracebackType | None) -> str:
         """The exception, and then its traceback without Callsign's own frames at the top."""
-        while frames is not None and _is_machinery(frames.tb_frame.f_globals.get("__name__")):
+        while frames is not None and is_machinery(frames.tb_frame.f_globals.get("__name__")):
             frames = frames.tb_next
         whole = traceback.TracebackException(type(error), error, frames)
         whole.stack[:] = [
@@ -105,10 +106,6 @@ class Host:
                 problem += '\nput a script\'s own work under `if __name__ == "__main__":`'
             raise BadFile(f"cannot load the module {module.given}: {problem}") from None
         return registered
-
-
-def _is_machinery(module: object) -> bool:
-    return str(module).partition(".")[0] in ("callsign", "importlib")
 
 
 def _offer(module: Module, registration: Registration) -> Offer:

@@ -34,10 +34,17 @@ def load(
     entry: str | None = None,
     verify: bool = True,
     mmap: bool = False,
+    plain: bool = False,
 ) -> Any: ...
 @overload
 def load(
-    path: Path, like: T, *, entry: str | None = None, verify: bool = True, mmap: bool = False
+    path: Path,
+    like: T,
+    *,
+    entry: str | None = None,
+    verify: bool = True,
+    mmap: bool = False,
+    plain: bool = False,
 ) -> T: ...
 def load(
     path: Path,
@@ -46,12 +53,14 @@ def load(
     entry: str | None = None,
     verify: bool = True,
     mmap: bool = False,
+    plain: bool = False,
 ) -> Any:
     """Reads safetensors, .npy (an array) or .npz (a dict). Never unpickles.
 
     `like` is a template, as for `rebuild`. `entry`, such as "params/dense", reads only that part.
     Without `verify`, checksums are not compared. With `mmap`, the arrays of a safetensors file are
-    used in place, so the file must not be overwritten while they live.
+    used in place, so the file must not be overwritten while they live. With `plain`, estimators,
+    models and registered types are left as data, and so is a value whose library is missing.
     """
-    plain = _core.load(path, like, entry, verify, mmap)
-    return plain if like is None else fill(plain, like)
+    value = _core.load(path, like, entry, verify, mmap, plain)
+    return value if like is None else fill(value, like)

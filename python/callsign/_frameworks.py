@@ -141,6 +141,8 @@ def _from_torch(tensor: Any, outline: bool) -> Array:
         plain = plain.detach().cpu().resolve_conj().resolve_neg()
         if plain.dtype == torch.bfloat16:
             array: Array = plain.view(torch.int16).numpy().view(_dtypes.named("bf16"))
+        elif (name := str(plain.dtype).removeprefix("torch.")) in _dtypes.FLOAT8_NAMES:
+            array = plain.view(torch.uint8).numpy().view(_dtypes.float8(name))
         else:
             array = plain.numpy()
     except (TypeError, RuntimeError) as error:
@@ -171,7 +173,7 @@ def unnarrowed(value: Any) -> Any:
 
 
 def to_jax(array: Array, sharding: Any = None) -> Any:
-    return sys.modules["jax"].device_put(unnarrowed(array), sharding)
+    return sys.modules["jax"].device_put(unnarrowed(_numeric(array)), sharding)
 
 
 def to_jax_key(array: Array, like: Any = None) -> Any:
@@ -189,4 +191,14 @@ def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if _dtypes.name_of(array.dtype) == "bf16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    if name := _dtypes.float8_name(array.dtype):
+        return torch.from_numpy(array.view(np.uint8)).view(getattr(torch, name))
+    return torch.from_numpy(_numeric(array))
+
+
+def _numeric(array: Array) -> Array:
+    if type(array) is not np.ndarray or not (
+        _dtypes.name_of(array.dtype) or _dtypes.float8_name(array.dtype)
+    ):
+        raise Unfit(f"expected an array of numbers, got a {type(array).__name__} of {array.dtype}")
+    return array

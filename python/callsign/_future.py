@@ -12,9 +12,9 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from . import _core
-from ._annotations import Read
-from ._errors import Cancelled, Error
+from . import _core, _exceptions
+from ._errors import Cancelled, Error, TaskFailed
+from ._signatures import AS_SENT, Reading
 
 T = TypeVar("T")
 
@@ -41,9 +41,9 @@ class Future(concurrent.futures.Future[T]):
     _outcome: tuple[Any, Exception | None] | None = None
     _watched = False
 
-    def __init__(self, task: _core.Task, read: Read | None, cluster: object) -> None:
+    def __init__(self, task: _core.Task, reading: Reading, cluster: object) -> None:
         self._task = task
-        self._read = read
+        self._reading = reading
         # Keeps the cluster open until the outcome is known.
         self._cluster = cluster
 
@@ -130,7 +130,7 @@ class Future(concurrent.futures.Future[T]):
             self.cancel()
             raise
         if fetch := self._task.fetch():
-            await Future[T](fetch, None, None)._done_on_loop()
+            await Future[T](fetch, AS_SENT, None)._done_on_loop()
         return self.result()
 
     async def _done_on_loop(self) -> None:
@@ -150,8 +150,7 @@ class Future(concurrent.futures.Future[T]):
     def _take_outcome(self, holder: _core.Task) -> tuple[Any, Exception | None]:
         outcome: tuple[Any, Exception | None]
         try:
-            value = holder.value()
-            outcome = (self._read(value) if self._read else value, None)
+            outcome = (value_of(holder, self._reading), None)
         except Exception as error:
             outcome = (None, error.with_traceback(None))
         self._cluster = None
@@ -191,6 +190,21 @@ class Future(concurrent.futures.Future[T]):
             with _errors_logged():
                 callback(self)
         self.__dict__["_done_callbacks"] = []
+
+
+def value_of(task: _core.Task, reading: Reading) -> Any:
+    """Returns the result of a finished task, or raises its error."""
+    try:
+        value = task.value(reading.signature)
+    except TaskFailed as error:
+        failure = _exceptions.raised(error, task)
+    else:
+        return reading.read(value) if reading.read else value
+    # Raised out here, so that it keeps its own cause.
+    try:
+        raise failure
+    finally:
+        del failure
 
 
 def await_task(task: _core.Task, timeout: float | None) -> None:

@@ -3,7 +3,8 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future as LocalFuture
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,8 +12,8 @@ from typing import Any
 import joblib
 from joblib.parallel import ParallelBackendBase
 
-from . import _registry
-from ._errors import BadOption
+from . import _registry, _sklearn_jobs
+from ._errors import BadOption, NotData
 from ._future import Future, watcher
 from ._open_clusters import OpenCluster, newest_open
 from ._sources import is_installed
@@ -60,11 +61,11 @@ class _LocalBatch:
 class _Batch:
     """The calls of one of joblib's jobs. Its callback runs once they are all done."""
 
-    def __init__(self, cluster: OpenCluster, calls: Any) -> None:
+    def __init__(self, cluster: OpenCluster, calls: Iterable[Any]) -> None:
         self._futures: list[Future[Any]] = []
         self._refusal: Exception | None = None
         try:
-            for function, arguments, keywords in calls.items:
+            for function, arguments, keywords in calls:
                 self._futures.append(cluster._submit_by_value(function, tuple(arguments), keywords))
         except Exception as error:
             # joblib submits from callbacks too, where an exception would be lost.
@@ -90,6 +91,9 @@ class _Batch:
             raise self._refusal
         return [future.result(timeout) for future in self._futures]
 
+    def why_not_data(self) -> NotData | None:
+        return self._refusal if isinstance(self._refusal, NotData) else None
+
     def cancel(self) -> None:
         for future in self._futures:
             future.cancel()
@@ -109,6 +113,15 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
         self._cluster = cluster
         self._unfinished: set[_Batch | _LocalBatch] = set()
         self._lock = threading.Lock()
+        self._runs_sklearn: bool | None = None
+        self.start_call()
+
+    def start_call(self) -> None:
+        # The caller may change its data between calls, so what was sent serves only one.
+        self._packer = _sklearn_jobs.Packer(self._cluster.put)
+        self._has_warned = False
+
+    stop_call = start_call
 
     def configure(self, n_jobs: int = 1, parallel: Any = None, **settings: Any) -> int:
         # Use as many threads as joblib would locally. They start only for a library's calls.
@@ -136,8 +149,11 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
             if callback is not None:
                 callback(batch)
 
-        is_local = all(_is_a_librarys(function) for function, _, _ in func.items)
-        batch = _LocalBatch(self._threads, func) if is_local else _Batch(self._cluster, func)
+        batch: _Batch | _LocalBatch
+        if all(_is_a_librarys(function) for function, _, _ in func.items):
+            batch = self._sklearn_batch(func.items) or _LocalBatch(self._threads, func)
+        else:
+            batch = _Batch(self._cluster, func.items)
         with self._lock:
             self._unfinished.add(batch)
         batch.when_done(finish)
@@ -145,6 +161,28 @@ class Backend(ParallelBackendBase):  # type: ignore[misc]
 
     # `submit` had this name before joblib 1.5.
     apply_async = submit
+
+    def _sklearn_batch(self, calls: list[Any]) -> _Batch | None:
+        """Returns None if the calls must run in this process."""
+        if not all(_sklearn_jobs.job_name(function) for function, _, _ in calls):
+            return None
+        if self._runs_sklearn is None:
+            self._runs_sklearn = self._cluster._offers(_sklearn_jobs.FUNCTION)
+        if not self._runs_sklearn:
+            return None
+        batch = _Batch(
+            self._cluster,
+            ((_sklearn_jobs.FUNCTION, self._packer.pack(*call), {}) for call in calls),
+        )
+        if (reason := batch.why_not_data()) is None:
+            return batch
+        batch.cancel()
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"scikit-learn's jobs run in this process, since one {reason}", stacklevel=1
+            )
+        return None
 
     def retrieve_result_callback(self, out: _Batch | _LocalBatch) -> list[Any]:
         return out.get()

@@ -6,7 +6,6 @@ import dataclasses
 import enum
 import functools
 import inspect
-import os
 import types
 from collections import deque
 from collections.abc import Iterator, Mapping, Set
@@ -14,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _dtypes, _frameworks
+from . import _arrays, _core, _dtypes, _estimators, _everyday, _frameworks, _sparse, _tables, _types
 from ._errors import NotData
-from ._frameworks import Array, loaded
+from ._frameworks import loaded
+from ._tagged import Tagged
 
 _REGISTER = (
     'register it on the workers with @callsign.function("its.name") and call that by name, or '
@@ -42,8 +42,17 @@ class Fields(dict[Any, Any]):
 
 def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
     """`as_tensor` means that the signature wants a tensor; `in_order`, a list or tuple."""
+    if type(value) is Tagged:
+        return value
+    if registered := _types.by_class.get(type(value)):
+        is_estimator = registered.by_attributes and _estimators.is_estimator_class(type(value))
+        return (
+            _estimators.lower(value)
+            if is_estimator
+            else Tagged(registered.tag, registered.to_data(value))
+        )
     if isinstance(value, np.ndarray):
-        return _plain_array(value)
+        return _arrays.lower(value)
     if isinstance(task := getattr(value, "__dict__", {}).get("_task"), _core.Task):
         if not isinstance(value, concurrent.futures.Future):
             raise NotData("is a stream, which only its driver can read\n  send its items")
@@ -51,13 +60,16 @@ def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, np.generic) and not isinstance(value, (str, bytes)):
-        array = _plain_array(np.asarray(value))
-        return array if as_tensor or array.dtype.kind == "c" else value.item()
+        if _dtypes.name_of(value.dtype) is None:
+            return _arrays.lower_scalar(value)
+        return np.asarray(value) if as_tensor or value.dtype.kind == "c" else value.item()
     if (plain := _builtin(value)) is not None:
         return plain
     if (converted := _frameworks.to_numpy(value, outline)) is not None:
         return converted
     _refuse_code(value)
+    if (tagged := _tagged(value)) is not None:
+        return tagged
     if is_named_tuple(type(value)) and not in_order:
         return Fields(zip(value._fields, value, strict=True))
     if isinstance(value, (tuple, list, deque)):
@@ -69,7 +81,23 @@ def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
         return Fields((each.name, getattr(value, each.name)) for each in dataclasses.fields(value))
     if isinstance(value, Mapping):
         return dict(value.items())
+    if isinstance(value, Set):
+        return frozenset(value) if isinstance(value, frozenset) else set(value)
     raise NotData(_explain(value))
+
+
+def _tagged(value: Any) -> Tagged | None:
+    kind = type(value)
+    # Dataclasses and named tuples are common, and are none of these.
+    if hasattr(kind, "__dataclass_fields__") or isinstance(value, tuple):
+        return None
+    if table_kind := _tables.kind_of(kind):
+        return _tables.lower(value, table_kind)
+    if _sparse.is_sparse_class(kind):
+        return _sparse.lower(value)
+    if _estimators.is_estimator_class(kind):
+        return _estimators.lower(value)
+    return _everyday.lower(value)
 
 
 def is_named_tuple(kind: type) -> bool:
@@ -81,7 +109,7 @@ def static_data(node: Any, children: Mapping[Any, Any]) -> dict[str, Any]:
     fields, such as a TrainState's functions, are restored from the template."""
     fields = dataclasses.fields(node) if dataclasses.is_dataclass(node) else ()
     static = {each.name: getattr(node, each.name) for each in fields if each.name not in children}
-    return {name: value for name, value in static.items() if is_data(value)}
+    return {name: value for name, value in static.items() if is_plain_data(value)}
 
 
 def is_data(value: object) -> bool:
@@ -92,17 +120,13 @@ def is_data(value: object) -> bool:
     return True
 
 
-def _plain_array(array: Array) -> Array:
-    if isinstance(array, loaded("numpy.ma", "MaskedArray")):
-        raise NotData("is a masked array\n  send its .data and .mask, or .filled()")
-    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    if _dtypes.name_of(native) is None:
-        what = "Python objects" if array.dtype.kind == "O" else str(array.dtype)
-        raise NotData(
-            f"is an array of {what}\n"
-            "  convert it to bools or numbers with .astype(), or to a list with .tolist()"
-        )
-    return np.asarray(array, dtype=native)
+def is_plain_data(value: object) -> bool:
+    """Whether `value` is data with no tagged part. A default or a static field that has one, such
+    as the path of its own file, stays where it is defined."""
+    try:
+        return not _core.has_tags(value)
+    except NotData:
+        return False
 
 
 def _builtin(value: Any) -> Any:
@@ -151,20 +175,21 @@ def describe_function(function: Any) -> str:
 def _explain(value: Any) -> str:
     if callable(value) and hasattr(value, "__name__"):
         return f"is {describe_function(value)}, which is code, not data\n  {_REGISTER}"
-    if isinstance(value, os.PathLike):
-        advice = "send str(path), which names a file on the worker"
-    elif isinstance(value, (Set, range, Iterator)):
+    if isinstance(value, Iterator):
         advice = "send a list"
+    elif isinstance(value, loaded("polars", "LazyFrame")):
+        advice = "it is a query; send what .collect() gives"
+    elif isinstance(value, (loaded("pandas", "Index"), loaded("pandas", "Categorical"))):
+        advice = "send pd.Series(value)"
     elif isinstance(value, (loaded("callsign", "Actor"), loaded("callsign", "Cluster"))):
         advice = "only the driver can make calls; pass the future of one"
-    elif isinstance(value, np.random.Generator):
-        advice = "send a seed, or its .bit_generator.state"
     elif _frameworks.is_jax_outline(value):
         advice = "it has no values, so it serves only in a template"
     else:
         advice = (
-            "make it a dataclass or a dict of data, or register a function that builds it on the "
-            "worker with @callsign.function"
+            f'call callsign.register_type("its.name", {type(value).__name__}, to_data=..., '
+            "from_data=...) at both ends, make it a dataclass or a dict of data, or register a "
+            "function that builds it on the worker with @callsign.function"
         )
     kind = type(value)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")

@@ -8,12 +8,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
-from . import _core
-from ._annotations import Read
-from ._errors import Cancelled
-from ._future import await_task
+from . import _core, _exceptions
+from ._errors import Cancelled, Error, LimitExceeded, NotData, SignatureMismatch
+from ._future import await_task, value_of
+from ._signatures import AS_SENT, Reading
 
 T = TypeVar("T")
 
@@ -80,21 +80,48 @@ class Progress:
         sys.stderr.flush()
 
 
+class _Refused:
+    """Stands for the task of a row whose arguments couldn't be sent."""
+
+    argument_bytes = 0
+
+    def __init__(self, error: Error) -> None:
+        self._error = error
+
+    def done(self) -> bool:
+        return True
+
+    def wait(self, timeout: float | None) -> bool:
+        return True
+
+    def cancel(self) -> None:
+        pass
+
+    def unread_bytes(self) -> int:
+        return 0
+
+    def value(self, signature: object) -> None:
+        raise self._error
+
+
 class Results(Generic[T]):
     """The results of a `map`, in order. If reading ends early, the rest are cancelled."""
 
     def __init__(
         self,
-        submit: Callable[[tuple[Any, ...]], tuple[_core.Task, Read | None]],
+        submit: Callable[[tuple[Any, ...]], tuple[_core.Task, Reading]],
         rows: Iterator[tuple[Any, ...]],
         is_sized: bool,
         cpus: int,
         buffersize: int | None,
         timeout: float | None,
         progress: Progress | None,
+        returns_errors: bool,
     ) -> None:
         self._unread: deque[_core.Task] = deque()
-        self._read: Read | None = None
+        self._reading = AS_SENT
+        self._returns_errors = returns_errors
+        self._rows_started = self._rows_read = 0
         self._submit = submit
         self._rows: Iterator[tuple[Any, ...]] | None = rows
         self._is_sized = is_sized
@@ -133,12 +160,21 @@ class Results(Generic[T]):
             task = unread[0]
             if not task.done():
                 await_task(task, self._deadline and self._deadline - time.monotonic())
-            value: T = self._read(task.value()) if self._read else task.value()
+            try:
+                value: T = value_of(task, self._reading)
+            except Cancelled:
+                raise
+            except Error as error:
+                _exceptions.add_line(error, _row_line(self._rows_read))
+                if not self._returns_errors:
+                    raise
+                value = cast(T, error.with_traceback(None))
         except BaseException:
             self.close()
             self._input_error = None
             raise
         self._bytes -= unread.popleft().argument_bytes
+        self._rows_read += 1
         if self._progress:
             self._progress.advance()
         return value
@@ -215,7 +251,7 @@ class Results(Generic[T]):
         if (rows := self._rows) is None:
             return None
         try:
-            task, self._read = self._submit(next(rows))
+            task = self._start(next(rows))
         except Exception as error:
             # The results before a bad row are still given.
             self._input_error = None if isinstance(error, StopIteration) else error
@@ -224,3 +260,18 @@ class Results(Generic[T]):
         self._unread.append(task)
         self._bytes += task.argument_bytes
         return task
+
+    def _start(self, row: tuple[Any, ...]) -> _core.Task:
+        self._rows_started += 1
+        try:
+            task, self._reading = self._submit(row)
+        except (SignatureMismatch, NotData, LimitExceeded) as error:
+            if self._returns_errors:
+                return cast(_core.Task, _Refused(error))
+            _exceptions.add_line(error, _row_line(self._rows_started - 1))
+            raise
+        return task
+
+
+def _row_line(row: int) -> str:
+    return f"in row {row} of the map, counting from 0"

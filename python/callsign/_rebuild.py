@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _core, _dtypes, _frameworks
+from . import _core, _dtypes, _everyday, _frameworks, _types
 from ._annotations import read_enum, read_inside
 from ._errors import StructureMismatch
-from ._frameworks import Unfit
+from ._frameworks import Unfit, loaded
 from ._lowering import is_named_tuple, static_data
 from ._records import with_fields
 
@@ -49,11 +49,18 @@ def fill(plain: Any, like: T) -> T:
 
 
 def _arrays_in(plain: Any) -> Iterator[_frameworks.Array]:
-    if isinstance(plain, np.ndarray):
+    """In the order of the core's list of libraries, which doesn't look inside tagged values."""
+    if _is_array(plain):
         yield plain
-    elif isinstance(plain, (dict, list, tuple)):
+    elif type(plain) in (dict, list, tuple):
         for item in plain.values() if isinstance(plain, dict) else plain:
             yield from _arrays_in(item)
+
+
+def _is_array(plain: Any) -> bool:
+    return type(plain) in (np.ndarray, np.recarray) or isinstance(
+        plain, loaded("numpy.ma", "MaskedArray")
+    )
 
 
 class _Filler:
@@ -68,19 +75,21 @@ class _Filler:
             raise StructureMismatch(f"value{error.path}: {error}") from None
 
     def revive(self, plain: Any) -> Any:
-        if isinstance(plain, np.ndarray):
+        if _is_array(plain):
             return _frameworks.from_numpy(plain, self._library_of(plain))
-        if isinstance(plain, dict):
+        if type(plain) is dict:
             return {key: self.revive(item) for key, item in plain.items()}
-        return type(plain)(map(self.revive, plain)) if isinstance(plain, (list, tuple)) else plain
+        return type(plain)(map(self.revive, plain)) if type(plain) in (list, tuple) else plain
 
     def _fill(self, plain: Any, like: Any) -> Any:
         if isinstance(like, enum.Enum):
             return read_enum(type(like), plain)
-        if isinstance(plain, (list, tuple)):
+        if type(like) in _types.by_class or _everyday.is_model_class(type(like)):
+            return plain
+        if type(plain) in (list, tuple):
             items = list(self._fill_all(plain, dict(enumerate(like))).values())
             return deque(items, like.maxlen) if isinstance(like, deque) else type(like)(items)
-        if isinstance(plain, dict):
+        if type(plain) is dict:
             return self._fill_container(plain, like)
         leaf = None if plain is None else _fill_leaf(plain, like)
         return self.revive(leaf) if leaf is plain and not isinstance(like, np.ndarray) else leaf
@@ -139,7 +148,7 @@ def _fill_leaf(plain: Any, like: Any) -> Any:
         tensor = tensor if like.is_meta else tensor.to(like.device)
         parameter = _frameworks.loaded("torch.nn", "Parameter")
         return parameter(tensor, like.requires_grad) if isinstance(like, parameter) else tensor
-    if isinstance(like, np.generic) and not isinstance(like, (str, bytes)):
+    if isinstance(like, np.generic) and _dtypes.name_of(like.dtype):
         return _as_array(plain.item() if isinstance(plain, np.ndarray) else plain, like)[()]
     if isinstance(like, np.ndarray):
         return _as_array(plain, like)

@@ -11,8 +11,9 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
+from . import _names, _types
 from ._errors import BadOption, SignatureMismatch
 from ._options import Defaults, checked_count, checked_needs, checked_seconds
 from ._own_code import note_imported_files
@@ -83,8 +84,11 @@ collecting: list[Registration] | None = None
 _instance: list[object] = []
 
 
+@overload
+def function(name: F, /) -> F: ...
+@overload
 def function(
-    name: str,
+    name: str | None = None,
     *,
     cpus: int | None = None,
     gpus: float | None = None,
@@ -93,13 +97,24 @@ def function(
     retries: int | None = None,
     timeout: float | None = None,
     where: str = "",
-) -> Callable[[F], F]:
-    """Registers a function under `name`, with the signature that its annotations give.
+) -> Callable[[F], F]: ...
+def function(
+    name: Any = None,
+    *,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    memory_bytes: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    retries: int | None = None,
+    timeout: float | None = None,
+    where: str = "",
+) -> Any:
+    """Registers a function with the signature that its annotations give, under `name`, or else
+    as "module.function".
 
     The function itself is unchanged. The options hold for every call that doesn't set its own.
     `where` constrains dtype variables: "T: f32 | f64". A function that yields is a stream.
     """
-    _require_name(name, '@callsign.function("stats.mean")')
     options = Defaults(
         checked_count("cpus", cpus, 1),
         checked_count("retries", retries, 0),
@@ -108,17 +123,21 @@ def function(
     )
 
     def register(target: F) -> F:
-        compile = functools.partial(compile_signature, name, target, target, where, "")
-        _add(
-            Registration(name, target, Role.FUNCTION, options, Place.of(sys._getframe(1)), compile)
-        )
+        frame = sys._getframe(2 if callable(name) else 1)
+        chosen = _chosen_name(name, target, frame)
+        compile = functools.partial(compile_signature, chosen, target, target, where, "")
+        _add(Registration(chosen, target, Role.FUNCTION, options, Place.of(frame), compile))
+        _types.functions[chosen] = target
         return target
 
-    return register
+    return register(name) if callable(name) else register
 
 
+@overload
+def actor(name: C, /) -> C: ...
+@overload
 def actor(
-    name: str,
+    name: str | None = None,
     *,
     cpus: int | None = None,
     gpus: float | None = None,
@@ -126,12 +145,22 @@ def actor(
     resources: Mapping[str, float] | None = None,
     restarts: int | None = None,
     where: str = "",
-) -> Callable[[C], C]:
-    """Registers a class under `name`, with its constructor and the public methods that you wrote.
+) -> Callable[[C], C]: ...
+def actor(
+    name: Any = None,
+    *,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    memory_bytes: int | None = None,
+    resources: Mapping[str, float] | None = None,
+    restarts: int | None = None,
+    where: str = "",
+) -> Any:
+    """Registers a class with its constructor and the public methods that you wrote, under `name`,
+    or else as "module.Class".
 
     The class itself is unchanged. An actor that dies is built again up to `restarts` times.
     """
-    _require_name(name, '@callsign.actor("rl.Agent")')
     options = Defaults(
         checked_count("cpus", cpus, 1),
         checked_count("restarts", restarts, 0),
@@ -145,13 +174,14 @@ def actor(
         def build(*arguments: Any, **keywords: Any) -> None:
             _instance.append(kind(*arguments, **keywords))
 
-        place = Place.of(sys._getframe(1))
-        compile = functools.partial(compile_signature, name, kind, build, where, "")
-        methods = {each: _method(kind, name, each, place) for each in _public_methods(kind)}
-        _add(Registration(name, kind, Role.CONSTRUCTOR, options, place, compile, methods=methods))
+        frame = sys._getframe(2 if callable(name) else 1)
+        chosen, place = _chosen_name(name, kind, frame), Place.of(frame)
+        compile = functools.partial(compile_signature, chosen, kind, build, where, "")
+        methods = {each: _method(kind, chosen, each, place) for each in _public_methods(kind)}
+        _add(Registration(chosen, kind, Role.CONSTRUCTOR, options, place, compile, methods=methods))
         return kind
 
-    return register
+    return register(name) if callable(name) else register
 
 
 def find(target: object) -> Registration | None:
@@ -170,9 +200,15 @@ def finalise_actor() -> None:
         gc.collect()
 
 
-def _require_name(name: object, example: str) -> None:
-    if not isinstance(name, str):
-        raise BadOption(f"the decorator needs a name of your choice: {example}")
+def _chosen_name(given: object, target: object, frame: FrameType) -> str:
+    if isinstance(given, str):
+        return given
+    if given is not None and given is not target:
+        raise BadOption(f'a name must be a str, such as "stats.mean", not {given!r}')
+    own = getattr(target, "__name__", "")
+    if not own.isidentifier():
+        raise BadOption(f'{target!r} has no name of its own; give one, such as "stats.mean"')
+    return f"{_names.module_name(frame.f_globals)}.{own}"
 
 
 def _add(registration: Registration) -> None:

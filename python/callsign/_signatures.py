@@ -4,14 +4,41 @@ import dataclasses
 import functools
 import inspect
 import sys
+import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _core, _frameworks
-from ._annotations import ANY, Form, Read, Translator, Unsupported, constant_default, optional
+from ._annotations import (
+    ANY,
+    Form,
+    Read,
+    Translator,
+    Unsupported,
+    constant_default,
+    optional,
+    read_inside,
+    wrapper_name,
+)
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit
-from ._lowering import is_data
+from ._lowering import is_data, is_plain_data
+
+_STARS: dict[object, str] = {
+    inspect.Parameter.VAR_POSITIONAL: "*",
+    inspect.Parameter.VAR_KEYWORD: "**",
+}
+
+
+class Reading(NamedTuple):
+    """How a caller that has the function itself opens its result, or each item of its stream."""
+
+    signature: _core.Signature | None = None
+    read: Read | None = None
+
+
+# For a function that is called by its name.
+AS_SENT = Reading()
 
 
 class ArgumentMismatch(SignatureMismatch):
@@ -24,8 +51,7 @@ class Compiled:
     fingerprint: str
     # Takes one plain value for each parameter, by position.
     invoke: Callable[..., Any]
-    # Rebuilds the result, or each item of a stream.
-    read_result: Read | None
+    reading: Reading
 
 
 def compile_signature(
@@ -47,17 +73,14 @@ def compile_signature(
     owner = source.__init__ if isinstance(source, type) else source  # type: ignore[misc]
     namespace = {**(vars(module) if module else {}), **getattr(owner, "__globals__", {})}
     parameters = list(written.parameters.values())
-    forms = [_parameter_form(label, parameter, namespace) for parameter in parameters]
+    defaults: dict[str, Any] = {}
+    forms = [_parameter_form(label, parameter, namespace, defaults) for parameter in parameters]
     is_constructor = isinstance(declared, type) and run is not declared
     result = Form("none") if is_constructor else _result_form(written, source, namespace)
     listed = ", ".join(
-        f"{each.name}: {form.text}" for each, form in zip(parameters, forms, strict=True)
+        f"{_STARS.get(each.kind, '')}{each.name}: {form.text}"
+        for each, form in zip(parameters, forms, strict=True)
     )
-    defaults = {
-        each.name: each.default if is_data(each.default) else None
-        for each in parameters
-        if each.default is not each.empty
-    }
     text = f"{name}({listed}) -> {result.text}{where and f' where {where}'}"
     signature = _core.Signature(text, defaults, actor)
     if _frameworks.is_jitted(declared):
@@ -68,7 +91,10 @@ def compile_signature(
         signature,
         signature.fingerprint,
         _invoker(signature, run, parameters, forms),
-        result.read and _reading(signature, "result", result.read, SignatureMismatch),
+        Reading(
+            signature if " as " in result.text else None,
+            result.read and _reading(signature, "result", result.read, SignatureMismatch),
+        ),
     )
 
 
@@ -83,23 +109,33 @@ def _result_form(written: inspect.Signature, source: object, namespace: dict[str
         return Form("stream") if is_generator else ANY
 
 
-def _parameter_form(name: str, parameter: inspect.Parameter, namespace: dict[str, Any]) -> Form:
-    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-        raise SignatureMismatch(
-            f"{name}: a signature can't have {parameter}; take one list or dict instead"
-        )
+def _parameter_form(
+    name: str, parameter: inspect.Parameter, namespace: dict[str, Any], defaults: dict[str, Any]
+) -> Form:
+    """Adds the parameter's default, as the signature will hold it, to `defaults`."""
     default = parameter.default
     has_default = default is not parameter.empty
-    is_sendable = not has_default or is_data(default)
+    is_sendable = not has_default or is_plain_data(default)
+    annotation = parameter.annotation
     try:
         translator = Translator(namespace, takes_partial=True)
-        form = translator.form(parameter.annotation, default=constant_default(default))
+        form = annotation = translator.resolve(annotation)
+        # These describe all the arguments together, not each of them.
+        is_whole = parameter.kind in _STARS and (
+            isinstance(annotation, (typing.ParamSpecArgs, typing.ParamSpecKwargs))
+            or wrapper_name(typing.get_origin(annotation)) == "Unpack"
+        )
+        form = ANY if is_whole else translator.form(annotation, default=constant_default(default))
     except Unsupported as error:
         if is_sendable:
             raise SignatureMismatch(f"{name}: parameter {parameter.name}: {error}") from None
         form = Form("none")
+    # Where None is a value of its own, it can't stand for the default.
+    is_sendable = is_sendable or (form.text.endswith("?") and is_data(default))
+    if has_default:
+        defaults[parameter.name] = default if is_sendable else None
     if not is_sendable:
-        # The default isn't data (`activation=jax.nn.relu`, a sentinel), so none stands for it.
+        # The default stays here (`activation=jax.nn.relu`, a path), so none stands for it.
         read = form.read or (lambda value: value)
         return Form(optional(form).text, lambda value: default if value is None else read(value))
     if form == ANY and has_default and type(default) not in (type(None), bool, int, float, str):
@@ -125,20 +161,37 @@ def _invoker(
     forms: list[Form],
 ) -> Callable[..., Any]:
     readers = [
-        (at, _reading(signature, f"argument {parameters[at].name}", form.read, ArgumentMismatch))
-        for at, form in enumerate(forms)
+        (
+            at,
+            _reading(signature, f"argument {each.name}", _whole(each, form.read), ArgumentMismatch),
+        )
+        for at, (each, form) in enumerate(zip(parameters, forms, strict=True))
         if form.read
     ]
     keywords = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    positional = len(parameters) - len(keywords)
+    kinds = [each.kind for each in parameters]
+    has_rest, has_options = (kind in kinds for kind in _STARS)
+    positional = len(parameters) - len(keywords) - has_rest - has_options
 
     def invoke(*plain: Any) -> Any:
         values = list(plain)
         for at, read in readers:
             values[at] = read(values[at])
-        return target(*values[:positional], **dict(zip(keywords, values[positional:], strict=True)))
+        options = values.pop() if has_options else {}
+        rest = values.pop(positional) if has_rest else ()
+        named = dict(zip(keywords, values[positional:], strict=True))
+        return target(*values[:positional], *rest, **named, **options)
 
-    return invoke if readers or keywords else target
+    return invoke if readers or positional < len(parameters) else target
+
+
+def _whole(parameter: inspect.Parameter, read: Read) -> Read:
+    """The annotation of `*args` or `**kwargs` is that of each item."""
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return lambda items: [read_inside(read, item, at) for at, item in enumerate(items)]
+    if parameter.kind is parameter.VAR_KEYWORD:
+        return lambda items: {key: read_inside(read, item, key) for key, item in items.items()}
+    return read
 
 
 def _run_to_end(target: Callable[..., Any]) -> Callable[..., Any]:

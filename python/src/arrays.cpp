@@ -67,9 +67,16 @@ std::optional<Tensor> to_tensor(nb::handle object, Elements elements) {
     exported = std::make_shared<Exported>(numpy.contiguous(object));
   }
   const void* data = exported->view.buf;
+  if (const nb::object base = elements == Elements::detached ? object.attr("base") : nb::none();
+      nb::isinstance<Memory>(base)) {
+    if (const Tensor& whole = nb::inst_ptr<Memory>(base)->tensor;
+        whole.data() == data && whole.shape() == shape && whole.dtype() == dtype) {
+      return whole;
+    }
+  }
   // Copy a small array so that it is aligned, since a signature check may read its elements.
   const bool is_small = exported->view.len <= static_cast<Py_ssize_t>(Tensor::alignment);
-  return elements == Elements::copied || is_small
+  return elements != Elements::borrowed || is_small
              ? Tensor::copy_of(dtype, std::move(shape), data)
              : detail::TensorOver::unaligned(dtype, std::move(shape), {exported, data});
 }

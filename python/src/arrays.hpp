@@ -15,6 +15,9 @@ enum class Elements {
   /// Shared, even if unaligned, so the tensor may only be encoded or saved. The array must not
   /// change while the tensor lives.
   borrowed,
+  /// Shared if the array is just as `to_array` made it, and otherwise copied. The tensor then
+  /// holds no Python object, so any thread may drop it.
+  detached,
   /// Only the dtype and the shape are kept, and nothing may read the tensor.
   ignored,
 };

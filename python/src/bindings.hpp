@@ -7,7 +7,16 @@ namespace callsign::python {
 
 namespace nb = nanobind;
 
+/// Takes a new reference from Python's C API, or throws its error.
+inline nb::object checked(PyObject* made) {
+  if (made == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal(made);
+}
+
 void bind_arrays(nb::module_& core);
+void bind_arrow(nb::module_& core);
 void bind_cluster(nb::module_& core);
 void bind_executor(nb::module_& core);
 void bind_files(nb::module_& core);

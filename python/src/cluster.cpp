@@ -172,7 +172,7 @@ nb::dict sources_of(const ClusterHandle& handle, std::string_view name,
 std::vector<std::string> parameters_of(const ClusterHandle& handle, std::string_view name) {
   std::vector<std::string> names;
   for (const Parameter& parameter : pin(handle.get(), name, "").signature.parameters) {
-    names.push_back(parameter.name);
+    names.push_back(parameter.gathers == Parameter::Gathers::nothing ? parameter.name : "");
   }
   return names;
 }
@@ -188,10 +188,6 @@ Value convert(const Signature& signature, nb::handle object, const Parameter* pa
   }
 }
 
-const Parameter* parameter_at(const Signature& signature, std::size_t position) {
-  return position < signature.parameters.size() ? &signature.parameters[position] : nullptr;
-}
-
 SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& function,
                    const nb::tuple& positional, const nb::dict& keywords, CallMode how) {
   const Signature& signature = function.signature;
@@ -199,12 +195,12 @@ SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& functio
   arguments.positional.reserve(signature.parameters.size());
   for (const nb::handle object : positional) {
     arguments.positional.push_back(
-        convert(signature, object, parameter_at(signature, arguments.positional.size())));
+        convert(signature, object, signature.parameter_for(arguments.positional.size())));
   }
   for (const auto [key, object] : keywords) {
     const std::string keyword = text_from_python(key);
     arguments.keywords.push_back(
-        {keyword, convert(signature, object, signature.find_parameter(keyword))});
+        {keyword, convert(signature, object, signature.parameter_for(keyword))});
   }
   how.must_copy = true;
   return Driver::call(cluster, function, std::move(arguments), how);
@@ -246,8 +242,8 @@ Shared share(const ClusterHandle& handle, std::string_view name, nb::handle plac
   const Signature& signature = pin(handle.get(), name, "").signature;
   const Value value = convert(signature, object,
                               nb::isinstance<nb::str>(place)
-                                  ? signature.find_parameter(text_from_python(place))
-                                  : parameter_at(signature, nb::cast<std::size_t>(place)));
+                                  ? signature.parameter_for(text_from_python(place))
+                                  : signature.parameter_for(nb::cast<std::size_t>(place)));
   return {without_gil([&] { return Driver::of(handle.get()).share(value, true); })};
 }
 

@@ -97,7 +97,7 @@ class PythonFunctions final : public worker::Functions {
           modules, text_to_python(setup.cache.directory.string()),
           nb::bytes(setup.kept.data(), setup.kept.size()), setup.script_arguments,
           nb::cpp_function([&](std::uint32_t position) { loading_module = position; }));
-      spent_ = nb::cast<bool>(loaded.attr("needs_replacing"));
+      needs_replacing_ = nb::cast<bool>(loaded.attr("needs_replacing"));
       const auto kept = nb::cast<nb::bytes>(loaded.attr("kept"));
       return {catalog_of(loaded.attr("offers")),
               {kept.c_str(), kept.size()},
@@ -115,11 +115,7 @@ class PythonFunctions final : public worker::Functions {
     try {
       facts_.show(task);
       const Running guard(task, entry.role);
-      nb::list objects;
-      for (const Value& argument : arguments) {
-        objects.append(to_python(argument));
-      }
-      const nb::object result = entry.invoke(*objects);
+      const nb::object result = entry.invoke(*open_arguments(entry, arguments));
       if (entry.result.kind != Type::Kind::stream) {
         return from_python(result, "result", Elements::borrowed, entry.result);
       }
@@ -139,8 +135,12 @@ class PythonFunctions final : public worker::Functions {
         throw SignatureMismatch(text_from_python(nb::str(exception_of(error))));
       }
       const nb::object frames = error.traceback();
-      throw TaskFailed(text_from_python(
-          host_.attr("explain")(exception_of(error), frames.is_valid() ? frames : nb::none())));
+      const nb::object raised = exception_of(error);
+      const std::string message =
+          text_from_python(host_.attr("explain")(raised, frames.is_valid() ? frames : nb::none()));
+      const nb::bytes exception(
+          nb::module_::import_("callsign._exceptions").attr("encode")(raised));
+      throw worker::TaskRaised(message, {exception.c_str(), exception.size()});
     }
   }
 
@@ -149,14 +149,28 @@ class PythonFunctions final : public worker::Functions {
     host_.attr("clean_up")();
   }
 
-  bool needs_replacing() const override { return spent_; }
+  bool needs_replacing() const override { return needs_replacing_; }
 
  private:
   struct Entry {
     nb::object invoke;
     Type result;
     Role role;
+    std::vector<Type> parameters{};
   };
+
+  static nb::list open_arguments(const Entry& entry, const List& arguments) {
+    try {
+      nb::list objects;
+      for (std::size_t at = 0; at < arguments.size(); ++at) {
+        objects.append(to_python(arguments[at], false, entry.parameters.at(at)));
+      }
+      return objects;
+    } catch (const nb::python_error& error) {
+      rethrow_if_ours(error);
+      throw;
+    }
+  }
 
   Catalog catalog_of(nb::handle offers) {
     Catalog catalog;
@@ -182,6 +196,9 @@ class PythonFunctions final : public worker::Functions {
       catalog.back().study_keys = {nb::cast<std::string>(offer.attr("code")),
                                    nb::cast<std::string>(offer.attr("format1_build"))};
       entries_.push_back({offer.attr("invoke"), signature.result, catalog.back().role});
+      for (const Parameter& parameter : signature.parameters) {
+        entries_.back().parameters.push_back(parameter.whole_type());
+      }
     }
     return catalog;
   }
@@ -189,7 +206,7 @@ class PythonFunctions final : public worker::Functions {
   nb::handle host_;
   FactsForChildren facts_;
   std::vector<Entry> entries_;
-  bool spent_ = false;
+  bool needs_replacing_ = false;
 };
 
 bool has_ended(std::uint64_t owner) { return owner != 0 && owner != task_number; }

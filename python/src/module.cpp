@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "files/reference.hpp"
 #include "release.hpp"
 #include "values.hpp"
 
@@ -27,7 +28,10 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   core.attr("version") = callsign::release();
+  callsign::files::read_tables_with(
+      text_from_python(nb::str(nb::module_::import_("sys").attr("executable"))));
   bind_arrays(core);
+  bind_arrow(core);
   bind_signatures(core);
   bind_tasks(core);
   bind_cluster(core);

@@ -32,6 +32,14 @@ void check_first(const Signature& signature, nb::handle object) {
   check_alone(signature, signature.parameters.at(0), value);
 }
 
+bool has_tags(const Value& value) {
+  if (const auto* dict = value.get_if<Dict>()) {
+    return std::ranges::any_of(*dict, has_tags, &Dict::Entry::second);
+  }
+  return value.items() != nullptr ? std::ranges::any_of(*value.items(), has_tags)
+                                  : value.kind() == Value::Kind::tagged;
+}
+
 }  // namespace
 
 void bind_signatures(nb::module_& core) {
@@ -48,8 +56,15 @@ void bind_signatures(nb::module_& core) {
       },
       nb::arg().none(), nb::arg().none());
   core.def(
+      "has_tags",
+      [](nb::handle object) { return has_tags(from_python(object, "", Elements::ignored)); },
+      nb::arg().none());
+  core.def(
       "require_data", [](nb::handle object) { from_python(object, "", Elements::ignored); },
       nb::arg().none());
+  core.def("convert_table", [](nb::handle table, const std::string& library) {
+    return to_python(from_python(table, "table", Elements::copied), false, {.library = library});
+  });
 }
 
 }  // namespace callsign::python

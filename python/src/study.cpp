@@ -23,7 +23,7 @@ using RunnerHandle = InThisProcess<std::unique_ptr<driver::Runner>>;
 template <class Work>
 nb::object read(const StudyHandle& handle, const Work& work) {
   return to_python(without_gil([&] { return Value(work(StudyState::study_of(handle.get()))); }),
-                   true);
+                   true, {}, Opening::stored);
 }
 
 Value described(const std::optional<Trial>& trial) {

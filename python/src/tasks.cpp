@@ -48,15 +48,33 @@ std::optional<Task> start_fetch(const Task& task) {
 
 bool is_stored(const Task& task) { return std::get<State::Success>(task->outcome()).is_stored; }
 
-nb::object value_of(const Task& task) {
-  return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared);
+/// The type that the caller's own copy of the function gives its result, or each of its items.
+const Type& result_type(const Signature* own) {
+  static const Type any;
+  return own == nullptr ? any : (own->yields() ? own->result.items[0] : own->result);
+}
+
+/// For a task that has failed with TaskFailed: its exception, encoded. Empty unless Python raised
+/// it.
+nb::bytes encoded_exception(const Task& task) {
+  const std::string& encoded = task->cause ? task->cause->exception : std::string();
+  return nb::bytes(encoded.data(), encoded.size());
+}
+
+nb::object value_of(const Task& task, const Signature* own) {
+  return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared,
+                   result_type(own));
 }
 
 /// Returns a list holding the next item, or an empty list at the end.
-nb::object next_item(const Task& task) {
+nb::object next_item(const Task& task, const Signature* own) {
   wait(*task.state.get(), &State::wait_for_item, std::nullopt);
   const std::optional<Value> item = without_gil([&] { return task->take_item(); });
-  return to_python(item ? List(1, *item) : List());
+  nb::list items;
+  if (item) {
+    items.append(to_python(*item, false, result_type(own)));
+  }
+  return items;
 }
 
 nb::object record_of(const Task& task) { return to_python(driver::as_dict(task->record())); }
@@ -81,8 +99,9 @@ void bind_tasks(nb::module_& core) {
       .def("cancelled", was_cancelled)
       .def("is_stored", is_stored)
       .def("fetch", start_fetch)
-      .def("value", value_of)
-      .def("next_item", next_item)
+      .def("value", value_of, nb::arg().none())
+      .def("exception", encoded_exception)
+      .def("next_item", next_item, nb::arg().none())
       .def("ref", [](const Task& task) { return Ref(task.state.get()); })
       .def("record", record_of)
       .def("reports", [](const Task& task) { return to_python(to_value(task->reports())); });

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "os/descriptor.hpp"
+#include "text/json.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -11,13 +12,6 @@ namespace {
 
 constexpr const char* libraries_note = "arrays";
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) {
-    throw nb::python_error();
-  }
-  return nb::steal(made);
-}
-
 /// Unwinds out of a nested object, collecting the path to it on the way.
 struct Refusal {
   ErrorKind kind;
@@ -25,11 +19,12 @@ struct Refusal {
   std::string path{};
 };
 
-const Type& entry_type(const Type& type, const Key& key) {
-  if (const Type* field = field_type(type, key)) {
-    return *field;
-  }
-  return item_type(type, type.kind == Type::Kind::dict ? 1 : type.items.size());
+bool is_hashable(const Value& value) {
+  const auto* tuple = value.get_if<Tuple>();
+  return tuple != nullptr
+             ? std::ranges::all_of(tuple->items, is_hashable)
+             : value.kind() < Value::Kind::tensor || value.kind() == Value::Kind::big_integer ||
+                   value.kind() == Value::Kind::tagged;
 }
 
 class Reader {
@@ -92,16 +87,71 @@ class Reader {
       return nb::cast<const Shared&>(object).value;
     }
     const nb::object lowered = lower(object, wanted);
+    if (lowered.type().is(tagged_class_)) {
+      return read_tagged(lowered, object, depth + 1);
+    }
+    if (PyAnySet_Check(lowered.ptr())) {
+      return read_set(lowered, depth + 1);
+    }
     // Only `Fields` comes back as a subclass of dict.
     if (PyDict_Check(lowered.ptr())) {
       return read_dict(lowered, wanted, depth + 1, !PyDict_CheckExact(lowered.ptr()));
     }
     Value value = read(lowered, wanted, depth);
-    if (libraries_ != nullptr && value.kind() == Value::Kind::tensor) {
-      libraries_->back() =
-          text_from_python(nb::module_::import_("callsign._frameworks").attr("library_of")(object));
+    if (libraries_ != nullptr &&
+        (value.kind() == Value::Kind::tensor || value.content_of("array") != nullptr) &&
+        !libraries_->empty() && !library_of(object).empty()) {
+      libraries_->back() = library_of(object);
     }
     return value;
+  }
+
+  static std::string library_of(nb::handle array) {
+    return text_from_python(nb::module_::import_("callsign._frameworks").attr("library_of")(array));
+  }
+
+  /// The arrays inside a tagged value get no entry in `libraries_`, but one that is an array does.
+  Value read_tagged(nb::handle tagged, nb::handle original, int depth) {
+    enter(1, depth);
+    List* libraries = std::exchange(libraries_, nullptr);
+    Tagged value(read_str(tagged["tag"]), read(tagged["data"], {}, depth));
+    libraries_ = libraries;
+    const bool is_array =
+        value.tag() == "array" || value.tag() == "objects" || value.tag() == "masked";
+    if (libraries != nullptr && is_array &&
+        !nb::isinstance(original, nb::module_::import_("numpy").attr("generic"))) {
+      libraries->emplace_back("");
+    }
+    return value;
+  }
+
+  /// A set's item, or a dict's key. A named tuple stays a tuple.
+  Value read_hashable(nb::handle object, int depth) {
+    List* libraries = std::exchange(libraries_, nullptr);
+    Value value = read(object, {.kind = Type::Kind::tuple, .open = true}, depth);
+    libraries_ = libraries;
+    if (!is_hashable(value)) {
+      throw Refusal{ErrorKind::not_data,
+                    fmt::format("has the key or item {}, which would arrive as a dict or an "
+                                "array\n  register its class with callsign.register_type",
+                                abridge(text_from_python(nb::repr(object)), 80))};
+    }
+    return value;
+  }
+
+  Value read_set(nb::handle set, int depth) {
+    enter(PySet_GET_SIZE(set.ptr()), depth + 1);
+    // Python's order differs between processes, and equal sets should be equal bytes.
+    std::multimap<std::string, Value> sorted;
+    for (const nb::handle item : nb::list(set)) {
+      Value value = read_hashable(item, depth + 1);
+      sorted.emplace(elements_ == Elements::ignored ? "" : to_json(value), value);
+    }
+    List items;
+    for (auto& [text, item] : sorted) {
+      items.push_back(std::move(item));
+    }
+    return Tagged(PyFrozenSet_Check(set.ptr()) ? "frozenset" : "set", std::move(items));
   }
 
   static Value read_int(nb::handle number) {
@@ -162,48 +212,48 @@ class Reader {
     return items;
   }
 
-  Dict read_dict(nb::handle mapping, const Type& wanted, int depth, bool are_fields) {
+  Value read_dict(nb::handle mapping, const Type& wanted, int depth, bool are_fields) {
     enter(PyDict_GET_SIZE(mapping.ptr()), depth);
+    List pairs;
     Dict dict;
     PyObject* raw_key = nullptr;
     PyObject* raw_item = nullptr;
     for (Py_ssize_t at = 0; PyDict_Next(mapping.ptr(), &at, &raw_key, &raw_item) != 0;) {
       const nb::object item = nb::borrow(raw_item);
-      const Key key = read_key(nb::borrow(raw_key));
+      Value key = PyUnicode_CheckExact(raw_key) ? read_str(raw_key)
+                                                : read_hashable(nb::borrow(raw_key), depth);
+      const bool is_plain =
+          pairs.empty() && (key.kind() == Value::Kind::str || key.kind() == Value::Kind::integer);
       try {
-        if (!dict.set(key, read(item, entry_type(wanted, key), depth))) {
-          throw Refusal{ErrorKind::not_data, "stands for two keys of one dict"};
+        if (is_plain) {
+          const Key name = detail::value_key(key);
+          if (!dict.set(name, read(item, entry_type(wanted, name), depth))) {
+            throw Refusal{ErrorKind::not_data, "stands for two keys of one dict"};
+          }
+          continue;
         }
+        for (const auto& [earlier, value] : std::exchange(dict, {})) {
+          pairs.emplace_back(Tuple{{detail::key_value(earlier), value}});
+        }
+        pairs.emplace_back(Tuple{{key, read(item, entry_type(wanted, ""), depth + 2)}});
       } catch (Refusal& refusal) {
-        const auto* field = are_fields ? std::get_if<std::string>(&key) : nullptr;
-        refusal.path.insert(0,
-                            field != nullptr ? "." + *field : "[" + detail::quote_key(key) + "]");
+        const auto* field = are_fields ? key.get_if<std::string>() : nullptr;
+        refusal.path.insert(
+            0, field != nullptr ? "." + *field
+                                : "[" +
+                                      (elements_ == Elements::ignored && !is_plain ? key.describe()
+                                                                                   : to_json(key)) +
+                                      "]");
         throw;
       }
     }
-    return dict;
-  }
-
-  Key read_key(const nb::object& object) {
-    if (PyUnicode_CheckExact(object.ptr())) {
-      return read_str(object);
-    }
-    try {
-      const Value key = read(object, {}, bounds::max_nesting);
-      if (key.kind() == Value::Kind::integer || key.kind() == Value::Kind::str) {
-        return detail::value_key(key);
-      }
-    } catch (const Refusal&) {
-      // It gets the message below.
-    }
-    throw Refusal{ErrorKind::not_data,
-                  fmt::format("has the key {}\n  a dict's keys must be str, or int of 64 bits",
-                              abridge(text_from_python(nb::repr(object)), 80))};
+    return pairs.empty() ? Value(std::move(dict)) : Tagged("mapping", std::move(pairs));
   }
 
   nb::object lower(nb::handle object, const Type& wanted) {
     if (!lower_.is_valid()) {
       lower_ = nb::module_::import_("callsign._lowering").attr("lower");
+      tagged_class_ = nb::module_::import_("callsign._tagged").attr("Tagged");
     }
     const bool in_order = wanted.kind == Type::Kind::list || wanted.kind == Type::Kind::tuple;
     try {
@@ -221,17 +271,8 @@ class Reader {
   List* libraries_;
   std::size_t items_ = 0;
   nb::object lower_;
+  nb::object tagged_class_;
 };
-
-nb::object items_to_python(const Value& value, bool copy) {
-  const List& items = *value.items();
-  const nb::object list = checked(PyList_New(static_cast<Py_ssize_t>(items.size())));
-  Py_ssize_t at = 0;
-  for (const Value& item : items) {
-    PyList_SET_ITEM(list.ptr(), at++, to_python(item, copy).release().ptr());
-  }
-  return value.kind() == Value::Kind::list ? list : checked(PyList_AsTuple(list.ptr()));
-}
 
 }  // namespace
 
@@ -252,47 +293,10 @@ nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved) {
   nb::list parts;
   if (saved) {
     const Value* libraries = saved->notes.find(libraries_note);
-    parts.append(to_python(saved->state, true));
+    parts.append(to_python(saved->state, true, {}, Opening::stored));
     parts.append(to_python(libraries != nullptr ? libraries->as<List>() : List()));
   }
   return parts;
-}
-
-nb::object to_python(const Value& value, bool copy) {
-  switch (value.kind()) {
-    case Value::Kind::none:
-      break;
-    case Value::Kind::reference:
-      throw NotData("a reference or a future can stand only in a call's arguments");
-    case Value::Kind::boolean:
-      return nb::bool_(*value.get_if<bool>());
-    case Value::Kind::integer:
-      return nb::int_(*value.get_if<std::int64_t>());
-    case Value::Kind::big_integer:
-      return checked(PyLong_FromString(value.get_if<BigInt>()->decimal().c_str(), nullptr, 10));
-    case Value::Kind::real:
-      return nb::float_(*value.get_if<double>());
-    case Value::Kind::str:
-      return text_to_python(*value.get_if<std::string>());
-    case Value::Kind::bytes:
-      return nb::bytes(value.get_if<Bytes>()->data(), value.get_if<Bytes>()->size());
-    case Value::Kind::tensor: {
-      const Tensor& tensor = *value.get_if<Tensor>();
-      return to_array(copy ? Tensor::copy_of(tensor.dtype(), tensor.shape(), tensor.data())
-                           : tensor);
-    }
-    case Value::Kind::list:
-    case Value::Kind::tuple:
-      return items_to_python(value, copy);
-    case Value::Kind::dict: {
-      nb::dict dict;
-      for (const auto& [key, item] : *value.get_if<Dict>()) {
-        dict[to_python(detail::key_value(key))] = to_python(item, copy);
-      }
-      return dict;
-    }
-  }
-  return nb::none();
 }
 
 nb::object text_to_python(std::string_view text) {
@@ -314,6 +318,14 @@ nb::object exception_of(const nb::python_error& error) {
   Py_XDECREF(type);
   Py_XDECREF(frames);
   return nb::steal(value);
+}
+
+void rethrow_if_ours(const nb::python_error& error) {
+  for (int kind = 0; kind < detail::error_kind_count; ++kind) {
+    if (error.matches(error_class(static_cast<ErrorKind>(kind)))) {
+      detail::raise(static_cast<ErrorKind>(kind), text_from_python(nb::str(exception_of(error))));
+    }
+  }
 }
 
 nb::object error_class(ErrorKind kind) {

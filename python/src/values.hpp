@@ -23,8 +23,22 @@ files::Checkpoint checkpoint_from_python(nb::handle state, Elements elements);
 /// Returns [] if nothing was saved, and otherwise [a copy of the state, each array's library].
 nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved);
 
-/// Unless `copy` is set, the arrays take over the tensors' memory, and may write to it.
-nb::object to_python(const Value& value, bool copy = false);
+/// How tagged values are opened. callsign._opening has the same numbers.
+enum class Opening : std::uint8_t {
+  /// Anything that can't be opened is an error.
+  strict,
+  /// An estimator of another version, as a file may hold, is given as plain data.
+  stored,
+  plain
+};
+
+/// Unless `copy` is set, the arrays take over the tensors' memory, and may write to it. `wanted`
+/// only says which library's class a table becomes.
+nb::object to_python(const Value& value, bool copy = false, const Type& wanted = {},
+                     Opening opening = Opening::strict);
+
+/// If `error` is one of the package's own, throws it as the C++ error of the same name.
+void rethrow_if_ours(const nb::python_error& error);
 
 /// Both use surrogateescape for bytes that aren't UTF-8, as Python does for file names.
 nb::object text_to_python(std::string_view text);

@@ -39,6 +39,7 @@ inline constexpr std::size_t max_inline_bytes = 64 * kibibyte;
 inline constexpr std::size_t chunk_bytes = mebibyte;
 inline constexpr std::size_t window_bytes = 8 * mebibyte;
 inline constexpr std::size_t max_error_bytes = 32 * kibibyte;
+inline constexpr std::size_t max_exception_bytes = 512 * kibibyte;
 inline constexpr std::size_t max_drivers = 1024;
 /// Limits on connections that have not yet proved the key: their number, and the bytes each sends.
 inline constexpr std::size_t max_handshakes = 256;

@@ -14,6 +14,7 @@
 #include "wire/value_codec.hpp"
 
 #include <callsign/files.hpp>
+#include <callsign/table.hpp>
 
 #include <cmath>
 #include <cstring>
@@ -49,7 +50,7 @@ void as_file(std::string_view input, const Read& read) {
 }
 
 Value rich_value() {
-  return Dict{{"a", List{1, 2.5, Value(), true, UINT64_MAX, INFINITY}},
+  return Dict{{"a", List{1, 2.5, Value(), true, UINT64_MAX, INFINITY, Tagged("set", List{1})}},
               {3, Tuple{{"é", Bytes(2), Tensor::zeros(DType::boolean, {2, 2})}}}};
 }
 
@@ -57,6 +58,27 @@ void parse_value(std::string_view input) {
   const std::string once = bytes_of(wire::encode_value(wire::decode_value(payload_of(input))));
   expect(bytes_of(wire::encode_value(wire::decode_value(payload_of(once)))) == once,
          "a value changes in the codec");
+}
+
+Value rich_table() {
+  const Column words = std::vector<std::optional<std::string>>{"a", std::nullopt, "bc"};
+  Dict coded = Column(std::vector<std::int8_t>{2, 0, 1}).parts();
+  coded.set("dictionary", words.parts());
+  const Dict lists{{"format", "+l"},
+                   {"length", 3},
+                   {"offsets", Tensor::of<std::int32_t>({0, 2, 2, 3})},
+                   {"children", List{Column({true, false, true}).parts()}}};
+  return Table{{"words", words}, {"coded", Column(Value(coded))}, {"lists", Column(Value(lists))}};
+}
+
+/// Whatever passes a table's checks can be read in full.
+void parse_table(std::string_view input) {
+  const Table table(wire::decode_value(payload_of(input)));
+  for (const Column& column : table.columns()) {
+    for (Index row = 0; row < std::min<Index>(column.size(), 100); ++row) {
+      column.at(row);
+    }
+  }
 }
 
 /// The input is parts, each after its length as a u32; they pair up as frame and chunk.
@@ -181,6 +203,14 @@ std::string npy_seed() {
   return "\x93NUMPY\1\0\x3b\0{'descr': '>i2', 'fortran_order': True, 'shape': (2, 1), }\n\0\1\0\2"s;
 }
 
+std::string records_seed() {
+  const std::string header =
+      "{'descr': [('a', '<U1'), ('b', [('c', '<M8[D]')], (1,))], 'fortran_order': False, 'shape': "
+      "(1,), }\n";
+  return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header +
+         std::string(12, '\0');
+}
+
 /// A ZIP archive whose one member is `npy_seed`, stored.
 std::string npz_seed() {
   const auto u32 = [](std::size_t number) {
@@ -203,6 +233,7 @@ std::vector<Target> targets() {
       wire::encode_value(List{Tensor::zeros(DType::u8, {66'000}), Bytes(17'000)});
   return {
       {"value", parse_value, {bytes_of(small), bytes_of(large)}},
+      {"table", parse_table, {bytes_of(wire::encode_value(rich_table()))}},
       {"frame",
        parse_frames,
        {frames_of({wire::Hello(),
@@ -220,7 +251,8 @@ std::vector<Target> targets() {
                    wire::Object{{1, 2}, large}})}},
       {"signature",
        parse_signature_text,
-       {"f(x: f32[n], s = 'a', t: float = -inf) -> f64", rich_signature}},
+       {"f(x: f32[n], s = 'a', t: float = -inf) -> f64", rich_signature,
+        R"(g(t: table[a: f64?, "b c": list[str]], *r: set[date], **k: geo.Point?) -> sparse)"}},
       {"catalog",
        parse_catalog,
        {bytes_of(encode_catalog({{parse_signature(rich_signature), "build", "module"}}))}},
@@ -228,7 +260,7 @@ std::vector<Target> targets() {
        parse_argument,
        {"\0[[1, 2], [3, \"NaN\"]]"s, "\1{\"1\": [[2, [0, 1]]]}", "\2{\"x\": 1.5, \"y\": \"b\"}",
         "\3word", "\4null"}},
-      {"data_file", parse_data_file, {npy_seed(), npz_seed(), saved(rich_value())}},
+      {"data_file", parse_data_file, {npy_seed(), records_seed(), npz_seed(), saved(rich_value())}},
       {"tree", parse_tree, {files::flatten(rich_value(), true).metadata.at(files::tree_key)}},
       {"rows",
        parse_rows,

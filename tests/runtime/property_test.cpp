@@ -67,12 +67,14 @@ Value any_value(int depth) {
       return items;
     case Value::Kind::tuple:
       return Tuple{items};
+    case Value::Kind::tagged:
+      break;
     case Value::Kind::dict:
       for (const Value& item : items) {
         dict.set(below(2) == 0 ? Key(below(100)) : Key(any_text()), item);
       }
   }
-  return dict;
+  return below(4) == 0 ? Value(Tagged("some.Type", dict)) : Value(dict);
 }
 
 /// A type as text, and a value of that type, given n = 2 and T = f64.

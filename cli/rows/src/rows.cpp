@@ -169,7 +169,8 @@ std::optional<Value> load_if_reference(const RowsRequest& request, const Paramet
       kind == Type::Kind::any) {
     return std::nullopt;
   }
-  return files::load_reference(text.substr(1), request.path.parent_path());
+  return files::load_reference(text.substr(1), request.path.parent_path(),
+                               column_types(&parameter));
 }
 
 void read_rows(const RowsRequest& request, const TakeRow& take) {

@@ -37,6 +37,11 @@ class Listing {
       for (const Value& child : *items) {
         add_child(&child - items->data(), child);
       }
+    } else if (const auto* tagged = value.get_if<Tagged>();
+               tagged != nullptr && tagged->content().kind() == Value::Kind::dict) {
+      for (const auto& [key, child] : *tagged->content().get_if<Dict>()) {
+        add_child(key, child);
+      }
     } else if (const auto* tensor = value.get_if<Tensor>()) {
       bytes = tensor->byte_size();
       entry = {{"path", path},

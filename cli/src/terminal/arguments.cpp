@@ -29,12 +29,9 @@ std::vector<Word> split(const Signature& signature, const std::vector<std::strin
     if (end != word.begin() && end != word.end() && *end == '=' &&
         std::isdigit(static_cast<unsigned char>(word[0])) == 0) {
       const std::string name(word.begin(), end);
-      result.push_back({name, word.substr(name.size() + 1), signature.find_parameter(name)});
+      result.push_back({name, word.substr(name.size() + 1), signature.parameter_for(name)});
     } else if (result.empty() || result.back().name.empty()) {
-      result.push_back({"", word,
-                        result.size() < signature.parameters.size()
-                            ? &signature.parameters[result.size()]
-                            : nullptr});
+      result.push_back({"", word, signature.parameter_for(result.size())});
     } else {
       throw BadOption(fmt::format(
           "'{}' follows an argument by name; put it first, or write name={}", word, word));
@@ -46,6 +43,11 @@ std::vector<Word> split(const Signature& signature, const std::vector<std::strin
 /// Catches two common mistakes with file arguments: a missing @, and a missing key.
 void check_file_use(const Word& word) {
   std::error_code ignored;
+  if (word.parameter != nullptr && without_optional(word.parameter->type).tag == "table" &&
+      word.value->kind() == Value::Kind::str) {
+    throw BadOption(fmt::format("{} needs a table; to read it from a file, write @{}",
+                                word.parameter->name, word.text));
+  }
   if (word.parameter == nullptr ||
       without_optional(word.parameter->type).kind != Type::Kind::tensor) {
     return;
@@ -75,7 +77,7 @@ Arguments read_arguments(const Signature& signature, const std::vector<std::stri
         continue;
       }
       if (from_file) {
-        word.value = files::load_reference(word.text.substr(1), {});
+        word.value = files::load_reference(word.text.substr(1), {}, column_types(word.parameter));
       } else {
         word.value = word.parameter != nullptr
                          ? value_from_text(signature, *word.parameter, word.text, bindings)

@@ -32,8 +32,9 @@ void require_called_right(const PinnedFunction& function, const CallMode& how) {
   }
 }
 
-List checked_arguments(const Signature& signature, Arguments&& arguments) {
-  if (arguments.keywords.empty() && arguments.positional.size() == signature.parameters.size()) {
+List checked_arguments(const Signature& signature, Arguments&& arguments, bool is_arranged) {
+  if (is_arranged || (arguments.keywords.empty() && !signature.is_variadic &&
+                      arguments.positional.size() == signature.parameters.size())) {
     check_arguments(signature, arguments.positional);
     return std::move(arguments.positional);
   }
@@ -53,6 +54,9 @@ List checked_arguments(const Signature& signature, Arguments&& arguments) {
 bool has_exposed_tensor(const Value& value) {
   if (const auto* tensor = value.get_if<Tensor>()) {
     return detail::TensorOver::is_exposed(*tensor);
+  }
+  if (const auto* tagged = value.get_if<Tagged>()) {
+    return has_exposed_tensor(tagged->content());
   }
   if (const auto* dict = value.get_if<Dict>()) {
     return std::ranges::any_of(
@@ -93,7 +97,7 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
       });
     };
   }
-  List values = checked_arguments(function.signature, std::move(arguments));
+  List values = checked_arguments(function.signature, std::move(arguments), how.is_arranged);
   const wire::VariantName variant =
       function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
   const bool must_copy = how.must_copy || std::ranges::any_of(values, has_exposed_tensor);
@@ -183,6 +187,8 @@ Value CallBuilder::share(const Value& value, bool must_copy) {
     for (Value& item : *items) {
       item = share(item, must_copy);
     }
+  } else if (auto* tagged = parts.get_if<Tagged>()) {
+    tagged->content() = share(tagged->content(), must_copy);
   } else if (auto* dict = parts.get_if<Dict>()) {
     for (const Dict::Entry& entry : *dict) {
       *dict->find(entry.first) = share(entry.second, must_copy);

@@ -124,27 +124,34 @@ struct Cursor<Item> {
   void step() {}
 };
 
-/// Calls `submit` on each row of the ranges, and returns the results in order.
-template <class Result, class Submit, class... Ranges>
-auto map_in_order(const Submit& submit, const Ranges&... ranges) {
+/// Runs `action`. If that throws one of our errors, throws it again with the row's number.
+template <class Action>
+auto naming_row(std::size_t row, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    raise(error.kind(),
+          error.what() + ("\nin row " + std::to_string(row) + " of the map, counting from 0"));
+  }
+}
+
+/// Calls `submit` on each row of the ranges, and gives the futures to `take` in order.
+template <class Result, class Submit, class Take, class... Ranges>
+void for_each_row(const Submit& submit, const Take& take, const Ranges&... ranges) {
   static_assert((!Fixed<Ranges> || ...), "map takes a range for each argument that varies");
   constexpr std::size_t max_unread = 65536;
   std::deque<Future<Result>> futures;
-  std::vector<std::conditional_t<std::is_void_v<Result>, char, Result>> results;
+  std::size_t taken = 0;
   const auto collect = [&](std::size_t leave) {
     for (; futures.size() > leave || (!futures.empty() && futures.front().done());
          futures.pop_front()) {
-      if constexpr (std::is_void_v<Result>) {
-        futures.front().get();
-      } else {
-        results.push_back(futures.front().get());
-      }
+      naming_row(taken++, [&] { take(futures.front()); });
     }
   };
   try {
     [&](Cursor<Ranges>... at) {
       for (; (at.has_more() && ...); (at.step(), ...)) {
-        futures.push_back(submit(at.get()...));
+        futures.push_back(naming_row(taken + futures.size(), [&] { return submit(at.get()...); }));
         collect(max_unread);
       }
       if (((!Fixed<Ranges> && at.has_more()) || ...)) {
@@ -158,9 +165,27 @@ auto map_in_order(const Submit& submit, const Ranges&... ranges) {
     }
     throw;
   }
-  if constexpr (!std::is_void_v<Result>) {
+}
+
+template <class Result, class Submit, class... Ranges>
+auto map_in_order(const Submit& submit, const Ranges&... ranges) {
+  if constexpr (std::is_void_v<Result>) {
+    for_each_row<Result>(
+        submit, [](const Future<void>& future) { future.get(); }, ranges...);
+  } else {
+    std::vector<Result> results;
+    for_each_row<Result>(
+        submit, [&](const Future<Result>& future) { results.push_back(future.get()); }, ranges...);
     return results;
   }
+}
+
+template <class Result, class Submit, class... Ranges>
+std::vector<Future<Result>> try_each_row(const Submit& submit, const Ranges&... ranges) {
+  std::vector<Future<Result>> done;
+  for_each_row<Result>(
+      submit, [&](const Future<Result>& future) { done.emplace_back(future).wait(); }, ranges...);
+  return done;
 }
 
 }  // namespace detail
@@ -201,6 +226,13 @@ class Cluster {
       return Future<Value>::of_task(send(pin(name), detail::gather(row...), true));
     };
     return detail::map_in_order<Value>(call, shared(ranges)...);
+  }
+
+  /// Like `map`, but a row that fails doesn't stop the rest. Each future that it returns is done.
+  template <class... Ranges>
+  std::vector<Future<Value>> try_map(std::string_view name, const Ranges&... ranges) const {
+    const auto call = [&](const auto&... row) { return submit(name, row...); };
+    return detail::try_each_row<Value>(call, shared(ranges)...);
   }
 
   /// Calls a function whose result is a stream.
@@ -363,6 +395,12 @@ class Function<Result(Parameters...)> {
   auto map(const Ranges&... ranges) const {
     return detail::map_in_order<Result>(
         [this](const auto&... row) { return this->send(true, row...); }, ranges...);
+  }
+
+  template <class... Ranges>
+  std::vector<Future<Result>> try_map(const Ranges&... ranges) const {
+    return detail::try_each_row<Result>(
+        [this](const auto&... row) { return this->send(false, row...); }, ranges...);
   }
 
  private:

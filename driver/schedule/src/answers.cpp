@@ -94,6 +94,9 @@ void on_answer(Tables& tables, TaskRef task, wire::Result&& result) {
 }
 
 void on_answer(Tables& tables, TaskRef task, wire::Failure&& failure) {
+  if (!failure.exception.empty() || task->extras) {
+    task->make_extras().exception = std::move(failure.exception);
+  }
   const std::optional<TaskRef> constructor = tables.tasks.find(task->request.actor);
   const bool can_move = task->request.options.retries > 0 &&
                         (!constructor || (*constructor)->request.options.retries > 0);

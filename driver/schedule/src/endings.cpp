@@ -24,8 +24,11 @@ bool settle_as_failed(Tables& tables, Task& task, ErrorKind kind, const std::str
   }
   Outcome& outcome = *task.request.slot;
   outcome.phase = Outcome::Phase::failed;
-  outcome.cause =
-      first_cause ? std::move(first_cause) : std::make_shared<const Cause>(Cause{kind, message});
+  std::string exception =
+      kind == ErrorKind::task_failed && task.extras ? std::move(task.extras->exception) : "";
+  outcome.cause = first_cause
+                      ? std::move(first_cause)
+                      : std::make_shared<const Cause>(Cause{kind, message, std::move(exception)});
   tables.dependencies.wake_dependents(outcome);
   if (task.role() == Role::constructor) {
     tables.actors.wake(task.request.id);

@@ -29,6 +29,8 @@ struct TaskExtras {
   /// The worker that its inputs are being brought to.
   Worker* staging_at = nullptr;
   bool was_recalled = false;
+  /// What its last attempt raised, as in wire::Failure.
+  std::string exception{};
   /// It runs to make a lost result again.
   bool recomputes = false;
   std::shared_ptr<TaskListener> listener{};

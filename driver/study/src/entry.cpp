@@ -28,6 +28,9 @@ void add_scalars(const std::string& name, const Value& value, Dict& scalars) {
     }
   } else if (const auto* text = value.get_if<std::string>()) {
     scalars.set(name, mend_utf8(abridge(*text, longest_text)));
+  } else if (const auto* tagged = value.get_if<Tagged>();
+             tagged != nullptr && tagged->content().kind() == Value::Kind::str) {
+    add_scalars(name, tagged->content(), scalars);
   } else if (value.kind() == Value::Kind::tensor) {
     for (const DType dtype : {DType::boolean, DType::i64, DType::f64}) {
       if (std::optional<Value> scalar = fit_scalar(value, dtype)) {

@@ -191,7 +191,7 @@ bool Runner::start_next() {
   try {
     const SubmittedCall call =
         Driver::call(cluster_, *function_, {binder_->bind(trial->params, trial->seed)},
-                     {.by_value = true, .supervision = &supervision});
+                     {.by_value = true, .supervision = &supervision, .is_arranged = true});
     const detail::AnyFuture future(call.state);
     running_.emplace(trial->number, Running{future, call.state->task(), Clock::now()});
     mailbox_->events.watch(future, trial->number);

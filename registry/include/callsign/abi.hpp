@@ -10,7 +10,7 @@
 
 namespace callsign::abi {
 
-inline constexpr std::uint32_t version = 2;
+inline constexpr std::uint32_t version = 3;
 
 struct Tensor {
   void* data;
@@ -37,7 +37,8 @@ struct Value {
     list,
     tuple,
     dict,
-    big_integer
+    big_integer,
+    tagged  ///< Two items: the tag, as a str, and the content.
   };
 
   Kind kind;

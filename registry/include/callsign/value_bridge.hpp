@@ -64,6 +64,8 @@ inline Value from_abi(const abi::Value& value) {
       }
       return dict;
     }
+    case Kind::tagged:
+      return Tagged(from_abi(value.items[0]).as<std::string>(), from_abi(value.items[1]));
   }
   throw NotData("a value is of a kind that this side of the module ABI doesn't know");
 }
@@ -111,6 +113,11 @@ inline abi::Value to_abi(const Value& value, Scratch& scratch) {
       entries[lent.size++] = to_abi(entry.second, scratch);
     }
     lent.items = entries;
+  } else if (const auto* tagged = value.get_if<Tagged>()) {
+    auto* parts = scratch.array<abi::Value>(lent.size = 2);
+    parts[0] = to_abi(scratch.keep(Value(tagged->tag())), scratch);
+    parts[1] = to_abi(tagged->content(), scratch);
+    lent.items = parts;
   }
   return lent;
 }

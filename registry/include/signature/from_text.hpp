@@ -24,4 +24,7 @@ Value value_from_text(const Signature& signature, const Parameter& parameter,
 /// If `value` is a tensor, binds its dtype variable, so JSON arrays that share it get its dtype.
 void bind_dtype_of(const Parameter& parameter, const Value& value, Bindings& bindings);
 
+/// The declared type of each column of a table parameter, for reading a CSV file. It may be null.
+Dict column_types(const Parameter* parameter);
+
 }  // namespace callsign

@@ -36,7 +36,8 @@ struct Type {
     tuple,
     dict,
     record,
-    stream
+    stream,
+    tagged
   };
 
   Kind kind = Kind::any;
@@ -49,6 +50,9 @@ struct Type {
   std::vector<Type> items{};
   std::vector<std::string> fields{};
   std::vector<std::string> optional_fields{};
+  std::string tag{};
+  /// For a table, the Python class that it arrives as. It is not sent, nor in the fingerprint.
+  std::string library{};
 
   bool is_optional_field(const std::string& field) const {
     return std::ranges::find(optional_fields, field) != optional_fields.end();
@@ -56,12 +60,19 @@ struct Type {
 };
 
 struct Parameter {
+  /// `*args` and `**kwargs`. Their `type` is that of each item, and their default is empty.
+  enum class Gathers : std::uint8_t { nothing, positional, keywords };
+
   std::string name;
   Type type{};
   bool is_static = false;
   std::optional<Value> default_value{};
   /// The same-named dimension (for an int) or dtype variable (for a dtype) that this binds.
   VariableIndex variable = no_variable;
+  Gathers gathers = Gathers::nothing;
+
+  /// The type of the one value that a function gets for it.
+  Type whole_type() const;
 };
 
 struct Constraint {
@@ -84,9 +95,15 @@ struct Signature {
   Type result;
   std::vector<Constraint> constraints;
   std::vector<Variable> variables;
+  /// Whether any parameter gathers.
+  bool is_variadic = false;
 
   bool yields() const { return result.kind == Type::Kind::stream; }
+  /// This passes over the parameters that gather.
   const Parameter* find_parameter(std::string_view parameter) const;
+  /// The parameter that takes or gathers an argument. Null if none does.
+  const Parameter* parameter_for(std::size_t position) const;
+  const Parameter* parameter_for(std::string_view keyword) const;
   VariableIndex find_variable(std::string_view variable) const;
 
   /// The signature as its author spelled it, with regular spacing.
@@ -102,7 +119,8 @@ inline const Type& without_optional(const Type& type) {
 /// The type at a position of a list or a tuple. `any` where the type doesn't say.
 inline const Type& item_type(const Type& type, std::size_t position) {
   static const Type any;
-  const std::size_t at = type.kind == Type::Kind::list || type.open ? 0 : position;
+  const std::size_t at =
+      type.kind == Type::Kind::list || type.open || type.tag == "set" ? 0 : position;
   return at < type.items.size() ? type.items[at] : any;
 }
 
@@ -116,6 +134,16 @@ inline const Type* field_type(const Type& type, const Key& key) {
   }
   return nullptr;
 }
+
+/// The type of a dict's or a record's entry. `any` where the type doesn't say.
+inline const Type& entry_type(const Type& type, const Key& key) {
+  const Type* field = field_type(type, key);
+  return field != nullptr ? *field
+                          : item_type(type, type.kind == Type::Kind::dict ? 1 : type.items.size());
+}
+
+/// Whether a value with this tag holds text, so that a str may stand for it.
+bool is_text_tag(std::string_view tag);
 
 std::string type_text(const Type& type);
 

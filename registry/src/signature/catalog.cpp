@@ -47,6 +47,7 @@ void write_type(const Type& type, schema::Type::Builder out) {
   }
   out.setSpelledPlainly(type.spelled_plainly);
   out.setOpen(type.open);
+  out.setTag(type.tag);
   write_each(type.dimensions, out.initDimensions(count_of(type.dimensions)), write_dimension);
   write_each(type.items, out.initItems(count_of(type.items)), write_type);
   write_words(type.fields, out.initFields(count_of(type.fields)));
@@ -57,6 +58,7 @@ void write_parameter(const Parameter& parameter, schema::Parameter::Builder out)
   out.setName(parameter.name);
   write_type(parameter.type, out.initType());
   out.setIsStatic(parameter.is_static);
+  out.setGathers(static_cast<schema::Parameter::Gathers>(parameter.gathers));
   if (parameter.default_value) {
     out.setDefault(
         wire::data_of(wire::encode_value(*parameter.default_value).contiguous().bytes()));
@@ -136,7 +138,7 @@ Dimension read_dimension(schema::Dimension::Reader in) {
 }
 
 Type read_type(schema::Type::Reader in) {
-  Type type{known_enum<Type::Kind>(in.getKind(), static_cast<int>(Type::Kind::stream) + 1,
+  Type type{known_enum<Type::Kind>(in.getKind(), static_cast<int>(Type::Kind::tagged) + 1,
                                    "kind of type")};
   if (in.getElement().isDtype()) {
     type.dtype = read_dtype(in.getElement().getDtype());
@@ -145,6 +147,7 @@ Type read_type(schema::Type::Reader in) {
   }
   type.spelled_plainly = in.getSpelledPlainly();
   type.open = in.getOpen();
+  type.tag = text_of(in.getTag());
   type.dimensions = read_each(in.getDimensions(), read_dimension);
   type.items = read_each(in.getItems(), read_type);
   type.fields = read_each(in.getFields(), text_of);
@@ -154,6 +157,7 @@ Type read_type(schema::Type::Reader in) {
 
 Parameter read_parameter(schema::Parameter::Reader in) {
   Parameter parameter{text_of(in.getName()), read_type(in.getType()), in.getIsStatic()};
+  parameter.gathers = known_enum<Parameter::Gathers>(in.getGathers(), 3, "kind of parameter");
   if (const auto encoded = wire::bytes_of(in.getDefault()); !encoded.empty()) {
     parameter.default_value = wire::decode_value(wire::Payload(os::Buffer::copy_of(encoded)));
   }

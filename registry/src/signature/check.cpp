@@ -1,6 +1,7 @@
 #include "signature/check.hpp"
 
 #include "elements.hpp"
+#include "signature/columns.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
@@ -92,7 +93,8 @@ class Checker {
   }
 
   void check_parameter(Value& value, const Parameter& parameter) {
-    check(value, parameter.type);
+    parameter.gathers == Parameter::Gathers::nothing ? check(value, parameter.type)
+                                                     : check(value, parameter.whole_type());
     if (parameter.variable == no_variable || value.kind() == Value::Kind::reference) {
       return;
     }
@@ -130,7 +132,8 @@ class Checker {
       case Kind::dtype:
         return value.kind() == Value::Kind::str && fits_dtype(*value.get_if<std::string>());
       case Kind::tensor:
-        return value.kind() == Value::Kind::tensor && fits_tensor(*value.get_if<Tensor>(), type);
+        return value.kind() == Value::Kind::tensor ? fits_tensor(*value.get_if<Tensor>(), type)
+                                                   : fits_array(value, type);
       case Kind::optional:
         return value.is_none() || fits(value, type.items[0]);
       case Kind::list:
@@ -138,7 +141,10 @@ class Checker {
         return value.items() != nullptr && fits_items(value, type);
       case Kind::dict:
       case Kind::record:
-        return value.kind() == Value::Kind::dict && fits_dict(*value.get_if<Dict>(), type);
+        return value.kind() == Value::Kind::dict ? fits_dict(*value.get_if<Dict>(), type)
+                                                 : fits_tagged_dict(value, type);
+      case Kind::tagged:
+        return fits_tagged(value, type);
       case Kind::stream:
         break;
     }
@@ -171,11 +177,56 @@ class Checker {
   }
 
   bool fits_tensor(const Tensor& tensor, const Type& type) {
-    const Shape& shape = tensor.shape();
-    if ((type.dtype && type.dtype != tensor.dtype()) ||
-        (type.variable != no_variable && !bind_dtype(type.variable, tensor.dtype())) ||
-        (type.open ? shape.size() < type.dimensions.size()
-                   : shape.size() != type.dimensions.size())) {
+    return (!type.dtype || type.dtype == tensor.dtype()) &&
+           (type.variable == no_variable || bind_dtype(type.variable, tensor.dtype())) &&
+           fits_shape(tensor.shape(), type);
+  }
+
+  /// An array of strings, dates, objects and so on is a tensor, if the type names no dtype.
+  bool fits_array(const Value& value, const Type& type) {
+    const auto* tagged = value.get_if<Tagged>();
+    return tagged != nullptr &&
+           (tagged->tag() == "array" || tagged->tag() == "objects" || tagged->tag() == "masked") &&
+           !type.dtype && type.variable == no_variable &&
+           fits_shape(tagged->content().at("shape").as<Shape>(), type);
+  }
+
+  bool fits_tagged(Value& value, const Type& type) {
+    if (is_text_tag(type.tag) ? value.kind() == Value::Kind::str
+        : type.tag == "set"   ? value.items() != nullptr
+                              : type.tag == "namespace" && value.kind() == Value::Kind::dict) {
+      value = Tagged(type.tag, std::move(value));
+    }
+    Value* content = value.content_of(
+        type.tag == "set" && value.describe() == "frozenset" ? "frozenset" : type.tag);
+    if (content != nullptr && type.tag == "set") {
+      return content->items() != nullptr &&
+             fits_items(*content, {.kind = Kind::list, .items = type.items});
+    }
+    if (content != nullptr && !type.fields.empty()) {
+      const auto fits_object = [&](Value item, const Type& wanted) { return fits(item, wanted); };
+      if (const std::string problem = columns_problem(value, type, fits_object); !problem.empty()) {
+        throw Mismatch{problem};
+      }
+    }
+    return content != nullptr;
+  }
+
+  /// For a pydantic model, or a dict whose keys are not all ints and strs.
+  bool fits_tagged_dict(Value& value, const Type& type) {
+    if (Value* model = value.content_of("model");
+        model != nullptr && model->at("fields").kind() == Value::Kind::dict) {
+      return fits(*model->get_if<Dict>()->find("fields"), type);
+    }
+    Value* pairs = type.kind == Kind::dict ? value.content_of("mapping") : nullptr;
+    return pairs != nullptr &&
+           fits(*pairs,
+                {.kind = Kind::list, .items = {{.kind = Kind::tuple, .items = type.items}}});
+  }
+
+  bool fits_shape(const Shape& shape, const Type& type) {
+    if (type.open ? shape.size() < type.dimensions.size()
+                  : shape.size() != type.dimensions.size()) {
       return false;
     }
     return std::equal(type.dimensions.rbegin(), type.dimensions.rend(), shape.rbegin(),
@@ -202,7 +253,7 @@ class Checker {
 
   bool fits_dict(Dict& dict, const Type& type) {
     for (const Dict::Entry& entry : dict) {
-      check_inside(*dict.find(entry.first), entry_type(entry.first, type), entry.first);
+      check_inside(*dict.find(entry.first), checked_entry_type(entry.first, type), entry.first);
     }
     for (const std::string& field : type.fields) {
       if (dict.find(field) == nullptr && !type.is_optional_field(field)) {
@@ -213,7 +264,7 @@ class Checker {
     return true;
   }
 
-  const Type& entry_type(const Key& key, const Type& type) {
+  const Type& checked_entry_type(const Key& key, const Type& type) {
     if (type.kind == Kind::dict) {
       Value checked = detail::key_value(key);
       if (fits(checked, type.items[0])) {
@@ -285,7 +336,7 @@ class Checker {
   std::vector<std::string> names;
   names.reserve(signature.parameters.size());
   for (const Parameter& parameter : signature.parameters) {
-    names.push_back(parameter.name);
+    names.push_back(parameter.gathers == Parameter::Gathers::nothing ? parameter.name : "");
   }
   const auto& name = std::get<std::string>(key);
   refuse(signature, fmt::format("it has no parameter {}{}", name, suggestion(name, names)));
@@ -310,20 +361,41 @@ std::optional<Value> fit_scalar(const Value& value, DType dtype) {
 }
 
 List arrange_arguments(const Signature& signature, List positional, const Dict& keywords) {
+  const auto gatherer = std::ranges::find_if(signature.parameters, [](const Parameter& each) {
+    return each.gathers != Parameter::Gathers::nothing;
+  });
+  const auto fixed = gatherer - signature.parameters.begin();
+  if (signature.is_variadic && std::ssize(positional) > fixed) {
+    if (gatherer->gathers == Parameter::Gathers::keywords) {
+      refuse(signature,
+             fmt::format("expected at most {} by position, got {}",
+                         counted(static_cast<std::size_t>(fixed), "argument"), positional.size()));
+    }
+    Tuple rest{
+        {std::move_iterator(positional.begin() + fixed), std::move_iterator(positional.end())}};
+    positional.resize(static_cast<std::size_t>(fixed));
+    positional.emplace_back(std::move(rest));
+  }
   const std::size_t given = positional.size();
+  Dict gathered;
   for (const Dict::Entry& keyword : keywords) {
-    const Parameter* parameter = signature.find_parameter(std::get<std::string>(keyword.first));
+    const Parameter* parameter = signature.parameter_for(std::get<std::string>(keyword.first));
     if (parameter == nullptr) {
       refuse_keyword(signature, keyword.first);
     }
-    if (static_cast<std::size_t>(parameter - signature.parameters.data()) < given) {
+    if (parameter->gathers == Parameter::Gathers::keywords) {
+      gathered.set(keyword.first, keyword.second);
+    } else if (static_cast<std::size_t>(parameter - signature.parameters.data()) < given) {
       refuse(signature,
              fmt::format("argument {} is given both by position and by name", parameter->name));
     }
   }
   for (std::size_t at = given; at < signature.parameters.size(); ++at) {
     const Parameter& parameter = signature.parameters[at];
-    if (const Value* named = keywords.find(parameter.name)) {
+    if (parameter.gathers != Parameter::Gathers::nothing) {
+      positional.push_back(parameter.gathers == Parameter::Gathers::keywords ? Value(gathered)
+                                                                             : Value(Tuple()));
+    } else if (const Value* named = keywords.find(parameter.name)) {
       positional.push_back(*named);
     } else if (parameter.default_value) {
       positional.push_back(*parameter.default_value);

@@ -175,6 +175,17 @@ Value value_from_json(const Signature& signature, const Parameter& parameter, Va
   return Converter(signature, parameter, bindings).convert(std::move(json), parameter.type);
 }
 
+Dict column_types(const Parameter* parameter) {
+  Dict types;
+  const Type table = parameter != nullptr ? without_optional(parameter->type) : Type();
+  for (std::size_t at = 0; table.tag == "table" && at < table.fields.size(); ++at) {
+    const Type& type = without_optional(table.items[at]);
+    types.set(table.fields[at],
+              type.kind == Kind::scalar && type.dtype ? dtype_name(*type.dtype) : type_text(type));
+  }
+  return types;
+}
+
 Type type_for_text(const Parameter& parameter) {
   if (parameter.type.kind == Kind::any && parameter.default_value) {
     switch (parameter.default_value->kind()) {
@@ -200,7 +211,8 @@ Value value_from_text(const Signature& signature, const Parameter& parameter,
   if ((parameter.type.kind == Kind::optional || is_untyped) && text == "null") {
     return {};
   }
-  if (type.kind == Kind::str || type.kind == Kind::dtype || type.kind == Kind::bytes) {
+  if (type.kind == Kind::str || type.kind == Kind::dtype || type.kind == Kind::bytes ||
+      is_text_tag(type.tag)) {
     return value_from_json(signature, parameter,
                            text.starts_with('"') ? parse_json(text).value_or(text) : text);
   }

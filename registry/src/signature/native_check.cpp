@@ -33,8 +33,9 @@ bool holds(DType wide, DType narrow) {
 }
 
 std::string describe(const NativeType& native) {
-  constexpr std::array names{"any",    "none", "",         "str",  "bytes", "dtype",
-                             "tensor", "",     "optional", "list", "tuple", "dict"};
+  constexpr std::array names{
+      "any", "none",     "",     "str",   "bytes", "dtype",          "tensor",
+      "",    "optional", "list", "tuple", "dict",  "a tagged value", "table"};
   std::vector<std::string> parts;
   for (std::uint32_t at = 0; at < native.count; ++at) {
     if (native.kind == NativeType::Kind::tensor) {
@@ -94,6 +95,9 @@ class Comparison {
         return type.kind == Kind::record ? agrees(*native.items[0], Type{Kind::str}) &&
                                                all_agree(*native.items[1], type.items)
                                          : type.kind == Kind::dict && each_agrees(native, type);
+      case Native::tagged:
+      case Native::table:
+        return type.kind == Kind::tagged && (native.kind == Native::tagged || type.tag == "table");
       default:
         return false;
     }
@@ -175,9 +179,12 @@ void check_native_types(const Signature& signature, const NativeType& types, Sid
   const Comparison inward(signature, bindings, is_function ? Flow::must_hold : Flow::checked_later,
                           is_function);
   for (std::size_t at = 0; at < count; ++at) {
-    if (!inward.agrees(*types.items[at + 1], parameters[at].type)) {
+    if (!is_function && parameters[at].gathers != Parameter::Gathers::nothing) {
+      refuse("a typed handle can't give *args or **kwargs; call it with submit()");
+    }
+    if (!inward.agrees(*types.items[at + 1], parameters[at].whole_type())) {
       refuse(fmt::format("parameter {}: {}", parameters[at].name,
-                         disagreement(parameters[at].type, *types.items[at + 1])));
+                         disagreement(parameters[at].whole_type(), *types.items[at + 1])));
     }
   }
   if (signature.yields() && is_function) {

@@ -136,12 +136,15 @@ class Parser {
   }
 
   Parameter parameter() {
-    Parameter result{identifier("a parameter's name")};
+    using Gathers = Parameter::Gathers;
+    const Gathers gathers =
+        accept("**") ? Gathers::keywords : (accept("*") ? Gathers::positional : Gathers::nothing);
+    Parameter result{.name = identifier("a parameter's name"), .gathers = gathers};
     if (accept(":")) {
       result.is_static = accept_word("static");
       result.type = type(0);
     }
-    if (accept("=")) {
+    if (gathers == Gathers::nothing && accept("=")) {
       result.default_value = literal();
     }
     return result;
@@ -220,12 +223,57 @@ class Parser {
                                                                       {"tuple", Kind::tuple},
                                                                       {"dict", Kind::dict},
                                                                       {"stream", Kind::stream}}};
+    if (std::optional<Type> named = tagged(depth)) {
+      return std::move(*named);
+    }
     for (const auto& [word, kind] : words) {
       if (accept_word(word)) {
         return kind > Kind::dtype ? container(kind, depth) : Type{kind};
       }
     }
     return scalar_or_tensor();
+  }
+
+  /// One of our tags, or the name of a registered type, which has a dot.
+  std::optional<Type> tagged(int depth) {
+    constexpr std::array others{"table",  "set",       "timedelta", "range",    "slice",
+                                "sparse", "generator", "namespace", "estimator"};
+    const std::string_view ahead = rest();
+    const std::string_view word(ahead.begin(), std::ranges::find_if_not(ahead, [](char letter) {
+                                  return is_word_letter(letter) || letter == '.';
+                                }));
+    const bool is_registered = word.find('.') != std::string_view::npos && !word.ends_with('.');
+    if (!is_registered && !is_text_tag(word) && std::ranges::find(others, word) == others.end()) {
+      return std::nullopt;
+    }
+    at_ += word.size();
+    Type result = word == "set" ? container(Kind::list, depth) : Type();
+    result.kind = Kind::tagged;
+    result.tag = word;
+    if (const bool is_square = word == "table" && accept("[");
+        is_square || (word == "table" && accept("{"))) {
+      each_until(is_square ? "]" : "}", [&] {
+        result.fields.push_back(column_name());
+        expect(":");
+        result.items.push_back(type(depth + 1));
+      });
+    }
+    if (word == "table" && accept_word("as")) {
+      result.library = identifier("a library");
+    }
+    return result;
+  }
+
+  std::string column_name() {
+    const std::string_view ahead = rest();
+    for (std::size_t end = 1; ahead.starts_with('"') && end < ahead.size(); ++end) {
+      if (const auto name =
+              ahead[end] == '"' ? parse_json(ahead.substr(0, end + 1)) : std::nullopt) {
+        at_ += end + 1;
+        return name->as<std::string>();
+      }
+    }
+    return identifier("a column's name, in double quotes unless it is one word");
   }
 
   Type container(Kind kind, int depth) {

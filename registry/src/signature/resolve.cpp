@@ -1,5 +1,6 @@
 #include "signature/check.hpp"
 #include "signature/signature.hpp"
+#include "text/words.hpp"
 
 #include <fmt/core.h>
 
@@ -31,6 +32,8 @@ std::size_t items_needed(const Type& type) {
       return 2;
     case Kind::record:
       return type.fields.size();
+    case Kind::tagged:
+      return type.tag == "set" ? 1 : type.fields.size();
     case Kind::tuple:
       return type.open ? std::min<std::size_t>(type.items.size(), 1) : type.items.size();
     default:
@@ -50,9 +53,10 @@ class Resolver {
               constraint.variable + " must be constrained once, to at least one dtype");
       add_variable({constraint.variable, constraint.dtypes});
     }
+    std::set<std::string> names;
+    signature_.is_variadic = false;
     for (Parameter& parameter : signature_.parameters) {
-      require(signature_.find_parameter(parameter.name) == &parameter,
-              "two parameters are named " + parameter.name);
+      require(names.insert(parameter.name).second, "two parameters are named " + parameter.name);
       visit(parameter.type, false);
     }
     visit(signature_.result, true);
@@ -106,12 +110,10 @@ class Resolver {
     require(type.dimensions.size() <= Tensor::max_rank,
             fmt::format("a tensor has more than {} dimensions", Tensor::max_rank));
     require(std::set(type.fields.begin(), type.fields.end()).size() == type.fields.size(),
-            "a record has a field twice");
-    if (type.kind == Kind::dict) {
-      const Type& key = type.items[0];
-      require(key.kind == Kind::any || key.kind == Kind::str || is_int(key),
-              "a dict's keys are str or int");
-    }
+            "a record has a field twice, or a table a column");
+    require(type.kind != Kind::tagged ||
+                (is_tag(type.tag) && (type.fields.empty() || type.tag == "table")),
+            "a type has a malformed tag");
     if (!type.dtype_variable.empty()) {
       type.variable = use(type.dtype_variable, true);
     }
@@ -124,6 +126,15 @@ class Resolver {
   }
 
   void finish(Parameter& parameter) {
+    if (parameter.gathers != Parameter::Gathers::nothing) {
+      const bool by_name = parameter.gathers == Parameter::Gathers::keywords;
+      require(!parameter.is_static &&
+                  (by_name ? &parameter == &signature_.parameters.back() : !signature_.is_variadic),
+              "a signature may have one *args, and one **kwargs at its end, and neither is static");
+      signature_.is_variadic = true;
+      parameter.default_value = by_name ? Value(Dict()) : Value(Tuple());
+      return;
+    }
     const Type& type = parameter.type;
     const bool is_bool = type.kind == Kind::scalar && type.dtype == DType::boolean;
     require(!parameter.is_static || is_int(type) || is_bool || type.kind == Kind::dtype,

@@ -3,6 +3,7 @@
 #include "text/digest.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
+#include "text/words.hpp"
 
 #include <fmt/core.h>
 
@@ -64,6 +65,16 @@ std::string print_record(const Type& type, Form form) {
   return "{" + join(fields) + "}";
 }
 
+std::string print_table(const Type& type, Form form) {
+  std::vector<std::string> columns;
+  for (std::size_t at = 0; at < type.fields.size(); ++at) {
+    const std::string& name = type.fields[at];
+    columns.push_back((as_identifier(name) == name ? name : to_json(name)) + ": " +
+                      print(type.items[at], form));
+  }
+  return "table[" + join(columns) + "]";
+}
+
 std::string print(const Type& type, Form form) {
   switch (type.kind) {
     case Type::Kind::any:
@@ -92,6 +103,9 @@ std::string print(const Type& type, Form form) {
       return print_record(type, form);
     case Type::Kind::stream:
       return print_container("stream", type, form);
+    case Type::Kind::tagged:
+      return type.fields.empty() ? print_container(type.tag.c_str(), type, form)
+                                 : print_table(type, form);
   }
   return "";
 }
@@ -104,7 +118,9 @@ std::string print_default(const Value& value, const Type& type) {
   if (type.kind == Type::Kind::dtype) {
     return value.as<std::string>();
   }
-  return value.is_none() ? "none" : to_json(value);
+  return value.is_none()
+             ? "none"
+             : (value.kind() == Value::Kind::tagged ? value.describe() + " " : "") + to_json(value);
 }
 
 std::string print_constraints(std::vector<Constraint> constraints, Form form) {
@@ -128,10 +144,12 @@ std::string print(const Signature& signature, Form form) {
   parameters.reserve(signature.parameters.size());
   for (const Parameter& parameter : signature.parameters) {
     const std::string fallback =
-        parameter.default_value ? " = " + print_default(*parameter.default_value, parameter.type)
-                                : "";
-    parameters.push_back(fmt::format("{}: {}{}{}", parameter.name,
-                                     parameter.is_static ? "static " : "",
+        parameter.default_value && parameter.gathers == Parameter::Gathers::nothing
+            ? " = " + print_default(*parameter.default_value, parameter.type)
+            : "";
+    parameters.push_back(fmt::format("{}{}: {}{}{}",
+                                     std::string(static_cast<std::size_t>(parameter.gathers), '*'),
+                                     parameter.name, parameter.is_static ? "static " : "",
                                      print(parameter.type, form), fallback));
   }
   return fmt::format("{}({}) -> {}{}", signature.name, join(parameters),
@@ -140,12 +158,42 @@ std::string print(const Signature& signature, Form form) {
 
 }  // namespace
 
+Type Parameter::whole_type() const {
+  if (gathers == Gathers::positional) {
+    return {.kind = Type::Kind::tuple, .open = true, .items = {type}};
+  }
+  return gathers == Gathers::keywords
+             ? Type{.kind = Type::Kind::dict, .items = {{Type::Kind::str}, type}}
+             : type;
+}
+
+bool is_text_tag(std::string_view tag) {
+  return tag == "datetime" || tag == "date" || tag == "time" || tag == "path" || tag == "decimal" ||
+         tag == "uuid";
+}
+
 std::string type_text(const Type& type) { return print(type, Form::as_spelled); }
 
 const Parameter* Signature::find_parameter(std::string_view parameter) const {
-  const auto found = std::ranges::find_if(
-      parameters, [&](const Parameter& each) { return each.name == parameter; });
+  const auto found = std::ranges::find_if(parameters, [&](const Parameter& each) {
+    return each.name == parameter && each.gathers == Parameter::Gathers::nothing;
+  });
   return found != parameters.end() ? &*found : nullptr;
+}
+
+const Parameter* Signature::parameter_for(std::size_t position) const {
+  for (std::size_t at = 0; is_variadic && at <= position && at < parameters.size(); ++at) {
+    if (parameters[at].gathers != Parameter::Gathers::nothing) {
+      return parameters[at].gathers == Parameter::Gathers::positional ? &parameters[at] : nullptr;
+    }
+  }
+  return position < parameters.size() ? &parameters[position] : nullptr;
+}
+
+const Parameter* Signature::parameter_for(std::string_view keyword) const {
+  const Parameter* named = find_parameter(keyword);
+  const bool gathers = is_variadic && parameters.back().gathers == Parameter::Gathers::keywords;
+  return named == nullptr && gathers ? &parameters.back() : named;
 }
 
 VariableIndex Signature::find_variable(std::string_view variable) const {

@@ -1,6 +1,6 @@
 // Conversions between Value and ordinary C++ types: bool, integers, floats, std::string, Bytes,
-// BigInt, DType, Tensor, Dict, and std::vector, std::map, std::optional, std::tuple, std::pair and
-// std::array of them. value.hpp includes this.
+// BigInt, DType, Tensor, Dict, Tagged, Table, and std::vector, std::map, std::optional, std::tuple,
+// std::pair and std::array of them. value.hpp includes this.
 #pragma once
 
 #include <callsign/native_type.hpp>
@@ -126,10 +126,24 @@ struct Convert<Tensor> {
 };
 
 template <>
+struct Native<Tagged> : NativeOf<NativeType::Kind::tagged> {};
+template <>
+struct Convert<Tagged> {
+  static Tagged from(const Value& value) { return exactly<Tagged>(value, "a tagged value"); }
+  static Value to(Tagged tagged) { return tagged; }
+};
+
+/// A pydantic model serves as the dict of its fields.
+inline const Dict& dict_in(const Value& value) {
+  const Value* model = value.content_of("model");
+  return exactly<Dict>(model != nullptr ? model->at("fields") : value, "dict");
+}
+
+template <>
 struct Native<Dict> : NativeOf<NativeType::Kind::dict, Value, Value> {};
 template <>
 struct Convert<Dict> {
-  static Dict from(const Value& value) { return exactly<Dict>(value, "dict"); }
+  static Dict from(const Value& value) { return dict_in(value); }
   static Value to(Dict dict) { return dict; }
 };
 
@@ -194,13 +208,21 @@ template <class K, class V>
 struct Convert<std::map<K, V>> {
   static std::map<K, V> from(const Value& value) {
     std::map<K, V> map;
-    for (const Dict::Entry& entry : exactly<Dict>(value, "dict")) {
+    if (const Value* pairs = value.content_of("mapping")) {
+      const auto entries = pairs->as<std::vector<std::pair<K, V>>>();
+      return {entries.begin(), entries.end()};
+    }
+    for (const Dict::Entry& entry : dict_in(value)) {
       map.emplace(Convert<K>::from(key_value(entry.first)), Convert<V>::from(entry.second));
     }
     return map;
   }
 
   static Value to(const std::map<K, V>& map) {
+    if constexpr (!Integer<K> && !std::is_same_v<K, std::string> && !std::is_same_v<K, DType>) {
+      using Pairs = std::vector<std::pair<K, V>>;
+      return Tagged("mapping", Convert<Pairs>::to(Pairs(map.begin(), map.end())));
+    }
     Dict dict;
     for (const auto& entry : map) {
       dict.set(value_key(Convert<K>::to(entry.first)), Convert<V>::to(entry.second));

@@ -23,7 +23,9 @@ struct NativeType {
     optional,
     list,
     tuple,
-    dict
+    dict,
+    tagged,
+    table
   };
 
   Kind kind;

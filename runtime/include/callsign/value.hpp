@@ -110,8 +110,24 @@ class Dict {
   std::map<Key, std::size_t> positions_;
 };
 
-/// None, a bool, an int, a float, a str, bytes, a tensor, or a list, tuple or dict of values.
-/// In a driver it may also be a Ref, which a function never sees.
+/// A value that stands for something more, such as a table or a date. docs/values.md lists the
+/// tags. The receiver's own code decides what a tag means; it never names anything to load or run.
+class Tagged {
+ public:
+  Tagged(std::string tag, Value content);
+
+  const std::string& tag() const { return tag_; }
+  const Value& content() const { return content_.front(); }
+  Value& content() { return content_.front(); }
+
+ private:
+  std::string tag_;
+  /// One item. It is a list because Value is incomplete here.
+  List content_;
+};
+
+/// None, a bool, an int, a float, a str, bytes, a tensor, a list, tuple or dict of values, or a
+/// tagged value. In a driver it may also be a Ref, which a function never sees.
 class Value {
  public:
   /// The numbering is part of the module ABI.
@@ -127,6 +143,7 @@ class Value {
     tuple,
     dict,
     big_integer,
+    tagged,
     reference
   };
 
@@ -163,13 +180,14 @@ class Value {
   Value(List list) : held_(std::move(list)) {}
   Value(Tuple tuple) : held_(std::move(tuple)) {}
   Value(Dict dict) : held_(std::move(dict)) {}
+  Value(Tagged tagged) : held_(std::move(tagged)) {}
   Value(Ref ref) : held_(std::move(ref)) {}
 
   Kind kind() const { return static_cast<Kind>(held_.index()); }
   bool is_none() const { return kind() == Kind::none; }
 
   /// Points to the contents if their type is exactly T: bool, int64_t, double, std::string, Bytes,
-  /// Tensor, List, Tuple, Dict, BigInt or Ref. Otherwise null.
+  /// Tensor, List, Tuple, Dict, BigInt, Tagged or Ref. Otherwise null.
   template <class T>
   const T* get_if() const {
     return std::get_if<T>(&held_);
@@ -187,6 +205,16 @@ class Value {
   }
 
   List* items() { return const_cast<List*>(std::as_const(*this).items()); }
+
+  /// The content of a value with this tag; otherwise null.
+  const Value* content_of(std::string_view tag) const {
+    const auto* tagged = get_if<Tagged>();
+    return tagged != nullptr && tagged->tag() == tag ? &tagged->content() : nullptr;
+  }
+
+  Value* content_of(std::string_view tag) {
+    return const_cast<Value*>(std::as_const(*this).content_of(tag));
+  }
 
   /// Converts to a type that convert.hpp lists. Throws SignatureMismatch if the value doesn't fit.
   template <class T>
@@ -214,7 +242,11 @@ class Value {
                                      "tuple",
                                      "dict",
                                      "an int past 64 bits",
+                                     "",
                                      "a reference"};
+    if (const auto* tagged = get_if<Tagged>()) {
+      return tagged->tag().substr(0, 100);
+    }
     const auto* tensor = get_if<Tensor>();
     return tensor != nullptr ? tensor->describe() : names[held_.index()];
   }
@@ -223,7 +255,7 @@ class Value {
 
  private:
   std::variant<std::monostate, bool, std::int64_t, double, std::string, Bytes, Tensor, List, Tuple,
-               Dict, BigInt, Ref>
+               Dict, BigInt, Tagged, Ref>
       held_;
 };
 
@@ -251,6 +283,10 @@ inline Key value_key(const Value& value) {
 }
 
 }  // namespace detail
+
+inline Tagged::Tagged(std::string tag, Value content) : tag_(std::move(tag)) {
+  content_.push_back(std::move(content));
+}
 
 inline std::size_t Dict::size() const { return entries_.size(); }
 inline bool Dict::empty() const { return entries_.empty(); }
@@ -303,6 +339,10 @@ inline bool Dict::set(Key key, Value value) {
 }
 
 inline bool operator==(const Tuple& a, const Tuple& b) { return a.items == b.items; }
+
+inline bool operator==(const Tagged& a, const Tagged& b) {
+  return a.tag() == b.tag() && a.content() == b.content();
+}
 
 /// Ignores the order of the entries.
 inline bool operator==(const Dict& a, const Dict& b) {

@@ -11,7 +11,9 @@ namespace callsign::files {
 inline constexpr const char* format_key = "callsign.format";
 inline constexpr const char* tree_key = "callsign.tree";
 inline constexpr const char* checksum_key = "callsign.checksum";
-inline constexpr const char* newest_format = "1";
+/// A file gets the second only if it holds a tagged value, so that older releases read the others.
+inline constexpr const char* first_format = "1";
+inline constexpr const char* newest_format = "2";
 
 /// XXH3-64, in hexadecimal.
 std::string checksum_of(std::span<const std::byte> bytes);

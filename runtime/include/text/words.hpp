@@ -25,4 +25,7 @@ std::string doubling(char letter, std::string_view text);
 std::string shell_quoted(const std::string& word);
 std::string shell_line(const Words& words);
 
+/// Whether `text` can be the tag of a Tagged value.
+bool is_tag(std::string_view text);
+
 }  // namespace callsign

@@ -151,6 +151,7 @@ struct Failure {
   Attempt attempt;
   ErrorKind kind = ErrorKind::task_failed;
   std::string message;
+  std::string exception{};
 };
 
 struct Lingering {

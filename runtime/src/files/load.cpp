@@ -5,6 +5,7 @@
 #include "files/pickle.hpp"
 #include "files/reference.hpp"
 #include "files/structure.hpp"
+#include "files/table_file.hpp"
 #include "files/tree.hpp"
 #include "os/file.hpp"
 
@@ -23,6 +24,8 @@ void copy_tensors(Value& value) {
     value = Tensor::copy_of(tensor->dtype(), tensor->shape(), tensor->data());
   } else if (List* items = value.items()) {
     std::ranges::for_each(*items, copy_tensors);
+  } else if (auto* tagged = value.get_if<Tagged>()) {
+    copy_tensors(tagged->content());
   } else if (auto* dict = value.get_if<Dict>()) {
     for (const Dict::Entry& entry : *dict) {
       copy_tensors(*dict->find(entry.first));
@@ -43,7 +46,7 @@ Value read_contents(const fs::path& path, const os::Buffer& contents, const Load
   }
   if (rest.starts_with("PK")) {
     Dict arrays = files::read_npz(path, entry, depth);
-    return entry ? arrays.at(*entry) : Value(std::move(arrays));
+    return entry ? arrays.at(*entry) : files::sparse_or_dict(std::move(arrays));
   }
   if (files::starts_as_npy(rest)) {
     if (entry) {
@@ -103,12 +106,16 @@ Value files::load_outline(const fs::path& path) {
   return read_file(path, {.mmap = true}, Depth::outline);
 }
 
-Value files::load_reference(std::string_view reference, const fs::path& base) {
+Value files::load_reference(std::string_view reference, const fs::path& base,
+                            const Dict& column_types) {
   // Both a path and a key may hold colons, so the longest prefix that is a file wins.
   std::error_code ignored;
   for (std::size_t end = reference.size(); end != std::string_view::npos && end > 0;
        end = reference.rfind(':', end - 1)) {
     if (const fs::path path = base / reference.substr(0, end); fs::exists(path, ignored)) {
+      if (end == reference.size() && has_table_name(path)) {
+        return load_table(path, column_types);
+      }
       return end == reference.size()
                  ? load(path)
                  : load(path, {.entry = std::string(reference.substr(end + 1))});

@@ -1,6 +1,7 @@
 #include "files/npy.hpp"
 
 #include "bounds.hpp"
+#include "files/npy_header.hpp"
 #include "tensor_over.hpp"
 #include "text/wording.hpp"
 
@@ -8,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
 namespace callsign::files {
@@ -22,121 +22,21 @@ constexpr std::array<std::string_view, detail::dtype_count> codes{
     "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8", "c8", "c16"};
 
 struct Header {
-  DType dtype = DType::f32;
-  bool big_endian = false;
-  bool fortran_order = false;
+  Value descr;
+  bool fortran_order;
   Shape shape;
 };
 
-[[noreturn]] void refuse_dtype(std::string_view code) {
-  if (code.starts_with('O')) {
-    throw BadFile(
-        "it holds Python objects, which NumPy stores as a pickle, and Callsign never unpickles; "
-        "load it in Python if you trust it, and save arrays of numbers");
-  }
-  constexpr std::array<std::pair<char, const char*>, 7> kinds{{{'U', "str"},
-                                                               {'S', "bytes"},
-                                                               {'M', "datetime64"},
-                                                               {'m', "timedelta64"},
-                                                               {'V', "void"},
-                                                               {'f', "longdouble"},
-                                                               {'c', "clongdouble"}}};
-  const auto* kind =
-      std::ranges::find_if(kinds, [&](const auto& known) { return code.starts_with(known.first); });
-  throw BadFile(fmt::format("its dtype is {} ('{}'), which Callsign doesn't have",
-                            kind != kinds.end() ? kind->second : "unknown",
-                            abridge(std::string(code), 40)));
+/// Empty if the dtype is none of ours.
+std::optional<DType> our_dtype(const Value& descr) {
+  std::string_view code =
+      descr.kind() == Value::Kind::str ? *descr.get_if<std::string>() : std::string_view();
+  code.remove_prefix(code.find_first_of("<>|=") == 0 ? 1 : 0);
+  const auto* found = std::ranges::find(codes, code == "?" ? "b1" : code);
+  return found != codes.end() && !code.empty()
+             ? std::optional(static_cast<DType>(found - codes.begin()))
+             : std::nullopt;
 }
-
-/// Reads the Python dict literal that describes the array.
-class HeaderParser {
- public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
-
-  Header parse() {
-    unsigned seen = 0;
-    expect("{");
-    while (!accept("}")) {
-      const std::string_view key = quoted();
-      expect(":");
-      if (key == "descr") {
-        read_descr();
-        seen |= 1U;
-      } else if (key == "fortran_order") {
-        header_.fortran_order = !accept("False") && expect("True");
-        seen |= 2U;
-      } else if (key == "shape") {
-        read_shape();
-        seen |= 4U;
-      } else {
-        throw BadFile(
-            fmt::format("its header has the unknown key '{}'", abridge(std::string(key), 40)));
-      }
-      accept(",");
-    }
-    if (seen != 7U) {
-      throw BadFile("its header lacks one of descr, fortran_order and shape");
-    }
-    return header_;
-  }
-
- private:
-  bool accept(std::string_view token) {
-    rest_ = trim(rest_);
-    const bool present = rest_.starts_with(token);
-    rest_.remove_prefix(present ? token.size() : 0);
-    return present;
-  }
-
-  bool expect(std::string_view token) {
-    if (!accept(token)) {
-      throw BadFile(fmt::format("its header is damaged: expected {}", token));
-    }
-    return true;
-  }
-
-  std::string_view quoted() {
-    const bool doubled = accept("\"") || !expect("'");
-    const std::string_view text = rest_.substr(0, rest_.find(doubled ? '"' : '\''));
-    rest_.remove_prefix(text.size());
-    expect(doubled ? "\"" : "'");
-    return text;
-  }
-
-  void read_descr() {
-    if (accept("[")) {
-      throw BadFile(
-          "its dtype is structured, which Callsign doesn't have; save each field as an array");
-    }
-    std::string_view code = quoted();
-    header_.big_endian = code.starts_with('>');
-    code.remove_prefix(code.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* found = std::ranges::find(codes, code == "?" ? "b1" : code);
-    if (found == codes.end() || code.empty()) {
-      refuse_dtype(code);
-    }
-    header_.dtype = static_cast<DType>(found - codes.begin());
-  }
-
-  void read_shape() {
-    header_.shape.clear();
-    expect("(");
-    while (!accept(")")) {
-      Index extent = 0;
-      const auto parsed = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extent);
-      if (parsed.ec != std::errc()) {
-        throw BadFile("its header is damaged: the shape must be a tuple of 64-bit integers");
-      }
-      rest_.remove_prefix(static_cast<std::size_t>(parsed.ptr - rest_.data()));
-      header_.shape.push_back(extent);
-      accept("L");  // Python 2's suffix for long integers.
-      accept(",");
-    }
-  }
-
-  std::string_view rest_;
-  Header header_;
-};
 
 void swap_byte_order(Tensor& tensor) {
   const bool complex = tensor.dtype() == DType::c64 || tensor.dtype() == DType::c128;
@@ -147,19 +47,17 @@ void swap_byte_order(Tensor& tensor) {
   }
 }
 
-/// `stored` has the right shape, but its elements are in column-major order.
-Tensor to_row_major(const Tensor& stored) {
-  const Shape& shape = stored.shape();
-  const std::size_t width = dtype_size(stored.dtype());
+/// `stored` has the elements of an array of this shape, in column-major order.
+Tensor to_row_major(const Tensor& stored, const Shape& shape, std::size_t width) {
   std::vector<std::size_t> strides{width};
   for (const Index extent : shape) {
     strides.push_back(strides.back() * static_cast<std::size_t>(extent));
   }
-  Tensor result = Tensor::uninitialized(stored.dtype(), shape);
+  Tensor result = Tensor::uninitialized(stored.dtype(), stored.shape());
   auto* out = static_cast<std::byte*>(detail::TensorOver::elements_to_fill(result));
   Shape position(shape.size());
   std::size_t offset = 0;
-  for (Index element = 0; element < stored.size(); ++element) {
+  for (std::size_t done = 0; done < stored.byte_size(); done += width) {
     out = std::copy_n(static_cast<const std::byte*>(stored.data()) + offset, width, out);
     for (std::size_t axis = shape.size(); axis-- > 0;) {
       offset += strides[axis];
@@ -197,77 +95,110 @@ Header read_header(const Source& source, std::uint64_t& remaining) {
     throw BadFile(
         fmt::format("its header of {} bytes is over the limit of {}", length, max_header_bytes));
   }
-  return HeaderParser(take(length)).parse();
+  const Value fields = parse_python_literal(take(length), version < 3);
+  try {
+    if (fields.as<Dict>().size() != 3) {
+      throw BadFile("its header must have descr, fortran_order and shape, and no other key");
+    }
+    item_bytes(fields.at("descr"));
+    return {fields.at("descr"), fields.at("fortran_order").as<bool>(),
+            fields.at("shape").as<Shape>()};
+  } catch (const SignatureMismatch& error) {
+    throw BadFile(fmt::format("its header is damaged: {}", error.what()));
+  }
+}
+
+/// Throws LimitExceeded.
+std::size_t bytes_for(const Value& descr, const Shape& shape) {
+  const auto count = static_cast<Index>(detail::TensorOver::bytes_for(DType::u8, shape));
+  return detail::TensorOver::bytes_for(DType::u8, {count, static_cast<Index>(item_bytes(descr))});
 }
 
 }  // namespace
 
 bool starts_as_npy(std::string_view bytes) { return bytes.starts_with(magic); }
 
-Tensor read_npy(const Source& source, Depth depth) {
+Value read_npy(const Source& source, Depth depth) {
   std::uint64_t remaining = source.size;
   const Header header = read_header(source, remaining);
   std::size_t needed = 0;
   try {
-    needed = detail::TensorOver::bytes_for(header.dtype, header.shape);
+    needed = bytes_for(header.descr, header.shape);
   } catch (const LimitExceeded& error) {
     throw BadFile(error.what());
   }
   if (needed != remaining) {
     throw BadFile(fmt::format("its shape needs {} bytes, but it holds {}", needed, remaining));
   }
-  if (depth == Depth::outline) {
-    return outline_tensor(header.dtype, header.shape);
+  const std::optional<DType> ours = our_dtype(header.descr);
+  const DType dtype = ours.value_or(DType::u8);
+  const Shape shape = ours ? header.shape : Shape{static_cast<Index>(needed)};
+  Tensor tensor = outline_tensor(dtype, shape);
+  if (depth != Depth::outline) {
+    tensor = Tensor::uninitialized(dtype, shape);
+    source.read({static_cast<std::byte*>(detail::TensorOver::elements_to_fill(tensor)), needed});
+    if (ours && header.descr.as<std::string>().starts_with('>')) {
+      swap_byte_order(tensor);
+    }
+    tensor = with_valid_bools(header.fortran_order
+                                  ? to_row_major(tensor, header.shape, item_bytes(header.descr))
+                                  : tensor);
   }
-  Tensor tensor = Tensor::uninitialized(header.dtype, header.shape);
-  const std::span<std::byte> bytes(
-      static_cast<std::byte*>(detail::TensorOver::elements_to_fill(tensor)), needed);
-  source.read(bytes);
-  if (header.big_endian) {
-    swap_byte_order(tensor);
-  }
-  return with_valid_bools(header.fortran_order ? to_row_major(tensor) : tensor);
+  return ours ? tensor : NpyArray{header.descr, header.shape, tensor}.tagged();
 }
 
-std::string npy_header(const Tensor& tensor) {
-  const std::string_view code = codes.at(static_cast<std::size_t>(tensor.dtype()));
-  if (code.empty()) {
+NpyArray NpyArray::of(const Value& value, const std::string& what) {
+  const Value* array = value.content_of("array");
+  if (array != nullptr && !(array->at("descr").kind() == Value::Kind::str &&
+                            array->at("descr").as<std::string>().starts_with("float8"))) {
+    NpyArray given{array->at("descr"), array->at("shape").as<Shape>(),
+                   array->at("data").as<Tensor>()};
+    if (bytes_for(given.descr, given.shape) != given.data.byte_size()) {
+      throw BadFile(what + " is an array whose shape doesn't match its bytes");
+    }
+    return given;
+  }
+  std::optional<Tensor> tensor;
+  if (value.kind() == Value::Kind::tensor) {
+    tensor = value.as<Tensor>();
+  } else if (value.kind() == Value::Kind::boolean) {
+    tensor = Tensor::of<bool>({value.as<bool>()}, {});
+  } else if (value.kind() == Value::Kind::integer || value.kind() == Value::Kind::real) {
+    tensor = value.kind() == Value::Kind::real ? Tensor::of<double>({value.as<double>()}, {})
+                                               : Tensor::of<Index>({value.as<Index>()}, {});
+  } else if (array == nullptr) {
+    throw BadFile(fmt::format(
+        "{} is {}, and NumPy's formats hold only arrays and numbers; save it as .safetensors", what,
+        value.describe()));
+  }
+  if (!tensor || tensor->dtype() == DType::bf16) {
     throw BadFile(
-        fmt::format("NumPy has no dtype {}; save it as .safetensors", dtype_name(tensor.dtype())));
+        fmt::format("NumPy has no dtype {}; save it as .safetensors", tensor ? "bf16" : "float8"));
   }
-  std::vector<std::string> extents;
-  for (const Index extent : tensor.shape()) {
-    extents.push_back(std::to_string(extent));
-  }
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 dtype_size(tensor.dtype()) == 1 ? '|' : '<', code, join(extents),
-                                 extents.size() == 1 ? "," : "");
+  const std::string_view code = codes.at(static_cast<std::size_t>(tensor->dtype()));
+  return {fmt::format("{}{}", dtype_size(tensor->dtype()) == 1 ? '|' : '<', code), tensor->shape(),
+          *tensor};
+}
+
+Value NpyArray::tagged() const {
+  return Tagged("array", Dict{{"descr", descr}, {"shape", to_value(shape)}, {"data", data}});
+}
+
+std::string NpyArray::header() const {
+  std::string text =
+      fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", python_literal(descr),
+                  python_literal(Tuple{to_value(shape).as<List>()}));
   // NumPy leaves room for the first extent to grow, and then aligns the elements.
   constexpr std::size_t longest_extent = 21;
-  text.append(extents.empty() ? 0 : longest_extent - extents[0].size(), ' ');
-  text.append(Tensor::alignment - (magic.size() + 4 + text.size() + 1) % Tensor::alignment, ' ') +=
-      '\n';
-  return std::string(magic) +
-         std::string{1, 0, static_cast<char>(text.size() % 256),
-                     static_cast<char>(text.size() / 256)} +
-         text;
-}
-
-Tensor as_array(const Value& value, const std::string& what) {
-  switch (value.kind()) {
-    case Value::Kind::tensor:
-      return value.as<Tensor>();
-    case Value::Kind::boolean:
-      return Tensor::of<bool>({value.as<bool>()}, {});
-    case Value::Kind::integer:
-      return Tensor::of<Index>({value.as<Index>()}, {});
-    case Value::Kind::real:
-      return Tensor::of<double>({value.as<double>()}, {});
-    default:
-      throw BadFile(fmt::format(
-          "{} is {}, and NumPy's formats hold only arrays and numbers; save it as .safetensors",
-          what, value.describe()));
-  }
+  text.append(shape.empty() ? 0 : longest_extent - std::to_string(shape[0]).size(), ' ');
+  const bool is_long = text.size() > UINT16_MAX - Tensor::alignment;
+  std::string length(is_long ? 4 : 2, '\0');
+  text.append(
+      Tensor::alignment - (magic.size() + 2 + length.size() + text.size() + 1) % Tensor::alignment,
+      ' ') += '\n';
+  const std::size_t size = text.size();
+  std::memcpy(length.data(), &size, length.size());
+  return std::string(magic) + std::string{is_long ? '\2' : '\1', 0} + length + text;
 }
 
 }  // namespace callsign::files

@@ -18,13 +18,24 @@ struct Source {
 
 bool starts_as_npy(std::string_view bytes);
 
-/// Throws BadFile. It checks each size against `source.size` before it allocates.
-Tensor read_npy(const Source& source, Depth depth);
+/// An array as NumPy stores it, of any dtype but objects.
+struct NpyArray {
+  /// The dtype, as in a .npy header.
+  Value descr;
+  Shape shape;
+  /// The elements in row-major order.
+  Tensor data;
 
-/// The .npy header for a tensor, byte for byte as NumPy writes it. Throws BadFile for bf16.
-std::string npy_header(const Tensor& tensor);
+  /// Takes a tensor, a number or a tagged array. Else throws BadFile, naming `what`.
+  static NpyArray of(const Value& value, const std::string& what);
+  /// For an array that has none of our dtypes, and whose data is a u8 tensor.
+  Value tagged() const;
+  /// The .npy header, byte for byte as NumPy writes it if the fields' names are ASCII.
+  std::string header() const;
+};
 
-/// Returns a tensor as is, or a number as a rank-0 tensor. Else throws BadFile, naming `what`.
-Tensor as_array(const Value& value, const std::string& what);
+/// Returns a tensor or a tagged array. Throws BadFile. It checks each size against `source.size`
+/// before it allocates.
+Value read_npy(const Source& source, Depth depth);
 
 }  // namespace callsign::files

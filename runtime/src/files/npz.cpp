@@ -29,8 +29,8 @@ Archive open_archive(const std::filesystem::path& path) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes,
-                   Depth depth) {
+Value read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archive_bytes,
+                  Depth depth) {
   const std::uint64_t expansion = status.comp_method == ZIP_CM_STORE ? 1 : max_expansion;
   if (status.comp_size > archive_bytes || status.size / expansion > status.comp_size) {
     throw BadFile(fmt::format("it claims {} bytes, more than the archive can hold", status.size));
@@ -48,26 +48,38 @@ Tensor read_member(zip_t* archive, const zip_stat_t& status, std::uint64_t archi
     }
     return static_cast<std::size_t>(count);
   };
-  Tensor tensor = read_npy({status.size,
-                            [&](std::span<std::byte> bytes) {
-                              while (!bytes.empty()) {
-                                const std::size_t count = read_some(bytes);
-                                if (count == 0) {
-                                  throw BadFile("it ends early");
-                                }
-                                bytes = bytes.subspan(count);
+  Value array = read_npy({status.size,
+                          [&](std::span<std::byte> bytes) {
+                            while (!bytes.empty()) {
+                              const std::size_t count = read_some(bytes);
+                              if (count == 0) {
+                                throw BadFile("it ends early");
                               }
-                            }},
-                           depth);
+                              bytes = bytes.subspan(count);
+                            }
+                          }},
+                         depth);
   // libzip verifies the checksum only on a read past the end.
   std::byte surplus{};
   if (depth != Depth::outline && read_some({&surplus, 1}) != 0) {
     throw BadFile("it is longer than the archive says");
   }
-  return tensor;
+  return array;
 }
 
 }  // namespace
+
+Value sparse_or_dict(Dict members) {
+  const Value* format = members.find("format");
+  const bool is_sparse =
+      format != nullptr && format->content_of("array") != nullptr &&
+      format->content_of("array")->at("descr") == Value("|S3") &&
+      members.find("shape") != nullptr && members.find("data") != nullptr &&
+      std::ranges::any_of(std::array{"indptr", "offsets", "row", "coords"},
+                          [&](const char* name) { return members.find(name) != nullptr; });
+  return is_sparse ? Value(Tagged("sparse", Dict{{"members", std::move(members)}}))
+                   : Value(std::move(members));
+}
 
 Dict read_npz(const std::filesystem::path& path, const std::optional<std::string>& only,
               Depth depth) {

@@ -19,4 +19,7 @@ Dict read_npz(const std::filesystem::path& path, const std::optional<std::string
 /// Writes a dict with str keys. Like numpy.savez, it names other arrays arr_0, arr_1 and so on.
 void write_npz(os::DraftFile& file, const Value& value, bool compress);
 
+/// A sparse array, if the members are those that `scipy.sparse.save_npz` writes.
+Value sparse_or_dict(Dict members);
+
 }  // namespace callsign::files

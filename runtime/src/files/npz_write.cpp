@@ -62,6 +62,9 @@ class ArchiveSink {
 };
 
 Dict named_arrays(const Value& value) {
+  if (const Value* sparse = value.content_of("sparse")) {
+    return sparse->at("members").as<Dict>();
+  }
   if (const auto* dict = value.get_if<Dict>()) {
     return *dict;
   }
@@ -122,8 +125,8 @@ void write_npz(os::DraftFile& file, const Value& value, bool compress) {
           fmt::format("the key {} can't name an array of a .npz file; save it as .safetensors",
                       detail::quote_key(key)));
     }
-    const Tensor tensor = as_array(item, "the entry " + *name);
-    add_member(archive.get(), *name, members.emplace_back(Member{tensor, npy_header(tensor)}),
+    const auto array = NpyArray::of(item, "the entry " + *name);
+    add_member(archive.get(), *name, members.emplace_back(Member{array.data, array.header()}),
                compress);
   }
   zip_t* closing = archive.release();

@@ -44,9 +44,9 @@ void save(const fs::path& path, const Value& value, const SaveOptions& options) 
   }
   with_draft(path, [&](os::DraftFile& file) {
     if (ending == ".npy") {
-      const Tensor tensor = files::as_array(value, "the value");
-      file.write(files::npy_header(tensor));
-      file.write({static_cast<const char*>(tensor.data()), tensor.byte_size()});
+      const auto array = files::NpyArray::of(value, "the value");
+      file.write(array.header());
+      file.write({static_cast<const char*>(array.data.data()), array.data.byte_size()});
     } else if (ending == ".npz") {
       files::write_npz(file, value, options.compress);
     } else {

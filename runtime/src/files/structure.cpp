@@ -29,6 +29,9 @@ bool leaves_match(const Value& found, const Value& like) {
       (is_number(found) && has_rank_zero(like))) {
     return true;
   }
+  if (found.kind() == Kind::tagged && like.is_none()) {
+    return true;
+  }
   if (!is_plain(found) || !is_plain(like)) {
     return found.describe() == like.describe();
   }
@@ -38,7 +41,9 @@ bool leaves_match(const Value& found, const Value& like) {
 
 /// An empty dict or list in a template, such as a new optimizer's state or loss history.
 bool is_yet_to_be_filled(const Value& like, const Value& found) {
-  return like.kind() == found.kind() && (like == Value(Dict()) || like == Value(List()));
+  const bool is_mapping = found.content_of("mapping") != nullptr && like.kind() == Kind::dict;
+  return (like.kind() == found.kind() || is_mapping) &&
+         (like == Value(Dict()) || like == Value(List()));
 }
 
 /// The entries of a list or a tuple, by position.
@@ -50,6 +55,13 @@ Dict numbered(const List& items) {
   return entries;
 }
 
+/// What must match inside a tagged value that is a container. Null for any other value.
+const Value* fields_of(const Value& value) {
+  const Value* model = value.content_of("model");
+  return model != nullptr && model->kind() == Kind::dict ? model->get_if<Dict>()->find("fields")
+                                                         : value.content_of("namespace");
+}
+
 class Matcher {
  public:
   Value match(const Value& found, const Value& like, const std::string& path) {
@@ -58,6 +70,12 @@ class Matcher {
     }
     if (found.kind() == Kind::dict && like.kind() == Kind::dict) {
       return match_entries(*found.get_if<Dict>(), *like.get_if<Dict>(), path);
+    }
+    if (const Value* fields = fields_of(found);
+        fields != nullptr && found.describe() == like.describe() && fields_of(like) != nullptr) {
+      // The value stays as it was found, since a tag's content has an order of its own.
+      match(*fields, *fields_of(like), path);
+      return found;
     }
     if (found.items() != nullptr && like.items() != nullptr) {
       List items;

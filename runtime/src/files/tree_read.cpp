@@ -1,9 +1,12 @@
 #include "files/tree.hpp"
 
 #include "bounds.hpp"
+#include "files/npy.hpp"
+#include "tensor_over.hpp"
 #include "text/json.hpp"
 #include "text/utf8.hpp"
 #include "text/wording.hpp"
+#include "text/words.hpp"
 
 #include <fmt/core.h>
 
@@ -117,6 +120,9 @@ class Unflattener {
     if (tag == "tensor") {
       return build_tensor(take(text, node), node);
     }
+    if (tag == "tagged" && is_tag(text)) {
+      return Tagged(text, build(node.at("content")));
+    }
     if (tag == "float") {
       return std::bit_cast<double>(from_hex<std::uint64_t>(text));
     }
@@ -177,9 +183,10 @@ class Unflattener {
 };
 
 Value parse_tree(const std::map<std::string, std::string>& metadata) {
-  if (metadata.contains(format_key) && metadata.at(format_key) != newest_format) {
+  if (metadata.contains(format_key) && metadata.at(format_key) != first_format &&
+      metadata.at(format_key) != newest_format) {
     throw BadFile(
-        fmt::format("it has format {}, and this Callsign reads format {}; upgrade Callsign",
+        fmt::format("it has format {}, and this Callsign reads up to {}; upgrade Callsign",
                     abridge(metadata.at(format_key), 20), newest_format));
   }
   if (!metadata.contains(format_key) || !metadata.contains(tree_key) ||
@@ -197,13 +204,28 @@ Value parse_tree(const std::map<std::string, std::string>& metadata) {
   return std::move(*tree);
 }
 
+Value foreign_array(const StoredTensor& stored, Depth depth) {
+  const Dict float8s{
+      {"F8_E4M3", "float8_e4m3fn"}, {"F8_E5M2", "float8_e5m2"}, {"F8_E8M0", "float8_e8m0fnu"}};
+  const Value* descr = float8s.find(stored.dtype);
+  if (descr == nullptr) {
+    return make_tensor(dtype_of_stored(stored), stored.shape, stored.bytes, depth);
+  }
+  if (detail::TensorOver::bytes_for(DType::u8, stored.shape) != stored.bytes.size) {
+    throw BadFile(fmt::format("the shape of tensor {} doesn't match its bytes", stored.name));
+  }
+  return NpyArray{
+      *descr, stored.shape,
+      make_tensor(DType::u8, {static_cast<Index>(stored.bytes.size)}, stored.bytes, depth)}
+      .tagged();
+}
+
 Value read_foreign(const Safetensors& contents, const std::optional<std::string>& entry,
                    Depth depth) {
   Dict tensors;
   for (const StoredTensor& stored : contents.tensors) {
     if (!entry || *entry == stored.name) {
-      tensors.set(stored.name,
-                  make_tensor(dtype_of_stored(stored), stored.shape, stored.bytes, depth));
+      tensors.set(stored.name, foreign_array(stored, depth));
     }
   }
   if (entry && tensors.empty()) {

@@ -4,6 +4,7 @@
 #include "text/digest.hpp"
 #include "text/json.hpp"
 #include "text/utf8.hpp"
+#include "text/words.hpp"
 
 #include <fmt/core.h>
 
@@ -23,7 +24,7 @@ class Flattener {
 
   Safetensors run(const Value& value) {
     const std::string tree = to_json(describe(value, "", 0));
-    contents_.metadata = {{format_key, newest_format},
+    contents_.metadata = {{format_key, has_tags_ ? newest_format : first_format},
                           {tree_key, tree},
                           {checksum_key, checksum_of(os::as_bytes(tree))}};
     return std::move(contents_);
@@ -53,7 +54,8 @@ class Flattener {
     if (const auto* big = value.get_if<BigInt>()) {
       return Dict{{"int", big->decimal()}};
     }
-    return value.items() != nullptr || value.kind() == Value::Kind::dict
+    return value.items() != nullptr || value.kind() == Value::Kind::dict ||
+                   value.kind() == Value::Kind::tagged
                ? describe_container(value, path, depth + 1)
                : value;
   }
@@ -62,6 +64,15 @@ class Flattener {
     if (depth > bounds::max_nesting) {
       throw LimitExceeded(
           fmt::format("a value is nested deeper than {} levels", bounds::max_nesting));
+    }
+    if (const auto* tagged = value.get_if<Tagged>()) {
+      if (!is_tag(tagged->tag())) {
+        throw NotData(fmt::format("the value at '{}' has a malformed tag", path));
+      }
+      has_tags_ = true;
+      Dict node{{"tagged", tagged->tag()}};
+      node.set("content", describe(tagged->content(), path, depth));
+      return node;
     }
     List described;
     if (const List* items = value.items()) {
@@ -128,6 +139,7 @@ class Flattener {
   }
 
   bool with_checksums_;
+  bool has_tags_ = false;
   Safetensors contents_;
   std::set<std::string> names_{std::string(metadata_key)};
 };

@@ -18,6 +18,10 @@ std::string cell(const Value& value) {
   if (const auto* tensor = value.get_if<Tensor>(); tensor != nullptr && tensor->rank() > 0) {
     return tensor->describe();
   }
+  if (const auto* tagged = value.get_if<Tagged>()) {
+    return tagged->content().kind() == Value::Kind::str ? cell(tagged->content())
+                                                        : value.describe();
+  }
   const auto* text = value.get_if<std::string>();
   return mend_utf8(abridge(text != nullptr ? *text : to_json(value), widest));
 }

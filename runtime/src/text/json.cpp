@@ -5,6 +5,8 @@
 #include "os/descriptor.hpp"
 #include "text/digest.hpp"
 
+#include <callsign/table.hpp>
+
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
@@ -119,6 +121,24 @@ void write_elements(const T*& next, std::span<const Index> shape, std::string& o
   out += ']';
 }
 
+Dict by_column(const Table& table) {
+  Dict columns;
+  for (const std::vector<Column>* part : {&table.index(), &table.columns()}) {
+    for (const Column& column : *part) {
+      List items;
+      for (Index row = 0; row < column.size(); ++row) {
+        items.push_back(column.at(row));
+      }
+      std::string name = column.name();
+      while (columns.find(name) != nullptr) {
+        name += '~';
+      }
+      columns.set(name, std::move(items));
+    }
+  }
+  return columns;
+}
+
 void write(const Value& value, std::string& out) {
   const char* separator = "";
   if (const List* items = value.items()) {
@@ -137,6 +157,10 @@ void write(const Value& value, std::string& out) {
       write(item, out);
     }
     out += '}';
+  } else if (value.content_of(Table::tag) != nullptr) {
+    write(by_column(Table(value)), out);
+  } else if (const auto* tagged = value.get_if<Tagged>()) {
+    write(tagged->content(), out);
   } else if (const auto* empty = value.get_if<Tensor>(); empty != nullptr && empty->size() == 0) {
     out += "[]";  // Ignore the shape, which could ask for any number of empty rows.
   } else if (const auto* tensor = value.get_if<Tensor>()) {

@@ -48,6 +48,12 @@ std::string as_identifier(std::string_view name) {
                                                                                 : identifier;
 }
 
+bool is_tag(std::string_view text) {
+  return !text.empty() && text.size() <= 256 && std::ranges::all_of(text, [](unsigned char letter) {
+    return letter < 0x80 && (std::isalnum(letter) != 0 || letter == '_' || letter == '.');
+  });
+}
+
 std::string doubling(char letter, std::string_view text) {
   std::string escaped;
   for (const char each : text) {

@@ -159,7 +159,11 @@ void write_failure(const Failed& failure, schema::Failure::Builder out) {
   out.setMessage(abridge(failure.message, bounds::max_error_bytes));
 }
 
-void write(const Failure& failure, Out out) { write_failure(failure, out.initFailure()); }
+void write(const Failure& failure, Out out) {
+  auto fields = out.initFailure();
+  write_failure(failure, fields);
+  fields.setException(data_of(os::as_bytes(failure.exception)));
+}
 
 void write(const Lingering& lingering, Out out) {
   auto fields = out.initLingering();
@@ -294,8 +298,12 @@ ErrorKind read_kind(schema::ErrorKind kind) {
 }
 
 Failure read_failure(schema::Failure::Reader in) {
+  const std::string_view exception = os::as_text(bytes_of(in.getException()));
+  if (exception.size() > bounds::max_exception_bytes) {
+    throw BadMessage("a failure's exception is too large");
+  }
   return {read_attempt(in), read_kind(in.getKind()),
-          read_text(in.getMessage(), bounds::max_error_bytes)};
+          read_text(in.getMessage(), bounds::max_error_bytes), std::string(exception)};
 }
 
 Load read_load(schema::Load::Reader in) {
@@ -559,7 +567,7 @@ std::size_t encoded_bytes(const Message& message) {
   for_each_payload(
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
   if (const auto* failure = std::get_if<Failure>(&message)) {
-    bytes += std::min(failure->message.size(), bounds::max_error_bytes);
+    bytes += std::min(failure->message.size(), bounds::max_error_bytes) + failure->exception.size();
   } else if (const auto* lingering = std::get_if<Lingering>(&message)) {
     bytes += std::min(lingering->message.size(), bounds::max_error_bytes);
   } else if (const auto* call = std::get_if<Call>(&message)) {

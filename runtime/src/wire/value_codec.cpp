@@ -2,6 +2,7 @@
 
 #include "tensor_over.hpp"
 #include "text/utf8.hpp"
+#include "text/words.hpp"
 #include "wire/capnp.hpp"
 #include "wire/flat_value.hpp"
 
@@ -93,6 +94,8 @@ class Encoder {
         return write_items(value, out, depth + 1);
       case Value::Kind::dict:
         return write_dict(*value.get_if<Dict>(), out, depth + 1);
+      case Value::Kind::tagged:
+        return write_tagged(*value.get_if<Tagged>(), out.initTagged(), depth + 1);
     }
   }
 
@@ -152,6 +155,15 @@ class Encoder {
       write(detail::key_value(key), entry.initKey(), depth);
       write(value, entry.initValue(), depth);
     }
+  }
+
+  void write_tagged(const Tagged& tagged, schema::Tagged::Builder out, int depth) {
+    if (!is_tag(tagged.tag())) {
+      throw NotData("a tag must be 1 to 256 ASCII letters, digits, dots and underscores");
+    }
+    budget_.enter(1, depth);
+    out.setTag(tagged.tag());
+    write(tagged.content(), out.initContent(), depth);
   }
 
   void write_blob(const os::Buffer& bytes, schema::Blob::Builder out) {
@@ -223,6 +235,8 @@ class Decoder {
         return Tuple{read_items(in.getTuple(), depth + 1)};
       case schema::Value::DICT:
         return read_dict(in.getDict(), depth + 1);
+      case schema::Value::TAGGED:
+        return read_tagged(in.getTagged(), depth + 1);
       case schema::Value::INPUT:
         if (in.getInput() >= inputs_.size()) {
           throw BadMessage("a value refers to an input that it doesn't have");
@@ -288,6 +302,15 @@ class Decoder {
       }
     }
     return dict;
+  }
+
+  Tagged read_tagged(schema::Tagged::Reader in, int depth) {
+    budget_.enter(1, depth);
+    std::string tag = text_of(in.getTag());
+    if (!is_tag(tag)) {
+      throw BadMessage("a value has a malformed tag");
+    }
+    return {std::move(tag), read(in.getContent(), depth)};
   }
 
   os::Buffer read_blob(schema::Blob::Reader in) {

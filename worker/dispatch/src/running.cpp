@@ -81,9 +81,14 @@ void ended(Tables& tables, Jobs::iterator job, const Report& report, wire::Paylo
   } else if (report.kind == Report::Kind::handed_back) {
     finish(tables, job, wire::Returned{attempt, true});
   } else {
+    const os::Buffer both = payload.contiguous();
+    const std::string_view text = os::as_text(both.bytes());
+    const std::size_t end =
+        text.size() -
+        std::min<std::size_t>({text.size(), report.exception_bytes, bounds::max_exception_bytes});
     finish(tables, job,
-           wire::Failure{attempt, report.error,
-                         std::string(os::as_text(payload.contiguous().bytes()))});
+           wire::Failure{attempt, report.error, std::string(text.substr(0, end)),
+                         std::string(text.substr(end))});
   }
 }
 

@@ -187,6 +187,12 @@ class Executor {
       }
     } catch (const TaskHandedBack&) {
       report.kind = Report::Kind::handed_back;
+    } catch (const TaskRaised& error) {
+      payload = fail(error.kind(), fmt::format("{} threw {}", subject(), error.what()));
+      report.exception_bytes = static_cast<std::uint32_t>(error.exception().size());
+      payload = wire::Payload(os::Buffer::copy_of(
+          os::as_bytes(std::string(os::as_text(payload.piece(0).bytes())) + error.exception())));
+      payload = payload.is_large() ? payload.in_segment() : payload;
     } catch (const TaskFailed& error) {
       payload = fail(error.kind(), fmt::format("{} threw {}", subject(), error.what()));
     } catch (const SignatureMismatch& error) {

@@ -17,6 +17,8 @@ struct CallMode {
   const Actor* actor = nullptr;
   /// For a task whose submitter follows it, as a sweep does. It is moved from.
   Supervision* supervision = nullptr;
+  /// The arguments are as `arrange_arguments` returns them.
+  bool is_arranged = false;
 };
 
 struct SubmittedCall {

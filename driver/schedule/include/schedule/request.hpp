@@ -16,6 +16,8 @@ enum class WorkerId : std::uint64_t {};
 struct Cause {
   ErrorKind kind;
   std::string message;
+  /// As in wire::Failure.
+  std::string exception{};
 };
 
 /// What a task has come to, or what was put. Other tasks take these as inputs. The scheduler's

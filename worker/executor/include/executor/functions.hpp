@@ -9,6 +9,19 @@
 
 namespace callsign::worker {
 
+/// A function has raised an exception that its driver can raise again.
+class TaskRaised : public TaskFailed {
+ public:
+  /// `exception` is an encoded value, of at most bounds::max_exception_bytes.
+  TaskRaised(const std::string& message, const std::string& exception)
+      : TaskFailed(message), exception_(exception) {}
+
+  const std::string& exception() const { return exception_; }
+
+ private:
+  std::string exception_;
+};
+
 /// One language's part of an executor: how it loads modules, and calls what they register.
 class Functions {
  public:

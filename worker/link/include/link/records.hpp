@@ -97,6 +97,8 @@ struct Report {
   /// The pipe holds unread output. The executor starts no task until the node has read it, so the
   /// node knows which task printed it.
   bool left_output = false;
+  /// In a failure, this many bytes of a wire::Failure's `exception` follow the message.
+  std::uint32_t exception_bytes = 0;
 
   bool is_last() const { return kind >= Kind::result && !is_interim(); }
   /// Whether the order keeps running after this report.
