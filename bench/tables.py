@@ -1,5 +1,5 @@
-"""A DataFrame as an argument and as a result beside Ray, and a small grid search beside joblib's own
-processes. Usage: tables.py [--quick]
+"""A DataFrame as an argument and as a result beside Ray, and a small grid search beside joblib's
+own processes. Usage: tables.py [--quick]
 
 Each round times both sides, after calls that warm them, and each ratio is taken within a round.
 Whoever receives the frame sums its numbers and measures its strings, so that it is really read.

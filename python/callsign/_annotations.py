@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _core, _dtypes, _everyday, _frameworks, _tagged_forms, _types
+from . import _core, _dtypes, _frameworks, _models, _tagged_forms, _types
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit, loaded
 from ._lowering import is_named_tuple
@@ -171,7 +171,7 @@ class Translator:
     def _class(self, kind: type, arguments: tuple[Any, ...], default: Default | None) -> Form:
         if (found := _tagged_forms.form_of(kind)) is not None:
             return Form(*found)
-        if _everyday.is_model_class(kind):
+        if _models.is_model_class(kind):
             return self._model(kind)
         if kind is np.ndarray:
             scalar = typing.get_args(arguments[1]) if len(arguments) == 2 else ()
@@ -202,11 +202,11 @@ class Translator:
     def _model(self, kind: Any) -> Form:
         """A pydantic model is a record, unless its keys may be other than its fields' names."""
         if kind in self._records:
-            return self._records[kind] or Form(
-                "any", functools.partial(_tagged_forms.read_model, kind)
-            )
+            return self._records[kind] or Form("any", functools.partial(_models.read_model, kind))
+        if kind.__pydantic_root_model__:
+            return Form("any", functools.partial(_models.read_model, kind))
         self._records[kind] = None
-        forms = self.model_fields(kind)
+        forms = self._model_fields(kind)
         is_record = kind.model_config.get("extra") != "allow" and all(
             name.isascii() and field.validation_alias is None
             for name, field in kind.model_fields.items()
@@ -216,10 +216,10 @@ class Translator:
             for name, field in kind.model_fields.items()
         )
         text = "{" + ", ".join(marked) + "}" if is_record else "dict[str,any]"
-        form = self._records[kind] = Form(text, functools.partial(_tagged_forms.read_model, kind))
+        form = self._records[kind] = Form(text, functools.partial(_models.read_model, kind))
         return form
 
-    def model_fields(self, kind: Any) -> dict[str, Form]:
+    def _model_fields(self, kind: Any) -> dict[str, Form]:
         forms = dict.fromkeys(kind.model_fields, ANY)
         for name, field in kind.model_fields.items():
             with contextlib.suppress(Unsupported, NameError):
@@ -229,7 +229,7 @@ class Translator:
     def _record(self, kind: type, default: Default | None) -> Form:
         if kind in self._records and self._records[kind] is None:
             # A recursive record can't be spelled out, so it is `any` and is checked when read.
-            return Form("any", lambda value: check_and_read(self._records[kind] or ANY, value))
+            return Form("any", lambda value: _check_and_read(self._records[kind] or ANY, value))
         plain = self._records.get(kind)
         self._records[kind] = None
         plain = plain or self._translate_fields(kind, None)
@@ -306,7 +306,7 @@ def _taking(text: str) -> _core.Signature | None:
         return None
 
 
-def check_and_read(form: Form, value: Any) -> Any:
+def _check_and_read(form: Form, value: Any) -> Any:
     """Checks and rebuilds a value at a place where the function's signature says only `any`."""
     try:
         if signature := _taking(form.text):
@@ -428,13 +428,15 @@ def _record_form(
     # The keys of a signature's record are plain words.
     if required != fields.keys() or not all(key.isascii() and key.isidentifier() for key in fields):
         text = "dict[str,any]"
-        readers = {name: functools.partial(check_and_read, form) for name, form in fields.items()}
+        readers = {name: functools.partial(_check_and_read, form) for name, form in fields.items()}
     else:
         marked = (name + "?" * (name in defaults) + ": " + fields[name].text for name in fields)
         text = "{" + ", ".join(marked) + "}"
     needed = required - defaults.keys()
 
-    def read(entries: dict[str, Any]) -> Any:
+    def read(given: Any) -> Any:
+        # A pydantic model fits a record too.
+        entries = given if type(given) is dict else dict(given)
         if not needed <= entries.keys() <= readers.keys():
             raise Unfit(
                 f"expected a {kind.__name__}, with the keys {list(readers)}; got {list(entries)}"

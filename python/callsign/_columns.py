@@ -46,14 +46,9 @@ def from_pyarrow(field: Any, chunked: Any) -> Parts:
 def to_pyarrow(parts: Parts) -> tuple[Any, Any]:
     """Returns the field and the array."""
     arrow = library("pyarrow")
-    if parts["format"] == "objects":
-        array = arrow.array(parts["objects"], from_pandas=True)
-        return arrow.field(parts.get("name", ""), array.type), array
-    exported = Exported(parts)
-    schema, data = exported.__arrow_c_array__()
-    array = arrow.Array._import_from_c_capsule(schema, data)
-    # The C data interface gives up a schema once it is read, so the field needs another.
-    return arrow.Field._import_from_c_capsule(exported.__arrow_c_array__()[0]), array
+    schema, data = Exported(parts).__arrow_c_array__()
+    field = arrow.Field._import_from_c_capsule(schema)
+    return field, arrow.Array._import_from_c_capsule(field.__arrow_c_schema__(), data)
 
 
 def pack_bits(bools: Array) -> Array:

@@ -1,6 +1,7 @@
 """Checks the state of a received estimator: what native code indexes by, and the settings that
 would make scikit-learn open a file or call a method by its name."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -31,12 +32,7 @@ def problem_with(name: str, value: Any) -> str | None:
         return None
     is_listed = isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim)
     for each in value if is_listed else [value]:
-        if (
-            setting == "memory"
-            and each is not None
-            and not isinstance(each, (int, float, np.number))
-        ):
-            # Numbers pass, since "memory" may be a word in a vocabulary.
+        if setting == "memory" and isinstance(each, (str, os.PathLike)):
             return f"has `{name}` set, and such a cache holds pickles\n  set it to None"
         if isinstance(each, str) and (
             (setting == "input" and each == "filename")

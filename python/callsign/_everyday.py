@@ -1,4 +1,4 @@
-"""The standard library's small value types, and pydantic's models."""
+"""The small value types of the standard library and of pandas."""
 
 import datetime
 import os
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import _generators, _names, _times
+from . import _generators, _models, _times
 from ._frameworks import loaded
 from ._tagged import Tagged, library, require
 
@@ -42,8 +42,8 @@ def tag_of(kind: type) -> str | None:
 
 def lower(value: Any) -> Tagged | None:
     """Returns None if `value` has none of these types."""
-    if "pandas" in sys.modules and any(value is loaded("pandas", each) for each in ("NA", "NaT")):
-        return Tagged("missing", "NA" if value is loaded("pandas", "NA") else "NaT")
+    if sys.modules.get("pandas") and (tagged := _lower_pandas(value)):
+        return tagged
     if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):
         return _times.lower(value)
     if isinstance(value, (range, slice)):
@@ -60,25 +60,45 @@ def lower(value: Any) -> Tagged | None:
         return Tagged("namespace", dict(vars(value)))
     if type(value) in (loaded("numpy.random", "Generator"), loaded("numpy.random", "RandomState")):
         return _generators.lower(value)
-    if is_model_class(type(value)):
-        return _lower_model(value)
-    return None
+    return _models.lower(value) if _models.is_model_class(type(value)) else None
 
 
-def is_model_class(kind: type) -> bool:
-    return issubclass(kind, loaded("pydantic.main", "BaseModel")) and hasattr(kind, "model_fields")
+def pandas_part(kind: type) -> str | None:
+    """What pandas' classes other than tables are to the table that carries one."""
+    if issubclass(kind, loaded("pandas", "Index")):
+        return "index"
+    if issubclass(kind, loaded("pandas.api.extensions", "ExtensionArray")):
+        return "array"
+    return "item" if kind in (loaded("pandas", "Period"), loaded("pandas", "Interval")) else None
 
 
-def _lower_model(model: Any) -> Tagged:
-    fields = {name: item for name, item in vars(model).items() if name in type(model).model_fields}
-    fields.update(model.model_extra or {})
-    content = {
-        "class": _names.class_name(type(model)),
-        "fields": fields,
-        "unset": [name for name in fields if name not in model.model_fields_set],
-    }
-    private = model.__pydantic_private__
-    return Tagged("model", content | ({"private": private} if private else {}))
+def _lower_pandas(value: Any) -> Tagged | None:
+    pandas = sys.modules["pandas"]
+    if value is loaded("pandas", "NA") or value is loaded("pandas", "NaT"):
+        return Tagged("pandas", ("NA" if value is pandas.NA else "NaT", None))
+    if type(value) is loaded("pandas", "Interval"):
+        return Tagged("pandas", ("interval", (value.left, value.right, value.closed)))
+    part = pandas_part(type(value))
+    if part == "index":
+        return Tagged("pandas", (part, pandas.DataFrame(index=value)))
+    return (
+        Tagged("pandas", (part, pandas.Series(value if part == "array" else [value])))
+        if part
+        else None
+    )
+
+
+def _open_pandas(content: tuple[str, Any]) -> Any:
+    part, table = content
+    if part == "interval":
+        return library("pandas").Interval(*table)
+    if part in ("NA", "NaT"):
+        return getattr(library("pandas"), part)
+    return {
+        "index": lambda: table.index,
+        "array": lambda: table.array,
+        "item": lambda: table.iloc[0],
+    }[part]()
 
 
 def _open_path(content: Any) -> pathlib.PurePath:
@@ -122,7 +142,8 @@ OPENERS: dict[str, Callable[[Any], Any]] = {
     "decimal": _open_decimal,
     "uuid": _open_uuid,
     "namespace": _open_namespace,
-    "missing": lambda name: {"NA": library("pandas").NA, "NaT": library("pandas").NaT}[name],
+    "pandas": _open_pandas,
+    "model": _models.open_model,
     "datetime": _times.open_datetime,
     "date": datetime.date.fromisoformat,
     "time": _times.open_time,

@@ -179,8 +179,6 @@ def _explain(value: Any) -> str:
         advice = "send a list"
     elif isinstance(value, loaded("polars", "LazyFrame")):
         advice = "it is a query; send what .collect() gives"
-    elif isinstance(value, (loaded("pandas", "Index"), loaded("pandas", "Categorical"))):
-        advice = "send pd.Series(value)"
     elif isinstance(value, (loaded("callsign", "Actor"), loaded("callsign", "Cluster"))):
         advice = "only the driver can make calls; pass the future of one"
     elif _frameworks.is_jax_outline(value):

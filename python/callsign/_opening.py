@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _arrays, _estimators, _everyday, _models, _sparse, _tables, _types
+from . import _arrays, _estimators, _everyday, _sparse, _tables, _types
 from ._errors import BuildMismatch, Error, NotData
 from ._tagged import Missing, Opening, Tagged
 
@@ -17,7 +17,6 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     "objects": _arrays.open_objects,
     "masked": _arrays.open_masked,
     "sparse": _sparse.open_sparse,
-    "model": _models.open_model,
     "estimator": _estimators.open_estimator,
 }
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _core, _dtypes, _everyday, _frameworks, _types
+from . import _core, _dtypes, _frameworks, _models, _tables, _types
 from ._annotations import read_enum, read_inside
 from ._errors import StructureMismatch
 from ._frameworks import Unfit, loaded
@@ -84,7 +84,7 @@ class _Filler:
     def _fill(self, plain: Any, like: Any) -> Any:
         if isinstance(like, enum.Enum):
             return read_enum(type(like), plain)
-        if type(like) in _types.by_class or _everyday.is_model_class(type(like)):
+        if type(like) in _types.by_class or _models.is_model_class(type(like)):
             return plain
         if type(plain) in (list, tuple):
             items = list(self._fill_all(plain, dict(enumerate(like))).values())
@@ -154,6 +154,8 @@ def _fill_leaf(plain: Any, like: Any) -> Any:
         return _as_array(plain, like)
     if isinstance(like, (int, float, complex)) and isinstance(plain, np.ndarray):
         return plain.item()
+    if (kind := _tables.kind_of(type(like))) and type(plain) is not type(like):
+        return _core.convert_table(plain, kind)
     if isinstance(like, (np.dtype, type)):
         dtype = _dtypes.named(plain)
         return dtype if isinstance(like, np.dtype) else dtype.type

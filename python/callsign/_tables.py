@@ -1,5 +1,6 @@
 """Tables of pandas, pyarrow and Polars. All travel as columns, so any can arrive as another."""
 
+import contextlib
 import importlib.util
 from typing import Any
 
@@ -44,9 +45,11 @@ def open_table(content: dict[str, Any], kind: str) -> Any:
         return _pandas.open_table(content, is_series)
     columns = content["columns"]
     if "pandas" in content:
-        # As in those libraries' own conversions, NaN means null. A named index becomes columns.
-        levels = [] if is_series else [each for each in content["index"] if each["name"]]
-        columns = [_with_nan_as_null(parts) for parts in [*columns, *levels]]
+        taken = {"", *(each["name"] for each in columns)}
+        levels = (
+            [] if is_series else [each for each in content["index"] if each["name"] not in taken]
+        )
+        columns = [_without_pandas(parts) for parts in [*columns, *levels]]
     if kind.startswith("pyarrow"):
         return _to_pyarrow(content, columns, kind == "pyarrow_batch")
     listed = [_to_polars(parts) for parts in columns]
@@ -60,10 +63,27 @@ def _default_kind() -> str:
     raise Missing("a table needs pandas, pyarrow or Polars, and none is installed here")
 
 
-def _with_nan_as_null(parts: Parts) -> Parts:
+def _without_pandas(parts: Parts) -> Parts:
+    """As in the other libraries' own conversions, NaN means null."""
+    if parts.get("pandas", {}).get("dtype") in ("period", "numpy"):
+        raise _untyped(parts)
     if parts["format"] in ("e", "f", "g") and "pandas" not in parts:
         return _columns.with_nulls(parts, np.isnan(parts["values"]))
+    if parts["format"] == "objects":
+        return parts | {"objects": [None if _is_null(each) else each for each in parts["objects"]]}
     return parts
+
+
+def _is_null(item: object) -> bool:
+    missing = (loaded("pandas", "NA"), loaded("pandas", "NaT"))
+    return (isinstance(item, float) and item != item) or any(
+        item is each for each in missing if type(each) is not tuple
+    )
+
+
+def _untyped(parts: Parts) -> SignatureMismatch:
+    name = parts.get("name", "")
+    return SignatureMismatch(f"only pandas has a type for the values of column {name}; convert it")
 
 
 def _from_pyarrow(table: Any) -> dict[str, Any]:
@@ -76,7 +96,7 @@ def _from_pyarrow(table: Any) -> dict[str, Any]:
 
 def _to_pyarrow(content: dict[str, Any], columns: list[Parts], as_batch: bool) -> Any:
     arrow = library("pyarrow")
-    pairs = [_columns.to_pyarrow(parts) for parts in columns]
+    pairs = [_pyarrow_column(parts) for parts in columns]
     schema = arrow.schema([field for field, _ in pairs], dict(content.get("metadata", ())) or None)
     kind = arrow.RecordBatch if as_batch else arrow.Table
     if not pairs:
@@ -97,13 +117,22 @@ def _from_polars(table: Any) -> dict[str, Any]:
 
 def _to_polars(parts: Parts) -> Any:
     polars, name = library("polars"), parts.get("name", "")
-    if parts["format"] == "objects":
-        column = polars.Series(name, [None if _is_nan(each) else each for each in parts["objects"]])
-        if column.dtype == polars.Object:
-            raise SignatureMismatch(f"Polars has no type for the values of column {name}")
-        return column
-    return polars.Series(name, _columns.Exported(parts))
+    if parts["format"] != "objects":
+        return polars.Series(name, _columns.Exported(parts))
+    is_numeric = set(map(type, parts["objects"])) <= {int, float, type(None)}
+    with contextlib.suppress(TypeError, ValueError):
+        column = polars.Series(name, parts["objects"], strict=not is_numeric)
+        if column.dtype != polars.Object:
+            return column
+    raise _untyped(parts)
 
 
-def _is_nan(item: object) -> bool:
-    return isinstance(item, float) and item != item
+def _pyarrow_column(parts: Parts) -> tuple[Any, Any]:
+    if parts["format"] != "objects":
+        return _columns.to_pyarrow(parts)
+    arrow = library("pyarrow")
+    try:
+        array = arrow.array(parts["objects"])
+    except (TypeError, ValueError):
+        raise _untyped(parts) from None
+    return arrow.field(parts.get("name", ""), array.type), array

@@ -27,6 +27,8 @@ def form_of(kind: type) -> tuple[str, Callable[[Any], Any] | None] | None:
         return "tensor", functools.partial(_array, kind)
     if issubclass(kind, np.generic) and kind.__name__ in _dtypes.FLOAT8_NAMES:
         return "tensor", functools.partial(_instance_of, kind)
+    if _everyday.pandas_part(kind):
+        return "any", functools.partial(_instance_of, kind)
     tag = _everyday.tag_of(kind)
     if tag is None:
         return None
@@ -34,15 +36,6 @@ def form_of(kind: type) -> tuple[str, Callable[[Any], Any] | None] | None:
         return tag, functools.partial(_instance_of, kind)
     is_converted = kind.__module__.startswith("pandas") or issubclass(kind, pathlib.PurePath)
     return tag, functools.partial(_converted, kind) if is_converted else None
-
-
-def read_model(kind: Any, value: Any) -> Any:
-    if isinstance(value, kind):
-        return value
-    try:
-        return kind.model_validate(value if isinstance(value, dict) else dict(value))
-    except (ValueError, TypeError) as error:
-        raise Unfit(str(error)) from None
 
 
 def _instance_of(kind: type, value: Any) -> Any:

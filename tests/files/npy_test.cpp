@@ -63,8 +63,8 @@ TEST_CASE("a bad .npy file is refused with its cause") {
   CHECK(refusal_of_npy(npy(header("'<f4'", "(9223372036854775807, 2)"), "")) ==
         has("BadFile", "no tensor can have"));
   CHECK(refusal_of_npy(npy(header("'|O'", "(1,)"), "")) == has("never unpickles"));
-  CHECK(refusal_of_npy(npy(header("'<U3'", "(1,)"), "")) == has("str ('U3')"));
-  CHECK(refusal_of_npy(npy(header("[('a', '<f4')]", "(1,)"), "")) == has("structured"));
+  CHECK(refusal_of_npy(npy(header("'<U3'", "(1,)"), "")) == has("needs 12 bytes"));
+  CHECK(refusal_of_npy(npy(header("[('a', '|O')]", "(1,)"), "")) == has("never unpickles"));
   CHECK(refusal_of_npy(npy(header("'<f4'", "()"), "", 9)) == has("format 9"));
   CHECK(refusal_of_npy(npy(header("'<f4'", "()"), "").substr(0, 20)) ==
         has("ends inside its header"));

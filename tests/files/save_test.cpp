@@ -151,8 +151,8 @@ TEST_CASE("no damaged byte and no truncation goes unnoticed") {
             has("BadFile"));
   }
   std::string later = good;
-  later[later.find("\"1\"", later.find("callsign.format")) + 1] = '2';
-  CHECK(refusal_of(later) == has("format 2", "upgrade"));
+  later[later.find("\"1\"", later.find("callsign.format")) + 1] = '3';
+  CHECK(refusal_of(later) == has("format 3", "upgrade"));
 }
 
 TEST_CASE("an inconsistent header is refused with its cause") {

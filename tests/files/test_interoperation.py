@@ -99,14 +99,22 @@ def test_the_stock_library_opens_a_whole_tree():
         assert file.get_tensor("wave").tolist() == [[1, -2]]
 
 
-def test_what_callsign_lacks_is_refused_by_name(tmp_path):
+def test_float8_tensors_and_dates_are_read(tmp_path):
     save_file({"w": np.zeros(2, ml_dtypes.float8_e4m3fn)}, tmp_path / "a.safetensors")
+    np.savez(tmp_path / "b.npz", when=np.array(["2026"], dtype="datetime64[Y]"))
+    assert "float8_e4m3fn" in callsign("inspect", tmp_path / "a.safetensors").stdout
+    assert "M8[Y]" in callsign("inspect", tmp_path / "b.npz").stdout
+
+
+def test_what_callsign_lacks_is_refused_by_name(tmp_path):
+    header = json.dumps({"w": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}).encode()
+    (tmp_path / "a.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"\0")
     np.save(tmp_path / "b.npy", np.array([{}], dtype=object))
-    np.savez(tmp_path / "c.npz", when=np.array(["2026"], dtype="datetime64[Y]"))
+    np.savez(tmp_path / "c.npz", rows=np.zeros(1, "i4,O"))
     (tmp_path / "d.bin").write_bytes(pickle.dumps([1]))
     with zipfile.ZipFile(tmp_path / "e.ckpt", "w") as archive:
         archive.writestr("archive/data.pkl", pickle.dumps([1]))
-    causes = ["F8_E4M3", "never unpickles", "datetime64", "is a pickle", "is a pickle"]
+    causes = ["F4", "never unpickles", "never unpickles", "is a pickle", "is a pickle"]
     for path, cause in zip(sorted(tmp_path.iterdir()), causes, strict=True):
         done = callsign("inspect", path)
         assert (done.returncode, done.stderr[:8]) == (2, "BadFile:")

@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import scipy.sparse as sp
-from value_tasks import Inner, Point, Settings
+from value_tasks import Inner, Point, Settings, Special
 
 OSLO = ZoneInfo("Europe/Oslo")
 HASHABLE = [
@@ -53,8 +53,9 @@ EVERYDAY = [
     np.random.default_rng(3),
     np.random.Generator(np.random.Philox(4)),
     np.random.RandomState(5),
-    Settings(name="a", inner=[Inner()]),
-    [pd.NA, pd.NaT],
+    Settings(name="a", inner=[Inner(), Special(site="http://localhost/", token="t")]),
+    [pd.NA, pd.NaT, pd.Period("2024-01"), pd.Interval(0, 1.5)],
+    [pd.Index(["a"], name="n"), pd.Series(["a", "a"]).unique(), pd.Categorical([1])],
 ]
 RECORD = np.dtype([("id", "i1"), ("at", "M8[s]"), ("xy", ">f4", (2,)), ("tag", "U2")], align=True)
 NPY_ARRAYS = [

@@ -96,6 +96,7 @@ def varied_models():
     return [
         (svm.SVC(), sparse),
         (svm.NuSVR(), sparse),
+        (compose.ColumnTransformer([("memory", pre.StandardScaler(), [0])]), X),
         (svm.SVC(kernel="precomputed"), X @ X.T),
         (svm.SVC(kernel=metrics.pairwise.rbf_kernel), X),
         (ensemble.HistGradientBoostingClassifier(categorical_features=[0], max_iter=3), categories),

@@ -172,7 +172,7 @@ def test_an_actor_restarts_from_its_checkpoint_when_asked_to(cluster):
 
 def test_a_method_that_cannot_have_a_signature_is_named():
     class Sorter:
-        def sort(self, *keys):
+        def sort(self, keys: Gate):
             pass
 
     with pytest.raises(callsign.SignatureMismatch, match=r"(?s)Sorter.sort.*start its name with _"):

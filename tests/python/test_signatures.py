@@ -109,9 +109,6 @@ def test_wrapped_and_bound_callables_have_their_signatures():
 
 
 def test_what_cannot_be_a_signature_is_refused_at_once():
-    def variadic(*values):
-        pass
-
     def handle(file: typing.TextIO):
         pass
 
@@ -125,7 +122,6 @@ def test_what_cannot_be_a_signature_is_refused_at_once():
         pass
 
     for function, message in [
-        (variadic, r"can't have \*values"),
         (handle, "parameter file: TextIO is not a type that can be sent"),
         (misspelt, "expected a type"),
         (ambiguous, "a union can't say when to rebuild a Layer"),
@@ -133,8 +129,8 @@ def test_what_cannot_be_a_signature_is_refused_at_once():
     ]:
         with pytest.raises(callsign.SignatureMismatch, match=message):
             callsign.function("f")(function)
-    with pytest.raises(callsign.BadOption, match="needs a name"):
-        callsign.function(variadic)
+    with pytest.raises(callsign.BadOption, match="no name of its own"):
+        callsign.function(lambda: 1)
     with pytest.raises(callsign.BadOption, match="cpus must be a whole number"):
         callsign.function("f", cpus=0.5)
 

@@ -88,6 +88,38 @@ def test_a_table_arrives_as_its_annotated_kind(values):
         values.submit(tasks.with_series, sales()).result()
 
 
+@pytest.mark.parametrize("function", [tasks.with_pyarrow, tasks.with_polars])
+def test_what_only_pandas_has_is_converted_or_refused(values, function):
+    frame = pd.DataFrame({"id": [1, 2], "x": pd.Series([2.5, 1], dtype=object)})
+    frame["day"] = pd.to_datetime(["2024-01-01", None]).date
+    found = pa.table(values.submit(function, frame.set_index("id", drop=False)).result())
+    assert found.to_pydict() == {"id": [1, 2], "x": [2.5, 1], "day": [frame["day"][0], None]}
+    for column in (pd.period_range("2024", periods=2, freq="M"), [1, "a"]):
+        with pytest.raises(callsign.SignatureMismatch, match="values of column odd"):
+            values.submit(function, frame.assign(odd=column)).result()
+
+
+def test_a_parquet_file_keeps_the_index_that_pandas_gave_it(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"id": [1, 2, 3], "x": [0.5, 1, 2]}).set_index("id")
+    frame.to_parquet(tmp_path / "a.parquet")
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "a.parquet"), str(tmp_path / "b"), "{}"])
+    _table_files.main()
+    pd.testing.assert_frame_equal(callsign.load(tmp_path / "b"), frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.tsv", "a, b\tc\nx, y\t2\n", {"a, b": ["x, y"], "c": [2]}),
+        ("a.csv", "p;q\n1.234;1,5\n", {"p": ["1.234"], "q": [1.5]}),
+        ("a.csv", f"p,q\n+4712,{10**19}\n", {"p": ["+4712"], "q": [str(10**19)]}),
+    ],
+)
+def test_a_cell_that_may_not_be_a_number_stays_text(name, text, expected, tmp_path):
+    (tmp_path / name).write_text(text)
+    assert _table_files.read(tmp_path / name, {}).to_pydict() == expected
+
+
 def test_named_columns_are_checked_before_the_call(values):
     assert values.submit(tasks.total, sales().assign(extra=1)).result() == 2.5
     for table, problem in (
@@ -163,6 +195,7 @@ CLEAN = 'zip,name,rate\n00501,NA,0.5\n10001,"é, ""b""",\n'
         codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode() + b"\r\n",
         CLEAN.encode("utf-16"),
         CLEAN.rstrip().encode(),
+        CLEAN.replace("0.5\n", "0.5\n,,\n  \n").encode(),
         'sep=;\nzip;name;rate\n00501;NA;0,5\n10001;"é, ""b""";\n'.encode(),
         'zip\tname\trate\t\n00501\tNA\t0.5\t\n10001\t"é, ""b"""\tNA\t\n'.encode(),
     ],
@@ -177,6 +210,7 @@ def test_a_csv_file_reads_the_same_however_it_was_saved(data, tmp_path):
     ("data", "problem"),
     [
         (b"", "empty"),
+        (b"Report,,\na,b,c\n1,2,3\n", "column 2 has no name"),
         (b"a,a\n1,2\n", "two columns are named a"),
         (b"a\nx\ncaf\xe9\n", "line 3 is not UTF-8"),
         (b"n\n1.5\n", "column n doesn't hold i64"),

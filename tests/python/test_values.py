@@ -92,6 +92,8 @@ def test_a_model_is_validated_once(values):
     sent = tasks.Settings(name="a", inner=[tasks.Inner()])
     found = values.submit(tasks.configure, sent).result()
     assert (found, found.model_fields_set) == (sent, {"name", "inner"})
+    special = tasks.Special(site="http://localhost/", token="t")
+    assert values.submit(tasks.paint, special).result() == special
     made = values.submit(tasks.configure, {"name": "b", "day": "2021-02-03"}).result()
     assert made == tasks.Settings(name="b", day=dt.date(2021, 2, 3))
     with pytest.raises(callsign.SignatureMismatch, match="name"):

@@ -59,6 +59,13 @@ class Inner(pydantic.BaseModel):
     color: Color = Color.RED
 
 
+class Special(Inner):
+    site: pydantic.HttpUrl
+    token: pydantic.SecretStr
+    either: Color | int = Color.RED
+    size: int = None
+
+
 class Settings(pydantic.BaseModel):
     name: str
     day: datetime.date = datetime.date(2020, 1, 1)
@@ -148,6 +155,11 @@ def typed(
 def configure(settings: Settings) -> Settings:
     assert type(settings) is Settings
     return settings
+
+
+@callsign.function
+def paint(inner: Inner) -> Inner:
+    return inner
 
 
 @callsign.function

@@ -81,7 +81,7 @@ TEST_CASE("a bad signature is refused with its place or its cause") {
   CHECK(refusal("f(x: static float) -> int") == has("can't be static"));
   CHECK(refusal("f(x: int = 1.5) -> int") == has("the default of x: expected int, got float 1.5"));
   CHECK(refusal("f(x: stream[int]) -> int") == has("only a whole result"));
-  CHECK(refusal("f(x: dict[float,int]) -> int") == has("keys are str or int"));
+  CHECK(refusal("f(**a: int, b: int) -> int") == has("at its end"));
   CHECK(refusal("f(x: T[T]) -> int") == has("both as a dimension and as a dtype"));
   CHECK(refusal("f() -> int where T: f32") == has("no type uses it"));
   std::string deep = "f() -> ";

@@ -1,6 +1,7 @@
 #include "commands/target.hpp"
 
 #include "bounds.hpp"
+#include "files/reference.hpp"
 #include "launch/slurm.hpp"
 #include "resources.hpp"
 #include "terminal/table.hpp"
@@ -133,6 +134,7 @@ ConnectOptions Target::connect_options() const { return {addresses_, key_file_, 
 
 Cluster Target::open() const {
   WorkerOptions local = local_.options();
+  files::read_tables_with(local.python);
   if (!local_.serves_any()) {
     if (workers_ != 1 || local_.any_setting() || launch_.is_given() || launch_.any_setting()) {
       throw BadOption(

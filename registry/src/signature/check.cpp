@@ -216,7 +216,16 @@ class Checker {
   bool fits_tagged_dict(Value& value, const Type& type) {
     if (Value* model = value.content_of("model");
         model != nullptr && model->at("fields").kind() == Value::Kind::dict) {
-      return fits(*model->get_if<Dict>()->find("fields"), type);
+      // A subclass may add fields, and pydantic doesn't check a default of None.
+      Dict& fields = *model->get_if<Dict>()->find("fields")->get_if<Dict>();
+      for (std::size_t at = 0; at < type.fields.size(); ++at) {
+        Value* item = fields.find(type.fields[at]);
+        if (item == nullptr ? !type.is_optional_field(type.fields[at])
+                            : !item->is_none() && !fits(*item, type.items[at])) {
+          return false;
+        }
+      }
+      return true;
     }
     Value* pairs = type.kind == Kind::dict ? value.content_of("mapping") : nullptr;
     return pairs != nullptr &&

@@ -265,11 +265,13 @@ inline void Column::read(const Value& parts) {
 inline void Column::read_offsets(Index end) {
   offsets_ = buffer("offsets", layout_.dtype, size_ + 1);
   const bool are_right = with_integers(offsets_, [&](auto offsets) {
-    bool descends = false;
+    // The top bit shows a negative offset or step. Unlike comparisons, this vectorises anywhere.
+    std::uint64_t seen = 0;
     for (std::size_t at = 1; at < offsets.size(); ++at) {
-      descends |= offsets[at] < offsets[at - 1];
+      const auto offset = static_cast<std::uint64_t>(Index{offsets[at]});
+      seen |= offset | (offset - static_cast<std::uint64_t>(Index{offsets[at - 1]}));
     }
-    return !descends && offsets.front() == 0 && Index{offsets.back()} == end;
+    return seen >> 63 == 0 && offsets.front() == 0 && Index{offsets.back()} == end;
   });
   require(are_right, "its offsets don't rise from 0 to the end of its data");
 }
