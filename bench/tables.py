@@ -2,7 +2,7 @@
 own processes. Usage: tables.py [--quick]
 
 Each round times both sides, after calls that warm them, and each ratio is taken within a round.
-Whoever receives the frame sums its numbers and measures its strings, so that it is really read.
+Whoever receives the frame sums its numbers and compares its strings, so that it is really read.
 """
 
 import functools

@@ -32,7 +32,7 @@ class Stream(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        signature, read = self._reading
+        signature, read = self._reading.signature, self._reading.read
         try:
             items = self._task.next_item(signature) if self._cluster else []
         except TaskFailed as error:

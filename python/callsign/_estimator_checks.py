@@ -22,14 +22,15 @@ RESPONSE_METHODS = frozenset(
     ]
 )
 _METHOD_SETTINGS = ("stack_method", "response_method", "chain_method")
+_ENDINGS = ("memory", "input", "importance_getter", "_method", "_method_")
 _HISTOGRAMS = "sklearn.ensemble._hist_gradient_boosting"
 
 
 def problem_with(name: str, value: Any) -> str | None:
     """For an attribute, or an entry of a dict, since a search's grid sets parameters too."""
-    setting = name.rpartition("__")[2].strip("_")
-    if setting not in ("memory", "input", "importance_getter", *_METHOD_SETTINGS):
+    if not name.endswith(_ENDINGS):
         return None
+    setting = name.rpartition("__")[2].strip("_")
     is_listed = isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim)
     for each in value if is_listed else [value]:
         if setting == "memory" and isinstance(each, (str, os.PathLike)):

@@ -38,7 +38,7 @@ def raised(failure: TaskFailed, task: _core.Task) -> TaskFailed:
     return failure
 
 
-def add_line(error: Error, line: str) -> None:
+def add_line(error: Exception, line: str) -> None:
     if isinstance(error, _Raised):
         vars(error)["_message"] += "\n" + line
     else:

@@ -150,7 +150,10 @@ class Future(concurrent.futures.Future[T]):
     def _take_outcome(self, holder: _core.Task) -> tuple[Any, Exception | None]:
         outcome: tuple[Any, Exception | None]
         try:
-            outcome = (value_of(holder, self._reading), None)
+            reading = self._reading
+            outcome = (holder.value() if reading is AS_SENT else reading.result_of(holder), None)
+        except TaskFailed as error:
+            outcome = (None, _exceptions.raised(error, holder).with_traceback(None))
         except Exception as error:
             outcome = (None, error.with_traceback(None))
         self._cluster = None
@@ -190,21 +193,6 @@ class Future(concurrent.futures.Future[T]):
             with _errors_logged():
                 callback(self)
         self.__dict__["_done_callbacks"] = []
-
-
-def value_of(task: _core.Task, reading: Reading) -> Any:
-    """Returns the result of a finished task, or raises its error."""
-    try:
-        value = task.value(reading.signature)
-    except TaskFailed as error:
-        failure = _exceptions.raised(error, task)
-    else:
-        return reading.read(value) if reading.read else value
-    # Raised out here, so that it keeps its own cause.
-    try:
-        raise failure
-    finally:
-        del failure
 
 
 def await_task(task: _core.Task, timeout: float | None) -> None:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, Generic, TypeVar, cast
 
 from . import _core, _exceptions
-from ._errors import Cancelled, Error, LimitExceeded, NotData, SignatureMismatch
-from ._future import await_task, value_of
+from ._errors import Cancelled, Error, LimitExceeded, NotData, SignatureMismatch, TaskFailed
+from ._future import await_task
 from ._signatures import AS_SENT, Reading
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ _MAX_ARGUMENT_BYTES = 256 << 20
 _MAX_RESULT_BYTES = 256 << 20
 # The most unfinished calls when all rows are submitted with no reader to set the pace.
 _MAX_UNPACED_CALLS = 65536
+_ERRORS_OF_A_ROW = (SignatureMismatch, NotData, LimitExceeded)
 
 
 def length_of(column: Iterable[Any]) -> int | None:
@@ -85,7 +86,7 @@ class _Refused:
 
     argument_bytes = 0
 
-    def __init__(self, error: Error) -> None:
+    def __init__(self, error: Exception) -> None:
         self._error = error
 
     def done(self) -> bool:
@@ -100,8 +101,10 @@ class _Refused:
     def unread_bytes(self) -> int:
         return 0
 
-    def value(self, signature: object) -> None:
+    def value(self, signature: object = None) -> None:
         raise self._error
+
+    value_as = value
 
 
 class Results(Generic[T]):
@@ -121,7 +124,7 @@ class Results(Generic[T]):
         self._unread: deque[_core.Task] = deque()
         self._reading = AS_SENT
         self._returns_errors = returns_errors
-        self._rows_started = self._rows_read = 0
+        self._rows_taken = 0
         self._submit = submit
         self._rows: Iterator[tuple[Any, ...]] | None = rows
         self._is_sized = is_sized
@@ -160,21 +163,17 @@ class Results(Generic[T]):
             task = unread[0]
             if not task.done():
                 await_task(task, self._deadline and self._deadline - time.monotonic())
+            reading = self._reading
             try:
-                value: T = value_of(task, self._reading)
-            except Cancelled:
-                raise
+                value: T = task.value() if reading is AS_SENT else reading.result_of(task)
             except Error as error:
-                _exceptions.add_line(error, _row_line(self._rows_read))
-                if not self._returns_errors:
-                    raise
-                value = cast(T, error.with_traceback(None))
+                value = self._failure_of(task, error)
         except BaseException:
             self.close()
             self._input_error = None
             raise
         self._bytes -= unread.popleft().argument_bytes
-        self._rows_read += 1
+        self._rows_taken += 1
         if self._progress:
             self._progress.advance()
         return value
@@ -223,6 +222,7 @@ class Results(Generic[T]):
                 unfinished.append(task)
                 held_bytes += task.argument_bytes
                 if not keep_results:
+                    self._rows_taken += len(self._unread)
                     self._unread.clear()
                 while unfinished and (
                     unfinished[0].done()
@@ -250,27 +250,32 @@ class Results(Generic[T]):
     def _submit_next(self) -> _core.Task | None:
         if (rows := self._rows) is None:
             return None
+        row = None
         try:
-            task = self._start(next(rows))
+            task, self._reading = self._submit(row := next(rows))
         except Exception as error:
-            # The results before a bad row are still given.
-            self._input_error = None if isinstance(error, StopIteration) else error
-            self._rows = None
-            return None
+            is_rows = row is not None and isinstance(error, _ERRORS_OF_A_ROW)
+            if not (is_rows and self._returns_errors):
+                if is_rows:
+                    _exceptions.add_line(error, _row_line(self._rows_taken + len(self._unread)))
+                # The results before a bad row are still given.
+                self._input_error = None if isinstance(error, StopIteration) else error
+                self._rows = None
+                return None
+            task = cast(_core.Task, _Refused(error))
         self._unread.append(task)
         self._bytes += task.argument_bytes
         return task
 
-    def _start(self, row: tuple[Any, ...]) -> _core.Task:
-        self._rows_started += 1
-        try:
-            task, self._reading = self._submit(row)
-        except (SignatureMismatch, NotData, LimitExceeded) as error:
-            if self._returns_errors:
-                return cast(_core.Task, _Refused(error))
-            _exceptions.add_line(error, _row_line(self._rows_started - 1))
-            raise
-        return task
+    def _failure_of(self, task: _core.Task, error: Error) -> T:
+        """Names the row in its error, and returns or raises that."""
+        if isinstance(error, Cancelled):
+            raise error
+        failure = _exceptions.raised(error, task) if isinstance(error, TaskFailed) else error
+        _exceptions.add_line(failure, _row_line(self._rows_taken))
+        if self._returns_errors:
+            return cast(T, failure.with_traceback(None))
+        raise failure from failure.__cause__
 
 
 def _row_line(row: int) -> str:

@@ -6,7 +6,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _core, _frameworks
 from ._annotations import (
@@ -30,14 +30,19 @@ _STARS: dict[object, str] = {
 }
 
 
-class Reading(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Reading:
     """How a caller that has the function itself opens its result, or each item of its stream."""
 
     signature: _core.Signature | None = None
     read: Read | None = None
 
+    def result_of(self, task: _core.Task) -> Any:
+        value = task.value_as(self.signature) if self.signature else task.value()
+        return self.read(value) if self.read else value
 
-# For a function that is called by its name.
+
+# For a function that is called by its name, or whose result needs no rebuilding.
 AS_SENT = Reading()
 
 
@@ -93,8 +98,10 @@ def compile_signature(
         _invoker(signature, run, parameters, forms),
         Reading(
             signature if " as " in result.text else None,
-            result.read and _reading(signature, "result", result.read, SignatureMismatch),
-        ),
+            _reading(signature, "result", result.read, SignatureMismatch),
+        )
+        if result.read
+        else AS_SENT,
     )
 
 
