@@ -143,6 +143,16 @@ def test_cpp_reads_and_returns_columns(values):
     )
 
 
+def test_a_sweep_takes_a_table_and_stores_one(values, tmp_path):
+    settings = {
+        "method": "grid",
+        "inputs": {"table": sales()},
+        "parameters": {"n": {"values": [1]}},
+    }
+    study = values.sweep(settings, tmp_path / "study", function=tasks.head)
+    assert_same(callsign.Study.open(study.path).trials[0].result, sales().head(1))
+
+
 def test_pandas_needs_no_pyarrow(tmp_path):
     callsign.save(tmp_path / "saved", sales().assign(name=["a", None]))
     script = (

@@ -134,8 +134,8 @@ def total(table: Annotated[pd.DataFrame, "table[city: str?, amount: f64]"]) -> f
 
 
 @callsign.function
-def cells(table: pa.Table) -> dict:
-    return table.to_pydict()
+def head(table: pd.DataFrame, **options):
+    return table.head(**options)
 
 
 @callsign.function

@@ -156,25 +156,23 @@ class Column {
   }
   template <class Use>
   static auto with_integers(const Tensor& tensor, const Use& use) {
-    const auto as = [&]<class T>(T /*tag*/) {
-      return use(
-          std::span(static_cast<const T*>(tensor.data()), static_cast<std::size_t>(tensor.size())));
-    };
+    const void* data = tensor.data();
+    const auto size = static_cast<std::size_t>(tensor.size());
     switch (tensor.dtype()) {
       case DType::i8:
-        return as(std::int8_t());
+        return use(std::span(static_cast<const std::int8_t*>(data), size));
       case DType::i16:
-        return as(std::int16_t());
+        return use(std::span(static_cast<const std::int16_t*>(data), size));
       case DType::i32:
-        return as(std::int32_t());
+        return use(std::span(static_cast<const std::int32_t*>(data), size));
       case DType::u8:
-        return as(std::uint8_t());
+        return use(std::span(static_cast<const std::uint8_t*>(data), size));
       case DType::u16:
-        return as(std::uint16_t());
+        return use(std::span(static_cast<const std::uint16_t*>(data), size));
       case DType::u32:
-        return as(std::uint32_t());
+        return use(std::span(static_cast<const std::uint32_t*>(data), size));
       default:
-        return as(std::int64_t());
+        return use(std::span(static_cast<const std::int64_t*>(data), size));
     }
   }
   static Index integer(const Tensor& tensor, Index at) {
@@ -285,7 +283,8 @@ inline void Column::read_dictionary(const Value& parts) {
   const Index count = dictionary_->size_;
   const bool are_right = with_integers(values_, [&](auto codes) {
     bool strays = false;
-    for (const Index code : codes) {
+    for (const auto each : codes) {
+      const Index code{+each};
       strays |= code < 0 || (code >= count && code != 0);
     }
     return !strays;
