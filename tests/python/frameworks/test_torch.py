@@ -27,6 +27,9 @@ def test_a_state_dict_goes_out_and_comes_back(without_pickle, tmp_path):
         doubled, mapping = cluster.submit(torch_tasks.double, sent).result()
         assert torch.equal(doubled, sent * 2) and doubled.dtype == dtype
         assert "memfd:callsign" in mapping
+    tiny = torch.tensor([0.5, -2]).to(torch.float8_e4m3fn)
+    back = callsign.rebuild(cluster.submit("echo", tiny).result(), like=tiny)
+    assert back.dtype == tiny.dtype and back.float().tolist() == [0.5, -2]
     for thing, words in [(network, "state_dict"), (torch.eye(2).to_sparse(), "no plain form")]:
         with pytest.raises(callsign.NotData, match=words):
             cluster.submit("echo", thing)
