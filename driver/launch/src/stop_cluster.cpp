@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 namespace callsign::driver {
 namespace {

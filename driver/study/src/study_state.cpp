@@ -14,6 +14,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 namespace callsign::driver {
 namespace {
 
