@@ -2,6 +2,7 @@
 #include "driver/study/src/search.hpp"
 #include "support/checks.hpp"
 
+#include <callsign/abi.hpp>
 #include <cmath>
 
 namespace callsign::driver {

@@ -1,6 +1,7 @@
 #include "jit/snapshot.hpp"
 
 #include "jit/module_compiler.hpp"
+#include "jit/shared_libraries.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
 #include "text/comments.hpp"

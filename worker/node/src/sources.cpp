@@ -1,5 +1,6 @@
 #include "node/sources.hpp"
 
+#include "jit/disk_cache.hpp"
 #include "os/host.hpp"
 #include "os/process.hpp"
 #include "programs/program.hpp"

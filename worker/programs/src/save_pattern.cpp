@@ -3,6 +3,7 @@
 #include "bounds.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace callsign::worker {
 
