@@ -123,10 +123,9 @@ def _parameter_form(
     default = parameter.default
     has_default = default is not parameter.empty
     is_sendable = not has_default or is_plain_data(default)
-    annotation = parameter.annotation
     try:
         translator = Translator(namespace, takes_partial=True)
-        form = annotation = translator.resolve(annotation)
+        annotation = translator.resolve(parameter.annotation)
         # These describe all the arguments together, not each of them.
         is_whole = parameter.kind in _STARS and (
             isinstance(annotation, (typing.ParamSpecArgs, typing.ParamSpecKwargs))
