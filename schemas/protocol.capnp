@@ -113,6 +113,13 @@ struct Message {
     suspend @34 :Attempt;
     # Driver to worker: ask this call to checkpoint and end, as in a drain. It is returned if it has
     # not started, if it hands back, or when its grace period ends. A later `cancel` kills it.
+
+    request @35 :Request;        # Worker to driver, from a task that makes calls of its own.
+    reply @36 :Reply;            # Driver to worker, for that task.
+
+    stalled @37 :Stalled;        # Driver to worker.
+    reserved @38 :Reserved;      # Worker to driver: a rank's place is held, or is committed.
+    gangStep @39 :GangStep;      # Driver to worker.
   }
 }
 
@@ -184,8 +191,15 @@ struct Load {
 
   actorsCpus @10 :UInt32;
   actorsResources @11 :List(Resource);
-  # What is held by all drivers' actors, and by streams that nobody has read for a second. For GPUs,
-  # this is the worker's total minus the largest request that still fits.
+  # What is held by all drivers' actors, by streams that nobody has read for a second, and by tasks
+  # that wait for their children. For GPUs, this is the worker's total minus the largest request that
+  # still fits.
+  actorsCpuShare @12 :UInt32;   # Thousandths of a CPU that actors hold, besides `actorsCpus`.
+
+  stalledCpus @13 :UInt32;
+  stalledCpuShare @14 :UInt32;
+  stalledResources @15 :List(Resource);
+  # The part of that which is held by calls that their drivers have marked `stalled`.
 }
 
 struct ObjectName {
@@ -223,7 +237,7 @@ struct Call {
   function @2 :UInt32;         # An index into this connection's catalogs.
   arguments @3 :Payload;       # A list with one value for each parameter, in order.
   checkpoint @4 :Payload;      # The latest from an earlier attempt, if any.
-  cpus @5 :UInt32;             # At least 1.
+  cpus @5 :UInt32;             # At least 1, except for an actor or a method.
   runTimeoutMillis @6 :UInt32; # 0 for none.
   resources @7 :List(Resource); # Held while it runs. Memory is a limit too.
 
@@ -249,6 +263,107 @@ struct Call {
   # In a sweep: the trial's number plus one, and its seed. Otherwise 0.
 
   graceMillis @15 :UInt32 = 30000;   # Time between telling the task to stop and killing it.
+  cpuShare @16 :UInt32;     # For an actor with no whole CPU: the thousandths of one that it holds.
+  freshProcess @17 :Bool;   # It gets an executor that runs nothing else.
+
+  parent @18 :UInt64;
+  depth @19 :UInt32;
+  # The task that submitted it, and how many such tasks are above it. Otherwise 0.
+
+  rank @20 :Rank;   # Null unless it is one of a gang.
+}
+
+struct Rank {
+  # A gang's call is sent twice. The first has no payloads, and only reserves a place: it is answered
+  # by `reserved`, and again after the step `commit`. The second, with the same attempt, has
+  # `masterPort` and the rest, and starts a new process. Its payloads take no credit.
+
+  gangNanos @0 :UInt64;
+  gangDriver @1 :UInt64;
+  gangTask @2 :UInt64;
+  # These order gangs by age: the driver's wall clock, the driver, and the task. A worker holds no
+  # place while an older gang waits there, and returns those that are held but not committed.
+
+  rank @3 :UInt32;
+  ranks @4 :UInt32;
+  localRank @5 :UInt32;
+  localRanks @6 :UInt32;
+  hostRank @7 :UInt32;
+  masterHost @8 :Text;
+  masterPort @9 :UInt16;
+  ownHost @10 :Text;    # The address at which the driver knows this worker, without its port.
+  hostGpus @11 :Text;   # The ids of the whole GPUs of this host's ranks, in order, with commas.
+}
+
+struct Reserved {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  port @2 :UInt16;   # For rank 0, once it is committed: a port that is free on its host.
+  gpus @3 :Text;     # The ids of the GPUs that are held, with commas.
+}
+
+struct GangStep {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  step @2 :Step;
+
+  enum Step {
+    renew @0;    # A place that is held and not committed is returned after 5 s without this.
+    commit @1;
+    abort @2;    # Like `cancel`, with a grace of at most a second.
+  }
+}
+
+struct Request {
+  # docs/protocol.md says what `number`, `details` and `value` hold for each kind.
+
+  task @0 :UInt64;      # For a method, its actor's.
+  attempt @1 :UInt32;
+  caller @2 :UInt64;    # The task or the method that is running.
+  kind @3 :Kind;
+  number @4 :UInt64;
+  details @5 :Payload;
+  value @6 :Payload;
+
+  enum Kind {
+    submit @0;
+    put @1;
+    adopt @2;
+    fetch @3;
+    cancel @4;
+    taken @5;
+    drop @6;
+    forward @7;
+    lookUp @8;
+    countCpus @9;
+    waiting @10;
+  }
+}
+
+struct Reply {
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  kind @2 :Kind;
+  number @3 :UInt64;
+  details @4 :Payload;
+  value @5 :Payload;
+  object @6 :ObjectName;   # Unless null, the value is this object, on which the driver has a lease.
+
+  enum Kind {
+    result @0;
+    stored @1;
+    failure @2;
+    item @3;
+    metrics @4;
+    answer @5;
+  }
+}
+
+struct Stalled {
+  # Whether what this call holds is kept by a task that waits for a child that has no room to run.
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  isStalled @2 :Bool;
 }
 
 enum KernelOrigin {

@@ -94,7 +94,7 @@ struct Function {
   isKernel @3 :Bool;
 
   # Defaults from the function's author. The caller may override them.
-  cpus @4 :UInt32;             # 0 if not stated.
+  cpus @4 :Float64 = -1;       # Negative if not stated.
   retries @5 :Int32 = -1;      # Negative if not stated.
   timeoutSeconds @6 :Float64;  # 0 if not stated.
   resources @7 :List(Resource);

@@ -18,7 +18,8 @@ target_compile_definitions(test_support PRIVATE SOURCE_FROM_BUILD="${source_from
 add_dependencies(test_support probe callsign_command)
 
 add_library(simulation STATIC
-  simulation/driver.cpp simulation/network.cpp simulation/scenario.cpp simulation/worker.cpp)
+  simulation/driver.cpp simulation/network.cpp simulation/parent.cpp simulation/scenario.cpp
+  simulation/shapes_scenario.cpp simulation/worker.cpp simulation/world.cpp)
 callsign_unite_folders(simulation)
 target_link_libraries(simulation PUBLIC test_support)
 add_executable(simulate simulation/main.cpp)

@@ -1,3 +1,4 @@
+#include "client/task_cluster.hpp"
 #include "commands/commands.hpp"
 #include "executor/native_functions.hpp"
 #include "launch/launch.hpp"
@@ -30,7 +31,7 @@ int exit_status_for(ErrorKind kind) {
 
 int run(int argc, char** argv) {
   if (argc == 2 && std::string_view(argv[1]) == worker::executor_argument) {
-    worker::run_native_executor();
+    worker::run_native_executor(driver::connect_to_parent_driver);
   }
   if (argc == 2 && std::string_view(argv[1]) == worker::program_executor_argument) {
     worker::run_program_executor();

@@ -1,7 +1,8 @@
 """Call functions on other machines by name. Only data is sent: nothing is pickled."""
 
 from . import _core, _notebook
-from ._calls import Actor, Stream
+from ._actors import Actor
+from ._calls import Stream
 from ._cluster import Cluster, FunctionInfo, WorkerInfo
 from ._context import Context, context
 from ._core import Ref

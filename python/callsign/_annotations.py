@@ -5,6 +5,7 @@ The receiver always takes a dataclass or an enum from its own annotation: their 
 
 import collections
 import collections.abc as abc
+import concurrent.futures
 import contextlib
 import dataclasses
 import enum
@@ -62,6 +63,10 @@ _SETS = (set, frozenset, abc.Set, abc.MutableSet)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping, collections.OrderedDict)
 
 
+def _is_future(origin: object) -> bool:
+    return isinstance(origin, type) and issubclass(origin, concurrent.futures.Future)
+
+
 def read_inside(read: Read | None, value: Any, key: int | str) -> Any:
     try:
         return value if read is None else read(value)
@@ -117,6 +122,8 @@ class Translator:
             return _annotated(same(arguments[0]), arguments[1:])
         if origin in (typing.Union, types.UnionType):
             return self._union(arguments, same)
+        if _is_future(origin):
+            return same(arguments[0]) if arguments else ANY
         if origin is typing.Literal:
             return _choice(arguments)
         if origin in _LISTS:
@@ -157,7 +164,15 @@ class Translator:
 
     def _union(self, members: tuple[Any, ...], inner: Callable[[Any], Form]) -> Form:
         """Signatures have no unions, so a union of several types is `any`, with no conversion."""
-        others = [member for member in members if member is not type(None)]
+        # A future stands for its value, so `int | Future[int]` is an int.
+        values: list[Any] = []
+        for member in members:
+            is_future = _is_future(typing.get_origin(member) or member)
+            value = (*typing.get_args(member), Any)[0] if is_future else member
+            values += [value] * (value not in values)
+        others = [member for member in values if member is not type(None)]
+        if len(values) == 1:
+            return inner(values[0])
         if len(others) == 1:
             return optional(inner(others[0]))
         for member in others:

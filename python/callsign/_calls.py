@@ -1,11 +1,10 @@
-"""Starts calls, streams and actors, by name or by decorated object, and explains failures."""
+"""Starts calls and streams, by name or by decorated object, and explains failures."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from . import _core, _exceptions, _registry
 from ._errors import BadOption, BuildMismatch, Error, NotData, TaskFailed, UnknownFunction
-from ._future import Future
 from ._lowering import describe_function
 from ._registry import Registration
 from ._signatures import AS_SENT, Reading
@@ -64,52 +63,6 @@ class Stream(Generic[T]):
             self.close()
         except BadOption:
             pass
-
-
-class Actor:
-    """An object on a worker. Its calls run one at a time, in the order of their submission."""
-
-    def __init__(
-        self,
-        actor: _core.Actor,
-        name: str,
-        registration: Registration | None,
-        core: _core.Cluster,
-        cluster: object,
-    ) -> None:
-        self._actor = actor
-        self._name = name
-        self._methods = registration.methods if registration else {}
-        self._core = core
-        self._cluster = cluster
-
-    def submit(self, method: str, /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        return Future(*self._start(method, arguments, keywords, False), self._cluster)
-
-    def stream(self, method: str, /, *arguments: Any, **keywords: Any) -> Stream[Any]:
-        return Stream(*self._start(method, arguments, keywords, True), self._cluster)
-
-    def release(self) -> None:
-        """The actor accepts no more calls, and ends once its pending calls are done. Dropping it,
-        or leaving its `with` block, does the same."""
-        self._actor.release()
-
-    def __enter__(self) -> "Actor":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.release()
-
-    def __repr__(self) -> str:
-        return f"<callsign.Actor {self._name}>"
-
-    def _start(
-        self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any], as_stream: bool
-    ) -> tuple[_core.Task, Reading]:
-        if not isinstance(method, str):
-            raise BadOption(f"expected the name of a method, got {type(method).__name__}")
-        target = self._methods.get(method) or f"{self._name}.{method}"
-        return start(self._core, target, arguments, keywords, self._actor, as_stream)
 
 
 def resolve(function: object) -> str | Registration:

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import dataclasses
-import functools
 import inspect
 import operator
 import os
@@ -16,7 +15,8 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from . import _core, _dtypes, _own_code, _registry, _study
-from ._calls import Actor, Stream, explained, name_of, resolve, start
+from ._actors import Actor
+from ._calls import Stream, explained, name_of, resolve, start
 from ._core import Ref
 from ._errors import BadOption, Cancelled
 from ._files import Path
@@ -33,19 +33,20 @@ from ._launch import (
     driver_options,
     worker_options,
 )
-from ._map import Progress, Results, length_of, share_if_constant
+from ._map import Results
+from ._map_calls import NOT_GIVEN, start_map
 from ._open_clusters import newest_open, open_clusters
 from ._options import (
     checked_amount,
     checked_bytes,
     checked_count,
+    checked_cpus,
     checked_resources,
     checked_seconds,
 )
+from ._signatures import AS_SENT
 
 T = TypeVar("T")
-
-_NOT_GIVEN: Any = ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,7 +212,7 @@ class Cluster:
     def options(
         self,
         *,
-        cpus: int | None = None,
+        cpus: float | None = None,
         retries: int | None = None,
         retry_exceptions: bool | None = None,
         timeout: float | None = None,
@@ -221,14 +222,20 @@ class Cluster:
         resources: Mapping[str, float] | None = None,
         restarts: int | None = None,
         grace: float | None = None,
+        priority: int | None = None,
+        fresh_process: bool | None = None,
+        ranks: int | None = None,
+        replicas: int | None = None,
         return_exceptions: bool | None = None,
     ) -> "Cluster":
         """The same cluster, with these options changed for the calls made through it.
 
+        Calls of a higher `priority` leave the driver first. `fresh_process` gives each call a new
+        process. `ranks` runs each as a gang of that many, and `replicas` makes an actor a pool.
         With `return_exceptions`, `map` yields a failed row's error in its place, and goes on.
         """
         core = self._core.options(
-            cpus=checked_count("cpus", cpus, 1),
+            cpus=checked_cpus(cpus),
             retries=checked_count("retries", retries, 0),
             retry_exceptions=None if retry_exceptions is None else bool(retry_exceptions),
             timeout=checked_seconds("timeout", timeout),
@@ -238,8 +245,12 @@ class Cluster:
             resources=checked_resources(resources),
             restarts=checked_count("restarts", restarts, 0),
             grace=checked_seconds("grace", grace, zero_allowed=True),
+            priority=checked_count("priority", priority, -(2**31)),
+            fresh_process=None if fresh_process is None else bool(fresh_process),
+            ranks=checked_count("ranks", ranks, 0),
+            replicas=checked_count("replicas", replicas, 1),
         )
-        changed = Cluster(core, self)
+        changed = type(self)(core, self)
         if return_exceptions is not None:
             changed._returns_errors = bool(return_exceptions)
         return changed
@@ -278,11 +289,17 @@ class Cluster:
             target, lambda name, mark: self._core.actor(name, arguments, keywords, mark)
         )
         registration = None if isinstance(target, str) else target
-        return Actor(made, name_of(target), registration, self._core, self)
+        return Actor(made, name_of(target), registration, self)
 
     def put(self, value: object) -> Ref:
         """A reference to a copy of `value`, which each worker gets once, when it first needs it."""
         return self._core.put(value)
+
+    def get(self, ref: Ref) -> Any:
+        """The value that a reference stands for."""
+        if not isinstance(ref, Ref):
+            raise BadOption(f"get takes a Ref, not {type(ref).__name__}; a future has result()")
+        return Future[Any](self._core.task_of(ref), AS_SENT, self).result()
 
     def allocate(self, shape: int | Sequence[int], dtype: Any = np.float64) -> Array:
         """Like `np.zeros`, but in shared memory, so it reaches this host's workers with no copy. If
@@ -299,9 +316,9 @@ class Cluster:
         function: str | Callable[..., T],
         /,
         *iterables: Iterable[Any],
-        timeout: float | None = _NOT_GIVEN,
-        buffersize: int | None = _NOT_GIVEN,
-        progress: bool = _NOT_GIVEN,
+        timeout: float | None = NOT_GIVEN,
+        buffersize: int | None = NOT_GIVEN,
+        progress: bool = NOT_GIVEN,
         **keywords: Any,
     ) -> Iterator[T]:
         """Makes a call for each row of the iterables, plus `keywords`. Yields results in order.
@@ -311,44 +328,8 @@ class Cluster:
         iterator once it has been read from, cancels the rest. Arguments that all the calls share
         are sent to each worker once.
         """
-        if not iterables:
-            raise BadOption("map needs an iterable for each argument that varies")
-        target = self._resolve(function)
-        options: dict[str, Any] = {
-            "timeout": timeout,
-            "buffersize": buffersize,
-            "progress": progress,
-        }
-        own = {name: value for name, value in options.items() if value is not _NOT_GIVEN}
-        parameters = explained(target, lambda name, _: self._core.parameters(name))
-        for name in parameters[len(iterables) :]:
-            if name in own:
-                raise BadOption(
-                    f"{name}= could be for map or for the parameter of {name_of(target)}\n"
-                    "  give the function's by position, as itertools.repeat(value)"
-                )
-
-        def share(place: int | str, value: object) -> _core.Shared:
-            return explained(target, lambda name, _: self._core.share(name, place, value))
-
-        lengths = [length for length in map(length_of, iterables) if length is not None]
-        columns = [
-            share_if_constant(each, functools.partial(share, at))
-            for at, each in enumerate(iterables)
-        ]
-        shared = {name: share(name, value) for name, value in keywords.items()}
-        results: Results[T] = Results(
-            lambda row: start(self._core, target, row, shared, None, False, True),
-            zip(*columns, strict=False),
-            bool(lengths),
-            self._cpus(),
-            checked_count("buffersize", own.get("buffersize"), 1),
-            checked_seconds("timeout", own.get("timeout"), zero_allowed=True),
-            Progress(name_of(target), min(lengths, default=None)) if own.get("progress") else None,
-            self._returns_errors,
-        )
-        (self._root or self)._maps.add(results)
-        return results
+        options = {"timeout": timeout, "buffersize": buffersize, "progress": progress}
+        return start_map(self, self._resolve(function), None, iterables, options, keywords)
 
     def sweep(
         self,
@@ -470,11 +451,14 @@ class Cluster:
         )
         return Future(task, reading, self)
 
+    def _keep_map(self, results: Results[Any]) -> None:
+        (self._root or self)._maps.add(results)
+
     def _offers(self, name: str) -> bool:
         return any(function.name == name for function in self.functions())
 
     def _cpus(self) -> int:
-        return max(1, sum(worker.cpus for worker in self.workers() if not worker.problem))
+        return max(1, self._core.count_cpus())
 
 
 @atexit.register

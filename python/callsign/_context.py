@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeVar, overload
 
 from . import _core
+from ._cluster import Cluster
 from ._errors import BadOption
 from ._rebuild import restored
+from ._task_cluster import cluster_for
 
 T = TypeVar("T")
 Metrics = Mapping[str, Any]
@@ -55,6 +57,22 @@ class Context:
     @property
     def cpus(self) -> int:
         return _core.cpus(self._subject())
+
+    @property
+    def rank(self) -> int:
+        """This process's place in its gang, from 0."""
+        return _core.rank(self._subject())
+
+    @property
+    def ranks(self) -> int:
+        """The size of its gang, or 1."""
+        return _core.ranks(self._subject())
+
+    @property
+    def cluster(self) -> Cluster:
+        """The cluster that this task runs on, whose calls are the task's children. Outside a task,
+        the one that this program has opened last."""
+        return cluster_for(self._owner())
 
     @property
     def cancelled(self) -> bool:
@@ -102,7 +120,7 @@ class _SpawnedContext(Context):
 
     def _fact(self, position: int) -> int:
         with open(self._facts_path, "rb") as file:
-            return int(struct.unpack("4q", file.read())[position])
+            return int(struct.unpack("6q", file.read())[position])
 
     @property
     def attempt(self) -> int:
@@ -119,6 +137,18 @@ class _SpawnedContext(Context):
     @property
     def cpus(self) -> int:
         return self._fact(3)
+
+    @property
+    def rank(self) -> int:
+        return self._fact(4)
+
+    @property
+    def ranks(self) -> int:
+        return self._fact(5)
+
+    @property
+    def cluster(self) -> Cluster:
+        raise BadOption("only a task's own process can make calls on its cluster")
 
     def _refuse(self, /, *arguments: Any, **keywords: Any) -> NoReturn:
         raise BadOption(

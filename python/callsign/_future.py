@@ -83,14 +83,14 @@ class Future(concurrent.futures.Future[T]):
         return self.cancelled()
 
     def cancelled(self) -> bool:
-        return self.done() and self._task.cancelled()
+        return self._task.done() and self.done() and self._task.cancelled()
 
     def running(self) -> bool:
         """True until the future is done, since a driver isn't told when a task starts."""
         return not self.done()
 
     def done(self) -> bool:
-        done = self._task.done()
+        done = self._task.poll()
         if done and self._watched:
             self._announce()
         return done
@@ -120,7 +120,7 @@ class Future(concurrent.futures.Future[T]):
         return self._result_on_loop().__await__()
 
     def __repr__(self) -> str:
-        state = "cancelled" if self.cancelled() else "done" if self.done() else "pending"
+        state = "cancelled" if self.cancelled() else "done" if self._task.done() else "pending"
         return f"<callsign.Future {state}>"
 
     async def _result_on_loop(self) -> T:

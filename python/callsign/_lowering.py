@@ -57,6 +57,8 @@ def lower(value: Any, as_tensor: bool, in_order: bool, outline: bool) -> Any:
         if not isinstance(value, concurrent.futures.Future):
             raise NotData("is a stream, which only its driver can read\n  send its items")
         return task.ref()
+    if isinstance(actor := getattr(value, "__dict__", {}).get("_actor"), _core.Actor):
+        return actor.handle()
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, np.generic) and not isinstance(value, (str, bytes)):
@@ -179,8 +181,8 @@ def _explain(value: Any) -> str:
         advice = "send a list"
     elif isinstance(value, loaded("polars", "LazyFrame")):
         advice = "it is a query; send what .collect() gives"
-    elif isinstance(value, (loaded("callsign", "Actor"), loaded("callsign", "Cluster"))):
-        advice = "only the driver can make calls; pass the future of one"
+    elif isinstance(value, loaded("callsign", "Cluster")):
+        advice = "a task has a cluster of its own, in callsign.context().cluster"
     elif _frameworks.is_jax_outline(value):
         advice = "it has no values, so it serves only in a template"
     else:

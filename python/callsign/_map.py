@@ -212,7 +212,9 @@ class Results(Generic[T]):
 
     def stop_submitting(self) -> None:
         if self._rows is not None:
-            self._input_error = Cancelled("the cluster was closed before the map's input ended")
+            self._input_error = Cancelled(
+                "the map's cluster was closed, or its actor released, before its input ended"
+            )
             self._rows = None
 
     def _submit_all(self, keep_results: bool) -> None:

@@ -39,6 +39,18 @@ def checked_amount(name: str, value: Any) -> float | None:
     return float(value)
 
 
+def checked_cpus(value: Any) -> float | None:
+    """A whole number, or a share of one CPU. Only an actor may have less than one."""
+    amount = checked_amount("cpus", value)
+    if amount is not None and not (
+        0.001 <= amount < 1 or (amount.is_integer() and 0 <= amount < 2**31)
+    ):
+        raise BadOption(
+            f"cpus must be a whole number, or a share of one for an actor, not {value!r}"
+        )
+    return amount
+
+
 def checked_resources(resources: Any) -> dict[str, float]:
     if resources is None:
         return {}
@@ -57,7 +69,7 @@ def checked_bytes(name: str, value: Any) -> int | None:
 class Defaults:
     """The options set by a function's author, which apply unless the caller overrides them."""
 
-    cpus: int | None = None
+    cpus: float | None = None
     retries: int | None = None
     timeout: float | None = None
     resources: dict[str, int] = dataclasses.field(default_factory=dict)

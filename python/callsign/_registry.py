@@ -15,7 +15,7 @@ from typing import Any, TypeVar, overload
 
 from . import _names, _types
 from ._errors import BadOption, SignatureMismatch
-from ._options import Defaults, checked_count, checked_needs, checked_seconds
+from ._options import Defaults, checked_count, checked_cpus, checked_needs, checked_seconds
 from ._own_code import note_imported_files
 from ._signatures import Compiled, compile_signature
 
@@ -139,7 +139,7 @@ def actor(name: C, /) -> C: ...
 def actor(
     name: str | None = None,
     *,
-    cpus: int | None = None,
+    cpus: float | None = None,
     gpus: float | None = None,
     memory_bytes: int | None = None,
     resources: Mapping[str, float] | None = None,
@@ -149,7 +149,7 @@ def actor(
 def actor(
     name: Any = None,
     *,
-    cpus: int | None = None,
+    cpus: float | None = None,
     gpus: float | None = None,
     memory_bytes: int | None = None,
     resources: Mapping[str, float] | None = None,
@@ -160,9 +160,10 @@ def actor(
     or else as "module.Class".
 
     The class itself is unchanged. An actor that dies is built again up to `restarts` times.
+    `cpus` may be 0 or a share of one, for an actor that mostly waits.
     """
     options = Defaults(
-        checked_count("cpus", cpus, 1),
+        checked_cpus(cpus),
         checked_count("restarts", restarts, 0),
         resources=checked_needs(gpus, memory_bytes, resources),
     )
@@ -229,7 +230,7 @@ def _add(registration: Registration) -> None:
 
 
 def _public_methods(kind: type) -> list[str]:
-    """Returns public methods, except any inherited from a library class like torch.nn.Module."""
+    """Returns public methods and `__call__`, except any that come from a library's class."""
 
     def is_own(base: type) -> bool:
         package = base.__module__.partition(".")[0]
@@ -238,7 +239,11 @@ def _public_methods(kind: type) -> list[str]:
         return package == kind.__module__.partition(".")[0] or not is_installed
 
     names = {name for base in kind.__mro__ if is_own(base) for name in vars(base)}
-    members = {name: inspect.getattr_static(kind, name) for name in sorted(names) if name[0] != "_"}
+    members = {
+        name: inspect.getattr_static(kind, name)
+        for name in sorted(names)
+        if name[0] != "_" or name == "__call__"
+    }
     return [
         name
         for name, member in members.items()
@@ -260,6 +265,8 @@ def _method(kind: type, actor_name: str, name: str, place: Place) -> Registratio
             return compile_signature(name, declared, run, "", actor_name)
         except SignatureMismatch as error:
             advice = "if it is only for the class's own use, start its name with _"
+            if name == "__call__":
+                advice = "if it is only for the class's own use, leave out that annotation"
             raise SignatureMismatch(f"{error}\n  {advice}") from None
 
     return Registration(f"{actor_name}.{name}", declared, Role.METHOD, Defaults(), place, compile)

@@ -110,6 +110,9 @@ def _result_form(written: inspect.Signature, source: object, namespace: dict[str
     is_generator = inspect.isgeneratorfunction(source)
     try:
         item = translator.item_form(annotation, is_generator)
+        # A reference that is returned stands for its value.
+        if translator.resolve(annotation) is _core.Ref:
+            return ANY
         return Form(f"stream[{item.text}]", item.read) if item else translator.form(annotation)
     except Unsupported:
         # A type such as TrainState arrives as plain data, and is checked when it is sent.

@@ -13,6 +13,10 @@ from ._frameworks import Unfit, loaded
 
 def form_of(kind: type) -> tuple[str, Callable[[Any], Any] | None] | None:
     """Returns the type's text, and a function that gives a received value exactly that class."""
+    if kind is _core.Ref:
+        return "ref", None
+    if kind is loaded("callsign", "Actor"):
+        return "actor", None
     registered = _types.by_class.get(kind)
     is_estimator = _estimators.is_estimator_class(kind)
     if registered is not None and not (registered.by_attributes and is_estimator):

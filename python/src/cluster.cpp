@@ -16,7 +16,6 @@
 namespace callsign::python {
 namespace {
 
-using ClusterHandle = InThisProcess<Cluster>;
 using ActorHandle = InThisProcess<Actor>;
 using driver::CallMode;
 using driver::Driver;
@@ -137,6 +136,8 @@ ClusterHandle with_options(const ClusterHandle& handle, const nb::kwargs& option
   given.take("resources", to.resources).take("retries", to.retries).take("restarts", to.restarts);
   given.take("retry_exceptions", to.retry_exceptions).take("grace", to.grace);
   given.take("timeout", to.timeout).take("run_timeout", to.run_timeout);
+  given.take("priority", to.priority).take("fresh_process", to.fresh_process);
+  given.take("ranks", to.ranks).take("replicas", to.replicas);
   return ClusterHandle(handle.get().options(to));
 }
 
@@ -222,9 +223,24 @@ ActorHandle start_actor(const ClusterHandle& handle, std::string_view name,
                         std::string_view fingerprint) {
   const Cluster& cluster = handle.get();
   const detail::PinnedFunction& constructor = pin(cluster, name, fingerprint);
+  return ActorHandle(Driver::actor_of(
+      cluster, constructor.signature.name,
+      call(cluster, constructor, positional, keywords, {CallMode::As::actor}).state));
+}
+
+/// For an actor that a task has been given.
+ActorHandle adopt_actor(const ClusterHandle& handle, const std::string& name,
+                        const Ref& constructor) {
   return ActorHandle(
-      Driver::actor_of(cluster, constructor,
-                       call(cluster, constructor, positional, keywords, {CallMode::As::actor})));
+      Driver::actor_of(handle.get(), name, Driver::of(handle.get()).future_of(constructor)));
+}
+
+Task task_of(const ClusterHandle& handle, const Ref& ref) {
+  return Task(Driver::of(handle.get()).future_of(ref));
+}
+
+std::uint64_t count_cpus(const ClusterHandle& handle) {
+  return without_gil([&] { return Driver::of(handle.get()).count_cpus(); });
 }
 
 Ref put(const ClusterHandle& handle, nb::handle object) {
@@ -275,9 +291,9 @@ nb::object rows_of(const ClusterHandle& handle) {
 void bind_cluster(nb::module_& core) {
   using nb::arg;
   const nb::class_<Shared> shared(core, "Shared");
-  nb::class_<ActorHandle>(core, "Actor").def("release", [](const ActorHandle& actor) {
-    actor.get().release();
-  });
+  nb::class_<ActorHandle>(core, "Actor")
+      .def("release", [](const ActorHandle& actor) { actor.get().release(); })
+      .def("handle", [](const ActorHandle& actor) { return Shared{actor.get()}; });
   nb::class_<ClusterHandle>(core, "Cluster")
       .def_static("local", local)
       .def_static("up", up)
@@ -286,6 +302,9 @@ void bind_cluster(nb::module_& core) {
       .def("options", with_options)
       .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())
       .def("actor", start_actor)
+      .def("adopt_actor", adopt_actor)
+      .def("task_of", task_of)
+      .def("count_cpus", count_cpus)
       .def("sources", sources_of)
       .def("parameters", parameters_of)
       .def("put", put, arg().none())

@@ -2,9 +2,11 @@
 #include "executor/executor.hpp"
 #include "jit/disk_cache.hpp"
 
+#include "client/task_cluster.hpp"
 #include "gil.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
+#include "tasks.hpp"
 #include "values.hpp"
 
 #include <nanobind/stl/filesystem.h>
@@ -55,27 +57,28 @@ FileDigests digests_of(nb::handle files) {
   return digests;
 }
 
-/// A memfd from which a task's child processes read its attempt, trial, seed and CPUs.
+/// A memfd from which a task's child processes read its attempt, trial, seed, CPUs and rank.
 class FactsForChildren {
  public:
-  FactsForChildren() { set({0, -1, 0, 1}); }
+  FactsForChildren() { set({0, -1, 0, 1, 0, 1}); }
 
   std::string path() const { return os::path_for_children(file_.get()); }
 
   void show(const TaskContext& task) {
     const std::optional<std::uint32_t> trial = task.trial();
-    set({task.attempt(), trial ? std::int64_t{*trial} : -1, task.seed(), task.cpus()});
+    set({task.attempt(), trial ? std::int64_t{*trial} : -1, task.seed(), task.cpus(), task.rank(),
+         task.ranks()});
   }
 
  private:
-  void set(const std::array<std::int64_t, 4>& facts) {
+  void set(const std::array<std::int64_t, 6>& facts) {
     if (std::exchange(facts_, facts) != facts) {
       os::checked(::pwrite(file_.get(), facts.data(), sizeof facts, 0), "describe the task");
     }
   }
 
   os::Descriptor file_ = os::make_segment("callsign-task");
-  std::array<std::int64_t, 4> facts_{};
+  std::array<std::int64_t, 6> facts_{};
 };
 
 /// `host` is a callsign._executor.Host. The executor's loop runs without the GIL.
@@ -117,7 +120,8 @@ class PythonFunctions final : public worker::Functions {
       const Running guard(task, entry.role);
       const nb::object result = entry.invoke(*open_arguments(entry, arguments));
       if (entry.result.kind != Type::Kind::stream) {
-        return from_python(result, "result", Elements::borrowed, entry.result);
+        return task.rank() != 0 ? Value()
+                                : from_python(result, "result", Elements::borrowed, entry.result);
       }
       for (const nb::handle item : result) {
         const Value value = from_python(item, "item", Elements::borrowed, entry.result.items[0]);
@@ -184,7 +188,7 @@ class PythonFunctions final : public worker::Functions {
                          nb::cast<std::string>(offer.attr("build")),
                          text_from_python(offer.attr("module")),
                          false,
-                         {nb::cast<std::optional<int>>(options.attr("cpus")),
+                         {nb::cast<std::optional<double>>(options.attr("cpus")),
                           nb::cast<std::optional<int>>(options.attr("retries")),
                           std::optional<std::chrono::duration<double>>(
                               nb::cast<std::optional<double>>(options.attr("timeout"))),
@@ -254,6 +258,17 @@ auto asking(Answer otherwise) {
   };
 }
 
+/// None outside a task.
+std::optional<ClusterHandle> task_cluster(std::uint64_t owner) {
+  if (has_ended(owner)) {
+    throw Cancelled("the task that started this thread has ended, so the thread can make no calls");
+  }
+  if (running == nullptr) {
+    return std::nullopt;
+  }
+  return ClusterHandle(driver::cluster_of(*running->nested_calls()));
+}
+
 Resources resources_for(std::uint64_t memory_bytes, double gpus,
                         const std::map<std::string, double>& custom) {
   Resources resources;
@@ -275,7 +290,7 @@ void bind_executor(nb::module_& core) {
     PythonFunctions functions(host);
     nb::module_::import_("os").attr("environ")["CALLSIGN_TASK_FACTS"] = functions.facts_path();
     const WithoutGil released;
-    worker::run_executor(functions);
+    worker::run_executor(functions, driver::connect_to_parent_driver);
   });
   core.def("make_private_directory", [](const std::filesystem::path& path) {
     os::make_private_directory(path);
@@ -288,6 +303,9 @@ void bind_executor(nb::module_& core) {
   core.def("trial", asking<&TaskContext::trial>(std::optional<std::uint32_t>()));
   core.def("seed", asking<&TaskContext::seed>(0U));
   core.def("cpus", asking<&TaskContext::cpus>(1U));
+  core.def("rank", asking<&TaskContext::rank>(0U));
+  core.def("ranks", asking<&TaskContext::ranks>(1U));
+  core.def("task_cluster", task_cluster);
   core.def("draining", asking<&TaskContext::draining>(false));
   core.def("cancelled", [](std::uint64_t owner) {
     return has_ended(owner) || (running != nullptr && running->cancelled());

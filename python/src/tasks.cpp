@@ -62,6 +62,12 @@ nb::bytes encoded_exception(const Task& task) {
 }
 
 nb::object value_of(const Task& task, const Signature* own) {
+  // A row of a map is stored if its task has returned another's future.
+  if (is_stored(task)) {
+    const Task fetch(task->with_value());
+    wait(*fetch.state.get(), &State::wait, std::nullopt);
+    return value_of(fetch, own);
+  }
   return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared,
                    result_type(own));
 }
@@ -89,6 +95,7 @@ void bind_tasks(nb::module_& core) {
       .def_ro("argument_bytes", &Task::argument_bytes)
       .def("unread_bytes", [](const Task& task) { return task->unread_result().size(); })
       .def("done", [](const Task& task) { return task->done(); })
+      .def("poll", [](const Task& task) { return task->poll(); })
       .def(
           "wait",
           [](const Task& task, std::optional<double> seconds) {

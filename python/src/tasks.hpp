@@ -2,6 +2,8 @@
 
 #include "client/future_state.hpp"
 
+#include <callsign/cluster.hpp>
+
 namespace callsign::python {
 
 /// Incremented in a forked child, which has none of a cluster's threads.
@@ -30,6 +32,8 @@ class InThisProcess {
   std::unique_ptr<T> held_;
   int forks_then_ = forks;
 };
+
+using ClusterHandle = InThisProcess<Cluster>;
 
 struct Task {
   explicit Task(std::shared_ptr<detail::AnyFuture::State> made, std::uint64_t bytes = 0)

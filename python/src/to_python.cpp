@@ -62,6 +62,15 @@ class Maker {
 
   nb::object open(const Value& value, const Type& wanted) const {
     const Tagged& tagged = *value.get_if<Tagged>();
+    if (const Ref* ref =
+            tagged.tag() == detail::ref_tag ? tagged.content().get_if<Ref>() : nullptr) {
+      return nb::cast(*ref);
+    }
+    if (const List* parts = tagged.tag() == detail::actor_tag ? tagged.content().items() : nullptr;
+        parts != nullptr && parts->size() == 2 && parts->back().get_if<Ref>() != nullptr) {
+      return nb::module_::import_("callsign._task_cluster")
+          .attr("open_actor")(make(parts->front(), {}), *parts->back().get_if<Ref>());
+    }
     if (tagged.tag() == Table::tag) {
       require_safe_for_arrow(Table(value));
     }

@@ -68,6 +68,16 @@ inline constexpr std::size_t max_reused_bytes = 1024 * mebibyte;
 inline constexpr std::uint32_t max_untaken_items = 64;
 inline constexpr std::size_t max_untaken_bytes = 16 * mebibyte;
 
+// Nested tasks, gangs and pools.
+/// How many tasks above one may be running or waiting. Each has a process.
+inline constexpr std::uint32_t max_waiting_ancestors = 256;
+/// At a worker, for each CPU: tasks of one function and depth that have waited for children.
+inline constexpr std::uint32_t max_parents_per_cpu = 2;
+/// The same, while nothing else can run.
+inline constexpr std::uint32_t max_stuck_parents_per_cpu = 64;
+inline constexpr int max_ranks = 4096;
+inline constexpr int max_replicas = 4096;
+
 // Workers.
 inline constexpr std::size_t max_resource_kinds = 64;
 inline constexpr std::size_t max_resource_name_bytes = 64;
@@ -153,6 +163,10 @@ inline constexpr std::chrono::seconds least_exit_grace{5};
 inline constexpr std::chrono::seconds linger_time{1};
 /// The `timeout` command signals its child and then its group, so one signal may arrive twice.
 inline constexpr std::chrono::milliseconds signal_echo_time{100};
+/// How long a worker holds a rank's place with no word from its driver.
+inline constexpr std::chrono::seconds reservation_lease{5};
+/// The grace of a gang's other ranks when one has failed. They may be blocked in a collective.
+inline constexpr std::chrono::seconds abort_grace{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};

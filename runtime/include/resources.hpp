@@ -16,6 +16,11 @@ inline constexpr const char* memory_resource = "memory";
 inline constexpr const char* gpu_resource = "gpus";
 inline constexpr std::uint32_t whole_unit = 1000;
 
+/// How many CPUs it takes to hold these thousandths of one.
+inline std::int64_t cpus_for_shares(std::int64_t thousandths) {
+  return (thousandths + whole_unit - 1) / whole_unit;
+}
+
 inline std::uint64_t amount_of(const Resources& resources, std::string_view name) {
   const auto found = resources.find(name);
   return found != resources.end() ? found->second : 0;
@@ -39,6 +44,6 @@ std::pair<std::string, double> parse_resource(std::string_view text);
 /// Converts to the units that users write: bytes for memory, and whole units for the rest.
 std::map<std::string, double> in_user_units(const Resources& resources);
 /// "2 CPUs, 0.5 GPUs, 1 GiB of memory".
-std::string describe(std::uint32_t cpus, const Resources& resources);
+std::string describe(std::uint32_t cpus, const Resources& resources, std::uint32_t cpu_share = 0);
 
 }  // namespace callsign

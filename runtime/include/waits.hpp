@@ -10,7 +10,8 @@ namespace callsign {
 
 /// Drivers and workers explain a task's wait by appending these to the resources that it needs.
 inline constexpr const char* held_by_tasks = ", which other tasks hold";
-inline constexpr const char* held_by_actors = ", which actors or unread streams hold";
+inline constexpr const char* held_by_actors =
+    ", which actors, unread streams or waiting tasks hold";
 
 /// Counts waiting tasks by their function and by what they wait for, for `callsign status`.
 class Waits {

@@ -102,8 +102,10 @@ std::map<std::string, double> in_user_units(const Resources& resources) {
   return amounts;
 }
 
-std::string describe(std::uint32_t cpus, const Resources& resources) {
-  std::vector<std::string> parts{counted(cpus, "CPU")};
+std::string describe(std::uint32_t cpus, const Resources& resources, std::uint32_t cpu_share) {
+  std::vector<std::string> parts{
+      cpu_share > 0 ? fmt::format("{:g} CPUs", static_cast<double>(cpu_share) / whole_unit)
+                    : counted(cpus, "CPU")};
   for (const auto& [name, amount] : in_user_units(resources)) {
     if (name == memory_resource) {
       parts.push_back(describe_bytes(resources.at(name)) + " of memory");

@@ -18,7 +18,7 @@ class DispatcherTables : Dispatcher::Effects {
   Driver& add_driver() { return drivers.add(DriverId{drivers.all().size() + 1}, {}); }
   Job& add_job(Driver& driver, const Resources& resources = {}) {
     wire::Call call{.attempt = {wire::TaskId{++jobs_made_}}, .resources = resources};
-    return drivers.enqueue(driver, std::move(call), image(), nullptr, now);
+    return *drivers.enqueue(driver, std::move(call), image(), nullptr, now);
   }
   Driver* next() {
     return drivers.most_deserving([](const Driver& /*driver*/) { return true; });
@@ -37,7 +37,11 @@ class DispatcherTables : Dispatcher::Effects {
  private:
   using Ticket = Dispatcher::Ticket;
 
-  bool start(ExecutorId, ImageId, const ExecutorResources&) override { return has_room; }
+  bool start(ExecutorId, ImageId, const ExecutorResources&, const wire::Rank*) override {
+    return has_room;
+  }
+  void reply(ExecutorId, wire::Reply&&) override {}
+  std::uint16_t free_port() override { return 1; }
   void dismiss(ExecutorId executor) override { killed.push_back(executor); }
   void kill(ExecutorId executor) override { killed.push_back(executor); }
   void forget(ImageId id) override { forgotten.push_back(id); }

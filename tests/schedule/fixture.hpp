@@ -47,8 +47,10 @@ class SchedulerTables : Scheduler::Effects {
   std::shared_ptr<void> track(wire::ObjectName /*name*/) override { return nullptr; }
   void fetched(const ResultSlot& /*slot*/, wire::Payload /*value*/, bool /*shared*/) override {}
   void fail(const ResultSlot& /*slot*/, ErrorKind /*kind*/, const std::string& /*text*/) override {}
-  void succeed(const ResultSlot& /*slot*/, WorkerId /*worker*/,
+  void succeed(const ResultSlot& /*slot*/, const std::shared_ptr<const std::string>& /*worker*/,
                wire::Result&& /*result*/) override {}
+  wire::TaskId next_task_id() override { return wire::TaskId{++tasks_made_}; }
+  std::uint64_t wall_time() override { return tasks_made_; }
   void item(const ResultSlot& /*slot*/, wire::Payload /*value*/) override {}
   void reported(const ResultSlot& /*slot*/, wire::Payload /*metrics*/) override {}
   void notice(const std::string& /*text*/) override {}

@@ -1,9 +1,13 @@
 #include "simulation/world.hpp"
 
+#include "schedule/child_messages.hpp"
+
 #include <algorithm>
 
 namespace callsign::simulation {
 namespace {
+
+using driver::Cause;
 
 struct Ticket : driver::Outcome {
   Ticket(std::uint64_t task, bool fetches) : number(task), is_fetch(fetches) {}
@@ -14,11 +18,6 @@ struct Ticket : driver::Outcome {
 
 const Ticket& ticket_of(const driver::ResultSlot& slot) {
   return static_cast<const Ticket&>(*slot);
-}
-
-/// Task ids start at 1.
-std::uint64_t number_of(const wire::Attempt& attempt) {
-  return static_cast<std::uint64_t>(attempt.task) - 1;
 }
 
 /// Adds the real time for which it lives to a total, or takes it away.
@@ -83,7 +82,8 @@ void Driver::submit(std::uint64_t number) {
   // A program makes an actor's calls in order, and has each future before it passes it.
   if (alive_ && (scheduler_.functions().empty() ||
                  std::any_of(task.inputs.begin(), task.inputs.end(), is_unsubmitted) ||
-                 (task.actor && is_unsubmitted(number - 1)))) {
+                 (task.actor && is_unsubmitted(number - 1)) ||
+                 (task.given_actor && is_unsubmitted(*task.given_actor)))) {
     world_.time.after(5ms, [this, number] { submit(number); });
     return;
   }
@@ -105,6 +105,10 @@ void Driver::submit(std::uint64_t number) {
       scheduler_.objects().put(*request.inputs.emplace_back(std::make_shared<driver::Outcome>()),
                                {0, task.data_set}, payload_of(task.data_set, large_bytes));
       task.input_sum += task.data_set;
+    }
+    if (task.given_actor) {
+      request.add_input(world_.tasks[*task.given_actor].future, wire::References::Found::As::actor,
+                        wire::TaskId{*task.given_actor + 1});
     }
     if (task.actor) {
       request.actor = wire::TaskId{*task.actor + 1};
@@ -128,8 +132,9 @@ void Driver::fetch(std::uint64_t number) {
 void Driver::let_go(std::uint64_t number) {
   Task& task = world_.tasks[number];
   const auto needs_it = [&](const Task& other) {
-    return !other.submitted && (&other == &task || other.actor == number ||
-                                std::count(other.inputs.begin(), other.inputs.end(), number) > 0);
+    return !other.submitted &&
+           (&other == &task || other.actor == number || other.given_actor == number ||
+            std::count(other.inputs.begin(), other.inputs.end(), number) > 0);
   };
   if (alive_ && std::any_of(world_.tasks.begin(), world_.tasks.end(), needs_it)) {
     world_.time.after(50ms, [this, number] { let_go(number); });
@@ -187,34 +192,49 @@ void Driver::receive(const Link& link, wire::Message&& message) {
       scheduler_.worker_joined(driver::WorkerId{link.number}, *welcome);
       return;
     }
+    // A rank's place may be given up before this has learnt whose it is.
+    const bool is_known = std::visit(
+        [this](const auto& fields) {
+          if constexpr (requires { fields.attempt.task; }) {
+            return static_cast<std::uint64_t>(fields.attempt.task) <= world_.tasks.size() ||
+                   own_numbers_.contains(fields.attempt.task);
+          }
+          return true;
+        },
+        message);
+    if (!is_known) {
+      return scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
+    }
     const auto commit = [this](Task& task) {
       if (task.uncommitted != 0) {
         world_.tasks[*task.actor].checkpoint_held = std::exchange(task.uncommitted, 0);
       }
     };
     if (const auto* returned = std::get_if<wire::Returned>(&message)) {
-      Task& task = world_.tasks[number_of(returned->attempt)];
-      task.mishaps += returned->started && task.options.retries == 0 ? 1 : 0;
-      connection.unanswered.erase(number_of(returned->attempt));
+      Task& task = task_of(returned->attempt.task);
+      // Other ranks may have started.
+      task.mishaps +=
+          (returned->started || task.options.ranks > 0) && task.options.retries == 0 ? 1 : 0;
+      connection.unanswered.erase(returned->attempt.task);
     } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
       if (failure->kind != ErrorKind::task_crashed) {
-        commit(world_.tasks[number_of(failure->attempt)]);
+        commit(task_of(failure->attempt.task));
       }
       // Three executors in a row were crashed as they loaded an old build.
-      world_.tasks[number_of(failure->attempt)].mishaps +=
+      task_of(failure->attempt.task).mishaps +=
           failure->message.ends_with("no longer loads") ? 1 : 0;
     } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
-      commit(world_.tasks[number_of(lingering->attempt)]);
+      commit(task_of(lingering->attempt.task));
     } else if (std::holds_alternative<wire::Reloaded>(message)) {
       scheduler_.unpin_all();
     } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
-      Task& task = world_.tasks[number_of(checkpoint->attempt)];
+      Task& task = task_of(checkpoint->attempt.task);
       (task.actor ? task.uncommitted : task.checkpoint_held) = number_in(checkpoint->value);
       if (task.options.retries == 0) {
         commit(task);
       }
     } else if (const auto* result = std::get_if<wire::Result>(&message)) {
-      commit(world_.tasks[number_of(result->attempt)]);
+      commit(task_of(result->attempt.task));
     }
     const Stopwatch counted(scheduler_time_);
     scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
@@ -227,8 +247,11 @@ void Driver::link_closed(const Link& link, bool drained) {
     connected_.erase(&link.worker);
     disturbed_at_ = world_.time.now();
     world_.had_loss = true;
-    for (const std::uint64_t task : connection.unanswered) {
-      world_.tasks[task].mishaps += drained ? 0 : 1;
+    for (const auto& [id, attempt] : connection.unanswered) {
+      if (Task& task = task_of(id);
+          !drained || (task.options.ranks > 0 && task.options.retries == 0)) {
+        task.add_mishap(attempt);
+      }
     }
     if (connection.welcomed) {
       scheduler_.worker_lost(driver::WorkerId{link.number}, "lost", drained);
@@ -258,23 +281,61 @@ void Driver::check_nothing_leaked() const {
           "a driver still has a task, an actor or an object at the end");
 }
 
+Task& Driver::task_of(wire::TaskId id) {
+  const auto own = own_numbers_.find(id);
+  return world_.tasks[own != own_numbers_.end() ? own->second : static_cast<std::uint64_t>(id) - 1];
+}
+
+std::uint64_t Driver::wall_time() {
+  return static_cast<std::uint64_t>(world_.time.now().time_since_epoch().count());
+}
+
+void Driver::note_call(std::uint64_t link, const wire::Call& call) {
+  const wire::TaskId id = call.attempt.task;
+  if (call.arguments.empty()) {
+    require(call.rank && call.rank->master_port == 0, "a call has no arguments");
+    return;
+  }
+  Task& task = world_.tasks[number_in(call.arguments)];
+  if (static_cast<std::uint64_t>(id) > world_.tasks.size()) {
+    own_numbers_[id] = number_in(call.arguments);
+  }
+  task.uncommitted = 0;
+  const bool is_replica = task.options.replicas > 1;
+  require(task.settlements == 0 || is_replica || (task.has_large_result && !task.actor),
+          "a settled task is sent out, although it has no result that could be lost");
+  require(task.settlements == 0 || is_replica || !task.error, "a task that has failed is sent out");
+  require(task.settlements > 0 || number_in(call.checkpoint) == task.checkpoint_held,
+          "an attempt lacks the latest checkpoint");
+  if (const auto before = connections_.find(std::exchange(task.link, link));
+      before != connections_.end()) {
+    before->second.unanswered.erase(id);
+  }
+  connections_.at(link).unanswered[id] = call.attempt.number;
+}
+
+void Driver::note_reply(const wire::Reply& reply) {
+  const bool has_failed = reply.kind == wire::Reply::Kind::failure;
+  const Cause cause = has_failed ? driver::decode_cause(reply.details) : Cause();
+  require(!has_failed || !world_.is_calm ||
+              (world_.may_deadlock &&
+               (cause.kind == ErrorKind::limit_exceeded || cause.kind == ErrorKind::cancelled)),
+          "a child failed without cause");
+  if (reply.number < first_spare_number) {
+    Task& child = world_.tasks[reply.number - 1];
+    require(++child.settlements == 1, "a child settled twice");
+    child.error = has_failed ? std::optional(cause.kind) : std::nullopt;
+  }
+}
+
 void Driver::send(driver::WorkerId id, wire::Message&& message) {
   const Stopwatch uncounted(scheduler_time_, -1);
   const auto connection = connections_.find(static_cast<std::uint64_t>(id));
   require(connection != connections_.end(), "a driver writes to a worker that it has lost");
   if (const auto* call = std::get_if<wire::Call>(&message)) {
-    const auto number = number_of(call->attempt);
-    Task& task = world_.tasks[number];
-    task.uncommitted = 0;
-    require(task.settlements == 0 || (task.has_large_result && !task.error && !task.actor),
-            "a settled task is sent out, although it has no result that could be lost");
-    require(task.settlements > 0 || number_in(call->checkpoint) == task.checkpoint_held,
-            "an attempt lacks the latest checkpoint");
-    if (const auto before = connections_.find(std::exchange(task.link, connection->first));
-        before != connections_.end()) {
-      before->second.unanswered.erase(number);
-    }
-    connection->second.unanswered.insert(number);
+    note_call(connection->first, *call);
+  } else if (const auto* reply = std::get_if<wire::Reply>(&message)) {
+    note_reply(*reply);
   } else if (const auto* object = std::get_if<wire::Object>(&message)) {
     world_.bytes_from_drivers += object->value.size();
   }
@@ -293,12 +354,11 @@ bool Driver::has_met_loss() const {
                                         [](const Worker& worker) { return !worker.serving(); });
 }
 
-void Driver::succeed(const driver::ResultSlot& slot, driver::WorkerId /*id*/,
-                     wire::Result&& result) {
+void Driver::succeed(const driver::ResultSlot& slot,
+                     const std::shared_ptr<const std::string>& /*worker*/, wire::Result&& result) {
   require(settle(slot).starts > 0, "a task succeeded without running");
-  require(
-      result.stored_bytes > 0 || number_in(result.value) == right_answer(ticket_of(slot).number),
-      "a task got a wrong value");
+  require(result.value.empty() || number_in(result.value) == right_answer(ticket_of(slot).number),
+          "a task got a wrong value");
 }
 
 void Driver::fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& /*message*/) {
@@ -309,6 +369,10 @@ void Driver::fail(const driver::ResultSlot& slot, ErrorKind kind, const std::str
   }
   Task& task = settle(slot);
   task.error = kind;
+  // It may have the error of the child whose future it returned, or have lost its retries to one.
+  if (task.levels > 0 && !world_.is_calm) {
+    return;
+  }
   const bool out_of_retries = task.mishaps > task.options.retries;
   const auto failed_alike = [&](std::uint64_t other) { return world_.tasks[other].error == kind; };
   if (std::any_of(task.inputs.begin(), task.inputs.end(), failed_alike) ||
@@ -318,7 +382,8 @@ void Driver::fail(const driver::ResultSlot& slot, ErrorKind kind, const std::str
   if (kind == ErrorKind::object_lost) {
     require(!task.inputs.empty() && has_met_loss(), "an input was lost with no worker");
   } else if (kind == ErrorKind::limit_exceeded) {
-    require(world_.disks_fill, "a store refused an object although it could spill");
+    require(world_.disks_fill || world_.may_deadlock,
+            "a task found no room although there would be some");
   } else if (kind == ErrorKind::cancelled) {
     require(task.cancelled, "a task was cancelled unasked");
   } else if (kind == ErrorKind::task_timeout) {

@@ -1,4 +1,4 @@
-// simulate COUNT [FIRST]: runs COUNT scenarios, with the seeds from FIRST on.
+// simulate COUNT [FIRST]: runs both kinds of scenario for COUNT seeds, from FIRST on.
 #include "simulation/world.hpp"
 
 #include <cstdio>
@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
   for (unsigned long long seed = first; seed < first + count; ++seed) {
     try {
       trace = trace * 31 + callsign::simulation::run_scenario(seed);
+      trace = trace * 31 + callsign::simulation::run_shapes_scenario(seed);
     } catch (const std::exception& error) {
       std::printf("seed %llu: %s; replay it with: simulate 1 %llu\n", seed, error.what(), seed);
       ++failed;

@@ -17,7 +17,7 @@ class Scenario {
   void run() {
     populate();
     for (std::uint32_t left = time_.one_in(4) ? 0 : time_.below(12); left > 0; --left) {
-      time_.after(time_.between(1ms, stormy_time), [this] { inject_fault(); });
+      time_.after(time_.between(1ms, stormy_time), [this] { world_.inject_fault(); });
     }
     time_.every(100ms, [this] {
       check_no_cpu_idles();
@@ -32,7 +32,7 @@ class Scenario {
       task.future.reset();
     }
     time_.run_until(time_.now() + (with_data_ ? 30s : 0s) + longest_grace + 4 * silence_limit);
-    check_nothing_leaked();
+    world_.check_nothing_leaked();
   }
 
   std::uint64_t trace() const { return world_.trace; }
@@ -148,26 +148,6 @@ class Scenario {
     return number;
   }
 
-  void inject_fault() {
-    Worker& worker = world_.workers[time_.below(world_.workers.size())];
-    Driver& driver = world_.drivers[time_.below(world_.drivers.size())];
-    const std::vector<std::shared_ptr<Link>> links = driver.links();
-    const std::uint32_t choice = time_.below(20);
-    if (choice < 6) {
-      worker.crash_an_executor();
-    } else if (choice < 8) {
-      worker.exit(false);
-    } else if (choice < 10) {
-      worker.drain(time_.between(1ms, 500ms));
-    } else if (choice < 11) {
-      driver.crash();
-    } else if (choice < 15) {
-      driver.reload();
-    } else if (!links.empty()) {
-      links[time_.below(links.size())]->stall(time_.between(silence_limit / 8, 3 * silence_limit));
-    }
-  }
-
   void check_no_cpu_idles() const {
     const Time long_ago = time_.now() - longest_idle;
     for (const Worker& worker : world_.workers) {
@@ -187,19 +167,6 @@ class Scenario {
     }
   }
 
-  void check_nothing_leaked() const {
-    for (const Driver& driver : world_.drivers) {
-      driver.check_nothing_leaked();
-    }
-    for (const Worker& worker : world_.workers) {
-      worker.check_nothing_leaked();
-    }
-    for (const Task& task : world_.tasks) {
-      require(task.running == 0 && (task.slot.expired() || !world_.drivers[task.driver].alive()),
-              "something of a task is left over");
-    }
-  }
-
   World world_;
   Timeline& time_;
   std::uint32_t most_cpus_ = 1;
@@ -209,19 +176,6 @@ class Scenario {
 };
 
 }  // namespace
-
-std::uint64_t World::add_task(Duration delay, const Task& task) {
-  const std::uint64_t number = tasks.size();
-  tasks.push_back(task);
-  time.after(delay, [this, number] { drivers[tasks[number].driver].submit(number); });
-  return number;
-}
-
-bool World::all_settled() const {
-  return std::all_of(tasks.begin(), tasks.end(), [&](const Task& task) {
-    return (task.settlements > 0 && task.fetches_due == 0) || !drivers[task.driver].alive();
-  });
-}
 
 std::uint64_t run_scenario(std::uint64_t seed) {
   Scenario scenario(seed);

@@ -1,5 +1,7 @@
 #include "simulation/world.hpp"
 
+#include "simulation/parent.hpp"
+
 #include <algorithm>
 
 namespace callsign::simulation {
@@ -9,6 +11,29 @@ using Kind = worker::Report::Kind;
 
 /// Stands for another worker, in a store's books.
 constexpr worker::DriverId other_worker{UINT64_MAX};
+
+const wire::Payload& catalog() {
+  static const wire::Payload encoded = encode_catalog(functions());
+  return encoded;
+}
+
+Resources resources_with(std::uint32_t gpus) {
+  return gpus > 0 ? Resources{{gpu_resource, gpus * whole_unit}} : Resources();
+}
+
+std::int64_t thousandths_of(const wire::Call& call) {
+  return std::int64_t{call.cpus} * whole_unit + call.cpu_share;
+}
+
+std::vector<std::string> gpu_ids(std::uint32_t gpus) {
+  std::vector<std::string> ids;
+  for (std::uint32_t gpu = 0; gpu < gpus; ++gpu) {
+    ids.push_back(std::to_string(gpu));
+  }
+  return ids;
+}
+
+}  // namespace
 
 const Catalog& functions() {
   static const Catalog all = [] {
@@ -23,17 +48,6 @@ const Catalog& functions() {
   return all;
 }
 
-const wire::Payload& catalog() {
-  static const wire::Payload encoded = encode_catalog(functions());
-  return encoded;
-}
-
-Resources resources_with(std::uint32_t gpus) {
-  return gpus > 0 ? Resources{{gpu_resource, gpus * whole_unit}} : Resources();
-}
-
-}  // namespace
-
 Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::uint32_t gpus)
     : world_(world),
       number_(world.workers.size()),
@@ -45,7 +59,7 @@ Worker::Worker(World& world, std::uint32_t cpus, std::uint64_t max_calls, std::u
       partly_idle_since_(world.time.now()),
       idle_since_(world.time.now()),
       store_({"host", 3 * large_bytes}, *this),
-      dispatcher_({"host", capacity_, max_calls}, *this, store_) {
+      dispatcher_({"host", capacity_, max_calls, gpu_ids(gpus)}, *this, store_) {
   dispatcher_.advance(world.time.now());
   load(false);
   world.time.every(bounds::tick, [this] {
@@ -102,7 +116,7 @@ void Worker::accept(const std::shared_ptr<Link>& link) {
   const worker::DriverId id{link->number};
   feed([&] {
     links_[id] = link;
-    dispatcher_.driver_joined(id);
+    dispatcher_.driver_joined(id, {.driver = "link " + std::to_string(link->number)});
     send(id, wire::Welcome{1, std::to_string(link->number), cpus_ % 2 == 0 ? "even" : "odd", 0,
                            capacity_, catalog(), dispatcher_.load_for(id),
                            dispatcher_.variants().names()});
@@ -235,12 +249,14 @@ std::uint64_t Worker::bytes_from_peers() const {
   return load.bytes_from_peers;
 }
 
-bool Worker::start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted) {
+bool Worker::start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted,
+                   const wire::Rank* rank) {
   require(images_.contains(image), "an executor is started for a forgotten image");
   if (executors_.size() >= world_.max_executors) {
     return false;
   }
-  executors_.emplace(id, Executor{image, allotted});
+  executors_.emplace(id, Executor{image, allotted}).first->second.is_for_rank = rank != nullptr;
+  most_executors_ = std::max(most_executors_, executors_.size());
   std::vector<std::uint32_t> claimed(gpus_);
   for (const auto& [other, executor] : executors_) {
     for (const std::uint32_t gpu : executor.allotted.gpus) {
@@ -273,7 +289,23 @@ std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& ca
   }
   for (const Value& input :
        call.inputs.empty() ? List() : wire::decode_value(call.inputs).as<List>()) {
-    sum += input.is_none() ? 0 : number_in(wire::Payload(os::Buffer::copy_of(input.as<Bytes>())));
+    // Only a handle is encoded as a value.
+    sum += input.is_none() || input.as<Bytes>().size() > sizeof sum
+               ? 0
+               : number_in(wire::Payload(os::Buffer::copy_of(input.as<Bytes>())));
+  }
+  // A rank got its CPUs when its place was held.
+  if (!ahead && thousandths_of(call) > 0 && !call.rank) {
+    std::int64_t resumed = 0;
+    for (const auto& [other, executor] : executors_) {
+      const Order* first =
+          executor.ring.empty() || executor.dead ? nullptr : &executor.ring.front();
+      resumed += first != nullptr && first->has_waited && !first->is_waiting && !first->cancelled
+                     ? thousandths_of(first->call)
+                     : 0;
+    }
+    require(used_cpus_ + resumed + thousandths_of(call) <= usable_cpus(),
+            "a task is given CPUs that a parent has taken back");
   }
   executors_.at(id).ring.push_back({++tickets_, call, sum});
   world_.time.after(world_.time.between(5us, 200us), [this, id] { run_next(id); });
@@ -293,7 +325,7 @@ void Worker::flag_cancelled(ExecutorId id, Ticket ticket) {
     const Task& task = world_.tasks[number_in(order.call.arguments)];
     // Waiting for a checkpoint to be held ends with a cancel, as does a task that polls.
     if (order.ticket == ticket &&
-        (task.heeds_flags || task.behaviour == Task::Behaviour::checkpoints)) {
+        (task.heeds_flags || task.behaviour == Task::Behaviour::checkpoints || order.is_waiting)) {
       while_running(id, ticket, 1ms, [this, id] { end(id, Kind::result); });
     }
   }
@@ -306,6 +338,22 @@ void Worker::confirm_checkpoint(ExecutorId id) {
     while_running(id, order.ticket, world_.tasks[number_in(order.call.arguments)].length / 2,
                   [this, id] { end(id, Kind::result); });
   }
+}
+
+void Worker::reply(ExecutorId id, wire::Reply&& reply) {
+  // A fixed delay keeps them in order.
+  world_.time.after(20us, [this, id, reply = std::move(reply)] {
+    const auto found = executors_.find(id);
+    if (found == executors_.end() || found->second.dead) {
+      return;
+    }
+    ++found->second.replies_seen;
+    if (std::deque<Order>& ring = found->second.ring;
+        !ring.empty() && ring.front().is_waiting && !ring.front().cancelled) {
+      ring.front().parent->take(reply);
+      step_parent(id, ring.front());
+    }
+  });
 }
 
 void Worker::dismiss(ExecutorId id) {
@@ -343,31 +391,104 @@ void Worker::run_next(ExecutorId id) {
 }
 
 void Worker::begin(ExecutorId id, Order& order) {
-  Task& task = world_.tasks[number_in(order.call.arguments)];
-  order.started = true;
-  executors_.at(id).is_stopping = order.cancelled;
-  ++task.running;
-  count_cpus(order.call.cpus);
-  require(++task.starts == 1 || task.options.retries > 0, "a task with no retries ran twice");
-  Executor& executor = executors_.at(id);
   const std::uint64_t number = number_in(order.call.arguments);
+  Task& task = world_.tasks[number];
+  Executor& executor = executors_.at(id);
+  const wire::Rank* rank = order.call.rank.get();
+  const bool is_pooled = world_.tasks[task.actor.value_or(number)].options.replicas > 1;
+  order.started = true;
+  executor.is_stopping = order.cancelled;
+  ++task.running;
+  count_cpus(thousandths_of(order.call));
+  if (rank == nullptr || rank->rank == 0) {
+    require(++task.starts == 1 || task.options.retries > 0 || (is_pooled && !task.actor),
+            "a task with no retries ran twice");
+    require(!task.must_not_restart, "a parent ran again after a child with no retries had started");
+  }
+  if (task.parent && task.options.retries == 0 && task.function != constructor_function) {
+    world_.tasks[*task.parent].must_not_restart = true;
+  }
   require(images_.at(executor.image) + order.call.function == task.function &&
               static_cast<int>(order.call.cpus) == task.options.cpus,
           "a call reached the wrong function");
   require(order.input_sum == task.input_sum, "a task got wrong inputs");
   require(executor.actor == task.actor, "a call reached an executor with another actor, or none");
-  require(task.actor ? std::exchange(executor.last_call, number) < number
-                     : executor.allotted.suits(order.call),
+  // Only the calls of one caller have an order.
+  require(task.actor
+              ? is_pooled || task.parent || std::exchange(executor.last_call, number) < number
+              : executor.allotted.suits(order.call),
           "an actor's calls are out of order, or an executor has the wrong resources");
-  if (task.behaviour == Task::Behaviour::checkpoints) {
+  require(executor.is_for_rank == (rank != nullptr) &&
+              (!std::exchange(executor.has_run, true) || task.actor ||
+               (!executor.is_spent && !order.call.fresh_process && rank == nullptr)),
+          "a process that should be new, or used once, is not");
+  executor.is_spent = order.call.fresh_process || rank != nullptr;
+  if (rank != nullptr) {
+    require(task.started_ranks[order.call.attempt.number].insert(rank->rank).second &&
+                rank->master_port != 0,
+            "a rank started twice in one attempt, or with no port");
+    await_ranks(id, order);
+  } else if (task.levels > 0) {
+    order.parent = std::make_shared<Parent>(world_, number);
+    while_running(id, order.ticket, task.length / 2,
+                  [this, id] { step_parent(id, executors_.at(id).ring.front()); });
+  } else {
+    carry_on(id, order);
+  }
+}
+
+/// A rank gets nowhere until all have started. If one has failed, it may notice.
+void Worker::await_ranks(ExecutorId id, Order& order) {
+  Task& task = world_.tasks[number_in(order.call.arguments)];
+  const std::uint32_t attempt = order.call.attempt.number;
+  if (task.started_ranks[attempt].size() == order.call.rank->ranks) {
+    carry_on(id, order);
+  } else if (task.failed_attempts.contains(attempt) && world_.time.one_in(2)) {
+    stop_running(executors_.at(id));
+    report(id, {Kind::failure},
+           wire::Payload(os::Buffer::copy_of(os::as_bytes("Connection closed by peer"))));
+  } else {
+    while_running(id, order.ticket, 10ms,
+                  [this, id] { await_ranks(id, executors_.at(id).ring.front()); });
+  }
+}
+
+void Worker::step_parent(ExecutorId id, Order& order) {
+  Executor& executor = executors_.at(id);
+  if (order.cancelled) {
+    return end(id, Kind::result);
+  }
+  for (wire::Request& request : order.parent->next_requests()) {
+    executor.reports.emplace_back(std::move(request));
+  }
+  order.is_waiting = order.parent->waits();
+  if (order.is_waiting) {
+    executor.reports.emplace_back(
+        wire::Request{wire::Request::Kind::waiting, executor.replies_seen});
+    count_cpus(std::exchange(order.has_waited, true) ? 0 : -thousandths_of(order.call));
+  } else {
+    carry_on(id, order);
+  }
+  read_reports_soon(id);
+}
+
+void Worker::carry_on(ExecutorId id, Order& order) {
+  Task& task = world_.tasks[number_in(order.call.arguments)];
+  const wire::Rank* rank = order.call.rank.get();
+  // Rank 0 checkpoints, and the last rank fails.
+  const std::uint32_t acting_rank =
+      rank == nullptr || task.behaviour == Task::Behaviour::checkpoints ? 0 : rank->ranks - 1;
+  const Task::Behaviour behaviour =
+      rank == nullptr || rank->rank == acting_rank ? task.behaviour : Task::Behaviour::returns;
+  if (behaviour == Task::Behaviour::checkpoints) {
     while_running(id, order.ticket, task.length / 2, [this, id, &task] {
       report(id, {Kind::checkpoint}, payload_of(++task.checkpoints_taken));
     });
-  } else if (task.behaviour == Task::Behaviour::crashes) {
+  } else if (behaviour == Task::Behaviour::crashes) {
     while_running(id, order.ticket, task.length, [this, id] { die(id, true); });
   } else {
-    while_running(id, order.ticket, task.length, [this, id, &task] {
-      end(id, task.behaviour == Task::Behaviour::throws ? Kind::failure : Kind::result);
+    while_running(id, order.ticket, task.length, [this, id, behaviour] {
+      end(id, behaviour == Task::Behaviour::throws ? Kind::failure : Kind::result);
     });
   }
 }
@@ -376,17 +497,21 @@ void Worker::end(ExecutorId id, Kind kind) {
   Executor& executor = executors_.at(id);
   const Order order = executor.ring.front();
   const std::uint64_t number = number_in(order.call.arguments);
-  world_.tasks[number].mishaps += kind == Kind::failure ? 1 : 0;
-  stop_running(executor);
-  if (kind == Kind::result && world_.tasks[number].function == constructor_function) {
-    executor.actor = number;
-    count_cpus(executor.allotted.cpus);
+  const Task& task = world_.tasks[number];
+  if (kind == Kind::failure) {
+    world_.tasks[number].add_mishap(order.call.attempt.number);
   }
+  stop_running(executor);
+  if (kind == Kind::result && task.function == constructor_function) {
+    executor.actor = number;
+    executor.actor_cpus = thousandths_of(order.call);
+    count_cpus(executor.actor_cpus);
+  }
+  const bool is_large = task.has_large_result && kind == Kind::result &&
+                        (task.levels == 0 || task.style != Task::Style::forwards);
   // A task that was told to stop may return anything.
-  report(
-      id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
-      payload_of(order.cancelled ? 0 : right_answer(number),
-                 world_.tasks[number].has_large_result && kind == Kind::result ? large_bytes : 8));
+  report(id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
+         payload_of(order.cancelled ? 0 : world_.answer_of(number), is_large ? large_bytes : 8));
   run_next(id);
 }
 
@@ -399,34 +524,48 @@ void Worker::stop_running(Executor& executor) {
   --task.running;
   task.waiting_since = world_.time.now();
   time_given_[task.driver] += (world_.time.now() - executor.started_at) * call.cpus;
-  count_cpus(-std::int64_t{call.cpus});
+  count_cpus(executor.ring.front().has_waited ? 0 : -thousandths_of(call));
   executor.ring.pop_front();
 }
 
-void Worker::count_cpus(std::int64_t change) {
-  used_cpus_ += change;
+/// Its own, and as many again for lingering tasks.
+std::int64_t Worker::usable_cpus() const {
   std::int64_t stopping_cpus = 0;
   for (const auto& [id, executor] : executors_) {
     stopping_cpus += executor.is_stopping ? executor.allotted.cpus : 0;
   }
-  require(change < 0 || used_cpus_ <= cpus_ + std::min<std::int64_t>(stopping_cpus, cpus_),
+  return (cpus_ + std::min<std::int64_t>(stopping_cpus, cpus_)) * whole_unit;
+}
+
+void Worker::count_cpus(std::int64_t change) {
+  used_cpus_ += change;
+  require(change <= 0 || used_cpus_ <= usable_cpus(),
           "a worker's CPUs are oversubscribed, beyond one lingering task for each");
-  partly_idle_since_ =
-      used_cpus_ >= cpus_ ? Time::max() : std::min(partly_idle_since_, world_.time.now());
+  partly_idle_since_ = used_cpus_ >= std::int64_t{cpus_} * whole_unit
+                           ? Time::max()
+                           : std::min(partly_idle_since_, world_.time.now());
   idle_since_ = used_cpus_ > 0 ? Time::max() : world_.time.now();
 }
 
-/// The node reads a report a little later, by when the executor may have moved on.
 void Worker::report(ExecutorId id, worker::Report news, wire::Payload payload) {
-  executors_.at(id).reports.emplace_back(news, std::move(payload));
+  executors_.at(id).reports.emplace_back(std::pair(news, std::move(payload)));
+  read_reports_soon(id);
+}
+
+/// The node reads a report a little later, by when the executor may have moved on.
+void Worker::read_reports_soon(ExecutorId id) {
   world_.time.after(world_.time.between(5us, world_.erratic ? 3ms : 20us),
                     [this, id] { feed([&] { read_reports(id); }); });
 }
 
 void Worker::read_reports(ExecutorId id) {
   if (executors_.contains(id)) {
-    for (auto& [news, payload] : std::exchange(executors_.at(id).reports, {})) {
-      dispatcher_.executor_reported(id, news, std::move(payload));
+    for (auto& news : std::exchange(executors_.at(id).reports, {})) {
+      if (auto* report = std::get_if<0>(&news)) {
+        dispatcher_.executor_reported(id, report->first, std::move(report->second));
+      } else {
+        dispatcher_.executor_requested(id, std::get<1>(std::move(news)));
+      }
     }
   }
 }
@@ -436,13 +575,15 @@ void Worker::die(ExecutorId id, bool blame_task) {
     return;
   }
   Executor& executor = executors_.at(id);
-  if (blame_task && !executor.ring.empty() && executor.ring.front().started) {
-    ++world_.tasks[number_in(executor.ring.front().call.arguments)].mishaps;
+  if (blame_task && !executor.ring.empty() &&
+      (executor.ring.front().started || executor.is_for_rank)) {
+    const wire::Call& call = executor.ring.front().call;
+    world_.tasks[number_in(call.arguments)].add_mishap(call.attempt.number);
   }
   if (executor.actor) {
     // Killing it to stop one of its calls counts too.
     ++world_.tasks[*executor.actor].mishaps;
-    count_cpus(-std::int64_t{executor.allotted.cpus});
+    count_cpus(-executor.actor_cpus);
   }
   stop_running(executor);
   world_.time.after(world_.time.between(50us, 5ms), [this, id] {

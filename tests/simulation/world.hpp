@@ -7,6 +7,7 @@
 
 #include <array>
 #include <deque>
+#include <variant>
 
 namespace callsign::simulation {
 
@@ -15,6 +16,9 @@ inline constexpr std::uint32_t function_count = 3;
 inline constexpr std::uint32_t constructor_function = 3;
 inline constexpr std::uint32_t method_function = 4;
 inline constexpr std::array function_names{"f0", "f1", "f2", "A", "A.m"};
+const Catalog& functions();
+/// A parent's numbers for what is not a child come after this.
+inline constexpr std::uint64_t first_spare_number = std::uint64_t{1} << 40U;
 /// Both ends of a connection give up on it after this much silence.
 inline constexpr Duration silence_limit = 600ms;
 
@@ -39,6 +43,20 @@ struct Task {
   /// Of a kernel. It takes no time to compile, so no CPU may idle for it.
   wire::VariantName variant{};
 
+  /// A task with `levels` above 0 has `fan` children in each attempt, which have one level less.
+  enum class Style { waits, waits_for_each, forwards, leaves_them, builds_actor };
+  Style style = Style::waits;
+  std::uint32_t levels = 0;
+  std::uint32_t fan = 0;
+  /// The leaves of its tree run until they are cancelled.
+  bool has_endless_leaves = false;
+  /// An actor that it is given, and calls.
+  std::optional<std::uint64_t> given_actor{};
+  /// For a child: its parent.
+  std::optional<std::uint64_t> parent{};
+  /// The task whose answer it gives, if its future stands for another's.
+  std::optional<std::uint64_t> answers_for{};
+
   bool submitted = false;
   bool cancelled = false;
   int settlements = 0;
@@ -62,6 +80,17 @@ struct Task {
 
   /// What its function computes from its inputs' values.
   std::uint64_t input_sum = 0;
+
+  /// A task with no retries has started below it.
+  bool must_not_restart = false;
+  /// For a gang, by attempt: the ranks that have started, and whether anything has gone wrong.
+  std::map<std::uint32_t, std::set<std::uint32_t>> started_ranks{};
+  std::set<std::uint32_t> failed_attempts{};
+
+  /// However many ranks of a gang's attempt fail, that is one mishap.
+  void add_mishap(std::uint32_t attempt) {
+    mishaps += options.ranks == 0 || failed_attempts.insert(attempt).second ? 1 : 0;
+  }
 };
 
 /// Small enough that stores spill.
@@ -74,6 +103,7 @@ std::uint64_t number_in(const wire::Payload& payload);
 class World;
 class Driver;
 class Worker;
+class Parent;
 
 /// One connection: in order and without loss, until it breaks.
 class Link : public std::enable_shared_from_this<Link> {
@@ -125,6 +155,8 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
   Time partly_idle_since() const { return partly_idle_since_; }
   Time idle_since() const { return idle_since_; }
   Duration time_given_to(std::size_t driver) { return time_given_[driver]; }
+  Dict survey() const { return dispatcher_.survey(); }
+  std::size_t most_executors() const { return most_executors_; }
   void check_nothing_leaked() const;
 
  private:
@@ -138,6 +170,11 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
     std::uint64_t input_sum;
     bool started = false;
     bool cancelled = false;
+    /// Null unless it has children.
+    std::shared_ptr<Parent> parent{};
+    /// It has lent out its CPUs at some time, and may be running beyond the worker's since.
+    bool has_waited = false;
+    bool is_waiting = false;
   };
 
   struct Executor {
@@ -147,7 +184,14 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
     std::optional<std::uint64_t> actor{};
     std::uint64_t last_call = 0;
     std::deque<Order> ring{};
-    std::deque<std::pair<worker::Report, wire::Payload>> reports{};
+    std::deque<std::variant<std::pair<worker::Report, wire::Payload>, wire::Request>> reports{};
+    std::uint64_t replies_seen = 0;
+    /// For an actor: what it holds, in thousandths of a CPU.
+    std::int64_t actor_cpus = 0;
+    bool is_for_rank = false;
+    bool has_run = false;
+    /// It has run a task that must be its last.
+    bool is_spent = false;
     Time started_at{};
     std::uint64_t calls = 0;
     bool ready = false;
@@ -158,7 +202,10 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
 
   void send(worker::DriverId driver, wire::Message&& message) override;
   std::uint64_t unsent_bytes(worker::DriverId driver) override;
-  bool start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted) override;
+  bool start(ExecutorId id, ImageId image, const worker::ExecutorResources& allotted,
+             const wire::Rank* rank) override;
+  void reply(ExecutorId id, wire::Reply&& reply) override;
+  std::uint16_t free_port() override { return 1; }
   std::optional<Ticket> assign(ExecutorId id, const wire::Call& call,
                                std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
@@ -185,12 +232,19 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
                      const std::function<void()>& action);
   void run_next(ExecutorId id);
   void begin(ExecutorId id, Order& order);
+  /// Does what the task does once its children or the other ranks no longer hold it up.
+  void carry_on(ExecutorId id, Order& order);
+  void await_ranks(ExecutorId id, Order& order);
+  void step_parent(ExecutorId id, Order& order);
   void end(ExecutorId id, worker::Report::Kind kind);
   void stop_running(Executor& executor);
   void report(ExecutorId id, worker::Report news, wire::Payload payload);
+  void read_reports_soon(ExecutorId id);
   void read_reports(ExecutorId id);
   void die(ExecutorId id, bool blame_task);
+  /// In thousandths of a CPU.
   void count_cpus(std::int64_t change);
+  std::int64_t usable_cpus() const;
 
   World& world_;
   std::size_t number_;
@@ -207,6 +261,7 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
   std::size_t reloads_ = 0;
   Ticket tickets_ = 0;
   std::int64_t used_cpus_ = 0;
+  std::size_t most_executors_ = 0;
   Time partly_idle_since_;
   Time idle_since_;
   std::map<std::size_t, Duration> time_given_;
@@ -234,6 +289,8 @@ class Driver final : driver::Scheduler::Effects {
   void crash();
 
   bool alive() const { return alive_; }
+  List waits() { return scheduler_.waits().groups(); }
+  bool has_tasks() const { return alive_ && scheduler_.has_tasks(); }
   /// Whether all has been well between it and every worker since then.
   bool undisturbed_since(Time when) const;
   std::vector<std::shared_ptr<Link>> links() const;
@@ -245,11 +302,15 @@ class Driver final : driver::Scheduler::Effects {
   struct Connection {
     std::shared_ptr<Link> link;
     bool welcomed = false;
-    std::set<std::uint64_t> unanswered{};
+    /// Maps each task's id to its attempt.
+    std::map<wire::TaskId, std::uint32_t> unanswered{};
   };
 
   void send(driver::WorkerId id, wire::Message&& message) override;
-  void succeed(const driver::ResultSlot& slot, driver::WorkerId id, wire::Result&& result) override;
+  void succeed(const driver::ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
+               wire::Result&& result) override;
+  wire::TaskId next_task_id() override { return wire::TaskId{++own_ids_}; }
+  std::uint64_t wall_time() override;
   void fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& message) override;
   void notice(const std::string& /*text*/) override {}
   void item(const driver::ResultSlot& /*slot*/, wire::Payload /*value*/) override {}
@@ -260,6 +321,9 @@ class Driver final : driver::Scheduler::Effects {
 
   void feed(const std::function<void()>& event);
   void connect_to_all();
+  Task& task_of(wire::TaskId id);
+  void note_call(std::uint64_t link, const wire::Call& call);
+  void note_reply(const wire::Reply& reply);
   bool has_met_loss() const;
   Task& settle(const driver::ResultSlot& slot);
 
@@ -270,6 +334,9 @@ class Driver final : driver::Scheduler::Effects {
   std::shared_ptr<Driver*> self_ = std::make_shared<Driver*>(this);
   std::map<std::uint64_t, Connection> connections_;
   std::set<const Worker*> connected_;
+  /// The program's tasks have their numbers plus one as ids. The scheduler's own come after them.
+  std::uint64_t own_ids_ = std::uint64_t{1} << 32U;
+  std::unordered_map<wire::TaskId, std::uint64_t> own_numbers_;
   Duration scheduler_time_{0};
   driver::Scheduler scheduler_;
 };
@@ -283,6 +350,14 @@ class World {
   }
   std::uint64_t add_task(Duration delay, const Task& task);
   bool all_settled() const;
+  std::uint64_t answer_of(std::uint64_t task) const {
+    return right_answer(tasks[task].answers_for.value_or(task));
+  }
+  /// What waits and what runs, a line each, to explain a hang.
+  std::string describe();
+  /// Crashes, drains, reloads or cuts off something.
+  void inject_fault();
+  void check_nothing_leaked() const;
 
   Timeline time;
   std::deque<Task> tasks;
@@ -290,6 +365,7 @@ class World {
   /// Dead ones stay, since events may still name them.
   std::deque<Worker> workers;
   std::uint64_t links_made = 0;
+  std::uint64_t spare_numbers = 0;
   /// A hash of every message so far, with its time and its link.
   std::uint64_t trace = 0;
   Duration longest_latency = 200us;
@@ -308,9 +384,17 @@ class World {
   std::size_t max_executors = SIZE_MAX;
   /// Whether a supervisor replaces each worker that stops.
   bool restarts = false;
+  /// Whether nothing is made to fail, so that every child must succeed.
+  bool is_calm = false;
+  /// Whether waiting tasks and actors may hold what other tasks need, which then fail.
+  bool may_deadlock = false;
+  /// Sets what a new child needs and does.
+  std::function<void(Task& child)> shape_child = [](Task& /*child*/) {};
 };
 
 /// Runs one random scenario with faults, and returns its `trace`. Throws Violation.
 std::uint64_t run_scenario(std::uint64_t seed);
+/// The same, with nested tasks, gangs and pools.
+std::uint64_t run_shapes_scenario(std::uint64_t seed);
 
 }  // namespace callsign::simulation

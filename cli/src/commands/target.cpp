@@ -172,6 +172,8 @@ void CallFlags::declare(Flags& flags) {
   flags.text("--task-gpus", "N", gpus_, "GPUs for each call, or a share of one");
   flags.list("--task-resource", "NAME=N", resources_, false,
              "A custom resource for each call; may be repeated");
+  flags.number("--ranks", ranks_, 1, "Run each call as a gang of this many processes");
+  flags.flag("--fresh-process", fresh_process_, "Give each call a new process");
   flags.number("--retries", retries_, 0,
                "Further attempts after a crash or a lost worker (default: 3)");
   flags.flag("--retry-exceptions", retry_exceptions_, "Also retry a function that throws");
@@ -185,6 +187,8 @@ void CallFlags::declare(Flags& flags) {
 CallOptions CallFlags::applied_to(CallOptions options) const {
   options.cpus = cpus_ > 0 ? cpus_ : options.cpus;
   options.retries = retries_ >= 0 ? retries_ : options.retries;
+  options.ranks = ranks_ > 0 ? ranks_ : options.ranks;
+  options.fresh_process = fresh_process_;
   options.retry_exceptions = retry_exceptions_;
   options.timeout = timeout_ ? std::optional(Seconds(*timeout_)) : std::nullopt;
   options.run_timeout = run_timeout_ ? std::optional(Seconds(*run_timeout_)) : std::nullopt;

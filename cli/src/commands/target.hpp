@@ -94,6 +94,8 @@ class CallFlags {
  private:
   int cpus_ = 0;
   int retries_ = -1;
+  int ranks_ = 0;
+  bool fresh_process_ = false;
   bool retry_exceptions_ = false;
   std::optional<double> timeout_;
   std::optional<double> run_timeout_;

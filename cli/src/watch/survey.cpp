@@ -3,6 +3,7 @@
 #include "wire/value_codec.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace callsign::cli {
 namespace {
@@ -42,6 +43,39 @@ void sort_by_age(List& items, double direction) {
   std::ranges::stable_sort(items, [&](const Value& a, const Value& b) {
     return direction * a.at("seconds").as<double>() < direction * b.at("seconds").as<double>();
   });
+}
+
+/// Moves each task to just after its parent, if that is listed, and sets its "level" in that tree.
+void nest_under_parents(List& tasks) {
+  using Name = std::pair<std::string, Index>;
+  const auto name_of = [](const Value& task, const char* key) {
+    return Name(task.at("driver").as<std::string>(),
+                task.at(key).as<std::optional<Index>>().value_or(0));
+  };
+  std::set<Name> listed;
+  for (const Value& task : tasks) {
+    listed.insert(name_of(task, "task"));
+  }
+  std::map<Name, List> children;
+  std::vector<std::pair<Value, int>> stack;
+  for (auto task = tasks.rbegin(); task != tasks.rend(); ++task) {
+    const Name parent = name_of(*task, "parent");
+    // A parent is older than its children, so there is no cycle.
+    if (listed.contains(parent) && parent < name_of(*task, "task")) {
+      children[parent].push_back(std::move(*task));
+    } else {
+      stack.emplace_back(std::move(*task), 0);
+    }
+  }
+  for (tasks.clear(); !stack.empty();) {
+    auto [task, level] = std::move(stack.back());
+    stack.pop_back();
+    for (Value& child : std::exchange(children[name_of(task, "task")], {})) {
+      stack.emplace_back(std::move(child), level + 1);
+    }
+    task.get_if<Dict>()->set("level", level);
+    tasks.push_back(std::move(task));
+  }
 }
 
 }  // namespace
@@ -91,6 +125,7 @@ Survey Survey::take(driver::Observer& observer) {
            {{"driver", backlog.at("driver")}, {"worker", Value()}, {"host", Value()}});
   }
   sort_by_age(survey.running, -1);
+  nest_under_parents(survey.running);
   sort_by_age(survey.waiting, -1);
   sort_by_age(survey.failures, 1);
   survey.failures.resize(std::min(survey.failures.size(), bounds::max_kept_failures));

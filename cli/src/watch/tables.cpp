@@ -20,6 +20,14 @@ std::string bytes(const Value& dict, const char* key) {
 
 std::string age(const Value& dict) { return describe_seconds(dict.at("seconds").as<double>()); }
 
+/// What goes before a child's name. Past a few levels, it gives the number.
+std::string branch(std::size_t level) {
+  constexpr std::size_t deepest_shown = 8;
+  return level == 0 ? ""
+                    : std::string(2 * std::min(level - 1, deepest_shown), ' ') +
+                          (level > deepest_shown ? fmt::format("└{} ", level) : "└ ");
+}
+
 /// Memory is listed only while tasks have reserved some.
 std::string resources_in_use(const Value& worker) {
   auto used = worker.at("used_resources").as<std::map<std::string, double>>();
@@ -72,8 +80,8 @@ std::vector<Row> running_rows(const Survey& survey) {
   for (const Value& task : survey.running) {
     const auto attempt = task.at("attempt").as<std::uint64_t>();
     rows.push_back(
-        {text(task, "function"), name_task(task), age(task), text(task, "worker"),
-         text(task, "driver"), text(task, "holds"),
+        {branch(task.at("level").as<std::size_t>()) + text(task, "function"), name_task(task),
+         age(task), text(task, "worker"), text(task, "driver"), text(task, "holds"),
          text(task, "state") + (attempt > 0 ? fmt::format(", attempt {}", attempt + 1) : "")});
   }
   return rows;
@@ -108,7 +116,8 @@ std::string headline(const Survey& survey) {
 }
 
 std::string name_task(const Value& task) {
-  return task.at("trial").is_none() ? text(task, "task") : "trial " + text(task, "trial");
+  return (task.at("trial").is_none() ? text(task, "task") : "trial " + text(task, "trial")) +
+         (task.at("rank").is_none() ? "" : " rank " + text(task, "rank"));
 }
 
 std::string describe_seconds(double seconds) {

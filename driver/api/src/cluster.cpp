@@ -96,14 +96,16 @@ Stream Cluster::start_stream(std::string_view name, Arguments arguments) const {
 Actor Cluster::start_actor(std::string_view name, Arguments arguments) const {
   const detail::PinnedFunction& constructor = pin(name);
   return Driver::actor_of(
-      *this, constructor,
-      Driver::call(*this, constructor, std::move(arguments), {driver::CallMode::As::actor}));
+      *this, constructor.signature.name,
+      Driver::call(*this, constructor, std::move(arguments), {driver::CallMode::As::actor}).state);
 }
 
 Ref Cluster::put_value(const Value& value) const {
   const auto* ref = value.get_if<Ref>();
   return ref != nullptr ? *ref : driver_->put(value, true, false);
 }
+
+Value Cluster::get(const Ref& ref) const { return driver_->future_of(ref)->value(); }
 
 Keyword Cluster::shared(const Keyword& given) const {
   return {given.name, driver_->share(given.value, false)};

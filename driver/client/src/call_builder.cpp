@@ -1,7 +1,6 @@
 #include "call_builder.hpp"
 
 #include "os/host.hpp"
-#include "os/recycling.hpp"
 #include "signature/check.hpp"
 #include "tensor_over.hpp"
 #include "text/digest.hpp"
@@ -103,46 +102,35 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
   const bool must_copy = how.must_copy || std::ranges::any_of(values, has_exposed_tensor);
   wire::Payload payload = wire::encode_value(std::move(values), &references);
   if (must_copy && payload.piece_count() > 1) {
-    // A segment that has been used before is the quickest to fill, wherever it is sent.
-    const std::optional<wire::Payload> shared =
-        payload.is_large() ? loop_.segments().copy(payload) : std::nullopt;
-    payload = shared ? *shared : payload.copy();
+    payload = payload.is_large() ? sink_.copy_to_send(payload) : payload.copy();
   }
-  const wire::TaskId id{++tasks_made_};
-  SubmittedCall made{
-      std::allocate_shared<FutureState>(os::Recycling<FutureState>(), loop_.services(), id),
-      payload.size()};
-  TaskRequest request{id, &function,  std::move(payload),    TaskOptions::from(options, function),
-                      {}, made.state, own_inputs(references)};
+  SubmittedCall made{sink_.make_future(), payload.size()};
+  made.state->set_function(function);
+  TaskRequest request{
+      made.state->task(), &function, std::move(payload), TaskOptions::from(options, function), {},
+      made.state};
+  for (const auto& [referent, as] : references.found) {
+    const std::shared_ptr<FutureState> input = future_of(*referent);
+    request.add_input(input, as, input->task());
+  }
   request.options.by_value = how.by_value;
   request.submitted_at = request.options.timeout ? Clock::now() : Time();
   if (actor) {
     request.actor = actor->task();
     request.actor_slot = actor;
   }
-  if (how.supervision == nullptr) {
-    loop_.submit(std::move(request), variant);
-  } else if (!loop_.services()->post(
-                 [request = std::move(request), variant,
-                  supervision = std::move(*how.supervision)](Scheduler& scheduler) mutable {
-                   scheduler.submit(std::move(request), variant, std::move(supervision));
-                 })) {
-    throw Cancelled("the cluster is closed");
-  }
+  sink_.submit(std::move(request), variant, how.supervision);
   return made;
 }
 
-std::vector<ResultSlot> CallBuilder::own_inputs(const wire::References& references) const {
-  std::vector<ResultSlot> inputs;
-  for (const std::shared_ptr<detail::Referent>& referent : references.found) {
-    const auto state = std::static_pointer_cast<FutureState>(referent);
-    if (!state->belongs_to(loop_.services())) {
-      throw NotData(
-          "a reference or a future serves only with the Cluster that made it; pass its value");
-    }
-    inputs.push_back(state);
+std::shared_ptr<FutureState> CallBuilder::future_of(detail::Referent& referent) const {
+  auto& future = static_cast<FutureState&>(referent);
+  if (!sink_.has_made(future)) {
+    throw NotData(
+        "a reference, a future or an actor serves only with the Cluster that made it, or in a task "
+        "that it is passed to; pass its value");
   }
-  return inputs;
+  return future.shared_from_this();
 }
 
 Ref CallBuilder::put(const Value& value, bool by_content, bool must_copy) {
@@ -157,7 +145,7 @@ Ref CallBuilder::put(const Value& value, bool by_content, bool must_copy) {
   }
   wire::Payload payload = wire::encode_value(value);
   const bool is_quick_to_check = payload.piece(0).size <= bounds::max_inline_bytes;
-  if (payload.size() >= least_put_segment_bytes && loop_.census().local > 0 &&
+  if (payload.size() >= least_put_segment_bytes && sink_.shares_memory_with_workers() &&
       os::has_spare_descriptors()) {
     // Then the driver and all of this host's workers map one copy.
     payload = payload.in_segment();
@@ -199,20 +187,14 @@ Value CallBuilder::share(const Value& value, bool must_copy) {
 
 std::shared_ptr<FutureState> CallBuilder::hold(wire::Payload payload, bool by_content,
                                                std::optional<Value> known) {
-  auto state = std::make_shared<FutureState>(loop_.services(), wire::TaskId{});
+  std::shared_ptr<FutureState> state = sink_.make_future();
   state->set_known(std::move(known));
-  if (payload.size() <= bounds::max_inlined_put_bytes) {
-    state->phase = Outcome::Phase::small;
-    state->small_value = std::move(payload);
-    return state;
-  }
-  const wire::ObjectName name = by_content ? wire::name_by_content(payload)
-                                           : wire::ObjectName{loop_.identity(), ++tasks_made_};
-  // The scheduler must know of it before any task does.
-  loop_.run([&] {
-    loop_.scheduler().objects().put(*state, name, std::move(payload));
-    return true;
-  });
+  const bool is_stored = payload.size() > bounds::max_inlined_put_bytes;
+  state->settle(
+      FutureState::Success{is_stored ? wire::Payload() : payload, {}, 0, nullptr, is_stored, true});
+  const wire::ObjectName name =
+      is_stored && by_content ? wire::name_by_content(payload) : wire::ObjectName();
+  sink_.put(*state, std::move(payload), name);
   return state;
 }
 

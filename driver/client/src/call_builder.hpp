@@ -2,17 +2,17 @@
 
 #include "allocations.hpp"
 #include "client/call.hpp"
-#include "driver_loop.hpp"
+#include "task_sink.hpp"
 
 #include <callsign/cluster.hpp>
 
 namespace callsign::driver {
 
 /// What the caller's own thread does for a call or a put: it checks and encodes the values, and
-/// hands them to the loop. Any thread may use it. Driver describes these methods.
+/// hands them on. Any thread may use it. Driver describes these methods.
 class CallBuilder {
  public:
-  explicit CallBuilder(DriverLoop& loop) : loop_(loop) {}
+  explicit CallBuilder(TaskSink& sink) : sink_(sink) {}
 
   /// For a method, `actor` is the future of its actor's constructor.
   SubmittedCall call(const PinnedFunction& function, Arguments arguments,
@@ -20,15 +20,15 @@ class CallBuilder {
                      const std::shared_ptr<FutureState>& actor);
   Ref put(const Value& value, bool by_content, bool must_copy);
   Value share(const Value& value, bool must_copy);
+  /// Throws NotData if another cluster made it.
+  std::shared_ptr<FutureState> future_of(detail::Referent& referent) const;
   Allocations& allocations() { return allocations_; }
 
  private:
-  std::vector<ResultSlot> own_inputs(const wire::References& references) const;
   std::shared_ptr<FutureState> hold(wire::Payload payload, bool by_content,
                                     std::optional<Value> known);
 
-  DriverLoop& loop_;
-  std::atomic<std::uint64_t> tasks_made_ = 0;
+  TaskSink& sink_;
   Allocations allocations_;
 };
 

@@ -21,6 +21,7 @@ void Connections::take_findings(Discovery::Findings findings) {
   since_discovery_ = {};
   source_problems_ = std::move(findings.problems);
   context_.census.more_can_come = findings.more_can_come;
+  most_workers_ = findings.most_workers;
   context_.census.looks_ended = discovery_.looks_ended();
   for (auto& [place, session] : sessions_) {
     const auto found = findings.places.extract(place);

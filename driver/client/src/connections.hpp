@@ -47,6 +47,8 @@ class Connections final : WorkerSession::Owner {
   std::vector<WorkerInfo> workers() const;
   /// Of the connected workers, by id.
   std::map<std::string, wire::Health> health() const;
+  /// How many an elastic pool may come to have. 0 without one.
+  std::uint64_t most_workers() const { return most_workers_; }
   /// A line, after a line break, for each worker that can't be used.
   std::string describe_absent() const;
   /// Throws Unauthorized or Unreachable, with each worker's reason.
@@ -72,6 +74,7 @@ class Connections final : WorkerSession::Owner {
   std::set<std::string> joined_ids_;
   std::vector<std::string> source_problems_;
   std::uint64_t workers_joined_ = 0;
+  std::uint64_t most_workers_ = 0;
   Duration since_discovery_{0};
   Duration since_refresh_{0};
 };

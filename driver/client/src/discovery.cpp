@@ -32,6 +32,7 @@ struct Discovery::Reader {
     // Tolerate one failed read, so that a file server's glitch doesn't fail waiting calls.
     found.more_can_come =
         (std::exchange(was_kept, has_autoscaler) && problem.empty()) || has_autoscaler;
+    found.most_workers = found.more_can_come ? pool.most_workers() : 0;
     if (!problem.empty()) {
       found.problems.push_back(problem);
     }

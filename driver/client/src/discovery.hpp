@@ -20,6 +20,8 @@ class Discovery {
     Words problems{};
     /// Whether an elastic pool will start workers for waiting calls.
     bool more_can_come = false;
+    /// If so, the most that it will have.
+    std::uint64_t most_workers = 0;
   };
   using Found = std::function<void(Findings findings)>;
 

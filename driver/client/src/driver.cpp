@@ -4,6 +4,7 @@
 #include "closer.hpp"
 #include "function_pins.hpp"
 #include "handles.hpp"
+#include "task_relay.hpp"
 
 namespace callsign::driver {
 
@@ -12,7 +13,6 @@ struct Driver::Parts {
   Closer closer;
   WorkerDemand demand{loop};
   FunctionPins pins{loop, demand};
-  CallBuilder calls{loop};
 
   Parts(const transport::ClusterKey& key, WorkerSource source, const DriverOptions& options,
         std::shared_ptr<void> private_workers)
@@ -24,13 +24,27 @@ struct Driver::Parts {
 Driver::Driver(const transport::ClusterKey& key, WorkerSource source, const DriverOptions& options,
                std::shared_ptr<void> private_workers)
     : directory_(source.directory),
-      parts_(std::make_unique<Parts>(key, std::move(source), options, std::move(private_workers))) {
-}
+      parts_(std::make_unique<Parts>(key, std::move(source), options, std::move(private_workers))),
+      calls_(std::make_unique<CallBuilder>(parts_->loop)) {}
+
+Driver::Driver(std::shared_ptr<TaskRelay> relay)
+    : relay_(std::move(relay)), calls_(std::make_unique<CallBuilder>(*relay_)) {}
 
 Driver::~Driver() {
   // Ctrl-C would throw out of a destructor.
   const Interruptible uninterrupted(nullptr);
-  close({.cancel = std::uncaught_exceptions() > exceptions_at_start_});
+  if (parts_) {
+    close({.cancel = std::uncaught_exceptions() > exceptions_at_start_});
+  }
+}
+
+Driver::Parts& Driver::parts() const {
+  if (!parts_) {
+    throw BadOption(
+        "a task's cluster only makes calls; sweeps, reloads and lists of workers or functions are "
+        "for the program that opened it");
+  }
+  return *parts_;
 }
 
 Cluster Driver::with_options(Cluster cluster, const CallOptions& options) {
@@ -39,13 +53,17 @@ Cluster Driver::with_options(Cluster cluster, const CallOptions& options) {
 }
 
 void Driver::await_workers(Duration patience, Duration limit) {
-  parts_->demand.meet_workers(patience);
-  parts_->demand.require_worker_or_pool(limit);
+  parts().demand.meet_workers(patience);
+  parts().demand.require_worker_or_pool(limit);
 }
 
-const PinnedFunction& Driver::pin(std::string_view name) { return parts_->pins.pin(name); }
+const PinnedFunction& Driver::pin(std::string_view name) {
+  return relay_ ? relay_->pin(name) : parts().pins.pin(name);
+}
 
-const PinnedFunction* Driver::pinned(std::string_view name) { return parts_->pins.find(name); }
+const PinnedFunction* Driver::pinned(std::string_view name) {
+  return relay_ ? relay_->pinned(name) : parts().pins.find(name);
+}
 
 SubmittedCall Driver::call(const Cluster& cluster, const PinnedFunction& function,
                            Arguments arguments, const CallMode& how) {
@@ -53,70 +71,87 @@ SubmittedCall Driver::call(const Cluster& cluster, const PinnedFunction& functio
   if (actor != nullptr && actor->released) {
     throw Cancelled(function.signature.name + " was not called: its actor is released");
   }
-  return of(cluster).parts_->calls.call(function, std::move(arguments), cluster.options_, how,
-                                        actor != nullptr ? actor->constructor : nullptr);
+  return of(cluster).calls_->call(function, std::move(arguments), cluster.options_, how,
+                                  actor != nullptr ? actor->constructor : nullptr);
 }
 
 Stream Driver::stream_of(const Cluster& cluster, const SubmittedCall& call) {
   return Stream(std::shared_ptr<Stream::Shared>(new Stream::Shared{cluster, call.state}));
 }
 
-Actor Driver::actor_of(const Cluster& cluster, const PinnedFunction& constructor,
-                       const SubmittedCall& call) {
-  return Actor(std::shared_ptr<Actor::Shared>(new Actor::Shared{
-      cluster, constructor.signature.name, call.state, of(cluster).parts_->loop.services()}));
+Actor Driver::actor_of(const Cluster& cluster, const std::string& name,
+                       std::shared_ptr<FutureState> constructor) {
+  return Actor(
+      std::shared_ptr<Actor::Shared>(new Actor::Shared{cluster, name, std::move(constructor)}));
+}
+
+Actor Driver::actor_of(const Cluster& cluster, const Value& handle) {
+  const Value* content = handle.content_of(detail::actor_tag);
+  const auto [name, constructor] =
+      (content != nullptr ? *content : handle).as<std::pair<std::string, Ref>>();
+  return actor_of(cluster, name, of(cluster).future_of(constructor));
+}
+
+std::shared_ptr<FutureState> Driver::future_of(const Ref& ref) const {
+  return calls_->future_of(*detail::RefAccess::referent(ref));
 }
 
 Ref Driver::put(const Value& value, bool by_content, bool must_copy) {
-  return parts_->calls.put(value, by_content, must_copy);
+  return calls_->put(value, by_content, must_copy);
 }
 
-Value Driver::share(const Value& value, bool must_copy) {
-  return parts_->calls.share(value, must_copy);
-}
+Value Driver::share(const Value& value, bool must_copy) { return calls_->share(value, must_copy); }
 
 Tensor Driver::allocate(DType dtype, Shape shape) {
-  return parts_->calls.allocations().allocate(dtype, std::move(shape));
+  return calls_->allocations().allocate(dtype, std::move(shape));
 }
 
 Room Driver::room_for(const Cluster& cluster, const PinnedFunction& function) {
-  DriverLoop& loop = of(cluster).parts_->loop;
+  DriverLoop& loop = of(cluster).parts().loop;
   const TaskOptions options = TaskOptions::from(cluster.options_, function);
   return loop.run([&] { return loop.scheduler().room_for(function, options); });
 }
 
-void Driver::foresee_workers(std::int64_t change) { parts_->demand.foresee_workers(change); }
+void Driver::foresee_workers(std::int64_t change) { parts().demand.foresee_workers(change); }
 
 std::function<void()> Driver::acknowledger(const wire::Attempt& attempt) {
-  return [services = parts_->loop.services(), attempt] {
+  return [services = parts().loop.services(), attempt] {
     services->post([attempt](Scheduler& scheduler) { scheduler.acknowledge(attempt); });
   };
 }
 
 void Driver::suspend(wire::TaskId task) {
-  parts_->loop.services()->post([task](Scheduler& scheduler) { scheduler.suspend(task); });
+  parts().loop.services()->post([task](Scheduler& scheduler) { scheduler.suspend(task); });
+}
+
+std::uint64_t Driver::count_cpus() {
+  return relay_ ? relay_->count_cpus()
+                : parts().loop.run([this] { return parts().loop.scheduler().total_cpus(); });
 }
 
 std::vector<WorkerInfo> Driver::workers() {
-  return parts_->loop.run([this] { return parts_->loop.connections().workers(); });
+  return parts().loop.run([this] { return parts().loop.connections().workers(); });
 }
 
 std::vector<FunctionInfo> Driver::functions() {
-  return parts_->loop.run([this] { return parts_->loop.scheduler().functions().functions(); });
+  return parts().loop.run([this] { return parts().loop.scheduler().functions().functions(); });
 }
 
-void Driver::reload() { parts_->pins.reload(); }
+void Driver::reload() { parts().pins.reload(); }
 
-const DriverOptions& Driver::options() const { return parts_->loop.options(); }
+const DriverOptions& Driver::options() const { return parts().loop.options(); }
 
 std::shared_ptr<const std::atomic<bool>> Driver::hold_open() const {
-  return parts_->closer.hold_open();
+  return parts().closer.hold_open();
 }
 
-void Driver::finish_work() { parts_->closer.finish_work(); }
+void Driver::finish_work() { relay_ ? relay_->finish_work() : parts().closer.finish_work(); }
 
 void Driver::close(const CloseOptions& options, bool keep_results) {
-  parts_->closer.close(options, keep_results);
+  if (relay_) {
+    return options.cancel ? relay_->cancel_all() : relay_->finish_work();
+  }
+  parts().closer.close(options, keep_results);
 }
 
 }  // namespace callsign::driver

@@ -2,6 +2,7 @@
 
 #include "client/notice.hpp"
 #include "os/host.hpp"
+#include "os/recycling.hpp"
 #include "os/signals.hpp"
 #include "text/digest.hpp"
 #include "text/utf8.hpp"
@@ -44,13 +45,13 @@ DriverLoop::DriverLoop(const transport::ClusterKey& key, WorkerSource source,
   connections_.emplace(loop_, key, std::move(source), std::move(hello),
                        to_duration(options.worker_timeout), *segments_,
                        static_cast<Connections::Listener&>(*this));
-  services_->to_loop = [this](detail::FutureServices::Work work) {
+  services_->to_loop = [this](LoopServices::Work work) {
     loop_.post([this, work = std::move(work)] {
       take_inbox();
       work(scheduler());
     });
   };
-  services_->poll_inline = [this](const FutureState& future, std::optional<Duration> limit) {
+  services_->poll = [this](const FutureState& future, std::optional<Duration> limit) {
     poll_inline(future, limit);
   };
 }
@@ -91,8 +92,8 @@ void DriverLoop::serve() {
   for (ResultDelivery::Decided decided; !stopped_;) {
     finish_event(loop_.run_one(), decided);
   }
-  const std::lock_guard alone(services_->poll_inline_mutex);
-  services_->poll_inline = nullptr;
+  const std::lock_guard alone(services_->poll_mutex);
+  services_->poll = nullptr;
   std::ranges::for_each(listeners_, std::mem_fn(&Listener::stopping));
   connections_.reset();
 }
@@ -103,7 +104,7 @@ void DriverLoop::tick() {
     return;
   }
   connections_->tick();
-  scheduler_.expect_workers(connections_->census().more_can_come);
+  scheduler_.expect_workers(connections_->most_workers());
   scheduler().tick();
   output_.tick();
   segments_->trim(Clock::now());
@@ -176,7 +177,41 @@ Scheduler& DriverLoop::scheduler() {
   return scheduler_;
 }
 
-void DriverLoop::submit(TaskRequest&& request, wire::VariantName variant) {
+std::shared_ptr<FutureState> DriverLoop::make_future() {
+  return std::allocate_shared<FutureState>(os::Recycling<FutureState>(), services_, next_task_id());
+}
+
+void DriverLoop::put(FutureState& future, wire::Payload value, wire::ObjectName name) {
+  if (value.size() <= bounds::max_inlined_put_bytes) {
+    future.phase = Outcome::Phase::small;
+    future.small_value = std::move(value);
+    return;
+  }
+  name = name ? name : wire::ObjectName{identity_, static_cast<std::uint64_t>(future.task())};
+  // The scheduler must know of it before any task does.
+  run([&] {
+    scheduler().objects().put(future, name, std::move(value));
+    return true;
+  });
+}
+
+wire::Payload DriverLoop::copy_to_send(const wire::Payload& payload) {
+  // A segment that has been used before is the quickest to fill, wherever it is sent.
+  const std::optional<wire::Payload> shared = segments_->copy(payload);
+  return shared ? *shared : payload.copy();
+}
+
+void DriverLoop::submit(TaskRequest&& request, wire::VariantName variant,
+                        Supervision* supervision) {
+  if (supervision != nullptr) {
+    if (!services_->post([request = std::move(request), variant,
+                          supervision = std::move(*supervision)](Scheduler& scheduler) mutable {
+          scheduler.submit(std::move(request), variant, std::move(supervision));
+        })) {
+      throw Cancelled("the cluster is closed");
+    }
+    return;
+  }
   // Only a lone, small call is sent by its caller. The calls that follow pile up, and go in
   // batches.
   constexpr std::size_t most_bytes_at_once = 4 * mebibyte;
@@ -261,8 +296,14 @@ void DriverLoop::send(WorkerId worker, wire::Message&& message) {
   connections_->send(worker, std::move(message));
 }
 
-void DriverLoop::succeed(const ResultSlot& slot, WorkerId worker, wire::Result&& result) {
-  results_.succeed(slot, std::move(result), connections_->id_of(worker), polled_for_ == slot.get());
+void DriverLoop::succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
+                         wire::Result&& result) {
+  results_.succeed(slot, std::move(result), worker, polled_for_ == slot.get());
+}
+
+std::uint64_t DriverLoop::wall_time() {
+  return static_cast<std::uint64_t>(
+      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
 }
 
 void DriverLoop::fetched(const ResultSlot& slot, wire::Payload value, bool shared) {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "connections.hpp"
-#include "future_services.hpp"
+#include "loop_services.hpp"
 #include "os/interruptible.hpp"
 #include "result_delivery.hpp"
 #include "task_output.hpp"
+#include "task_sink.hpp"
 #include "timeline.hpp"
 
 #include <future>
@@ -14,7 +15,7 @@ namespace callsign::driver {
 /// The thread that drives a driver's scheduler and connections, and the ways for other threads to
 /// reach them. A lone call is an exception: its caller's thread takes the loop's lock, sends the
 /// call and reads the answer, which saves two wake-ups of six.
-class DriverLoop final : Scheduler::Effects, Connections::Listener {
+class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Listener {
  public:
   /// Gets the events that are not the scheduler's. It is called with the loop's lock held.
   class Listener {
@@ -36,9 +37,17 @@ class DriverLoop final : Scheduler::Effects, Connections::Listener {
 
   // Any thread may call these.
 
-  /// These two throw Cancelled once the cluster is closed.
-  void submit(TaskRequest&& request, wire::VariantName variant);
+  std::shared_ptr<FutureState> make_future() override;
+  bool has_made(const FutureState& future) const override {
+    return &future.services() == services_.get();
+  }
+  void submit(TaskRequest&& request, wire::VariantName variant, Supervision* supervision) override;
+  void put(FutureState& future, wire::Payload value, wire::ObjectName name) override;
+  wire::Payload copy_to_send(const wire::Payload& payload) override;
+  bool shares_memory_with_workers() override { return census().local > 0; }
+
   /// Runs `work` on the loop, after what was submitted before, and returns or throws as it does.
+  /// Throws Cancelled once the cluster is closed.
   template <class Work>
   auto run(Work work);
   /// Waits until `ready(census)`, the deadline, or the cluster closes, and returns `ready`. Call
@@ -49,10 +58,7 @@ class DriverLoop final : Scheduler::Effects, Connections::Listener {
   Census census();
   void notice(const std::string& text) override;
   const DriverOptions& options() const { return options_; }
-  /// Part of each result's name. It is secret, since whoever knows a name can fetch the object.
-  std::uint64_t identity() const { return identity_; }
-  const std::shared_ptr<detail::FutureServices>& services() const { return services_; }
-  wire::SegmentPool& segments() { return *segments_; }
+  const std::shared_ptr<LoopServices>& services() const { return services_; }
 
   // Only the thread that has the loop's lock may call these.
 
@@ -74,7 +80,10 @@ class DriverLoop final : Scheduler::Effects, Connections::Listener {
   void require_open() const;
 
   void send(WorkerId worker, wire::Message&& message) override;
-  void succeed(const ResultSlot& slot, WorkerId worker, wire::Result&& result) override;
+  void succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
+               wire::Result&& result) override;
+  wire::TaskId next_task_id() override { return wire::TaskId{++tasks_made_}; }
+  std::uint64_t wall_time() override;
   void fail(const ResultSlot& slot, ErrorKind kind, const std::string& message) override;
   std::string address_of(WorkerId worker) override;
   std::shared_ptr<void> track(wire::ObjectName name) override;
@@ -86,8 +95,10 @@ class DriverLoop final : Scheduler::Effects, Connections::Listener {
   void lost(WorkerId worker, const std::string& reason, bool drained) override;
 
   DriverOptions options_;
-  std::shared_ptr<detail::FutureServices> services_ = std::make_shared<detail::FutureServices>();
+  std::shared_ptr<LoopServices> services_ = std::make_shared<LoopServices>();
+  /// Part of each result's name. It is secret, since whoever knows a name can fetch the object.
   std::uint64_t identity_;
+  std::atomic<std::uint64_t> tasks_made_ = 0;
   std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
   /// Whether there was no task when the loop's lock was last released.
   std::atomic<bool> is_quiet_ = false;

@@ -105,16 +105,24 @@ bool AnyFuture::State::cancel() {
   if (const auto parent = parent_.lock()) {
     parent->cancel();
   } else {
-    services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.cancel(task); });
+    services_->cancel(task_);
   }
   return true;
+}
+
+bool AnyFuture::State::poll() {
+  if (done()) {
+    return true;
+  }
+  services_->awaited(*this);
+  return false;
 }
 
 bool AnyFuture::State::wait(std::optional<Seconds> limit) {
   if (!done() && expects_lone_answer_.exchange(false)) {
     limit = poll_inline(limit);
   }
-  if (done()) {
+  if (poll()) {
     return true;
   }
   std::unique_lock lock = lock_to_await();
@@ -122,10 +130,6 @@ bool AnyFuture::State::wait(std::optional<Seconds> limit) {
 }
 
 std::optional<Seconds> AnyFuture::State::poll_inline(std::optional<Seconds> limit) const {
-  const std::unique_lock alone(services_->poll_inline_mutex, std::try_to_lock);
-  if (!alone || !services_->poll_inline) {
-    return limit;
-  }
   if (!limit) {
     services_->poll_inline(*this, std::nullopt);
     return limit;
@@ -151,19 +155,18 @@ std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
   if (success == nullptr || !success->is_stored) {
     return shared_from_this();
   }
-  const std::lock_guard lock(mutex_);
-  if (!fetch_) {
-    fetch_ = std::make_shared<State>(services_, wire::TaskId{});
-    const bool asked =
-        services_->post([self = shared_from_this(), fetch = fetch_](driver::Scheduler& scheduler) {
-          scheduler.objects().want(self->name, fetch);
-        });
-    if (!asked) {
-      fetch_->settle(
-          Failure{ErrorKind::object_lost, "a large result on worker " + *success->worker +
-                                              " was not fetched before the cluster closed: it was "
-                                              "lost, or the closing was interrupted"});
-    }
+  std::unique_lock lock(mutex_);
+  if (fetch_) {
+    return fetch_;
+  }
+  fetch_ = std::make_shared<State>(services_, wire::TaskId{});
+  lock.unlock();
+  if (!services_->fetch(shared_from_this(), fetch_)) {
+    fetch_->settle(Failure{ErrorKind::object_lost,
+                           "a large result" +
+                               (success->worker ? " on worker " + *success->worker : "") +
+                               " was not fetched before the cluster closed: it was lost, or the "
+                               "closing was interrupted"});
   }
   return fetch_;
 }
@@ -194,12 +197,22 @@ void AnyFuture::State::add_item(wire::Payload item) {
 
 bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
   std::unique_lock lock = lock_to_await();
+  if (!has_item()) {
+    lock.unlock();
+    poll();
+    lock.lock();
+  }
   return wait_on(settled_, lock, limit, [this] { return done() || has_item(); });
 }
 
 std::optional<Value> AnyFuture::State::take_item() {
-  std::unique_lock lock = lock_to_await();
-  settled_.wait(lock, [this] { return done() || has_item(); });
+  std::unique_lock lock(mutex_);
+  // Another reader may get to the item first.
+  while (!done() && !has_item()) {
+    lock.unlock();
+    wait_for_item(std::nullopt);
+    lock.lock();
+  }
   if (!has_item()) {
     lock.unlock();
     outcome();
@@ -208,7 +221,7 @@ std::optional<Value> AnyFuture::State::take_item() {
   const wire::Payload item = std::move(arrivals_->items.front());
   arrivals_->items.pop_front();
   lock.unlock();
-  services_->post([task = task_](driver::Scheduler& scheduler) { scheduler.item_taken(task); });
+  services_->item_taken(task_);
   return wire::decode_value(item);
 }
 
@@ -245,7 +258,7 @@ const Value& AnyFuture::State::value() {
     wire::Payload& payload = std::get<Success>(outcome_).value;
     decoded_ = std::make_unique<Value>(wire::decode_value(payload));
     // A fetched result is kept, as it may become the only copy of an object that tasks need.
-    payload = task_ == wire::TaskId{} ? payload : wire::Payload();
+    payload = function_ == nullptr ? payload : wire::Payload();
   }
   return *decoded_;
 }
@@ -253,7 +266,7 @@ const Value& AnyFuture::State::value() {
 TaskRecord AnyFuture::State::record() {
   wait(std::nullopt);
   const auto* success = std::get_if<Success>(&outcome_);
-  if (success == nullptr) {
+  if (success == nullptr || !success->worker) {
     return {};
   }
   const wire::RunFacts& run = success->run;
@@ -293,6 +306,7 @@ void AnyFuture::State::add_continuation(Continuation continuation) {
 
 void AnyFuture::State::add_watcher(const std::shared_ptr<CompletionQueue::Shared>& queue,
                                    std::size_t number) {
+  poll();
   const std::unique_lock lock = lock_to_await();
   if (done()) {
     queue->push(number);
@@ -303,7 +317,7 @@ void AnyFuture::State::add_watcher(const std::shared_ptr<CompletionQueue::Shared
   listeners().watchers.emplace_back(queue, number);
 }
 
-bool AnyFuture::done() const { return state_->done(); }
+bool AnyFuture::done() const { return state_->poll(); }
 void AnyFuture::wait() const { state_->wait(std::nullopt); }
 bool AnyFuture::wait_for(Seconds limit) const { return state_->wait(limit); }
 bool AnyFuture::cancel() const { return state_->cancel(); }

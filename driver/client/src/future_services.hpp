@@ -2,30 +2,29 @@
 
 #include "callback_thread.hpp"
 #include "client/future_state.hpp"
-#include "schedule/scheduler.hpp"
 
 namespace callsign::detail {
 
-/// What the futures of one cluster need from its loop. They may outlive the cluster.
+/// What futures and actors need from whatever runs their tasks: a driver's loop, or the way to it
+/// from inside a task. They may outlive that. No future's lock may be held in a call of these.
 struct FutureServices {
-  using Work = std::function<void(driver::Scheduler&)>;
+  using State = AnyFuture::State;
 
-  /// Runs the work on the loop, after what was submitted before. False if the cluster is closed.
-  bool post(Work work) {
-    const std::lock_guard lock(mutex);
-    if (to_loop) {
-      to_loop(std::move(work));
-    }
-    return static_cast<bool>(to_loop);
-  }
+  virtual ~FutureServices() = default;
+
+  virtual void cancel(wire::TaskId task) = 0;
+  virtual void item_taken(wire::TaskId task) = 0;
+  /// Has `into` settle with the value of a stored result. False if the cluster is closed.
+  virtual bool fetch(const std::shared_ptr<State>& stored, const std::shared_ptr<State>& into) = 0;
+  virtual void release_actor(wire::TaskId constructor) = 0;
+  /// The last copy of an Actor has gone.
+  virtual void drop_actor(wire::TaskId constructor) = 0;
+  /// Something waits for news of this future, or keeps asking for it.
+  virtual void awaited(const State& /*future*/) {}
+  /// May wait for the next news from the task's worker, and act on it.
+  virtual void poll_inline(const State& /*future*/, std::optional<Duration> /*limit*/) {}
 
   std::shared_ptr<driver::CallbackThread> callbacks = std::make_shared<driver::CallbackThread>();
-  std::mutex mutex;
-  std::function<void(Work)> to_loop;
-
-  /// Waits for the next news from a task's worker, and acts on it. Empty once the cluster closes.
-  std::function<void(const AnyFuture::State& future, std::optional<Duration> limit)> poll_inline;
-  std::mutex poll_inline_mutex;
 };
 
 }  // namespace callsign::detail

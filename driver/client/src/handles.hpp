@@ -15,20 +15,11 @@ struct Stream::Shared {
 };
 
 struct Actor::Shared {
-  ~Shared() { release(); }
-
-  void release() {
-    if (!released.exchange(true)) {
-      services->post([task = constructor->task()](driver::Scheduler& scheduler) {
-        scheduler.release_actor(task);
-      });
-    }
-  }
+  ~Shared() { constructor->services().drop_actor(constructor->task()); }
 
   Cluster cluster;
   std::string name;
   std::shared_ptr<detail::AnyFuture::State> constructor;
-  std::shared_ptr<detail::FutureServices> services;
   std::atomic<bool> released = false;
 };
 

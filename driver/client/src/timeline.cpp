@@ -42,8 +42,14 @@ Timeline::Timeline(const std::filesystem::path& path,
   add_name("process", driver_process, 0, "driver");
 }
 
-void Timeline::enrolled(wire::TaskId task, const PinnedFunction& function) {
-  tasks_.insert_or_assign(task, Task{&function, Clock::now()});
+void Timeline::enrolled(const TaskRequest& request) {
+  Task task{request.function, Clock::now()};
+  task.parent = request.parent;
+  if (const auto parent = tasks_.find(request.parent);
+      parent != tasks_.end() && bytes_ < bounds::max_timeline_bytes) {
+    parent->second.children.emplace_back(request.id, task.since);
+  }
+  tasks_.insert_or_assign(request.id, std::move(task));
 }
 
 void Timeline::staged(wire::TaskId task) { tasks_.at(task).staged_at = Clock::now(); }
@@ -58,6 +64,7 @@ void Timeline::sent(const wire::Call& call, WorkerId worker, const std::string& 
   task.attempt = call.attempt.number;
   task.trial = call.trial;
   task.ending = "lost";
+  task.rank = call.rank ? std::optional(call.rank->rank) : std::nullopt;
   const std::optional<Time> staged_at = std::exchange(task.staged_at, std::nullopt);
   add_phase("queued", id, task, staged_at.value_or(Clock::now()));
   if (staged_at) {
@@ -96,8 +103,17 @@ void Timeline::timed(const wire::Timing& timing) {
   if (took_getting) {
     add_slice("compile", was_compiled ? "compile" : "load kernel", kernel_time);
   }
+  const Time began = task.since;
   add_slice("run", task.function->signature.name,
             timing.run.time - (took_getting ? kernel_time : Duration(0)));
+  if (task.parent != wire::TaskId{} && !task.rank) {
+    add_arrow("f", id, task, timing.executor, began + (task.since - began) / 2);
+  }
+  for (const auto& [child, submitted_at] : std::exchange(task.children, {})) {
+    // The driver hears of a child a little late, perhaps after its parent has ended.
+    add_arrow("s", child, task, timing.executor,
+              std::clamp(submitted_at, began, began + (task.since - began) * 99 / 100));
+  }
   free_at->second = task.since;
 }
 
@@ -134,10 +150,14 @@ void Timeline::heard(const wire::Message& message) {
 }
 
 std::string Timeline::arguments_of(wire::TaskId id, const Task& task) {
-  return fmt::format(R"({{"function":{},"task":{},"attempt":{}{}}})",
+  return fmt::format(R"({{"function":{},"task":{},"attempt":{}{}{}{}}})",
                      to_json(task.function->signature.name), static_cast<std::uint64_t>(id),
                      task.attempt,
-                     task.trial != 0 ? fmt::format(R"(,"trial":{})", task.trial - 1) : "");
+                     task.trial != 0 ? fmt::format(R"(,"trial":{})", task.trial - 1) : "",
+                     task.parent != wire::TaskId{}
+                         ? fmt::format(R"(,"parent":{})", static_cast<std::uint64_t>(task.parent))
+                         : "",
+                     task.rank ? fmt::format(R"(,"rank":{})", *task.rank) : "");
 }
 
 void Timeline::add_phase(const char* name, wire::TaskId id, Task& task, Time end) {
@@ -153,6 +173,14 @@ void Timeline::add_span(const char* name, std::uint64_t id, Time start, Time end
                   driver_process, id);
   add(fmt::format(R"({{"ph":"b",{0},"ts":{1:.3f},"args":{3}}},{{"ph":"e",{0},"ts":{2:.3f}}})",
                   common, micros(start), micros(end), arguments));
+}
+
+/// One end of a flow event, which Perfetto draws as an arrow from a parent's slice to its child's.
+void Timeline::add_arrow(const char* end, wire::TaskId child, const Task& on,
+                         std::uint64_t executor, Time time) {
+  add(fmt::format(
+      R"({{"ph":"{}","bp":"e","cat":"child","name":"child","id":{},"pid":{},"tid":{},"ts":{:.3f}}})",
+      end, static_cast<std::uint64_t>(child), process_of(on.worker), executor, micros(time)));
 }
 
 void Timeline::add_name(const char* kind, std::uint64_t process, std::uint64_t thread,

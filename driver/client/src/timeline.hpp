@@ -14,7 +14,7 @@ class Timeline final : public Tracer {
   /// Throws BadFile.
   Timeline(const std::filesystem::path& path, std::function<void(const std::string&)> notice);
 
-  void enrolled(wire::TaskId task, const PinnedFunction& function) override;
+  void enrolled(const TaskRequest& request) override;
   void staged(wire::TaskId task) override;
   void sent(const wire::Call& call, WorkerId worker, const std::string& worker_name) override;
   void timed(const wire::Timing& timing) override;
@@ -40,6 +40,10 @@ class Timeline final : public Tracer {
     std::uint32_t trial = 0;
     /// The name of the attempt's last phase.
     const char* ending = "lost";
+    wire::TaskId parent{};
+    std::optional<std::uint32_t> rank{};
+    /// The children of its attempt, with the times at which they were submitted.
+    std::vector<std::pair<wire::TaskId, Time>> children{};
   };
 
   struct Worker {
@@ -53,6 +57,8 @@ class Timeline final : public Tracer {
   void add_phase(const char* name, wire::TaskId id, Task& task, Time end);
   void add_span(const char* name, std::uint64_t id, Time start, Time end,
                 const std::string& arguments);
+  void add_arrow(const char* end, wire::TaskId child, const Task& on, std::uint64_t executor,
+                 Time time);
   void add_name(const char* kind, std::uint64_t process, std::uint64_t thread,
                 const std::string& name);
   void add(const std::string& events);

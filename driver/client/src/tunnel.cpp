@@ -28,7 +28,7 @@ Words command_for(const WorkerRecord& record, const std::string& near) {
 }  // namespace
 
 Tunnel::Tunnel(const WorkerRecord& record) try
-    : address_(transport::Address{"127.0.0.1", transport::free_loopback_port()}.text()),
+    : address_(transport::Address{"127.0.0.1", transport::free_port()}.text()),
       starting_(os::run_detached(
           [command = command_for(record, address_)] { return Subprocess(command); })) {
 } catch (const std::system_error& error) {

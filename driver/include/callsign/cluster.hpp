@@ -1,12 +1,12 @@
 // The header for drivers.
 #pragma once
 
+#include <callsign/arguments.hpp>
 #include <callsign/future.hpp>
 #include <callsign/options.hpp>
 #include <callsign/study.hpp>
 #include <callsign/value.hpp>
 
-#include <deque>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -51,22 +51,6 @@ struct FunctionInfo {
   std::vector<std::string> workers{};  ///< The ids of the workers that serve it.
 };
 
-/// An argument passed by name.
-struct Keyword {
-  std::string name;
-  Value value;
-};
-
-template <class T>
-Keyword keyword(std::string name, T&& value) {
-  return {std::move(name), to_value(std::forward<T>(value))};
-}
-
-struct Arguments {
-  List positional{};
-  std::vector<Keyword> keywords{};
-};
-
 class Actor;
 template <class Form>
 class Function;
@@ -79,114 +63,6 @@ class Driver;
 namespace detail {
 
 struct PinnedFunction;
-
-template <class... Items>
-Arguments gather(Items&&... items) {
-  Arguments arguments;
-  arguments.positional.reserve(sizeof...(Items));
-  [[maybe_unused]] const auto add = [&]<class Item>(Item&& item) {
-    if constexpr (std::is_same_v<std::remove_cvref_t<Item>, Keyword>) {
-      arguments.keywords.push_back(std::forward<Item>(item));
-    } else if (arguments.keywords.empty()) {
-      arguments.positional.push_back(to_value(std::forward<Item>(item)));
-    } else {
-      throw SignatureMismatch("an argument by position follows one by name");
-    }
-  };
-  (add(std::forward<Items>(items)), ...);
-  return arguments;
-}
-
-template <class T>
-concept Reference = std::is_same_v<T, Ref> || std::is_base_of_v<AnyFuture, T>;
-
-/// An argument that `map` passes unchanged to every call, instead of iterating over it.
-template <class T>
-concept Fixed = Reference<T> || std::is_same_v<T, Keyword>;
-
-/// Iterates over a range. The specialisation for a Fixed argument yields it forever.
-template <class Range>
-struct Cursor {
-  const Range& range;
-  decltype(std::begin(std::declval<const Range&>())) at = std::begin(range);
-
-  bool has_more() const { return at != std::end(range); }
-  decltype(auto) get() const { return *at; }
-  void step() { ++at; }
-};
-
-template <Fixed Item>
-struct Cursor<Item> {
-  const Item& item;
-
-  bool has_more() const { return true; }
-  const Item& get() const { return item; }
-  void step() {}
-};
-
-/// Runs `action`. If that throws one of our errors, throws it again with the row's number.
-template <class Action>
-auto naming_row(std::size_t row, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    raise(error.kind(),
-          error.what() + ("\nin row " + std::to_string(row) + " of the map, counting from 0"));
-  }
-}
-
-/// Calls `submit` on each row of the ranges, and gives the futures to `take` in order.
-template <class Result, class Submit, class Take, class... Ranges>
-void for_each_row(const Submit& submit, const Take& take, const Ranges&... ranges) {
-  static_assert((!Fixed<Ranges> || ...), "map takes a range for each argument that varies");
-  constexpr std::size_t max_unread = 65536;
-  std::deque<Future<Result>> futures;
-  std::size_t taken = 0;
-  const auto collect = [&](std::size_t leave) {
-    for (; futures.size() > leave || (!futures.empty() && futures.front().done());
-         futures.pop_front()) {
-      naming_row(taken++, [&] { take(futures.front()); });
-    }
-  };
-  try {
-    [&](Cursor<Ranges>... at) {
-      for (; (at.has_more() && ...); (at.step(), ...)) {
-        futures.push_back(naming_row(taken + futures.size(), [&] { return submit(at.get()...); }));
-        collect(max_unread);
-      }
-      if (((!Fixed<Ranges> && at.has_more()) || ...)) {
-        throw SignatureMismatch("the ranges given to map differ in length");
-      }
-    }(Cursor<Ranges>{ranges}...);
-    collect(0);
-  } catch (...) {
-    for (const Future<Result>& future : futures) {
-      future.cancel();
-    }
-    throw;
-  }
-}
-
-template <class Result, class Submit, class... Ranges>
-auto map_in_order(const Submit& submit, const Ranges&... ranges) {
-  if constexpr (std::is_void_v<Result>) {
-    for_each_row<Result>(
-        submit, [](const Future<void>& future) { future.get(); }, ranges...);
-  } else {
-    std::vector<Result> results;
-    for_each_row<Result>(
-        submit, [&](const Future<Result>& future) { results.push_back(future.get()); }, ranges...);
-    return results;
-  }
-}
-
-template <class Result, class Submit, class... Ranges>
-std::vector<Future<Result>> try_each_row(const Submit& submit, const Ranges&... ranges) {
-  std::vector<Future<Result>> done;
-  for_each_row<Result>(
-      submit, [&](const Future<Result>& future) { done.emplace_back(future).wait(); }, ranges...);
-  return done;
-}
 
 }  // namespace detail
 
@@ -225,14 +101,14 @@ class Cluster {
     const auto call = [&](const auto&... row) {
       return Future<Value>::of_task(send(pin(name), detail::gather(row...), true));
     };
-    return detail::map_in_order<Value>(call, shared(ranges)...);
+    return detail::map_in_order<Future<Value>>(call, shared(ranges)...);
   }
 
   /// Like `map`, but a row that fails doesn't stop the rest. Each future that it returns is done.
   template <class... Ranges>
   std::vector<Future<Value>> try_map(std::string_view name, const Ranges&... ranges) const {
     const auto call = [&](const auto&... row) { return submit(name, row...); };
-    return detail::try_each_row<Value>(call, shared(ranges)...);
+    return detail::try_each_row<Future<Value>>(call, shared(ranges)...);
   }
 
   /// Calls a function whose result is a stream.
@@ -249,6 +125,9 @@ class Cluster {
   Ref put(T&& value) const {
     return put_value(to_value(std::forward<T>(value)));
   }
+
+  /// The value that a reference stands for.
+  Value get(const Ref& ref) const;
 
   /// Returns a zeroed tensor in shared memory, which reaches this host's workers with no copy. If
   /// it is modified after it was first passed, it is copied like any other tensor.
@@ -340,12 +219,25 @@ class Stream {
 };
 
 /// An object on a worker, which holds an executor and its resources. Its calls run one at a time,
-/// in submission order. Copies share the actor, and destroying the last one releases it.
+/// in submission order. With `replicas`, it is a pool: each call goes to a copy that is free.
+/// Copies of this share the actor, and destroying the last one releases it.
 class Actor {
  public:
+  using IsHandle = void;
+
   template <class... Items>
   Future<Value> submit(std::string_view method, Items&&... items) const {
-    return Future<Value>::of_task(send(method, detail::gather(std::forward<Items>(items)...)));
+    return Future<Value>::of_task(
+        send(method, detail::gather(std::forward<Items>(items)...), false));
+  }
+
+  /// Like Cluster::map.
+  template <class... Ranges>
+  std::vector<Value> map(std::string_view method, const Ranges&... ranges) const {
+    const auto call = [&](const auto&... row) {
+      return Future<Value>::of_task(send(method, detail::gather(row...), true));
+    };
+    return detail::map_in_order<Future<Value>>(call, shared(ranges)...);
   }
 
   template <class... Items>
@@ -353,8 +245,11 @@ class Actor {
     return start_stream(method, detail::gather(std::forward<Items>(items)...));
   }
 
-  /// The actor accepts no more calls, and ends once its pending calls are done.
+  /// This handle makes no more calls. The actor ends once its pending calls are done, and so are
+  /// the tasks that it was passed to.
   void release() const;
+  /// It can be an argument of a task, which can then call it.
+  operator Value() const;
 
  private:
   friend class driver::Driver;
@@ -362,11 +257,20 @@ class Actor {
   explicit Actor(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
   const detail::PinnedFunction& pin(std::string_view method) const;
-  detail::AnyFuture send(std::string_view method, Arguments arguments) const;
+  detail::AnyFuture send(std::string_view method, Arguments arguments, bool by_value) const;
   Stream start_stream(std::string_view method, Arguments arguments) const;
+
+  template <class Range>
+  const Range& shared(const Range& range) const {
+    return range;
+  }
+  Keyword shared(const Keyword& given) const;
 
   std::shared_ptr<Shared> shared_;
 };
+
+template <>
+struct detail::Native<Actor> : detail::NativeOf<detail::NativeType::Kind::tagged> {};
 
 template <class... Items>
 Stream Cluster::stream(std::string_view name, Items&&... items) const {
@@ -393,13 +297,13 @@ class Function<Result(Parameters...)> {
   /// Like Cluster::map. Takes a range, a Ref or a future for each parameter.
   template <class... Ranges>
   auto map(const Ranges&... ranges) const {
-    return detail::map_in_order<Result>(
+    return detail::map_in_order<Future<Result>>(
         [this](const auto&... row) { return this->send(true, row...); }, ranges...);
   }
 
   template <class... Ranges>
   std::vector<Future<Result>> try_map(const Ranges&... ranges) const {
-    return detail::try_each_row<Result>(
+    return detail::try_each_row<Future<Result>>(
         [this](const auto&... row) { return this->send(false, row...); }, ranges...);
   }
 

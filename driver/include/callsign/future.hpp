@@ -1,5 +1,6 @@
 #pragma once
 
+#include <callsign/call_options.hpp>
 #include <callsign/value.hpp>
 
 #include <chrono>
@@ -11,8 +12,6 @@
 #include <vector>
 
 namespace callsign {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Where the code of a kernel's variant came from.
 enum class KernelOrigin : std::uint8_t { none, compiled, disk, memory };
@@ -39,6 +38,9 @@ namespace detail {
 class AnyFuture {
  public:
   class State;
+  /// Marks a type that `map` passes to every call.
+  using IsHandle = void;
+
   explicit AnyFuture(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   bool done() const;

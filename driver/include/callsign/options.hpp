@@ -1,5 +1,6 @@
 #pragma once
 
+#include <callsign/call_options.hpp>
 #include <callsign/future.hpp>
 
 #include <filesystem>
@@ -11,31 +12,6 @@
 #include <vector>
 
 namespace callsign {
-
-/// An unset option keeps its earlier value, or the default that the function's author gave it.
-struct CallOptions {
-  /// CPUs reserved for the task; by default 1. Also the thread count of its `parallel_for`.
-  std::optional<int> cpus{};
-  /// Further attempts after a crash or a lost worker; by default 3. With 0, at most one run.
-  std::optional<int> retries{};
-  /// Whether a task that throws is retried too; by default it isn't.
-  std::optional<bool> retry_exceptions{};
-  /// The time limit from `submit` to the result, including queueing and retries.
-  std::optional<Seconds> timeout{};
-  /// The time limit for each attempt, from its start.
-  std::optional<Seconds> run_timeout{};
-  /// Memory reserved for the task. It also limits the private memory that the task may add to its
-  /// process and children. 0 means no reservation and no limit.
-  std::optional<std::uint64_t> memory_bytes{};
-  /// A whole number of GPUs, or a fraction of one; by default 0. The task sees no other GPUs.
-  std::optional<double> gpus{};
-  /// Amounts of the custom resources that workers declare with --resource.
-  std::map<std::string, double> resources{};
-  /// How many times an actor is restarted after it dies; by default 0.
-  std::optional<int> restarts{};
-  /// How long a cancelled, timed-out or pruned task has to stop before it is killed; default 30 s.
-  std::optional<Seconds> grace{};
-};
 
 struct CloseOptions {
   /// Cancel unfinished work instead of waiting for it.

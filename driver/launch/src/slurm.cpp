@@ -277,7 +277,7 @@ std::vector<WorkerRecord> launch_step(const Plan& plan, const Slurm& slurm, Watc
 std::vector<WorkerRecord> launch_pool(const Plan& plan, const Slurm& slurm, Watch& watch) {
   const PoolFiles pool(plan.directory);
   SlurmAutoscaler::Settings settings = autoscaler_settings(plan, slurm);
-  settings.token = pool.open();
+  settings.token = pool.open(static_cast<std::uint64_t>(settings.most));
   std::optional<os::Process> autoscaler;
   try {
     autoscaler.emplace(SlurmAutoscaler::start(plan.directory, settings));

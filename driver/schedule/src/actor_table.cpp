@@ -7,11 +7,63 @@ ActorTable::Entry* ActorTable::find(wire::TaskId constructor) {
   return found != actors_.end() ? &found->second : nullptr;
 }
 
-void ActorTable::release(wire::TaskId constructor) {
-  if (Entry* actor = find(constructor)) {
-    actor->released = true;
-    wake(constructor);
+ActorTable::Pool* ActorTable::find_pool(wire::TaskId id) {
+  const auto found = pools_.find(id);
+  return found != pools_.end() ? &found->second : nullptr;
+}
+
+void ActorTable::add_handle(wire::TaskId id, bool is_programs) {
+  handles_.emplace(id, Users{is_programs});
+}
+
+void ActorTable::add_user(wire::TaskId id) {
+  if (const auto handle = handles_.find(id); handle != handles_.end()) {
+    ++handle->second.tasks;
+    ++task_users_;
   }
+}
+
+void ActorTable::remove_user(wire::TaskId id) {
+  if (const auto handle = handles_.find(id); handle != handles_.end()) {
+    --handle->second.tasks;
+    --task_users_;
+    release_if_unused(handle);
+  }
+}
+
+void ActorTable::release(wire::TaskId id) {
+  if (const auto handle = handles_.find(id); handle != handles_.end()) {
+    handle->second.has_program = false;
+    release_if_unused(handle);
+  }
+}
+
+void ActorTable::release_if_unused(std::unordered_map<wire::TaskId, Users>::iterator handle) {
+  if (handle->second.has_program || handle->second.tasks > 0) {
+    return;
+  }
+  const wire::TaskId id = handle->first;
+  handles_.erase(handle);
+  if (Pool* pool = find_pool(id)) {
+    pool->released = true;
+    wake_pool(id);
+  } else if (Entry* actor = find(id)) {
+    actor->released = true;
+    wake(id);
+  }
+}
+
+void ActorTable::line_up(Task& method) {
+  TaskRequest& request = method.request;
+  if (Pool* pool = find_pool(request.pool)) {
+    request.actor = {};
+    pool->unassigned.insert(request.id);
+    return wake_pool(request.pool);
+  }
+  // Once a pool has gone, its calls fail as those of its first replica do.
+  request.actor = request.pool != wire::TaskId{} ? std::exchange(request.pool, {}) : request.actor;
+  actors_[request.actor].unsent.insert(request.id);
+  wake(request.actor);
 }
 
 void ActorTable::task_left(const Task& task) {
@@ -30,7 +82,7 @@ void ActorTable::task_left(const Task& task) {
 }
 
 void ActorTable::method_came_back(const Task& method) {
-  if (Entry* actor = find(method.request.actor)) {
+  if (Entry* actor = method.phase != Task::Phase::recalled ? find(method.request.actor) : nullptr) {
     if (actor->stale == 0) {
       actor->alive = false;
       actor->stale = actor->sent;
@@ -40,6 +92,11 @@ void ActorTable::method_came_back(const Task& method) {
 }
 
 void ActorTable::method_forgotten(const Task& method) {
+  if (Pool* pool = find_pool(method.request.pool)) {
+    pool->unassigned.erase(method.request.id);
+    --pool->calls;
+    wake_pool(method.request.pool);
+  }
   if (Entry* actor = find(method.request.actor)) {
     actor->unsent.erase(method.request.id);
     wake(method.request.actor);
@@ -48,6 +105,11 @@ void ActorTable::method_forgotten(const Task& method) {
 
 std::optional<wire::TaskId> ActorTable::take_woken() {
   return woken_.empty() ? std::nullopt : std::optional(woken_.extract(woken_.begin()).value());
+}
+
+std::optional<wire::TaskId> ActorTable::take_woken_pool() {
+  return woken_pools_.empty() ? std::nullopt
+                              : std::optional(woken_pools_.extract(woken_pools_.begin()).value());
 }
 
 }  // namespace callsign::driver::schedule

@@ -1,6 +1,7 @@
 #include "answers.hpp"
 
 #include "endings.hpp"
+#include "replies.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -59,9 +60,6 @@ wire::Payload update_folder(Task& task, const wire::Payload& update) {
 void on_answer(Tables& tables, TaskRef task, wire::Result&& result) {
   task->queue->estimate.observe(result.run.time - result.run.kernel_time);
   const bool is_stored = result.stored_bytes > 0;
-  const WorkerId worker = task->worker->id;
-  const wire::ObjectName name = tables.result_name_of(*task);
-  Outcome& outcome = *task->request.slot;
   if (task->role() == Role::constructor) {
     throw BadMessage("an actor has a result");
   }
@@ -72,25 +70,11 @@ void on_answer(Tables& tables, TaskRef task, wire::Result&& result) {
   if (task->extras && task->extras->of_attempt.count < task->extras->given.count) {
     refuse_replay(tables, task);
   }
-  if (!tables.tasks.settle(*task)) {
-    if (is_stored) {
-      tables.effects.send(worker, wire::Release{name});
-    }
-  } else if (task->recomputes()) {
-    tables.objects.add_result(name, worker, result, {task->request, task->attempt, task->failures});
-  } else {
-    if (is_stored || (result.value.is_large() && !task->request.options.by_value)) {
-      tables.objects.add_result(name, worker, result,
-                                {task->request, task->attempt, task->failures});
-      tables.objects.use(outcome, name);
-    } else if (!task->request.options.by_value) {
-      outcome.phase = Outcome::Phase::small;
-      outcome.small_value = result.value;
-    }
-    tables.dependencies.wake_dependents(outcome);
-    tables.effects.succeed(task->request.slot, worker, std::move(result));
+  if (task->kin && task->kin->requests.forward && !task->settled && !is_stored) {
+    return start_forwarding(tables, task, std::move(result));
   }
-  tables.tasks.erase(task);
+  const Worker& worker = *task->worker;
+  succeed(tables, task, worker.id, worker.own_id, std::move(result));
 }
 
 void on_answer(Tables& tables, TaskRef task, wire::Failure&& failure) {
@@ -177,8 +161,9 @@ void on_answer(Tables& tables, TaskRef task, wire::Metrics&& metrics) {
   if (TaskListener* listener = task->listener()) {
     return listener->reported(metrics.attempt, std::move(metrics.value));
   }
-  if (!task->settled && !task->recomputes()) {
-    tables.effects.reported(task->request.slot, std::move(metrics.value));
+  Task* subject = task->is_rank() ? tables.tasks.families().parent_of(*task) : &*task;
+  if (subject != nullptr && !subject->settled && !subject->recomputes()) {
+    tell_metrics(tables, *subject, std::move(metrics.value));
   }
   tables.effects.send(task->worker->id, wire::Acknowledged{metrics.attempt});
 }
@@ -210,7 +195,7 @@ void on_answer(Tables& tables, TaskRef task, wire::Item&& item) {
   extras.of_attempt = {extras.of_attempt.count + 1, extras.of_attempt.hash * 31 + hash};
   if (extras.of_attempt.count > extras.given.count) {
     extras.given = extras.of_attempt;
-    tables.effects.item(task->request.slot, std::move(item.value));
+    tell_item(tables, *task, std::move(item.value));
   } else if (extras.of_attempt.count == extras.given.count &&
              extras.of_attempt.hash != extras.given.hash) {
     refuse_replay(tables, task);
@@ -236,6 +221,9 @@ void on_answer(Tables& tables, TaskRef task, wire::Started&& /*started*/) {
     task->request.arguments = {};
     task->request.inputs.clear();
     task->extras.reset();
+    for (const Handle& handle : std::exchange(task->request.handles, {})) {
+      tables.actors.remove_user(handle.actor);
+    }
   }
 }
 

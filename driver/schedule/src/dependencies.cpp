@@ -1,5 +1,7 @@
 #include "dependencies.hpp"
 
+#include "modules/nested_calls.hpp"
+
 #include <fmt/core.h>
 
 namespace callsign::driver::schedule {
@@ -58,10 +60,17 @@ Dependencies::Status Dependencies::gather(Task& task) {
     return {};
   }
   List small;
+  const std::vector<Handle>& handles = task.request.handles;
+  std::size_t next_handle = 0;
   for (const ResultSlot& input : inputs) {
-    const os::Buffer value = input->small_value.contiguous();
-    small.push_back(input->name ? Value() : Bytes(value.bytes().begin(), value.bytes().end()));
-    if (input->name) {
+    const bool is_handle =
+        next_handle < handles.size() && handles[next_handle].input == small.size();
+    const bool is_stored = input->name && !is_handle;
+    const os::Buffer value =
+        (is_handle ? wire::encode_value(Tagged(handle_tag, next_handle++)) : input->small_value)
+            .contiguous();
+    small.push_back(is_stored ? Value() : Bytes(value.bytes().begin(), value.bytes().end()));
+    if (is_stored) {
       extras.stored.push_back(input->name);
     }
   }
@@ -97,6 +106,17 @@ Dependencies::Status Dependencies::bring(const Task& task, const Worker* to, Tim
         task.request.id);
   }
   return {.is_ready = !awaited, .is_input_lost = !all_exist};
+}
+
+Objects::Status Dependencies::bring_one(const Task& task, wire::ObjectName name, const Worker* to,
+                                        Time now) {
+  Objects::Status status = to != nullptr ? objects_.ensure(name) : objects_.bring_home(name);
+  const bool is_moved = status.ready && to != nullptr;
+  status = is_moved ? objects_.bring(name, to->id, now) : status;
+  if (!status.ready && !status.failure) {
+    waiters_[{name, is_moved ? std::optional(to->id) : std::nullopt}].insert(task.request.id);
+  }
+  return status;
 }
 
 }  // namespace callsign::driver::schedule

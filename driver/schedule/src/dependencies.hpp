@@ -35,6 +35,10 @@ class Dependencies {
   /// Whether its stored inputs exist, and are at the worker if one is given. If not, this starts to
   /// make or move them, and wakes the task when there is news.
   Status bring(const Task& task, const Worker* to, Time now);
+  /// The same for one object, which is brought to the driver if no worker is given.
+  Objects::Status bring_one(const Task& task, wire::ObjectName name, const Worker* to, Time now);
+  /// For a task that has other news.
+  void wake(wire::TaskId id) { woken_.push_back(id); }
 
  private:
   const TaskTable& tasks_;

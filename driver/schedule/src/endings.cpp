@@ -1,5 +1,6 @@
 #include "endings.hpp"
 
+#include "replies.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -16,6 +17,7 @@ bool settle_as_failed(Tables& tables, Task& task, ErrorKind kind, const std::str
   if (!tables.tasks.settle(task)) {
     return false;
   }
+  tables.tasks.families().doom_children(task);
   if (task.recomputes()) {
     // The message may quote a chain of causes, whose length has no bound.
     tables.objects.recomputation_failed(tables.result_name_of(task),
@@ -33,7 +35,7 @@ bool settle_as_failed(Tables& tables, Task& task, ErrorKind kind, const std::str
   if (task.role() == Role::constructor) {
     tables.actors.wake(task.request.id);
   }
-  tables.effects.fail(task.request.slot, kind, message);
+  tell_failure(tables, task, kind, message);
   return true;
 }
 
@@ -45,6 +47,76 @@ void give_up(Tables& tables, TaskRef task, ErrorKind kind, const std::string& me
   } else if (is_first) {
     tables.effects.send(task->worker->id, wire::Cancel{{task->request.id, task->attempt}});
   }
+}
+
+void succeed(Tables& tables, TaskRef task, WorkerId worker,
+             const std::shared_ptr<const std::string>& worker_id, wire::Result&& result) {
+  const bool is_stored = result.stored_bytes > 0;
+  const wire::ObjectName name = tables.result_name_of(*task);
+  Outcome& outcome = *task->request.slot;
+  if (!tables.tasks.settle(*task)) {
+    if (is_stored) {
+      tables.effects.send(worker, wire::Release{name});
+    }
+  } else if (task->recomputes()) {
+    tables.objects.add_result(name, worker, result, {task->request, task->attempt, task->failures});
+  } else {
+    if (is_stored || (result.value.is_large() && !task->request.options.by_value)) {
+      tables.objects.add_result(name, worker, result,
+                                {task->request, task->attempt, task->failures});
+      tables.objects.use(outcome, name);
+    } else if (!task->request.options.by_value) {
+      outcome.phase = Outcome::Phase::small;
+      outcome.small_value = result.value;
+    }
+    tables.dependencies.wake_dependents(outcome);
+    tell_success(tables, *task, worker_id, std::move(result));
+  }
+  tables.tasks.erase(task);
+}
+
+void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result) {
+  if (task->recomputes()) {
+    return fail(tables, task, ErrorKind::object_lost,
+                "it returned a future this time, and not a value");
+  }
+  Kin& kin = *task->kin;
+  kin.forwarded =
+      std::make_unique<Kin::Forwarded>(Kin::Forwarded{std::move(result), task->worker->own_id});
+  task->request.arguments = task->checkpoint = {};
+  task->request.inputs = {kin.requests.forward};
+  task->make_extras().unresolved = 0;
+  for (const Handle& handle : std::exchange(task->request.handles, {})) {
+    tables.actors.remove_user(handle.actor);
+  }
+  for (const wire::TaskId child : kin.children) {
+    tables.tasks.at(child)->kin->live_ancestors = kin.live_ancestors;
+  }
+  tables.tasks.move_to(task, Task::Phase::parked);
+  tables.dependencies.add(*task);
+}
+
+void finish_forwarding(Tables& tables, TaskRef task) {
+  const Outcome& returned = *task->request.inputs[0];
+  if (const std::shared_ptr<const Cause> cause = returned.cause) {
+    return give_up(tables, task, cause->kind, cause->message, cause);
+  }
+  if (returned.phase == Outcome::Phase::pending) {
+    return;
+  }
+  Outcome& outcome = *task->request.slot;
+  Kin::Forwarded& own = *task->kin->forwarded;
+  own.result.value = returned.small_value;
+  if (returned.name) {
+    tables.objects.use(outcome, returned.name);
+  } else {
+    outcome.phase = Outcome::Phase::small;
+    outcome.small_value = returned.small_value;
+  }
+  tables.tasks.settle(*task);
+  tables.dependencies.wake_dependents(outcome);
+  tell_success(tables, *task, own.worker, std::move(own.result));
+  tables.tasks.erase(task);
 }
 
 void fail(Tables& tables, TaskRef task, ErrorKind kind, const std::string& message) {
@@ -59,6 +131,7 @@ void requeue(Tables& tables, TaskRef task) {
   if (task->role() == Role::method) {
     tables.actors.method_came_back(*task);
   }
+  tables.tasks.families().doom_children(*task);
   if (task->is_suspended) {
     settle_as_failed(tables, *task, ErrorKind::cancelled, task->name() + " was suspended");
   }
@@ -66,7 +139,7 @@ void requeue(Tables& tables, TaskRef task) {
     tables.tasks.erase(task);
   } else if (task->role() == Role::method) {
     tables.tasks.move_to(task, Task::Phase::parked);
-    tables.actors[task->request.actor].unsent.insert(task->request.id);
+    tables.actors.line_up(*task);
   } else {
     tables.tasks.move_to(task, Task::Phase::queued);
   }
@@ -77,9 +150,12 @@ void retry_or_fail(Tables& tables, TaskRef task, ErrorKind kind, const std::stri
   if (++task->failures <= task->request.options.retries) {
     requeue(tables, task);
   } else {
+    const char* why = task->kin && task->kin->has_lost_retries
+                          ? "not retried, since it had started a task with retries=0: "
+                          : "";
     fail(tables, task, kind,
-         task->failures > 1 ? fmt::format("after {} attempts: {}", task->failures, message)
-                            : message);
+         task->failures > 1 ? fmt::format("after {} attempts: {}{}", task->failures, why, message)
+                            : why + message);
   }
 }
 

@@ -1,4 +1,4 @@
-// How a task fails, or is tried again.
+// How a task succeeds, fails, or is tried again.
 #pragma once
 
 #include "tables.hpp"
@@ -14,6 +14,13 @@ bool settle_as_failed(Tables& tables, Task& task, ErrorKind kind, const std::str
 /// Fails a task wherever it is. One that a worker has stays in the table until the worker answers.
 void give_up(Tables& tables, TaskRef task, ErrorKind kind, const std::string& message,
              std::shared_ptr<const Cause> first_cause = nullptr);
+
+/// Settles and erases a task that has a result. `worker` has it, if it is stored.
+void succeed(Tables& tables, TaskRef task, WorkerId worker,
+             const std::shared_ptr<const std::string>& worker_id, wire::Result&& result);
+/// For a task that has returned a future: parks it, and then ends it as that future ends.
+void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result);
+void finish_forwarding(Tables& tables, TaskRef task);
 
 /// These three are for a task that no worker is running any longer.
 void fail(Tables& tables, TaskRef task, ErrorKind kind, const std::string& message);

@@ -90,12 +90,7 @@ const PinnedFunction& FunctionDirectory::pin(std::string_view name) {
   for (const auto& [id, group] : groups_) {
     const Offer* offer = offer_of(group, name);
     if (offer != nullptr && !chosen) {
-      const CatalogEntry& entry = offer->entry;
-      chosen = PinnedFunction{entry.signature, offer->fingerprint,
-                              entry.build,     entry.defaults,
-                              entry.role,      entry.is_kernel,
-                              entry.constants, allow_mixed_builds_ ? nullptr : entry.sources,
-                              entry.study_keys};
+      chosen = pinned_from(*offer);
     } else if (offer != nullptr && !serves(*offer, *chosen)) {
       throw BuildMismatch(
           fmt::format("the workers disagree about {}:{}\n  put the same code on each and run "
@@ -110,6 +105,42 @@ const PinnedFunction& FunctionDirectory::pin(std::string_view name) {
     refuse_unknown(name);
   }
   return *pins_.emplace(name, &pinned_.emplace_back(std::move(*chosen))).first->second;
+}
+
+const PinnedFunction& FunctionDirectory::pin_build(const std::string& name,
+                                                   const std::string& fingerprint,
+                                                   const std::string& build) {
+  const auto key = std::tie(name, fingerprint, build);
+  if (const auto pinned = builds_pins_.find(key); pinned != builds_pins_.end()) {
+    return *pinned->second;
+  }
+  const Offer* offer = find_offer(name, fingerprint, build);
+  if (offer == nullptr) {
+    throw BuildMismatch(fmt::format("no worker has build {} of {}, which its parent uses{}",
+                                    abridge(build, 64), abridge(name, 256), describe_offers(name)));
+  }
+  return *builds_pins_.emplace(key, &pinned_.emplace_back(pinned_from(*offer))).first->second;
+}
+
+const FunctionDirectory::Offer* FunctionDirectory::find_offer(std::string_view name,
+                                                              std::string_view fingerprint,
+                                                              std::string_view build) const {
+  for (const auto& [id, group] : groups_) {
+    for (const auto& offers : group.builds) {
+      const auto found = offers->find(name);
+      if (found != offers->end() && found->second.fingerprint == fingerprint &&
+          found->second.entry.build == build) {
+        return &found->second;
+      }
+    }
+  }
+  return nullptr;
+}
+
+PinnedFunction FunctionDirectory::pinned_from(const Offer& offer) const {
+  PinnedFunction function = PinnedFunction::of(offer.entry);
+  function.sources = allow_mixed_builds_ ? nullptr : function.sources;
+  return function;
 }
 
 void FunctionDirectory::refuse_unknown(std::string_view name) const {

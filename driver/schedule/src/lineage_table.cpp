@@ -10,6 +10,10 @@ void LineageTable::remember(wire::ObjectName name, const Lineage& lineage) {
     entry.why_missing = "it came from an actor";
     return;
   }
+  if (!request.handles.empty()) {
+    entry.why_missing = "its task was given an actor or a reference to use";
+    return;
+  }
   if (lineage.failures >= request.options.retries) {
     entry.why_missing = "it has no retries left";
     return;

@@ -12,6 +12,7 @@ namespace {
 
 /// The tasks that were waiting all get a refusal. Later ones try again.
 constexpr std::chrono::seconds refusal_time{1};
+constexpr const char* too_large = "a result is more than the driver's memory can hold";
 
 }  // namespace
 
@@ -89,6 +90,20 @@ Objects::Status Objects::bring(wire::ObjectName name, WorkerId worker, Time now)
   }
   set_copy(name, entry, worker, {});
   changed_.push_back(name);
+  return {};
+}
+
+Objects::Status Objects::bring_home(wire::ObjectName name) {
+  const Status status = ensure(name);
+  Entry& entry = entries_.at(name);
+  if (!status.ready || !entry.value.empty()) {
+    return status;
+  }
+  if (entry.too_large_for_driver) {
+    return {false, Cause{ErrorKind::limit_exceeded, too_large}};
+  }
+  entry.keeps_value = true;
+  fetch(name, entry);
   return {};
 }
 
@@ -252,8 +267,7 @@ void Objects::advance(wire::ObjectName name, Entry& entry) {
   if (!entry.wants.empty()) {
     Status status = ensure(name);
     if (entry.too_large_for_driver) {
-      status.failure = {ErrorKind::limit_exceeded,
-                        "a result is more than the driver's memory can hold"};
+      status.failure = {ErrorKind::limit_exceeded, too_large};
     }
     if (status.failure || !entry.value.empty()) {
       const bool shared = entry.keeps_value || entry.copies.count(Copy::Phase::uploading) > 0;

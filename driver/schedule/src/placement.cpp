@@ -1,5 +1,7 @@
 #include "placement.hpp"
 
+#include "gang_places.hpp"
+
 namespace callsign::driver::schedule {
 namespace {
 
@@ -42,16 +44,20 @@ bool Placement::any_of_best(const WorkerGroup& group, const ReadyQueue& queue,
 
 /// This looks past the first in rank only if the task needs other resources, if actors crowd it, or
 /// if its variant is being compiled.
-Worker* Placement::best_worker(const Task& task, bool* awaits_compile) {
+Worker* Placement::best_worker(const Task& task, HeldBack* held_back) {
   const ReadyQueue& queue = *task.queue;
   Worker* best = nullptr;
   const auto merit = [&](const Worker& worker) {
     return std::tuple(worker.rank->room, !worker.has_all_of(queue.resources), *worker.rank);
   };
   const auto consider = [&](Worker& worker) {
-    if (KernelLocations::awaits_compile(task, worker)) {
-      if (awaits_compile != nullptr) {
-        *awaits_compile = true;
+    const bool has_parents = worker.parent_count > 0 &&
+                             worker.has_too_many_parents(
+                                 queue, allows_another_parent_ ? bounds::max_stuck_parents_per_cpu
+                                                               : bounds::max_parents_per_cpu);
+    if (has_parents || KernelLocations::awaits_compile(task, worker)) {
+      if (held_back != nullptr) {
+        *held_back = has_parents ? HeldBack::by_parents : HeldBack::by_compile;
       }
       return false;
     }
@@ -76,12 +82,17 @@ Worker* Placement::best_worker(const Task& task, bool* awaits_compile) {
 }
 
 Placement::Decision Placement::choose(ReadyQueue& queue) {
+  if (queue.cpus == 0) {
+    return choose_for_light_actor(queue);
+  }
   const Task& task = queue.ready.front();
-  bool awaits_compile = false;
-  Worker* best = best_worker(task, &awaits_compile);
+  HeldBack held_back = HeldBack::no;
+  Worker* best = best_worker(task, &held_back);
+  allows_another_parent_ = allows_another_parent_ && best == nullptr;
   const auto wait = [&](bool for_cpus) {
-    // It can't use the room where its variant is being compiled, so it keeps nothing from others.
-    awaits_compile ? static_cast<void>(queue.blocked_in_pass = pass_) : block(queue, for_cpus);
+    // It can't use the room where it is held back, so it keeps nothing from others.
+    held_back != HeldBack::no ? static_cast<void>(queue.blocked_in_pass = pass_)
+                              : block(queue, for_cpus);
     return Decision();
   };
   if (best == nullptr) {
@@ -92,8 +103,9 @@ Placement::Decision Placement::choose(ReadyQueue& queue) {
     return {Decision::Kind::too_large, best};
   }
   const Duration estimate = queue.estimate.get();
-  const bool is_short_enough = estimate < horizon / 2 && best->expected + estimate * queue.cpus <=
-                                                             horizon * best->capacity.cpus;
+  const bool is_short_enough =
+      estimate < horizon / 2 && !queue.has_parents && !task.request.options.fresh_process &&
+      best->expected + estimate * queue.cpus <= horizon * best->capacity.cpus;
   if ((best->rank->room != Rank::Room::open && !is_short_enough) || !best->admits(task)) {
     return wait(true);
   }
@@ -109,6 +121,61 @@ Placement::Decision Placement::choose(ReadyQueue& queue) {
   return {Decision::Kind::place, best};
 }
 
+/// Such an actor may fit where no task does, and changes no worker's rank. So this looks at every
+/// worker, and spreads them out.
+Placement::Decision Placement::choose_for_light_actor(ReadyQueue& queue) {
+  const Task& task = queue.ready.front();
+  const auto merit = [&](const Worker& worker) {
+    return std::tuple(worker.cpus_for(queue) > 0 && worker.excess() >= 0,
+                      !worker.has_all_of(queue.resources),
+                      worker.light_actors * whole_unit / worker.capacity.cpus, worker.id);
+  };
+  Worker* best = nullptr;
+  bool lacks_only_cpus = false;
+  for (const ReadyQueue::Route& route : queue.routes) {
+    for (const Rank& rank : route.group->ranks) {
+      Worker& worker = *rank.worker;
+      const bool may_take_cpu =
+          worker.cpus_for(queue) == 0 || route.group->blocked_in_pass != pass_;
+      if (may_take_cpu && worker.fits_beside_actors(queue) && worker.has_room_to_start(queue) &&
+          worker.admits(task)) {
+        best = best == nullptr || merit(worker) < merit(*best) ? &worker : best;
+      }
+      lacks_only_cpus = lacks_only_cpus || room_but_for_cpus(worker, queue) > 0;
+    }
+  }
+  if (best == nullptr) {
+    block(queue, lacks_only_cpus);
+    return {};
+  }
+  const bool is_too_large = largest_payload(task) > best->capacity.max_payload_bytes;
+  return {is_too_large ? Decision::Kind::too_large : Decision::Kind::place, best};
+}
+
+std::vector<Worker*> Placement::choose_for_gang(ReadyQueue& queue) {
+  const bool is_outranked = std::ranges::any_of(queue.routes, [&](const ReadyQueue::Route& route) {
+    const WorkerGroup& group = *route.group;
+    return group.blocked_in_pass == pass_ ||
+           (group.awaited_in_pass == pass_ &&
+            !all_amounts(queue.resources, [&](const std::string& kind, std::uint64_t /*amount*/) {
+              return !group.awaited.contains(kind);
+            }));
+  });
+  // Failing places that are free now, it waits at the workers for its share of them.
+  for (const RoomAt room_at : {room_now, room_beside_ours}) {
+    if (std::vector<Worker*> places =
+            is_outranked ? std::vector<Worker*>() : pack_ranks(queue, room_at);
+        !places.empty()) {
+      return places;
+    }
+  }
+  queue.blocked_in_pass = pass_;
+  if (!is_crowded_out(queue)) {
+    block(queue, total_room(queue, room_but_for_cpus, queue.ranks) >= queue.ranks);
+  }
+  return {};
+}
+
 /// Weighs moving the inputs to the best worker against waiting for one that holds the largest.
 Worker* Placement::choose_near_inputs(const Task& task, Worker& best) {
   ReadyQueue& queue = *task.queue;
@@ -120,6 +187,9 @@ Worker* Placement::choose_near_inputs(const Task& task, Worker& best) {
       *std::ranges::max_element(task.stored(), [&](wire::ObjectName a, wire::ObjectName b) {
         return objects_.bytes_to_move(a, best.id) < objects_.bytes_to_move(b, best.id);
       });
+  if (queue.cpus == 0) {
+    return &best;
+  }
   Worker* nearest = &best;
   for (const WorkerId id : objects_.some_holders(largest)) {
     Worker& holder = workers_.at(id);
@@ -141,7 +211,6 @@ Worker* Placement::choose_near_inputs(const Task& task, Worker& best) {
   return nearest;
 }
 
-/// Keeps younger tasks from its groups' CPUs, or else only from the other resources that it needs.
 void Placement::block(ReadyQueue& queue, bool for_cpus) {
   queue.blocked_in_pass = pass_;
   for (const ReadyQueue::Route& route : queue.routes) {
@@ -162,7 +231,8 @@ bool Placement::can_take(const Task& task, const Worker& worker) const {
   const ReadyQueue& queue = *task.queue;
   return queue.route_to(worker) != nullptr && worker.group->blocked_in_pass != pass_ &&
          worker.fits_beside_actors(queue) && worker.has_all_of(queue.resources) &&
-         worker.admits(task) && !KernelLocations::awaits_compile(task, worker);
+         worker.admits(task) && !worker.has_too_many_parents(queue) &&
+         !KernelLocations::awaits_compile(task, worker);
 }
 
 /// One that has the task's variant and can start it at once, or else `best`. Waiting for a busy one
@@ -185,6 +255,10 @@ bool Placement::has_room_beside_actors(const WorkerGroup& group, const ReadyQueu
 }
 
 bool Placement::is_crowded_out(const ReadyQueue& queue) {
+  if (queue.ranks > 0 || queue.cpus == 0) {
+    const std::uint64_t needed = std::max(queue.ranks, 1U);
+    return total_room(queue, room_in_time, needed) < needed;
+  }
   return std::ranges::none_of(queue.routes, [&](const ReadyQueue::Route& route) {
     return has_room_beside_actors(*route.group, queue);
   });
@@ -210,6 +284,7 @@ void Placement::search_further(ReadyQueue& queue) {
     queue.searched_to = *next;
     const Worker& worker = workers_.at(*next);
     if (queue.route_to(worker) != nullptr && worker.fits_beside_actors(queue) &&
+        !worker.has_too_many_parents(queue) &&
         !KernelLocations::awaits_compile(queue.ready.front(), worker)) {
       found.push_back(*next);
     }

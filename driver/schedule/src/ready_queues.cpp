@@ -12,18 +12,22 @@ constexpr std::size_t most_waiting_queues = 32;
 
 ReadyQueue& ReadyQueues::queue_for(const TaskRequest& request, wire::VariantName variant,
                                    Time now) {
-  const auto cpus = static_cast<std::uint32_t>(request.options.cpus);
-  const Resources& resources = request.options.resources;
-  auto found = queues_.find(std::tie(request.function, cpus, resources, variant));
+  const TaskOptions& options = request.options;
+  const auto cpus = static_cast<std::uint32_t>(options.cpus);
+  const auto ranks = static_cast<std::uint32_t>(options.ranks);
+  const int priority = options.priority.value_or(0);
+  const auto key = std::tie(request.function, cpus, options.resources, variant, options.cpu_share,
+                            ranks, request.depth, priority);
+  auto found = queues_.find(key);
   if (found == queues_.end() &&
       (waiting_.size() >= most_waiting_queues || queues_.size() > 2 * queues_kept)) {
     variant = wire::VariantName::none;
-    found = queues_.find(std::tie(request.function, cpus, resources, variant));
+    found = queues_.find(key);
   }
   if (found == queues_.end()) {
     found = queues_
-                .emplace(Key(request.function, cpus, resources, variant),
-                         ReadyQueue{request.function, cpus, resources, variant})
+                .emplace(Key(key), ReadyQueue{request.function, cpus, options.resources, variant,
+                                              options.cpu_share, ranks, request.depth})
                 .first;
     route(found->second, now);
   }
@@ -53,8 +57,8 @@ void ReadyQueues::route(ReadyQueue& queue, Time now) {
 }
 
 void ReadyQueues::relist(ReadyQueue& queue) {
-  const std::optional<wire::TaskId> key =
-      queue.ready.empty() ? std::nullopt : std::optional(queue.ready.front().request.id);
+  const std::optional<Turn> key =
+      queue.ready.empty() ? std::nullopt : std::optional(queue.ready.front().turn());
   if (queue.listed && queue.listed != key) {
     waiting_.erase({*queue.listed, &queue});
   }

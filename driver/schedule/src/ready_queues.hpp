@@ -7,8 +7,9 @@ namespace callsign::driver::schedule {
 /// The ready queues, and the groups of workers that can serve each.
 class ReadyQueues {
  public:
-  /// The queues that have tasks, by their oldest. One that has just emptied may still be listed.
-  using Waiting = std::set<std::pair<wire::TaskId, ReadyQueue*>>;
+  /// The queues that have tasks, by the turn of their first. One that has just emptied may still be
+  /// listed.
+  using Waiting = std::set<std::pair<Turn, ReadyQueue*>>;
 
   explicit ReadyQueues(WorkerTable& workers) : workers_(workers) {}
 
@@ -22,7 +23,8 @@ class ReadyQueues {
   void trim();
 
  private:
-  using Key = std::tuple<const PinnedFunction*, std::uint32_t, Resources, wire::VariantName>;
+  using Key = std::tuple<const PinnedFunction*, std::uint32_t, Resources, wire::VariantName,
+                         std::uint32_t, std::uint32_t, std::uint32_t, int>;
 
   void route(ReadyQueue& queue, Time now);
 

@@ -19,7 +19,8 @@ bool recall_from(Tables& tables, Worker& worker, std::size_t vain_looks) {
   const std::int64_t goal = before + std::max<std::int64_t>((worker.excess() - before + 1) / 2, 1);
   for (auto task = worker.tasks.rbegin();
        task != worker.tasks.rend() && worker.recalled_cpus < goal && vain_looks > 0; ++task) {
-    if (task->phase == Task::Phase::sent && !task->settled && fits_elsewhere(*task)) {
+    if (task->phase == Task::Phase::sent && !task->settled && task->queue->cpus > 0 &&
+        fits_elsewhere(*task)) {
       recall(tables, *task);
     } else {
       --vain_looks;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "estimate.hpp"
+#include "family_records.hpp"
 #include "os/recycling.hpp"
 #include "recent_variants.hpp"
 #include "schedule/request.hpp"
@@ -52,6 +53,21 @@ struct TaskExtras {
   Items at_checkpoint{};
 };
 
+/// A place in the order in which tasks leave the driver. A child takes the place of the task at the
+/// top of its tree, and there the deepest go first, so that few parents wait at once.
+struct Turn {
+  int priority = 0;
+  wire::TaskId root{};
+  std::uint32_t depth = 0;
+  wire::TaskId task{};
+
+  friend bool operator==(const Turn&, const Turn&) = default;
+  friend bool operator<(const Turn& a, const Turn& b) {
+    return std::tie(b.priority, a.root, b.depth, a.task) <
+           std::tie(a.priority, b.root, a.depth, b.task);
+  }
+};
+
 struct Task {
   /// A parked task waits for its inputs, or for its actor's earlier calls.
   enum class Phase : std::uint8_t { parked, queued, sent, recalled, running };
@@ -63,6 +79,7 @@ struct Task {
   ReadyQueue* queue;
   Worker* worker = nullptr;
   std::unique_ptr<TaskExtras> extras{};
+  std::unique_ptr<Kin> kin{};
   wire::Payload checkpoint{};
   std::uint64_t sent_bytes = 0;
   /// Its part of its worker's `backlog`.
@@ -82,8 +99,22 @@ struct Task {
   bool lingers = false;
   bool freed_cpus = false;
   bool noticed = false;
+  /// It has waited for children in this attempt, and so takes none of its worker's credit.
+  bool has_waited = false;
+  /// It waits now, and has lent out its CPUs.
+  bool is_waiting = false;
+  /// A gang that goes before the children of older tasks.
+  bool is_promoted = false;
 
+  /// What it holds at its worker now.
   std::uint32_t cpus() const;
+  std::uint32_t cpu_share() const;
+  Turn turn() const;
+  Kin& make_kin() { return *(kin ? kin : kin = std::make_unique<Kin>()); }
+  bool is_rank() const { return kin && kin->rank; }
+  /// Whether other tasks do its work now: its ranks, or the one whose future it has returned.
+  bool has_delegated() const { return kin && (kin->gang || kin->forwarded); }
+  wire::Attempt current() const { return {request.id, attempt}; }
   /// A driver can't tell whether a task had started when its worker was lost. So a task goes ahead
   /// only if it can be run again for free: not with no retries, and only once.
   bool may_go_ahead() const { return request.options.retries > 0 && !was_stranded; }
@@ -135,7 +166,8 @@ struct WorkerGroup {
   Resources awaited{};
 };
 
-/// The tasks of one function that have the same needs and, for a kernel, the same variant.
+/// The tasks of one function that have the same needs, priority and depth and, for a kernel, the
+/// same variant.
 struct ReadyQueue {
   struct Route {
     WorkerGroup* group;
@@ -148,6 +180,12 @@ struct ReadyQueue {
   std::uint32_t cpus;
   Resources resources;
   wire::VariantName variant;
+  std::uint32_t cpu_share = 0;
+  /// For gangs, whose ranks each have the needs above.
+  std::uint32_t ranks = 0;
+  std::uint32_t depth = 0;
+  /// One of its tasks has waited for children, so none is sent ahead.
+  bool has_parents = false;
   /// Maps each host to the task that is compiling this variant there. Zero means that it is
   /// compiled.
   std::map<std::string, wire::TaskId> compiling_tasks{};
@@ -161,13 +199,15 @@ struct ReadyQueue {
   Time unserved_since{};
   /// The user has been told why it waits.
   bool explained = false;
-  /// Its key among the waiting queues: the task that was first when that key was last set.
-  std::optional<wire::TaskId> listed{};
+  /// Its key among the waiting queues: the turn of the task that was first when that was last set.
+  std::optional<Turn> listed{};
   /// Workers that could run it, which a slow search has found; and the last that it looked at.
   std::vector<WorkerId> hints{};
   WorkerId searched_to{};
   std::uint64_t blocked_in_pass = 0;
 
+  /// As "2 CPUs, 1 GPU".
+  std::string needs() const;
   /// Null if the worker can't run these tasks.
   const Route* route_to(const Worker& worker) const;
 };
@@ -176,6 +216,7 @@ struct Worker {
   WorkerId id;
   /// Its own id, " on ", and its host.
   std::string name;
+  std::shared_ptr<const std::string> own_id;
   std::string host;
   wire::Capacity capacity;
   wire::Load load;
@@ -189,27 +230,43 @@ struct Worker {
   std::uint64_t bytes = 0;
   std::int64_t cpus = 0;
   std::int64_t recalled_cpus = 0;
+  /// Those of them that have waited for children: in all, and for each function and depth.
+  std::size_t parent_count = 0;
+  std::map<std::pair<const PinnedFunction*, std::uint32_t>, std::uint32_t> parents{};
   /// Their work, with each task counted up to the horizon.
   Duration expected{0};
   /// Tasks whose inputs are on their way. They hold no CPU yet.
   std::set<wire::TaskId> staging{};
   std::int64_t staging_cpus = 0;
-  /// These four count staging tasks too.
+  /// These count staging tasks too.
   Duration backlog{0};
   Resources resources{};
   std::int64_t actors_cpus = 0;
   Resources actors_resources{};
+  /// The actors that hold less than a CPU, and their thousandths. `cpus` has those, rounded up.
+  std::size_t light_actors = 0;
+  std::int64_t cpu_shares = 0;
   /// Actors whose next call waits for credit here.
   std::set<wire::TaskId> stalled_actors{};
   RecentVariants variants{};
+  /// Its connection has gone, and its tasks are being taken off it.
+  bool is_lost = false;
   bool counted_free = false;
   bool counted_overloaded = false;
 
   /// CPUs asked of it beyond those that it has. Below zero, some are free.
   std::int64_t excess() const { return cpus + load.others_cpus - capacity.cpus; }
   bool admits(const Task& task) const {
-    return capacity.admits(tasks.size(), bytes, task.payload_bytes());
+    return capacity.admits(calls(), bytes, task.payload_bytes());
   }
+  /// Those that count against our credit.
+  std::size_t calls() const { return tasks.size() - parent_count; }
+  /// How many more CPUs one of the queue's tasks would take.
+  std::int64_t cpus_for(const ReadyQueue& queue) const {
+    return queue.cpus + cpus_for_shares(cpu_shares + queue.cpu_share) - cpus_for_shares(cpu_shares);
+  }
+  bool has_too_many_parents(const ReadyQueue& queue,
+                            std::uint32_t most_per_cpu = bounds::max_parents_per_cpu) const;
   bool has_free_cpus(const ReadyQueue& queue) const {
     return excess() + staging_cpus + queue.cpus <= 0;
   }
@@ -222,6 +279,10 @@ struct Worker {
   /// yet to start.
   bool fits_beside_reported_actors(const ReadyQueue& queue) const;
   bool fits_beside_actors(const ReadyQueue& queue) const;
+  /// How many of the queue's tasks, or ranks, fit beside what is held.
+  std::uint64_t room_beside(const ReadyQueue& queue, std::int64_t held_cpus,
+                            std::int64_t held_shares, const Resources& held) const;
+  std::uint64_t room_beside_actors(const ReadyQueue& queue) const;
   /// Whether our own tasks leave some of each kind.
   bool has_some_of(const Resources& wanted) const;
   /// Whether all drivers' tasks leave enough of each kind.
@@ -230,7 +291,14 @@ struct Worker {
   bool is_short_of_resources() const;
 };
 
-inline std::uint32_t Task::cpus() const { return freed_cpus ? 0 : queue->cpus; }
+inline std::uint32_t Task::cpus() const { return freed_cpus || is_waiting ? 0 : queue->cpus; }
+inline std::uint32_t Task::cpu_share() const { return is_waiting ? 0 : queue->cpu_share; }
+
+inline Turn Task::turn() const {
+  const wire::TaskId root = request.root != wire::TaskId{} ? request.root : request.id;
+  return {request.options.priority.value_or(0), is_promoted ? wire::TaskId{} : root, request.depth,
+          request.id};
+}
 
 template <class Test>
 bool all_amounts(const Resources& resources, const Test& test) {

@@ -1,10 +1,16 @@
 #include "schedule/scheduler.hpp"
 
 #include "answers.hpp"
+#include "children.hpp"
+#include "deadlocks.hpp"
 #include "endings.hpp"
+#include "gang_places.hpp"
+#include "gangs.hpp"
+#include "pools.hpp"
 #include "rebalancing.hpp"
 #include "sending.hpp"
 #include "text/wording.hpp"
+#include "turns.hpp"
 #include "wait_reasons.hpp"
 
 #include <fmt/core.h>
@@ -39,6 +45,7 @@ void leave_group(Tables& tables, Worker& worker) {
 void take_load(Tables& tables, Worker& worker, wire::Load&& load) {
   const wire::Load before = std::exchange(worker.load, std::move(load));
   if (worker.load.actors_cpus != before.actors_cpus ||
+      worker.load.actors_cpu_share != before.actors_cpu_share ||
       worker.load.actors_resources != before.actors_resources) {
     for (Task& task : worker.tasks) {
       if (task.phase == Task::Phase::sent && !task.settled &&
@@ -48,6 +55,42 @@ void take_load(Tables& tables, Worker& worker, wire::Load&& load) {
     }
   }
   tables.workers.rerank(worker);
+}
+
+template <class Kind>
+concept IsAnswer = requires(Tables& tables, TaskRef task, Kind fields) {
+  schedule::on_answer(tables, task, std::move(fields));
+};
+
+template <class Kind>
+concept IsRankAnswer = requires(Tables& tables, TaskRef task, Kind fields) {
+  schedule::on_rank_answer(tables, task, std::move(fields));
+};
+
+template <class Kind>
+void take_answer(Tables& tables, TaskRef task, Kind fields) {
+  if constexpr (IsRankAnswer<Kind>) {
+    if (task->kin && gang_of(tables, *task) != nullptr) {
+      return schedule::on_rank_answer(tables, task, std::move(fields));
+    }
+  }
+  if constexpr (IsAnswer<Kind>) {
+    schedule::on_answer(tables, task, std::move(fields));
+  }
+}
+
+/// Its gangs must move, its replicas take no more calls, and its tasks fetch through the driver.
+void wake_for_drain(Tables& tables, const Worker& worker) {
+  for (const Task& task : worker.tasks) {
+    if (task.kin) {
+      tables.dependencies.wake(task.request.id);
+    }
+    if (const Task* gang = gang_of(tables, task)) {
+      tables.dependencies.wake(gang->request.id);
+    } else if (task.role() == Role::constructor) {
+      tables.actors.wake(task.request.id);
+    }
+  }
 }
 
 /// Empty unless a worker has the task.
@@ -73,8 +116,9 @@ Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effec
                      Tracer* tracer)
     : tables_(
           new Tables{effects, tracer, identity, schedule::WorkerTable(options.allow_mixed_builds)}),
-      wait_reasons_(std::make_unique<schedule::WaitReasons>(
-          *tables_, to_duration(worker_wait_of(options)))) {}
+      wait_reasons_(
+          std::make_unique<schedule::WaitReasons>(*tables_, to_duration(worker_wait_of(options)))),
+      deadlocks_(std::make_unique<schedule::DeadlockBreaker>(*tables_)) {}
 
 Scheduler::~Scheduler() = default;
 
@@ -97,6 +141,7 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
   const std::string news = drained ? fmt::format("worker {} has stopped: {}", worker.name, reason)
                                    : fmt::format("lost worker {} with {}: {}", worker.name,
                                                  counted(worker.tasks.size(), "task"), reason);
+  worker.is_lost = true;
   wait_reasons_->note_loss(news);
   tables.effects.notice(news);
   leave_group(tables, worker);
@@ -104,15 +149,21 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
   // Newest first, since each goes to the front of its queue.
   while (!worker.tasks.empty()) {
     const auto task = std::prev(worker.tasks.end());
-    if (drained) {
+    const auto loss = [&] {
+      return fmt::format("{} lost its worker, {}: {}", task->name(), worker.name, reason);
+    };
+    if (gang_of(tables, *task) != nullptr) {
+      drained ? on_rank_answer(tables, task, wire::Returned{task->current()})
+              : on_rank_answer(tables, task,
+                               wire::Failure{task->current(), ErrorKind::worker_lost, loss()});
+    } else if (drained) {
       requeue(tables, task);
     } else if (task->went_ahead && task->may_go_ahead()) {
       task->was_stranded = true;
       ++task->attempt;
       requeue(tables, task);
     } else {
-      retry_or_fail(tables, task, ErrorKind::worker_lost,
-                    fmt::format("{} lost its worker, {}: {}", task->name(), worker.name, reason));
+      retry_or_fail(tables, task, ErrorKind::worker_lost, loss());
     }
   }
   tables.kernels.worker_lost(worker);
@@ -123,13 +174,11 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
   Tables& tables = *tables_;
   Worker& worker = tables.workers.at(id);
   const auto handle = [&]<class Kind>(Kind& fields) {
-    if constexpr (requires(TaskRef task) {
-                    schedule::on_answer(tables, task, std::move(fields));
-                  }) {
+    if constexpr (IsAnswer<Kind> || IsRankAnswer<Kind>) {
       // An answer about any other attempt is late or repeated.
       if (const auto task = tables.tasks.find(fields.attempt.task);
           task && (*task)->worker == &worker && (*task)->attempt == fields.attempt.number) {
-        schedule::on_answer(tables, *task, std::move(fields));
+        take_answer(tables, *task, std::move(fields));
       }
     } else if constexpr (std::is_same_v<Kind, wire::Load>) {
       take_load(tables, worker, std::move(fields));
@@ -140,6 +189,7 @@ void Scheduler::receive(WorkerId id, wire::Message&& message) {
     } else if constexpr (std::is_same_v<Kind, wire::Draining>) {
       leave_group(tables, worker);
       tables.objects.worker_draining(id, worker.name);
+      wake_for_drain(tables, worker);
     } else if constexpr (std::is_same_v<Kind, wire::Reloaded>) {
       if (fields.problem.empty() && worker.group != nullptr) {
         const GroupId group = tables.workers.group_after_reload(worker, fields.catalog);
@@ -186,6 +236,9 @@ void Scheduler::cancel(wire::TaskId id) {
 }
 
 void Scheduler::suspend(wire::TaskId id) {
+  if (const auto gang = tables_->tasks.find(id); gang && suspend_gang(*tables_, **gang)) {
+    return;
+  }
   const std::optional<TaskRef> task = find_sent(*tables_, id);
   if (!task) {
     return cancel(id);
@@ -206,7 +259,7 @@ bool Scheduler::wind_down() {
   Tables& tables = *tables_;
   for (auto& [id, worker] : tables.workers.all()) {
     for (auto task = worker.tasks.begin(); task != worker.tasks.end(); ++task) {
-      if (!task->settled && task->yields()) {
+      if (!task->settled && task->yields() && !task->request.is_internal) {
         give_up(tables, task, ErrorKind::cancelled,
                 task->name() + " was cancelled: the cluster was closed");
       }
@@ -224,7 +277,7 @@ bool Scheduler::wind_down() {
         actors, [this](const auto& actor) { return worker_of(actor.first).has_value(); });
     for (const auto& [id, actor] : actors) {
       if (actor.alive || !has_own) {
-        release_actor(id);
+        release_actor(actor.pool != wire::TaskId{} ? actor.pool : id);
       }
     }
   }
@@ -271,6 +324,11 @@ void Scheduler::tick() {
       wait_reasons_->check(*queue);
     }
   }
+  deadlocks_->tick();
+  tick_gangs(tables);
+  promote_gangs(tables);
+  relieve_parents(tables);
+  rebalance_pools(tables);
   send_ready_tasks(tables, SIZE_MAX);
   rebalance(tables, false);
   rebalance(tables, true);
@@ -287,16 +345,25 @@ void Scheduler::dispatch() {
 std::uint64_t Scheduler::wanted_workers() const {
   std::uint64_t cpus = 0;
   Resources resources;
+  // A parked task may wait for a lost input, which it takes a worker to make again.
+  std::uint64_t least = has_tasks() ? 1 : 0;
   for (const auto& [first, queue] : tables_->queues.waiting()) {
-    cpus += queue->ready.size() * queue->cpus;
+    const std::uint64_t count = queue->ready.size() * std::max(queue->ranks, 1U);
+    cpus += count * queue->cpus + (count * queue->cpu_share + whole_unit - 1) / whole_unit;
     for (const auto& [kind, amount] : queue->resources) {
-      resources[kind] += queue->ready.size() * amount;
+      resources[kind] += count * amount;
+    }
+    // Ranks that each leave some of a worker unused need more workers than their sum says.
+    if (queue->ranks > 0 && count > 0 && !queue->routes.empty()) {
+      const std::uint64_t each =
+          room_when_empty(*queue->routes[0].group->ranks.begin()->worker, *queue);
+      least = std::max(least, (queue->ranks + each - 1) / each);
     }
   }
-  // A parked task may wait for a lost input, which it takes a worker to make again.
-  return std::max<std::uint64_t>(tables_->workers.workers_needed(cpus, std::move(resources)),
-                                 has_tasks() ? 1 : 0);
+  return std::max(tables_->workers.workers_needed(cpus, std::move(resources)), least);
 }
+
+std::uint64_t Scheduler::total_cpus() const { return tables_->workers.total_cpus(); }
 
 Room Scheduler::room_for(const PinnedFunction& function, const TaskOptions& options) const {
   const auto cpus = static_cast<std::uint32_t>(options.cpus);
@@ -312,10 +379,11 @@ Room Scheduler::room_for(const PinnedFunction& function, const TaskOptions& opti
     room.workers += ranks.size();
     room.slots += ranks.size() * each;
   }
+  room.slots /= static_cast<std::uint64_t>(std::max(options.ranks, 1));
   return room;
 }
 
-void Scheduler::expect_workers(bool is_expected) { wait_reasons_->expect_workers(is_expected); }
+void Scheduler::expect_workers(std::uint64_t most) { wait_reasons_->expect_workers(most); }
 
 Waits Scheduler::waits() { return wait_reasons_->waits(); }
 
@@ -331,7 +399,8 @@ Objects& Scheduler::objects() { return tables_->objects; }
 bool Scheduler::has_tasks() const { return !tables_->tasks.all().empty(); }
 
 bool Scheduler::holds_nothing() const {
-  return !has_tasks() && tables_->actors.all().empty() && tables_->objects.size() == 0;
+  return !has_tasks() && tables_->actors.all().empty() && tables_->actors.pools().empty() &&
+         !tables_->actors.has_handles() && tables_->objects.size() == 0;
 }
 
 }  // namespace callsign::driver

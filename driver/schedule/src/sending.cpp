@@ -1,6 +1,9 @@
 #include "sending.hpp"
 
+#include "children.hpp"
 #include "endings.hpp"
+#include "gangs.hpp"
+#include "pools.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -8,40 +11,16 @@
 namespace callsign::driver::schedule {
 namespace {
 
-/// For one actor: enough to hide the round trip, and few enough to leave the worker's credit to
-/// others.
-constexpr std::size_t max_sent_calls = 64;
-
 void send(Tables& tables, TaskRef task, Worker& worker, const ReadyQueue::Route& route) {
   const ReadyQueue& queue = *task->queue;
   const TaskRequest& request = task->request;
   tables.tasks.unstage(*task);
   wire::Message message(std::in_place_type<wire::Call>);
   auto& call = std::get<wire::Call>(message);
-  call.attempt = {request.id, task->attempt};
   call.function = route.function;
-  call.arguments = request.arguments;
-  call.checkpoint = task->checkpoint;
-  call.cpus = std::max(queue.cpus, 1U);
-  call.resources = queue.resources;
-  call.grace = request.options.grace;
-  if (const std::optional<Seconds> limit = request.options.run_timeout) {
-    call.run_timeout = std::chrono::ceil<std::chrono::milliseconds>(to_duration(*limit));
-  }
-  call.result_name = request.options.by_value ? wire::ObjectName() : tables.result_name_of(*task);
-  call.actor = request.actor;
-  call.variant = worker.lacks_variant(queue) ? queue.variant : wire::VariantName::none;
-  if (task->extras) {
-    call.inputs = task->extras->inputs;
-    call.stored = task->extras->stored;
-    for (const wire::ObjectName name : call.stored) {
-      tables.objects.mark_read(name);
-    }
-    task->extras->of_attempt = task->extras->at_checkpoint;
-    task->extras->uncommitted = {};
-  }
+  describe_call(tables, *task, worker, call);
   if (TaskListener* listener = task->listener()) {
-    listener->sending(call, std::string_view(worker.name).substr(0, worker.name.find(' ')));
+    listener->sending(call, *worker.own_id);
   }
   if (task->role() == Role::constructor) {
     tables.actors[request.id].build = route.build;
@@ -75,11 +54,15 @@ bool are_inputs_at(Tables& tables, TaskRef task, const Worker* worker) {
 
 /// For a parked task that has news of its inputs.
 void reconsider(Tables& tables, TaskRef task) {
+  if (task->has_delegated()) {
+    return task->kin->gang ? advance_gang(tables, task) : finish_forwarding(tables, task);
+  }
   if (!are_inputs_made(tables, task)) {
     return;
   }
   if (task->role() == Role::method) {
-    return tables.actors.wake(task->request.actor);
+    const bool has_no_replica = task->request.actor == wire::TaskId{};
+    return has_no_replica ? tables.actors.line_up(*task) : tables.actors.wake(task->request.actor);
   }
   Worker* worker = task->extras->staging_at;
   if (!are_inputs_at(tables, task, worker)) {
@@ -87,7 +70,8 @@ void reconsider(Tables& tables, TaskRef task) {
   }
   // A staged constructor is counted among the worker's actors already.
   if (worker != nullptr && worker->admits(*task) &&
-      (task->may_go_ahead() || worker->cpus + task->queue->cpus <= worker->capacity.cpus) &&
+      (task->may_go_ahead() || task->queue->cpus == 0 ||
+       worker->cpus + task->queue->cpus <= worker->capacity.cpus) &&
       (task->role() == Role::constructor || worker->fits_beside_actors(*task->queue))) {
     send(tables, task, *worker, *task->queue->route_to(*worker));
   } else {
@@ -125,7 +109,15 @@ void serve_actor(Tables& tables, wire::TaskId id) {
     return;
   }
   const std::optional<TaskRef> constructor = tables.tasks.find(id);
+  const bool has_pool = tables.actors.find_pool(actor->pool) != nullptr;
+  if (has_pool) {
+    tables.actors.wake_pool(actor->pool);
+  }
   if (!constructor || (*constructor)->settled) {
+    for (const wire::TaskId call :
+         has_pool ? std::exchange(actor->unsent, {}) : std::set<wire::TaskId>()) {
+      tables.actors.line_up(*tables.tasks.at(call));
+    }
     while (!actor->unsent.empty()) {
       const auto task = tables.tasks.at(*actor->unsent.begin());
       const std::shared_ptr<const Cause> cause = task->request.actor_slot->cause;
@@ -152,9 +144,18 @@ void serve_actor(Tables& tables, wire::TaskId id) {
 
 /// Does one piece of what earlier events have left to do. Returns false if there is none.
 bool follow_up(Tables& tables) {
+  if (const std::optional<wire::TaskId> id = tables.tasks.families().take_doomed()) {
+    if (const auto task = tables.tasks.find(*id); task && !(*task)->recomputes()) {
+      give_up(tables, *task, ErrorKind::cancelled,
+              (*task)->name() + " was cancelled with the task that started it");
+    }
+    return true;
+  }
   if (const std::optional<wire::TaskId> id = tables.dependencies.take_woken()) {
     if (const auto task = tables.tasks.find(*id); task && (*task)->phase == Task::Phase::parked) {
       reconsider(tables, *task);
+    } else if (task && (*task)->worker != nullptr && (*task)->kin) {
+      serve_fetches(tables, **task);
     }
     return true;
   }
@@ -163,6 +164,10 @@ bool follow_up(Tables& tables) {
   }
   if (const std::optional<wire::TaskId> actor = tables.actors.take_woken()) {
     serve_actor(tables, *actor);
+    return true;
+  }
+  if (const std::optional<wire::TaskId> pool = tables.actors.take_woken_pool()) {
+    serve_pool(tables, *pool);
     return true;
   }
   std::vector<Lineage> lost = tables.objects.take_recomputations();
@@ -176,16 +181,40 @@ bool follow_up(Tables& tables) {
   return !lost.empty();
 }
 
+void refuse_too_large(Tables& tables, TaskRef task, const Worker& worker) {
+  fail(tables, task, ErrorKind::limit_exceeded,
+       fmt::format("{} was given {}, and worker {} takes at most {}", task->name(),
+                   describe_bytes(largest_payload(*task)), worker.name,
+                   describe_bytes(worker.capacity.max_payload_bytes)));
+}
+
+void place_gang(Tables& tables, TaskRef task) {
+  std::erase_if(task->kin->withdrawn,
+                [&](const Gang::Rank& rank) { return !tables.tasks.find(rank.task); });
+  if (!task->kin->withdrawn.empty()) {
+    return tables.placement.block(*task->queue, true);
+  }
+  const std::vector<Worker*> places = tables.placement.choose_for_gang(*task->queue);
+  for (const Worker* worker : places) {
+    if (largest_payload(*task) > worker->capacity.max_payload_bytes) {
+      return refuse_too_large(tables, task, *worker);
+    }
+  }
+  if (!places.empty() && are_inputs_at(tables, task, nullptr)) {
+    reserve_gang(tables, task, places);
+  }
+}
+
 /// The queue's first task leaves it, or the queue is blocked.
 void place_first(Tables& tables, ReadyQueue& queue) {
   using Kind = Placement::Decision::Kind;
   const auto task = queue.ready.begin();
+  if (queue.ranks > 0) {
+    return place_gang(tables, task);
+  }
   const auto [kind, best] = tables.placement.choose(queue);
   if (kind == Kind::too_large) {
-    fail(tables, task, ErrorKind::limit_exceeded,
-         fmt::format("{} was given {}, and worker {} takes at most {}", task->name(),
-                     describe_bytes(largest_payload(*task)), best->name,
-                     describe_bytes(best->capacity.max_payload_bytes)));
+    refuse_too_large(tables, task, *best);
   } else if (kind == Kind::place && task->stored().empty()) {
     send(tables, task, *best, *queue.route_to(*best));
   } else if (kind == Kind::place && are_inputs_at(tables, task, nullptr)) {
@@ -196,22 +225,24 @@ void place_first(Tables& tables, ReadyQueue& queue) {
   }
 }
 
-void place_oldest_first(Tables& tables, std::size_t most_blocked) {
+void place_in_turn(Tables& tables, std::size_t most_blocked) {
   const ReadyQueues::Waiting& waiting = tables.queues.waiting();
   for (auto next = waiting.begin(); next != waiting.end() && most_blocked > 0;) {
     auto place = *next;
     ReadyQueue& queue = *place.second;
-    const auto first = [&] { return queue.ready.front().request.id; };
+    const auto first = [&] { return queue.ready.front().turn(); };
     if (tables.placement.is_blocked(queue)) {
       ++next;
       --most_blocked;
       continue;
     }
     if (!queue.ready.empty() && first() == place.first) {
-      const wire::TaskId rival = ++next != waiting.end() ? next->first : wire::TaskId{UINT64_MAX};
+      const std::optional<Turn> rival =
+          ++next != waiting.end() ? std::optional(next->first) : std::nullopt;
       do {
         place_first(tables, queue);
-      } while (!queue.ready.empty() && !tables.placement.is_blocked(queue) && first() < rival);
+      } while (!queue.ready.empty() && !tables.placement.is_blocked(queue) &&
+               (!rival || first() < *rival));
     }
     tables.queues.relist(queue);
     place.first = std::min(place.first, queue.listed.value_or(place.first));
@@ -219,9 +250,7 @@ void place_oldest_first(Tables& tables, std::size_t most_blocked) {
   }
 }
 
-}  // namespace
-
-void admit(Tables& tables, TaskRef task) {
+void enqueue(Tables& tables, TaskRef task) {
   const TaskRequest& request = task->request;
   if (!request.inputs.empty() || task->yields()) {
     task->make_extras();
@@ -229,11 +258,66 @@ void admit(Tables& tables, TaskRef task) {
   if (request.inputs.empty() && task->role() != Role::method) {
     return tables.tasks.move_to(task, Task::Phase::queued);
   }
-  if (task->role() == Role::method) {
-    tables.actors[request.actor].unsent.insert(request.id);
-    tables.actors.wake(request.actor);
+  // A pool's calls have no order, so one that waits for its inputs keeps no place.
+  if (task->role() == Role::method && (request.pool == wire::TaskId{} || request.inputs.empty())) {
+    tables.actors.line_up(*task);
   }
-  tables.dependencies.add(*task);
+  if (!request.inputs.empty()) {
+    tables.dependencies.add(*task);
+  }
+}
+
+}  // namespace
+
+void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call& call) {
+  const ReadyQueue& queue = *task.queue;
+  const TaskRequest& request = task.request;
+  call.attempt = task.current();
+  call.arguments = request.arguments;
+  call.checkpoint = task.checkpoint;
+  call.cpus = queue.cpus;
+  call.cpu_share = queue.cpu_share;
+  call.fresh_process = request.options.fresh_process;
+  call.parent = request.parent;
+  call.depth = request.depth;
+  call.resources = queue.resources;
+  call.grace = request.options.grace;
+  if (const std::optional<Seconds> limit = request.options.run_timeout) {
+    call.run_timeout = std::chrono::ceil<std::chrono::milliseconds>(to_duration(*limit));
+  }
+  call.result_name = request.options.by_value ? wire::ObjectName() : tables.result_name_of(task);
+  call.actor = request.actor;
+  call.variant = worker.lacks_variant(queue) ? queue.variant : wire::VariantName::none;
+  if (task.extras) {
+    call.inputs = task.extras->inputs;
+    call.stored = task.extras->stored;
+    for (const wire::ObjectName name : call.stored) {
+      tables.objects.mark_read(name);
+    }
+    task.extras->of_attempt = task.extras->at_checkpoint;
+    task.extras->uncommitted = {};
+  }
+}
+
+void admit(Tables& tables, TaskRef task) {
+  TaskRequest& request = task->request;
+  if (request.options.ranks > 0) {
+    task->make_kin().gang_nanos = tables.effects.wall_time();
+  }
+  if (task->role() == Role::constructor && !request.is_internal) {
+    tables.actors.add_handle(request.id, true);
+  }
+  if (ActorTable::Pool* pool =
+          task->role() == Role::method ? tables.actors.find_pool(request.actor) : nullptr) {
+    ++pool->calls;
+    request.pool = std::exchange(request.actor, {});
+  }
+  enqueue(tables, task);
+  if (task->role() == Role::constructor && request.options.replicas > 1) {
+    for (const TaskRef replica : add_replicas(tables, *task)) {
+      enqueue(tables, replica);
+    }
+  }
 }
 
 void send_ready_tasks(Tables& tables, std::size_t most_blocked) {
@@ -241,7 +325,7 @@ void send_ready_tasks(Tables& tables, std::size_t most_blocked) {
     while (follow_up(tables)) {
     }
     tables.placement.begin_pass();
-    place_oldest_first(tables, most_blocked);
+    place_in_turn(tables, most_blocked);
     has_changed = follow_up(tables);
   }
 }

@@ -6,8 +6,8 @@
 
 namespace callsign::driver::schedule {
 
-/// All of a Scheduler's state. The functions of sending.hpp, answers.hpp, endings.hpp and
-/// rebalancing.hpp act on it, and keep none of their own.
+/// All of a Scheduler's state. The functions in this folder's other headers act on it, and keep
+/// none of their own.
 struct Tables {
   /// The name under which a task's result is stored.
   wire::ObjectName result_name_of(const Task& task) const {
@@ -26,6 +26,8 @@ struct Tables {
   TaskTable tasks{workers, queues, actors, tracer, now};
   Dependencies dependencies{tasks, objects};
   Placement placement{workers, kernels, objects};
+  /// The gangs that have been placed. Some may have ended since.
+  std::set<wire::TaskId> gangs{};
 };
 
 }  // namespace callsign::driver::schedule

@@ -20,13 +20,16 @@ TaskRef TaskTable::add(TaskRequest&& request, wire::VariantName variant) {
   task->since = now_;
   tasks_.emplace(task->request.id, task);
   if (tracer_ != nullptr) {
-    tracer_->enrolled(task->request.id, *task->request.function);
+    tracer_->enrolled(task->request);
   }
   if (task->request.options.timeout) {
     deadlines_.insert(deadline_of(task->request));
   }
   if (task->role() == Role::constructor) {
     actors_[task->request.id];
+  }
+  for (const Handle& handle : task->request.handles) {
+    actors_.add_user(handle.actor);
   }
   return task;
 }
@@ -36,8 +39,14 @@ void TaskTable::erase(TaskRef task) {
   gone.splice(gone.end(), list_of(*task), task);
   tasks_.erase(task->request.id);
   --task->queue->users;
-  const bool was_waiting = task->worker == nullptr;
+  const bool was_waiting = task->worker == nullptr && !task->has_delegated();
   take_off_worker(*task);
+  if (task->kin) {
+    families_.task_erased(*task);
+  }
+  for (const Handle& handle : task->request.handles) {
+    actors_.remove_user(handle.actor);
+  }
   if (tracer_ != nullptr) {
     tracer_->forgotten(task->request.id, was_waiting);
   }
@@ -97,24 +106,38 @@ void TaskTable::unstage(Task& task) {
 }
 
 void TaskTable::assign(TaskRef task, Worker& worker, std::uint64_t bytes) {
-  const ReadyQueue& queue = *task->queue;
   worker.tasks.splice(worker.tasks.end(), list_of(*task), task);
   task->worker = &worker;
   task->phase = Task::Phase::sent;
   task->since = now_;
   task->sent_bytes = bytes;
   worker.bytes += bytes;
-  worker.cpus += queue.cpus;
-  if (task->role() != Role::constructor) {
-    worker.expected += std::min(queue.estimate.get(), horizon) * queue.cpus;
-  }
-  book(*task, worker);
+  charge(*task, worker);
 }
 
 void TaskTable::free_cpus(Task& task) {
   uncharge(task, *task.worker);
   task.freed_cpus = true;
   book(task, *task.worker);
+}
+
+void TaskTable::set_waiting(Task& task, bool is_waiting) {
+  Worker& worker = *task.worker;
+  if (task.is_waiting == is_waiting) {
+    return;
+  }
+  if (!std::exchange(task.has_waited, true)) {
+    task.queue->has_parents = true;
+    ++worker.parent_count;
+    ++worker.parents[{task.queue->function, task.queue->depth}];
+    worker.bytes -= std::exchange(task.sent_bytes, 0);
+    wake_stalled_actors(worker);
+  }
+  uncharge(task, worker);
+  task.is_waiting = is_waiting;
+  charge(task, worker);
+  is_waiting ? static_cast<void>(waiting_.insert(task.request.id))
+             : static_cast<void>(waiting_.erase(task.request.id));
 }
 
 TaskList& TaskTable::list_of(const Task& task) {
@@ -139,7 +162,23 @@ void TaskTable::take_off_worker(Task& task) {
   workers_.set_phase(task, Task::Phase::queued);
   Worker& worker = *std::exchange(task.worker, nullptr);
   worker.bytes -= task.sent_bytes;
+  if (std::exchange(task.has_waited, false)) {
+    --worker.parent_count;
+    const auto count = worker.parents.find({task.queue->function, task.queue->depth});
+    if (--count->second == 0) {
+      worker.parents.erase(count);
+    }
+    waiting_.erase(task.request.id);
+  }
   uncharge(task, worker);
+  task.is_waiting = false;
+  if (task.kin) {
+    families_.attempt_ended(task);
+  }
+  wake_stalled_actors(worker);
+}
+
+void TaskTable::wake_stalled_actors(Worker& worker) {
   while (!worker.stalled_actors.empty()) {
     actors_.wake(worker.stalled_actors.extract(worker.stalled_actors.begin()).value());
   }
@@ -155,7 +194,14 @@ void TaskTable::unbook(Task& task, Worker& worker) {
   workers_.unbook(task, worker);
 }
 
-/// Undoes what `assign` counted, apart from the bytes.
+void TaskTable::charge(Task& task, Worker& worker) {
+  worker.cpus += task.cpus();
+  if (task.role() != Role::constructor) {
+    worker.expected += std::min(task.queue->estimate.get(), horizon) * task.cpus();
+  }
+  book(task, worker);
+}
+
 void TaskTable::uncharge(Task& task, Worker& worker) {
   worker.cpus -= task.cpus();
   worker.expected -= std::min(task.expected, horizon * task.cpus());

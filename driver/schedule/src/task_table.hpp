@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actor_table.hpp"
+#include "family_table.hpp"
 #include "ready_queues.hpp"
 #include "schedule/tracer.hpp"
 
@@ -37,12 +37,18 @@ class TaskTable {
   void assign(TaskRef task, Worker& worker, std::uint64_t bytes);
   /// For a lingering task, which keeps its other resources.
   void free_cpus(Task& task);
+  /// For a parent that starts or stops waiting for its children.
+  void set_waiting(Task& task, bool is_waiting);
+  const std::set<wire::TaskId>& waiting() const { return waiting_; }
+  FamilyTable& families() { return families_; }
 
  private:
   TaskList& list_of(const Task& task);
   void take_off_worker(Task& task);
   void book(Task& task, Worker& worker);
   void unbook(Task& task, Worker& worker);
+  void wake_stalled_actors(Worker& worker);
+  void charge(Task& task, Worker& worker);
   void uncharge(Task& task, Worker& worker);
 
   WorkerTable& workers_;
@@ -53,6 +59,8 @@ class TaskTable {
   os::RecycledMap<wire::TaskId, TaskRef> tasks_;
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
   TaskList parked_;
+  std::set<wire::TaskId> waiting_;
+  FamilyTable families_{tasks_, actors_};
 };
 
 }  // namespace callsign::driver::schedule

@@ -10,7 +10,7 @@ class WaitReasons {
   WaitReasons(Tables& tables, Duration wait_for_worker)
       : tables_(tables), wait_for_worker_(wait_for_worker) {}
 
-  void expect_workers(bool is_expected) { expects_workers_ = is_expected; }
+  void expect_workers(std::uint64_t most) { most_expected_workers_ = most; }
   /// A task that then finds no worker quotes this.
   void note_loss(const std::string& text) { last_loss_ = text; }
 
@@ -19,13 +19,16 @@ class WaitReasons {
   Waits waits();
 
  private:
-  void expire_unserved(ReadyQueue& queue);
+  /// Empty if the workers could run the queue's tasks, were they free.
+  std::optional<FunctionDirectory::Obstacle> obstacle_to(const ReadyQueue& queue) const;
+  bool will_have_room(const ReadyQueue& queue) const;
+  void expire_unserved(ReadyQueue& queue, const FunctionDirectory::Obstacle& obstacle);
   std::string awaited_by(const ReadyQueue& queue);
   std::string awaited_by(const Task& parked);
 
   Tables& tables_;
   Duration wait_for_worker_;
-  bool expects_workers_ = false;
+  std::uint64_t most_expected_workers_ = 0;
   std::string last_loss_;
 };
 

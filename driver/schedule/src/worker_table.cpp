@@ -28,10 +28,14 @@ std::pair<Worker&, GroupId> WorkerTable::add(WorkerId id, const wire::Welcome& w
   const std::string name = fmt::format("{} on {}", welcome.worker, welcome.host);
   const GroupId group = functions_.add(name, welcome.catalog, capacity.cpus, capacity.resources);
   ids_.insert(id);
+  total_cpus_ += capacity.cpus;
   last_capacity_ = capacity;
-  return {
-      workers_.emplace(id, Worker{id, name, welcome.host, capacity, welcome.load}).first->second,
-      group};
+  capacities_seen_.emplace(capacity.cpus, capacity.resources);
+  return {workers_
+              .emplace(id, Worker{id, name, std::make_shared<const std::string>(welcome.worker),
+                                  welcome.host, capacity, welcome.load})
+              .first->second,
+          group};
 }
 
 GroupId WorkerTable::group_after_reload(const Worker& worker, const wire::Payload& catalog) {
@@ -64,6 +68,7 @@ bool WorkerTable::leave(Worker& worker) {
 }
 
 void WorkerTable::erase(WorkerId id) {
+  total_cpus_ -= at(id).capacity.cpus;
   workers_.erase(id);
   ids_.erase(id);
 }
@@ -85,6 +90,8 @@ void WorkerTable::book(Task& task, Worker& worker) {
   }
   if (is_actor) {
     worker.actors_cpus += task.cpus();
+    worker.light_actors += queue.cpus == 0 ? 1 : 0;
+    add_cpu_shares(worker, task.cpu_share());
     callsign::add(worker.actors_resources, queue.resources);
   }
   rerank(worker);
@@ -100,9 +107,25 @@ void WorkerTable::unbook(Task& task, Worker& worker) {
   }
   if (task.role() == Role::constructor) {
     worker.actors_cpus -= task.cpus();
+    worker.light_actors -= queue.cpus == 0 ? 1 : 0;
+    add_cpu_shares(worker, -std::int64_t{task.cpu_share()});
     subtract(worker.actors_resources, queue.resources);
   }
   rerank(worker);
+}
+
+void WorkerTable::add_cpu_shares(Worker& worker, std::int64_t thousandths) {
+  const std::int64_t before = cpus_for_shares(worker.cpu_shares);
+  worker.cpu_shares += thousandths;
+  const std::int64_t change = cpus_for_shares(worker.cpu_shares) - before;
+  worker.cpus += change;
+  booked_cpus_ += static_cast<std::uint64_t>(change);
+}
+
+bool WorkerTable::has_ever_had_room_for(const ReadyQueue& queue) const {
+  return std::ranges::any_of(capacities_seen_, [&](const auto& seen) {
+    return seen.first >= queue.cpus && covers(seen.second, queue.resources);
+  });
 }
 
 void WorkerTable::set_phase(Task& task, Task::Phase phase) {
@@ -134,8 +157,10 @@ void WorkerTable::rerank(Worker& worker) {
   // to a driver that has something queued when a CPU comes free.
   const bool open = worker.cpus < worker.capacity.cpus + (worker.load.others_cpus > 0 ? 1 : 0);
   const bool usable =
-      std::max<std::int64_t>(worker.actors_cpus, worker.load.actors_cpus) < worker.capacity.cpus &&
-      worker.capacity.admits(worker.tasks.size(), worker.bytes, 0);
+      std::max(worker.actors_cpus + cpus_for_shares(worker.cpu_shares),
+               worker.load.actors_cpus + cpus_for_shares(worker.load.actors_cpu_share)) <
+          worker.capacity.cpus &&
+      worker.capacity.admits(worker.calls(), worker.bytes, 0);
   move_rank(worker.group->ranks, worker.rank,
             !usable ? Rank::Room::none : (open ? Rank::Room::open : Rank::Room::ahead_only),
             open ? worker.excess() + worker.staging_cpus

@@ -40,6 +40,7 @@ class WorkerTable {
   /// Starts to keep the group in order of this resource too, unless it is kept so.
   static void rank_by_resource(WorkerGroup& group, const std::string& kind);
 
+  std::uint64_t total_cpus() const { return total_cpus_; }
   std::size_t free_count() const { return free_count_; }
   /// How many have been asked to give tasks back, and have not answered.
   std::size_t recalling_count() const { return recalling_count_; }
@@ -52,7 +53,11 @@ class WorkerTable {
   /// needs.
   std::uint64_t workers_needed(std::uint64_t more_cpus, Resources more_resources) const;
 
+  /// Whether any worker so far, even one that has gone, was large enough for one of its tasks.
+  bool has_ever_had_room_for(const ReadyQueue& queue) const;
+
  private:
+  void add_cpu_shares(Worker& worker, std::int64_t thousandths);
   static void rank_by_resources(Worker& worker);
 
   FunctionDirectory functions_;
@@ -60,8 +65,10 @@ class WorkerTable {
   std::set<WorkerId> ids_;
   std::map<GroupId, WorkerGroup> groups_;
   wire::Capacity last_capacity_;
+  std::set<std::pair<std::uint32_t, Resources>> capacities_seen_;
   std::set<WorkerId> overloaded_;
   std::array<WorkerId, 2> last_overloaded_{};
+  std::uint64_t total_cpus_ = 0;
   std::uint64_t booked_cpus_ = 0;
   Resources booked_resources_;
   std::size_t free_count_ = 0;

@@ -174,7 +174,7 @@ class Reader : SettingsReader {
   }
 
   void read_resources(const SettingNode& node) {
-    allow_only(node, {"cpus", "gpus", "memory_mib", "custom"});
+    allow_only(node, {"cpus", "gpus", "memory_mib", "custom", "ranks"});
     const auto amount = [&](const SettingNode& entry, const auto& check) {
       const double number = real(entry);
       try {
@@ -187,6 +187,8 @@ class Reader : SettingsReader {
     for (const SettingNode& entry : node.children) {
       if (entry.key == "cpus") {
         file_.options.cpus = positive(entry);
+      } else if (entry.key == "ranks") {
+        file_.options.ranks = positive(entry);
       } else if (entry.key == "gpus") {
         file_.options.gpus = amount(entry, gpu_amount);
       } else if (entry.key == "memory_mib") {

@@ -10,7 +10,7 @@
 
 namespace callsign::abi {
 
-inline constexpr std::uint32_t version = 3;
+inline constexpr std::uint32_t version = 4;
 
 struct Tensor {
   void* data;
@@ -19,6 +19,15 @@ struct Tensor {
   DType dtype;
   /// To keep the elements after the call that lent them, call `retain(owner)`, and later pass its
   /// result to `release`. If `retain` is null, copy them.
+  void* owner;
+  void* (*retain)(void* owner);
+  void (*release)(void* retained);
+};
+
+/// A future, a reference or an actor. Only the executor looks into `referent`. The rest is as in
+/// Tensor.
+struct Reference {
+  void* referent;
   void* owner;
   void* (*retain)(void* owner);
   void (*release)(void* retained);
@@ -38,7 +47,8 @@ struct Value {
     tuple,
     dict,
     big_integer,
-    tagged  ///< Two items: the tag, as a str, and the content.
+    tagged,  ///< Two items: the tag, as a str, and the content.
+    reference
   };
 
   Kind kind;
@@ -49,6 +59,7 @@ struct Value {
     const char* bytes;  ///< Also an integer past 64 bits, in decimal.
     const Tensor* tensor;
     const Value* items;
+    const Reference* reference;
   };
 };
 
@@ -90,7 +101,7 @@ struct Product {
   double beta;
 };
 
-enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining, trial, seed };
+enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining, trial, seed, rank, ranks };
 
 /// The executor's side. Each function takes `self` first.
 struct Host {
@@ -125,6 +136,11 @@ struct Host {
   std::uint64_t (*task_of_thread)(void* self);
   /// Makes this thread's next `checkpoint`, `report` or `yield` count as that task's.
   void (*act_for)(void* self, std::uint64_t task);
+
+  /// Carries out an operation of operations.hpp, and calls `take` with its answer. If it fails,
+  /// this returns false, and the answer is a tuple of the ErrorKind and the message.
+  bool (*use_cluster)(void* self, const Value* operation,
+                      void (*take)(void* state, const Value* answer), void* state);
 };
 
 // A module exports two C symbols:

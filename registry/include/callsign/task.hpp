@@ -140,6 +140,11 @@ struct Restore {
   static_assert(sizeof(T) == 0, "restore gives a std::optional, so include <callsign/module.hpp>");
 };
 
+template <class T>
+struct ClusterOf {
+  static_assert(sizeof(T) == 0, "for a task's cluster, include <callsign/nested.hpp>");
+};
+
 }  // namespace detail
 
 /// Calls `body(begin, end)` on ranges that cover 0 to `count`, on as many threads as the task has
@@ -188,6 +193,14 @@ class Context {
   Index trial() const { return fact(abi::Fact::trial, -1); }
   /// The trial's seed: below 2^31, and the same in every attempt. 0 outside a sweep.
   Index seed() const { return fact(abi::Fact::seed, 0); }
+  /// This process's place in its gang, and the gang's size. 0 and 1 outside a gang.
+  int rank() const { return static_cast<int>(fact(abi::Fact::rank, 0)); }
+  int ranks() const { return static_cast<int>(fact(abi::Fact::ranks, 1)); }
+  /// The TaskCluster through which this task makes calls of its own. Needs nested.hpp.
+  template <class Needs = void>
+  auto cluster() const {
+    return detail::ClusterOf<Needs*>::task(task_);
+  }
   /// True if the result is no longer wanted. Return within the call's grace period, or be killed.
   bool cancelled() const { return fact(abi::Fact::cancelled, 0) != 0; }
   /// True if the worker or the sweep is about to stop. Finish soon, or checkpoint and hand back.

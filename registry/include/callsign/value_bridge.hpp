@@ -66,6 +66,11 @@ inline Value from_abi(const abi::Value& value) {
     }
     case Kind::tagged:
       return Tagged(from_abi(value.items[0]).as<std::string>(), from_abi(value.items[1]));
+    case Kind::reference: {
+      const abi::Reference& lent = *value.reference;
+      const std::shared_ptr<void> retained(lent.retain(lent.owner), lent.release);
+      return Ref({retained, static_cast<Referent*>(lent.referent)});
+    }
   }
   throw NotData("a value is of a kind that this side of the module ABI doesn't know");
 }
@@ -118,6 +123,11 @@ inline abi::Value to_abi(const Value& value, Scratch& scratch) {
     parts[0] = to_abi(scratch.keep(Value(tagged->tag())), scratch);
     parts[1] = to_abi(tagged->content(), scratch);
     lent.items = parts;
+  } else if (const auto* ref = value.get_if<Ref>()) {
+    lent.reference = &scratch.keep(abi::Reference{
+        RefAccess::referent(*ref).get(), const_cast<Ref*>(ref),
+        [](void* owner) -> void* { return new Ref(*static_cast<const Ref*>(owner)); },
+        [](void* retained) { delete static_cast<Ref*>(retained); }});
   }
   return lent;
 }

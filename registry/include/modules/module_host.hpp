@@ -57,6 +57,7 @@ class ModuleHost {
   /// Runs `action` on the running task. Returns null, or an error message.
   const char* with_task(const char* verb, const std::function<void(TaskContext&)>& action);
   const abi::Value* restore();
+  std::shared_ptr<NestedCalls> nested_calls();
 
   abi::Host table_{};
   CallOutcome visit_;

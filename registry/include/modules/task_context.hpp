@@ -7,9 +7,12 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 
 namespace callsign {
+
+class NestedCalls;
 
 using Metrics = std::map<std::string, double>;
 
@@ -22,6 +25,12 @@ class TaskContext {
   virtual std::uint32_t cpus() const = 0;
   virtual std::optional<std::uint32_t> trial() const { return std::nullopt; }
   virtual std::uint32_t seed() const { return 0; }
+  virtual std::uint32_t rank() const { return 0; }
+  virtual std::uint32_t ranks() const { return 1; }
+  /// Throws BadOption if this process can make no calls.
+  virtual std::shared_ptr<NestedCalls> nested_calls() {
+    throw BadOption("only a task that a worker runs has a cluster");
+  }
   /// The time between cancelling the task and killing it.
   virtual Duration grace() const { return bounds::grace; }
   virtual bool cancelled() const = 0;

@@ -15,7 +15,7 @@ namespace callsign {
 
 /// Defaults from a function's author. The caller may override them.
 struct FunctionDefaults {
-  std::optional<int> cpus{};
+  std::optional<double> cpus{};
   std::optional<int> retries{};
   std::optional<std::chrono::duration<double>> timeout{};
   Resources resources{};

@@ -1,5 +1,7 @@
 #include "modules/module_host.hpp"
 
+#include "modules/nested_calls.hpp"
+
 #include <callsign/value_bridge.hpp>
 
 #include <cxxabi.h>
@@ -141,6 +143,23 @@ ModuleHost::ModuleHost() {
       task.report(step, named);
     });
   };
+  table_.use_cluster = [](void* self, const abi::Value* operation,
+                          void (*take)(void*, const abi::Value*), void* state) {
+    const auto give = [&](const Value& answer) {
+      detail::Scratch scratch;
+      const abi::Value lent = detail::to_abi(answer, scratch);
+      take(state, &lent);
+    };
+    try {
+      give(host_of(self).nested_calls()->serve(detail::from_abi(*operation)));
+      return true;
+    } catch (const Error& error) {
+      give(Tuple{{static_cast<int>(error.kind()), error.what()}});
+    } catch (const std::exception& error) {
+      give(Tuple{{static_cast<int>(ErrorKind::task_failed), error.what()}});
+    }
+    return false;
+  };
   table_.multiply = [](void* self, const abi::Product* product) {
     ModuleHost& host = host_of(self);
     std::call_once(host.blas_wanted_, [&] { host.blas_.emplace(); });
@@ -224,6 +243,10 @@ std::int64_t ModuleHost::fact(abi::Fact which) const {
     }
     case abi::Fact::seed:
       return task != nullptr ? task->seed() : 0;
+    case abi::Fact::rank:
+      return task != nullptr ? task->rank() : 0;
+    case abi::Fact::ranks:
+      return task != nullptr ? task->ranks() : 1;
   }
   return 0;
 }
@@ -254,6 +277,16 @@ const char* ModuleHost::with_task(const char* verb,
     problem = fmt::format("cannot {}: {}", verb, error.what());
     return problem.c_str();
   }
+}
+
+std::shared_ptr<NestedCalls> ModuleHost::nested_calls() {
+  const TaskInUse in_use(task_, task_users_);
+  const std::uint64_t given = std::exchange(acting_for, 0);
+  if (in_use.task == nullptr ||
+      (thread_task != 0 && thread_task != task_number_ && given != task_number_)) {
+    throw Cancelled("the task that this thread belongs to is not running, so it can make no calls");
+  }
+  return in_use.task->nested_calls();
 }
 
 const abi::Value* ModuleHost::restore() {

@@ -87,7 +87,7 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   out.setFormat1Build(entry.study_keys.format1_build);
   out.setModule(entry.module);
   out.setIsKernel(entry.is_kernel);
-  out.setCpus(static_cast<std::uint32_t>(entry.defaults.cpus.value_or(0)));
+  out.setCpus(entry.defaults.cpus.value_or(-1));
   out.setRetries(entry.defaults.retries.value_or(-1));
   out.setTimeoutSeconds(entry.defaults.timeout ? entry.defaults.timeout->count() : 0);
   wire::write_resources(entry.defaults.resources,
@@ -170,8 +170,8 @@ Constraint read_constraint(schema::Constraint::Reader in) {
 
 FunctionDefaults read_defaults(schema::Function::Reader in) {
   FunctionDefaults defaults{.resources = wire::read_resources(in.getResources())};
-  if (in.getCpus() > 0) {
-    defaults.cpus = static_cast<int>(std::min<std::uint32_t>(in.getCpus(), INT32_MAX));
+  if (in.getCpus() >= 0) {
+    defaults.cpus = std::min<double>(in.getCpus(), INT32_MAX);
   }
   if (in.getRetries() >= 0) {
     defaults.retries = in.getRetries();

@@ -72,6 +72,10 @@ class Checker {
 
   void check(Value& value, const Type& type) {
     if (const auto* ref = value.get_if<Ref>()) {
+      if (without_optional(type).tag == detail::ref_tag) {
+        value = Tagged(detail::ref_tag, *ref);
+        return;
+      }
       // Check a copy, if the value is known. The worker checks it again, and does any conversion.
       if (const Value* known =
               type.kind != Kind::any ? detail::RefAccess::referent(*ref)->known() : nullptr) {
@@ -324,6 +328,9 @@ class Checker {
   static std::string advice(const Value& value, const Type& type) {
     if (type.kind == Kind::dtype) {
       return "\n  the dtypes are bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, c64 and c128";
+    }
+    if (without_optional(type).tag == detail::ref_tag) {
+      return "\n  pass a future, or what cluster.put() returns";
     }
     const auto* tensor = value.get_if<Tensor>();
     const bool other_dtype = tensor != nullptr && type.kind == Kind::tensor && type.dtype &&

@@ -236,8 +236,9 @@ class Parser {
 
   /// One of our tags, or the name of a registered type, which has a dot.
   std::optional<Type> tagged(int depth) {
-    constexpr std::array others{"table",  "set",       "timedelta", "range",    "slice",
-                                "sparse", "generator", "namespace", "estimator"};
+    constexpr std::array others{"table",     "set",           "timedelta",      "range",
+                                "slice",     "sparse",        "generator",      "namespace",
+                                "estimator", detail::ref_tag, detail::actor_tag};
     const std::string_view ahead = rest();
     const std::string_view word(ahead.begin(), std::ranges::find_if_not(ahead, [](char letter) {
                                   return is_word_letter(letter) || letter == '.';

@@ -126,6 +126,17 @@ struct Convert<Tensor> {
 };
 
 template <>
+struct Native<Ref> : NativeOf<NativeType::Kind::tagged> {};
+template <>
+struct Convert<Ref> {
+  static Ref from(const Value& value) {
+    const Value* passed = value.content_of(ref_tag);
+    return exactly<Ref>(passed != nullptr ? *passed : value, "a reference");
+  }
+  static Value to(Ref ref) { return ref; }
+};
+
+template <>
 struct Native<Tagged> : NativeOf<NativeType::Kind::tagged> {};
 template <>
 struct Convert<Tagged> {
@@ -145,11 +156,6 @@ template <>
 struct Convert<Dict> {
   static Dict from(const Value& value) { return dict_in(value); }
   static Value to(Dict dict) { return dict; }
-};
-
-template <>
-struct Convert<Ref> {
-  static Value to(Ref ref) { return ref; }
 };
 
 template <>

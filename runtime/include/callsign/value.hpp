@@ -83,6 +83,15 @@ struct detail::RefAccess {
   static const std::shared_ptr<Referent>& referent(const Ref& ref) { return ref.referent_; }
 };
 
+namespace detail {
+
+/// A task gets the handle itself, and not a value, for a Ref under one of these tags. A reference's
+/// content is its Ref. An actor's is a tuple of its class's name and its constructor's Ref.
+inline constexpr const char* ref_tag = "ref";
+inline constexpr const char* actor_tag = "actor";
+
+}  // namespace detail
+
 /// A mapping that remembers the order of insertion.
 class Dict {
  public:
@@ -127,7 +136,7 @@ class Tagged {
 };
 
 /// None, a bool, an int, a float, a str, bytes, a tensor, a list, tuple or dict of values, or a
-/// tagged value. In a driver it may also be a Ref, which a function never sees.
+/// tagged value. In a call's arguments it may also be a Ref, which stands for another value.
 class Value {
  public:
   /// The numbering is part of the module ABI.

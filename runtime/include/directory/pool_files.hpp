@@ -11,11 +11,13 @@ class PoolFiles {
 
   /// Whether an autoscaler is running, and so will start workers on demand.
   bool has_autoscaler() const;
+  /// The most workers that it will start.
+  std::uint64_t most_workers() const;
   /// Why the autoscaler has given up, if it has.
   std::string problem() const;
 
   /// Opens a new elastic pool, and returns the token that identifies its autoscaler.
-  std::string open() const;
+  std::string open(std::uint64_t most_workers) const;
   void close() const;
 
   /// Call `keep` and `want` every few seconds. `keep` returns false once its pool is closed.

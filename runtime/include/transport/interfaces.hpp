@@ -23,7 +23,10 @@ struct Endpoint {
 /// routed addresses. This host's own come last, since every host with Docker has 172.17.0.1.
 void sort_by_reachability(std::vector<std::string>& addresses);
 
-/// A port of the loopback interface that was free a moment ago. Throws std::system_error.
-std::uint16_t free_loopback_port();
+/// The interface that has this IP address. Empty if none has, or if it is a name.
+std::string interface_with(const std::string& host);
+
+/// A port that was free on every IPv4 address a moment ago. Throws std::system_error.
+std::uint16_t free_port();
 
 }  // namespace callsign::transport

@@ -9,12 +9,13 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 
 namespace callsign::wire {
 
-inline constexpr std::uint32_t oldest_protocol = 2;
-inline constexpr std::uint32_t newest_protocol = 2;
+inline constexpr std::uint32_t oldest_protocol = 3;
+inline constexpr std::uint32_t newest_protocol = 3;
 
 enum class TaskId : std::uint64_t {};
 enum class VariantName : std::uint64_t { none };
@@ -69,6 +70,10 @@ struct Load {
   std::uint64_t bytes_from_peers = 0;
   std::uint32_t actors_cpus = 0;
   Resources actors_resources{};
+  std::uint32_t actors_cpu_share = 0;
+  std::uint32_t stalled_cpus = 0;
+  std::uint32_t stalled_cpu_share = 0;
+  Resources stalled_resources{};
 
   friend bool operator==(const Load&, const Load&) = default;
 };
@@ -106,6 +111,31 @@ struct Welcome {
   Health health{};
 };
 
+/// Orders gangs by age, the same way at every worker.
+struct GangAge {
+  std::uint64_t nanos = 0;
+  std::uint64_t driver = 0;
+  TaskId task{};
+
+  friend bool operator<(const GangAge& a, const GangAge& b) {
+    return std::tie(a.nanos, a.driver, a.task) < std::tie(b.nanos, b.driver, b.task);
+  }
+};
+
+struct Rank {
+  GangAge gang{};
+  std::uint32_t rank = 0;
+  std::uint32_t ranks = 1;
+  std::uint32_t local_rank = 0;
+  std::uint32_t local_ranks = 1;
+  std::uint32_t host_rank = 0;
+  std::string master_host{};
+  /// 0 in a call that only reserves a place.
+  std::uint16_t master_port = 0;
+  std::string own_host{};
+  std::string host_gpus{};
+};
+
 struct Call {
   Attempt attempt;
   std::uint32_t function = 0;
@@ -122,6 +152,11 @@ struct Call {
   std::uint32_t trial = 0;
   std::uint32_t seed = 0;
   std::chrono::milliseconds grace = bounds::grace;
+  std::uint32_t cpu_share = 0;
+  bool fresh_process = false;
+  TaskId parent{};
+  std::uint32_t depth = 0;
+  std::shared_ptr<const Rank> rank{};
 
   std::uint64_t payload_bytes() const {
     return arguments.size() + checkpoint.size() + inputs.size();
@@ -186,6 +221,58 @@ struct Metrics {
 struct Output {
   Attempt attempt;
   Payload value;
+};
+
+struct Request {
+  enum class Kind : std::uint8_t {
+    submit,
+    put,
+    adopt,
+    fetch,
+    cancel,
+    taken,
+    drop,
+    forward,
+    look_up,
+    count_cpus,
+    waiting
+  };
+
+  Kind kind = Kind::submit;
+  std::uint64_t number = 0;
+  Payload details{};
+  Payload value{};
+  Attempt attempt{};
+  TaskId caller{};
+};
+
+struct Reply {
+  enum class Kind : std::uint8_t { result, stored, failure, item, metrics, answer };
+
+  Kind kind = Kind::result;
+  std::uint64_t number = 0;
+  Payload details{};
+  Payload value{};
+  ObjectName object{};
+  Attempt attempt{};
+};
+
+struct Stalled {
+  Attempt attempt;
+  bool is_stalled = false;
+};
+
+struct Reserved {
+  Attempt attempt;
+  std::uint16_t port = 0;
+  std::string gpus{};
+};
+
+struct GangStep {
+  enum class Step : std::uint8_t { renew, commit, abort };
+
+  Attempt attempt;
+  Step step = Step::renew;
 };
 
 struct Hold {
@@ -267,10 +354,11 @@ using Message =
     std::variant<Hello, Goodbye, Welcome, Call, Result, Failure, Returned, Recall, RecallRefused,
                  Cancel, Checkpoint, Acknowledged, Load, Draining, Shutdown, Reload, Reloaded, Item,
                  Taken, Started, Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output,
-                 Printed, Timing, Backlog, Question, Answer, Lingering, Suspend>;
+                 Printed, Timing, Backlog, Question, Answer, Lingering, Suspend, Request, Reply,
+                 Stalled, Reserved, GangStep>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent. Apart from a
-/// Call, a message has at most one, named `value` or `catalog`.
+/// Call's, they are named `details`, `value` or `catalog`.
 template <class AnyMessage, class Visit>
 void for_each_payload(AnyMessage& message, const Visit& visit) {
   if (auto* call = std::get_if<Call>(&message)) {
@@ -280,6 +368,9 @@ void for_each_payload(AnyMessage& message, const Visit& visit) {
     return;
   }
   const auto visit_only = [&](auto& fields) {
+    if constexpr (requires { fields.details; }) {
+      visit(fields.details);
+    }
     if constexpr (requires { fields.value; }) {
       visit(fields.value);
     } else if constexpr (requires { fields.catalog; }) {

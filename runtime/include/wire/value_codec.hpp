@@ -21,7 +21,15 @@ namespace wire {
 
 /// The references in a call's arguments, each once. The payload holds their positions.
 struct References {
-  std::vector<std::shared_ptr<detail::Referent>> found{};
+  struct Found {
+    /// What the task gets: the value, or else a handle.
+    enum class As : std::uint8_t { value, ref, actor };
+
+    std::shared_ptr<detail::Referent> referent;
+    As as;
+  };
+
+  std::vector<Found> found{};
   /// Optional. Returns a reference to send in place of a large tensor, or null.
   std::function<std::shared_ptr<detail::Referent>(const Tensor&)> stand_in{};
 };

@@ -36,14 +36,20 @@ bool PoolFiles::has_autoscaler() const {
          read_field<std::string>(folder_ / "pool", "autoscaler");
 }
 
+std::uint64_t PoolFiles::most_workers() const {
+  return read_field<std::uint64_t>(folder_ / "pool", "max").value_or(bounds::max_launched_workers);
+}
+
 std::string PoolFiles::problem() const {
   return read_field<std::string>(folder_ / "pool", "problem").value_or("");
 }
 
-std::string PoolFiles::open() const {
+std::string PoolFiles::open(std::uint64_t most_workers) const {
   std::string token = to_hex(random_bytes(8));
   os::make_private_directory(folder_ / "drivers");
-  write_field(folder_ / "pool", "autoscaler", token);
+  os::replace_file(
+      folder_ / "pool",
+      to_json(Dict{{"format", format}, {"autoscaler", token}, {"max", most_workers}}) + "\n");
   return token;
 }
 

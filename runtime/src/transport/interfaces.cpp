@@ -136,10 +136,17 @@ void sort_by_reachability(std::vector<std::string>& addresses) {
       addresses, [&](const auto& a, const auto& b) { return promise_of(a) < promise_of(b); });
 }
 
-std::uint16_t free_loopback_port() {
+std::string interface_with(const std::string& host) {
+  const std::string address = address_bytes(host);
+  const std::vector<Interface> all = interfaces();
+  const auto found = std::ranges::find(all, address, &Interface::address);
+  return found != all.end() ? found->name : "";
+}
+
+std::uint16_t free_port() {
   const os::Descriptor probe(
       os::checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  sockaddr_in address{AF_INET, 0, {htonl(INADDR_ANY)}, {}};
   socklen_t size = sizeof address;
   os::checked(::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), "find a free port");
   ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);

@@ -8,6 +8,10 @@
 
 namespace callsign::wire {
 
+/// Longer texts are abridged, when they are written and when they are read.
+inline constexpr std::size_t max_name_bytes = 256;
+inline constexpr std::size_t max_short_text_bytes = kibibyte;
+
 struct Frame {
   std::uint64_t acknowledged = 0;
   std::vector<Message> messages;

@@ -50,6 +50,8 @@ bool holds_only_bools(const Tensor& tensor) {
 }
 
 class Encoder {
+  using As = References::Found::As;
+
  public:
   explicit Encoder(References* references) : references_(references) {}
 
@@ -108,12 +110,12 @@ class Encoder {
   void write_reference(const std::shared_ptr<detail::Referent>& referent,
                        schema::Value::Builder out) {
     if (references_ == nullptr) {
-      throw NotData("a reference or a future can stand only in a call's arguments");
+      throw NotData("a reference, a future or an actor can stand only in a call's arguments");
     }
     const auto [entry, is_new] = positions_.try_emplace(
-        referent.get(), static_cast<std::uint32_t>(references_->found.size()));
+        {referent.get(), passes_as_}, static_cast<std::uint32_t>(references_->found.size()));
     if (is_new) {
-      references_->found.push_back(referent);
+      references_->found.push_back({referent, passes_as_});
     }
     out.setInput(entry->second);
   }
@@ -163,7 +165,12 @@ class Encoder {
     }
     budget_.enter(1, depth);
     out.setTag(tagged.tag());
+    const As outer = std::exchange(
+        passes_as_, tagged.tag() == detail::ref_tag
+                        ? As::ref
+                        : (tagged.tag() == detail::actor_tag ? As::actor : As::value));
     write(tagged.content(), out.initContent(), depth);
+    passes_as_ = outer;
   }
 
   void write_blob(const os::Buffer& bytes, schema::Blob::Builder out) {
@@ -184,7 +191,8 @@ class Encoder {
   }
 
   References* references_;
-  std::map<const detail::Referent*, std::uint32_t> positions_;
+  std::map<std::pair<const detail::Referent*, As>, std::uint32_t> positions_;
+  As passes_as_ = As::value;
   Budget budget_;
   std::vector<os::Buffer> heap_;
   std::size_t heap_bytes_ = 0;

@@ -32,9 +32,9 @@ void start_actor(Tables& tables, Executor& executor) {
   executor.actor.splice(executor.actor.end(), executor.jobs);
   executor.expected = {};
   Job& job = executor.actor.front();
-  job.is_living_actor = true;
   job.expected = {};
-  job.driver->payload_bytes -= job.call.payload_bytes();
+  ResourceAccounts::refund_credit(job);
+  std::erase(tables.light_actors, executor.actor.begin());
   job.call.arguments = job.call.checkpoint = job.call.inputs = {};
   tables.accounts.actor_started(job);
   tables.executors.actor_hosts().push_back(&executor);
@@ -80,7 +80,6 @@ void end_actor(Tables& tables, Executor& executor, const std::string& how, bool 
     answer = failure(tables, *job, ErrorKind::task_crashed, "crashed: its process " + how);
   }
   std::erase(tables.executors.actor_hosts(), &executor);
-  tables.accounts.actor_ended(*job);
   tables.accounts.vacate(executor, *job);
   job->executor = nullptr;
   job->driver->queue.splice(job->driver->queue.begin(), executor.actor);

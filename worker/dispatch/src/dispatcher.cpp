@@ -2,7 +2,9 @@
 
 #include "actors.hpp"
 #include "jobs.hpp"
+#include "parents.hpp"
 #include "placing.hpp"
+#include "reservations.hpp"
 #include "running.hpp"
 #include "survey.hpp"
 #include "text/wording.hpp"
@@ -16,10 +18,12 @@ using namespace dispatch;
 
 void require_valid(const Tables& tables, const Driver& driver, const wire::Call& call) {
   const wire::Capacity& capacity = tables.settings.capacity;
-  if (!capacity.admits(driver.jobs.size(), driver.payload_bytes, call.payload_bytes())) {
+  if (!capacity.admits(driver.jobs.size() - driver.parents, driver.payload_bytes,
+                       call.payload_bytes())) {
     throw BadMessage("a call goes beyond the driver's credit");
   }
-  if (call.function >= driver.functions || call.cpus == 0 || call.cpus > capacity.cpus ||
+  if (call.function >= driver.functions || call.cpus > capacity.cpus ||
+      call.cpu_share >= (call.cpus == 0 ? whole_unit : 1) ||
       driver.jobs.contains(call.attempt.task)) {
     throw BadMessage(
         "a call has an unknown function, an impossible number of CPUs, or the id of another");
@@ -30,6 +34,13 @@ void require_valid(const Tables& tables, const Driver& driver, const wire::Call&
 }
 
 void accept(Tables& tables, Driver& driver, wire::Call&& call) {
+  if (call.rank && call.rank->master_port != 0) {
+    // If its place has been returned, the driver will soon know.
+    if (const auto rank = driver.find(call.attempt)) {
+      launch(**rank, std::move(call));
+    }
+    return;
+  }
   require_valid(tables, driver, call);
   if (tables.draining()) {
     tables.effects.send(driver.id, wire::Returned{call.attempt, false});
@@ -44,17 +55,27 @@ void accept(Tables& tables, Driver& driver, wire::Call&& call) {
                                   bounds::max_builds_per_driver)});
     return;
   }
+  const Function& function = image->functions[call.function];
+  if ((call.cpus == 0 && function.role == Role::function) || (call.rank && !function.is_plain)) {
+    throw BadMessage("a task asks for no CPU, or a gang is of actors or streams");
+  }
   Executor* host = host_of(driver, call, *image);
   if (host != nullptr) {
     // Its actor holds what it needs.
-    call.cpus = 0;
+    call.cpus = call.cpu_share = 0;
     call.resources = host->actor.front().call.resources;
   } else if (call.actor != wire::TaskId{}) {
     tables.effects.send(driver.id, wire::Returned{call.attempt, false});
     return;
   }
-  tables.accounts.add_job(
-      tables.drivers.enqueue(driver, std::move(call), *image, host, tables.now));
+  const auto job = tables.drivers.enqueue(driver, std::move(call), *image, host, tables.now);
+  tables.accounts.add_job(*job);
+  if (job->call.rank) {
+    job->reservation = std::make_unique<Reservation>();
+    tables.ranks.push_back(job);
+  } else if (function.role == Role::constructor && job->call.cpus == 0) {
+    tables.light_actors.push_back(job);
+  }
 }
 
 void recall(Tables& tables, Driver& driver, const wire::Attempt& attempt) {
@@ -71,12 +92,9 @@ void recall(Tables& tables, Driver& driver, const wire::Attempt& attempt) {
 void cancel(Tables& tables, Jobs::iterator job) {
   if (job->is_living_actor) {
     release_actor(tables, *job->executor);
-  } else if (take_back(tables, job)) {
-    finish(tables, job, failure(tables, *job, ErrorKind::cancelled, "was cancelled"));
   } else {
     const bool has_had_grace = job->save_by != Time::max();
-    stop(tables, *job, ErrorKind::cancelled, "was cancelled",
-         has_had_grace ? Duration() : job->call.grace);
+    cancel_job(tables, job, has_had_grace ? Duration() : job->call.grace);
   }
 }
 
@@ -168,6 +186,18 @@ void Dispatcher::receive(DriverId id, wire::Message&& message) {
       tables.accounts.set_paused(**job, false, tables.now);
       tables.effects.item_taken((*job)->executor->id, (*job)->ticket);
     }
+  } else if (auto* reply = std::get_if<wire::Reply>(&message)) {
+    if (const auto job = driver.find(reply->attempt)) {
+      on_reply(tables, **job, std::move(*reply));
+    }
+  } else if (const auto* stalled = std::get_if<wire::Stalled>(&message)) {
+    if (const auto job = driver.find(stalled->attempt)) {
+      tables.accounts.set_stalled(**job, stalled->is_stalled);
+    }
+  } else if (const auto* step = std::get_if<wire::GangStep>(&message)) {
+    if (const auto job = driver.find(step->attempt)) {
+      take_step(tables, *job, step->step);
+    }
   } else if (!tables.store.receive(id, message)) {
     throw BadMessage("a worker doesn't take this kind of message now");
   }
@@ -175,6 +205,10 @@ void Dispatcher::receive(DriverId id, wire::Message&& message) {
 
 void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Payload&& payload) {
   on_report(*tables_, tables_->executors.at(id), report, std::move(payload));
+}
+
+void Dispatcher::executor_requested(ExecutorId id, wire::Request&& request) {
+  on_request(*tables_, tables_->executors.at(id), std::move(request));
 }
 
 void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
@@ -198,6 +232,7 @@ void Dispatcher::drain(Duration grace) {
   }
   for (auto& [id, driver] : tables.drivers.all()) {
     return_all(tables, driver.queue);
+    return_all(tables, driver.reserved);
   }
 }
 
@@ -210,6 +245,8 @@ void Dispatcher::tick() {
       supervise(tables, executor);
     }
   }
+  expire_places(tables);
+  tables.executors.trim();
   tables.drivers.drop_departed();
   tell_loads(tables);
   tables.executors.retire_images(tables.drivers.all());
@@ -241,12 +278,14 @@ std::optional<Dispatcher::Owner> Dispatcher::owner_of_output(ExecutorId id) cons
     return std::nullopt;
   }
   const Job& job = jobs.front();
-  const bool is_trial = job.call.trial != 0;
-  return Owner{
-      job.driver->id,
-      fmt::format(
-          "{} {} {}", abridge(job.function().name, 128), is_trial ? "trial" : "task",
-          is_trial ? job.call.trial - 1 : static_cast<std::uint64_t>(job.call.attempt.task))};
+  const wire::Call& call = job.call;
+  const bool is_trial = call.trial != 0;
+  const auto task =
+      static_cast<std::uint64_t>(call.rank ? call.rank->gang.task : call.attempt.task);
+  return Owner{job.driver->id,
+               fmt::format("{} {} {}{}", abridge(job.function().name, 128),
+                           is_trial ? "trial" : "task", is_trial ? call.trial - 1 : task,
+                           call.rank ? fmt::format(" rank {}", call.rank->rank) : "")};
 }
 
 const RecentVariants& Dispatcher::variants() const { return tables_->variants; }

@@ -7,11 +7,13 @@ namespace {
 
 /// Long enough for the next of a driver's leftover tasks to arrive.
 constexpr std::chrono::seconds leftover_wait{1};
+/// Long enough for the next recursion to find the last one's executors.
+constexpr std::chrono::seconds surplus_wait{5};
 
 }  // namespace
 
 bool ExecutorPool::add_image(ImageId id) {
-  return start_executor(images_.emplace(id, Image{id}).first->second, {});
+  return start_executor(images_.emplace(id, Image{id}).first->second, {}, nullptr);
 }
 
 void ExecutorPool::make_current(const Dispatcher::Build& build) {
@@ -59,10 +61,22 @@ void ExecutorPool::retire_images(const std::map<DriverId, Driver>& drivers) {
   }
 }
 
+void ExecutorPool::trim() {
+  for (auto& [id, image] : images_) {
+    while (image.idle.size() > 2 * std::size_t{settings_.capacity.cpus} &&
+           now_ - image.idle.front()->head_since >= surplus_wait) {
+      kill(*image.idle.front());
+      image.idle.erase(image.idle.begin());
+    }
+  }
+}
+
 Executor* ExecutorPool::executor_for(Job& job, const FreeResources& spare) {
   Image& image = *job.image;
   const auto suits = [&](const Executor* executor) {
-    return executor->allotted.suits(job.call) && spare.has_gpus(executor->allotted);
+    // A rank's variables must be there when its modules are imported.
+    return !job.reservation && (!job.call.fresh_process || executor->assigned == 0) &&
+           executor->allotted.suits(job.call) && spare.has_gpus(executor->allotted);
   };
   if (const auto found = std::find_if(image.idle.rbegin(), image.idle.rend(), suits);
       found != image.idle.rend()) {
@@ -91,14 +105,17 @@ Executor* ExecutorPool::executor_for(Job& job, const FreeResources& spare) {
     kill(*image.idle.front());
     image.idle.erase(image.idle.begin());
   }
-  return now_ >= next_start_at_ && start_executor(image, *allotted) ? image.idle.back() : nullptr;
+  return now_ >= next_start_at_ && start_executor(image, *allotted, job.call.rank.get())
+             ? image.idle.back()
+             : nullptr;
 }
 
 void ExecutorPool::release(Executor& executor) {
   if (executor.dying) {
     return;
   }
-  if (settings_.max_calls > 0 && executor.assigned >= settings_.max_calls) {
+  if (executor.is_single_use ||
+      (settings_.max_calls > 0 && executor.assigned >= settings_.max_calls)) {
     kill(executor);
   } else {
     executor.image->idle.push_back(&executor);
@@ -127,9 +144,10 @@ void ExecutorPool::count_load_failure(Image& image) {
 
 /// Adds an idle executor. If the host refuses another process, none is tried for a second, and idle
 /// executors are stopped to make room.
-bool ExecutorPool::start_executor(Image& image, const ExecutorResources& allotted) {
+bool ExecutorPool::start_executor(Image& image, const ExecutorResources& allotted,
+                                  const wire::Rank* rank) {
   const ExecutorId id{++executors_started_};
-  if (!effects_.start(id, image.id, allotted)) {
+  if (!effects_.start(id, image.id, allotted, rank)) {
     next_start_at_ = now_ + std::chrono::seconds(1);
     if (executors_.empty()) {
       count_load_failure(image);
@@ -143,6 +161,7 @@ bool ExecutorPool::start_executor(Image& image, const ExecutorResources& allotte
   }
   ++image.executors;
   image.idle.push_back(&executors_.emplace(id, Executor{id, &image, allotted, now_}).first->second);
+  image.idle.back()->is_single_use = rank != nullptr;
   return true;
 }
 

@@ -19,6 +19,8 @@ class ExecutorPool {
   /// Lets a driver call the current images.
   void grant_current(Driver& driver);
   void retire_images(const std::map<DriverId, Driver>& drivers);
+  /// Stops the idle executors beyond two a CPU, which waiting tasks and light actors leave.
+  void trim();
 
   Executor& at(ExecutorId id) { return executors_.at(id); }
   std::map<ExecutorId, Executor>& all() { return executors_; }
@@ -39,7 +41,7 @@ class ExecutorPool {
   bool cannot_load() const { return cannot_load_; }
 
  private:
-  bool start_executor(Image& image, const ExecutorResources& allotted);
+  bool start_executor(Image& image, const ExecutorResources& allotted, const wire::Rank* rank);
   void vacate_gpus(const ExecutorResources& allotted);
   void kill_idle(Image& image, Duration idle_for);
 

@@ -11,7 +11,8 @@ void FairQueue::drop_departed() {
                 [](const auto& entry) { return entry.second.gone && entry.second.jobs.empty(); });
 }
 
-Job& FairQueue::enqueue(Driver& driver, wire::Call&& call, Image& image, Executor* host, Time now) {
+Jobs::iterator FairQueue::enqueue(Driver& driver, wire::Call&& call, Image& image, Executor* host,
+                                  Time now) {
   if (driver.jobs.empty()) {
     // A little credit stays, so that a driver that sends one call at a time keeps its turn.
     constexpr double kept_credit_seconds = 0.05;
@@ -21,7 +22,7 @@ Job& FairQueue::enqueue(Driver& driver, wire::Call&& call, Image& image, Executo
   Jobs& queue = host != nullptr ? host->calls : driver.queue;
   const auto job = queue.emplace(queue.end(), std::move(call), driver, image, host, now);
   driver.jobs.emplace(job->call.attempt.task, job);
-  return *job;
+  return job;
 }
 
 void FairQueue::erase(Jobs::iterator job) {

@@ -16,7 +16,7 @@ class FairQueue {
   void drop_departed();
 
   /// For a method, `host` is its actor's executor, and the job waits there instead.
-  Job& enqueue(Driver& driver, wire::Call&& call, Image& image, Executor* host, Time now);
+  Jobs::iterator enqueue(Driver& driver, wire::Call&& call, Image& image, Executor* host, Time now);
   /// For a job that no executor has.
   static void erase(Jobs::iterator job);
 

@@ -5,17 +5,30 @@
 namespace callsign::worker {
 
 FreeResources::FreeResources(const wire::Capacity& capacity)
-    : cpus_(capacity.cpus),
+    : capacity_cpus_(capacity.cpus),
+      cpus_(capacity.cpus),
       resources_(capacity.resources),
       gpus_(amount_of(capacity.resources, gpu_resource) / whole_unit, whole_unit) {}
 
+FreeResources::FreeResources(const wire::Capacity& capacity, const ExecutorResources& allotted)
+    : FreeResources(capacity) {
+  std::ranges::fill(gpus_, 0);
+  for (const std::uint32_t gpu : allotted.gpus) {
+    gpus_[gpu] = allotted.gpu_share;
+  }
+}
+
 std::optional<ExecutorResources> FreeResources::allot(const wire::Call& call) const {
-  if (call.cpus > cpus_ || !covers(resources_, call.resources)) {
+  const bool lacks_cpus = (call.cpus > 0 || call.cpu_share > 0) &&
+                          call.cpus + cpus_for_shares(cpu_shares_ + call.cpu_share) > cpus_;
+  if (lacks_cpus || !covers(resources_, call.resources)) {
     return std::nullopt;
   }
   const std::uint64_t wanted = amount_of(call.resources, gpu_resource);
   ExecutorResources allotted{
-      call.cpus, {}, static_cast<std::uint32_t>(std::min<std::uint64_t>(wanted, whole_unit))};
+      std::max(call.cpus, 1U),
+      {},
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(wanted, whole_unit))};
   if (wanted == 0) {
     return allotted;
   }
@@ -46,7 +59,8 @@ bool FreeResources::has_gpus(const ExecutorResources& allotted) const {
 }
 
 void FreeResources::take(const ExecutorResources& allotted, const Resources& resources) {
-  cpus_ -= std::min(cpus_, allotted.cpus);
+  cpus_ -= allotted.cpus;
+  cpu_shares_ += allotted.cpu_share;
   subtract(resources_, resources);
   for (const std::uint32_t gpu : allotted.gpus) {
     gpus_[gpu] -= std::min(gpus_[gpu], allotted.gpu_share);
@@ -55,6 +69,7 @@ void FreeResources::take(const ExecutorResources& allotted, const Resources& res
 
 void FreeResources::give(const ExecutorResources& allotted, const Resources& resources) {
   cpus_ += allotted.cpus;
+  cpu_shares_ -= allotted.cpu_share;
   add(resources_, resources);
   for (const std::uint32_t gpu : allotted.gpus) {
     gpus_[gpu] += allotted.gpu_share;
@@ -62,7 +77,7 @@ void FreeResources::give(const ExecutorResources& allotted, const Resources& res
 }
 
 void FreeResources::reserve(const wire::Call& call, bool with_cpus) {
-  take({with_cpus ? call.cpus : 0}, call.resources);
+  take({with_cpus ? call.cpus : 0, {}, 0, with_cpus ? call.cpu_share : 0}, call.resources);
   // Reserve every GPU, since it isn't yet known which ones the call will get.
   if (call.resources.contains(gpu_resource)) {
     resources_.erase(gpu_resource);

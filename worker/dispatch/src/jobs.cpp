@@ -44,6 +44,10 @@ bool assign(Tables& tables, Jobs::iterator job, Executor& executor) {
   }
   if (executor.jobs.empty() && job->host == nullptr) {
     std::erase(executor.image->idle, &executor);
+    executor.is_single_use = executor.is_single_use || job->call.fresh_process;
+    if (job->reservation) {
+      tables.accounts.free_place(*job);
+    }
     tables.accounts.occupy(executor, *job);
   }
   job->executor = &executor;
@@ -85,6 +89,14 @@ void stop(Tables& tables, Job& job, ErrorKind kind, const std::string& reason, D
   job.stop->kill_at = std::min(job.stop->kill_at, tables.now + grace);
 }
 
+void cancel_job(Tables& tables, Jobs::iterator job, Duration grace) {
+  if (take_back(tables, job)) {
+    finish(tables, job, failure(tables, *job, ErrorKind::cancelled, "was cancelled"));
+  } else {
+    stop(tables, *job, ErrorKind::cancelled, "was cancelled", grace);
+  }
+}
+
 void finish(Tables& tables, Jobs::iterator job, wire::Message&& answer) {
   const Driver& driver = *job->driver;
   if (const auto* failure = std::get_if<wire::Failure>(&answer)) {
@@ -99,7 +111,14 @@ void finish(Tables& tables, Jobs::iterator job, wire::Message&& answer) {
 void forget(Tables& tables, Jobs::iterator job) {
   if (job->executor != nullptr) {
     tables.accounts.set_paused(*job, false, tables.now);
+    tables.accounts.reclaim_cpus(*job);
     unassign(tables, job);
+  }
+  if (job->reservation) {
+    tables.accounts.free_place(*job);
+    std::erase(tables.ranks, job);
+  } else if (job->function().role == Role::constructor) {
+    std::erase(tables.light_actors, job);
   }
   tables.accounts.remove_job(*job);
   tables.last_busy = tables.now;

@@ -1,6 +1,7 @@
 #include "placing.hpp"
 
 #include "jobs.hpp"
+#include "reservations.hpp"
 
 #include <algorithm>
 
@@ -22,10 +23,12 @@ Driver* next_driver(Tables& tables, const std::vector<Driver*>& except = {}) {
 }
 
 bool start(Tables& tables, Jobs::iterator job, const FreeResources& spare) {
+  if (job->reservation) {
+    hold_place(tables, job, *spare.allot(job->call));
+    return true;
+  }
   if (job->image->idle.empty() && job->image->broken()) {
-    finish(tables, job,
-           failure(tables, *job, ErrorKind::task_crashed,
-                   "cannot run: its build, which a reload has replaced, no longer loads"));
+    finish(tables, job, failure(tables, *job, ErrorKind::task_crashed, no_longer_loads));
     return true;
   }
   Executor* executor = tables.executors.executor_for(*job, spare);
@@ -39,8 +42,8 @@ bool start(Tables& tables, Jobs::iterator job, const FreeResources& spare) {
 /// Starts the first call that fits in what the calls before it leave. So resources gather for a
 /// large call however many small ones come, and those that it doesn't need are still used.
 bool start_any(Tables& tables, Driver& first) {
-  if (const auto job = first.queue.begin();
-      job->call.resources.empty() && job->call.cpus <= tables.accounts.free().cpus()) {
+  if (const auto job = first.queue.begin(); job->call.resources.empty() && !job->reservation &&
+                                            job->call.cpus <= tables.accounts.free().cpus()) {
     return start(tables, job, tables.accounts.free());
   }
   FreeResources spare = tables.accounts.free();
@@ -50,10 +53,13 @@ bool start_any(Tables& tables, Driver& first) {
     auto job = driver->queue.begin();
     for (std::size_t passed = 0; passed < max_passed && job != driver->queue.end();
          ++passed, ++job) {
+      if (job->reservation && is_outranked(tables, *job)) {
+        continue;
+      }
       if (spare.allot(job->call) && start(tables, job, spare)) {
         return true;
       }
-      if (tables.accounts.beside_actors().allot(job->call)) {
+      if (fits_in_time(tables, *job)) {
         // Calls that wait for one GPU would otherwise set aside a CPU each.
         spare.reserve(job->call, !std::exchange(one_waits, true) || job->call.resources.empty());
       }
@@ -76,8 +82,9 @@ void send_ahead(Tables& tables, Driver& driver) {
     const Job& last = executor.jobs.back();
     return last.driver == &driver && last.image == next.image && last.call.cpus == call.cpus &&
            last.call.resources == call.resources && last.function().is_plain &&
-           next.function().is_plain && !last.stop && executor.jobs.size() < max_ahead &&
-           call.payload_bytes() <= bounds::max_inline_bytes &&
+           next.function().is_plain && !last.stop && !executor.is_single_use &&
+           !call.fresh_process && !next.reservation && !executor.jobs.front().parenthood &&
+           executor.jobs.size() < max_ahead && call.payload_bytes() <= bounds::max_inline_bytes &&
            tables.now - executor.head_since <= horizon &&
            executor.expected + next.function().estimate.get() <= horizon &&
            (tables.settings.max_calls == 0 || executor.assigned < tables.settings.max_calls);
@@ -111,6 +118,14 @@ bool rebalance(Tables& tables) {
 }  // namespace
 
 void place_jobs(Tables& tables) {
+  if (!tables.ranks.empty()) {
+    serve_ranks(tables);
+  }
+  for (const Jobs::iterator actor : std::vector(tables.light_actors)) {
+    if (actor->executor == nullptr && tables.accounts.free().allot(actor->call)) {
+      start(tables, actor, tables.accounts.free());
+    }
+  }
   while (!tables.executors.cannot_load()) {
     Driver* driver = next_driver(tables);
     if (driver == nullptr) {

@@ -54,6 +54,26 @@ struct Stop {
   std::optional<wire::Lingering> told{};
 };
 
+/// The place of one rank of a gang.
+struct Reservation {
+  /// An older gang may take a place that is `held`, but not one that is `committed`.
+  enum class Phase { waiting, held, committed, launched };
+
+  Phase phase = Phase::waiting;
+  /// Set from when it is held until an executor has it.
+  std::optional<ExecutorResources> allotted{};
+  Time renewed_at{};
+};
+
+/// What a job that makes calls of its own has done. An actor has it for all its methods.
+struct Parenthood {
+  std::uint64_t replies = 0;
+  /// Once it has waited, it no longer counts against its driver's credit.
+  bool has_waited = false;
+  /// While it waits: the CPUs that it has lent out.
+  std::optional<ExecutorResources> lent{};
+};
+
 /// A call that the worker has accepted, and not yet answered.
 struct Job {
   Job(wire::Call&& given, Driver& from, Image& in, Executor* its_host, Time now)
@@ -76,10 +96,20 @@ struct Job {
   std::uint64_t untaken_items = 0;
   Time item_moved_at{};
   bool is_paused = false;
+  /// As its driver has said in a wire::Stalled.
+  bool is_stalled = false;
+  /// Its part of its driver's `payload_bytes`.
+  std::uint64_t credit_bytes = 0;
+  /// What ResourceAccounts counts it as holding for as long as some program chooses.
+  std::unique_ptr<ExecutorResources> lasting{};
+  std::unique_ptr<Reservation> reservation{};
+  std::unique_ptr<Parenthood> parenthood{};
 
+  bool is_waiting() const { return parenthood && parenthood->lent; }
+  bool is_in(Reservation::Phase phase) const { return reservation && reservation->phase == phase; }
   /// The CPUs and GPUs that it holds.
   ExecutorResources held(const ExecutorResources& allotted) const {
-    return {call.cpus, allotted.gpus, allotted.gpu_share};
+    return {call.cpus, allotted.gpus, allotted.gpu_share, call.cpu_share};
   }
   Function& function() const { return image->functions[call.function]; }
   /// The queue that it waits in while no executor has it.
@@ -93,7 +123,11 @@ struct Driver {
   std::deque<Grant> grants{};  ///< The last is its current one.
   std::uint64_t functions = 0;
   Jobs queue{};
+  /// Its gangs' ranks that have their places, and no executor.
+  Jobs reserved{};
   os::RecycledMap<wire::TaskId, Jobs::iterator> jobs{};
+  /// How many of those have waited for children.
+  std::size_t parents = 0;
   std::uint64_t payload_bytes = 0;
   std::uint64_t wanted_cpus = 0;
   Resources wanted_resources{};
@@ -126,11 +160,20 @@ struct Executor {
   std::uint64_t assigned = 0;
   /// The CPUs that its lingering job has given up.
   std::uint32_t freed_cpus = 0;
+  /// How many replies it has been sent, for all its tasks.
+  std::uint64_t replies = 0;
+  /// It exits when its job leaves it.
+  bool is_single_use = false;
   bool ready = false;
   bool has_run = false;
   bool dying = false;
 };
 
-inline Jobs& Job::queue() const { return host != nullptr ? host->calls : driver->queue; }
+inline Jobs& Job::queue() const {
+  if (host != nullptr) {
+    return host->calls;
+  }
+  return reservation && !is_in(Reservation::Phase::waiting) ? driver->reserved : driver->queue;
+}
 
 }  // namespace callsign::worker::dispatch

@@ -125,7 +125,8 @@ void on_report(Tables& tables, Executor& executor, const Report& report, wire::P
 void on_exit(Tables& tables, Executor& executor, const std::string& how) {
   const bool killed_by_us = std::exchange(executor.dying, true);
   const bool had_jobs = !executor.jobs.empty();
-  take_back_newest(tables, executor, 0);
+  // A rank has given up its place to this executor, so it can't wait for another.
+  take_back_newest(tables, executor, had_jobs && executor.jobs.front().reservation ? 1 : 0);
   Image& image = *executor.image;
   if (!executor.jobs.empty()) {
     image.load_failures = 0;

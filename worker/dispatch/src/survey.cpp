@@ -11,9 +11,10 @@ List running(const Tables& tables) {
   List all;
   const auto add = [&](const Job& job, Time since, const char* state) {
     Dict task = describe_job(job, tables.now - since);
-    task.set("state", job.stop ? "stopping" : state);
-    task.set("holds",
-             job.host != nullptr ? "its actor" : describe(job.call.cpus, job.call.resources));
+    task.set("state", job.stop ? "stopping" : (job.is_waiting() ? "waits for children" : state));
+    task.set("holds", job.host != nullptr
+                          ? "its actor"
+                          : describe(job.call.cpus, job.call.resources, job.call.cpu_share));
     all.emplace_back(std::move(task));
   };
   for (const auto& [id, executor] : tables.executors.all()) {
@@ -38,10 +39,13 @@ std::string awaited_by(const Tables& tables, const Job& job) {
   if (job.executor != nullptr) {
     return "the short tasks ahead of it";
   }
+  if (job.reservation && !job.is_in(Reservation::Phase::waiting)) {
+    return "the other ranks of its gang";
+  }
   if (tables.effects.unsent_bytes(job.driver->id) >= bounds::max_unsent_result_bytes) {
     return "its driver to take in earlier results";
   }
-  const std::string needs = describe(job.call.cpus, job.call.resources);
+  const std::string needs = describe(job.call.cpus, job.call.resources, job.call.cpu_share);
   if (!tables.accounts.beside_actors().allot(job.call)) {
     return needs + held_by_actors;
   }
@@ -89,6 +93,10 @@ void tell_loads(Tables& tables) {
     const wire::Load load = dispatch::load(tables, &driver);
     const bool due = load.actors_cpus != driver.told.actors_cpus ||
                      load.actors_resources != driver.told.actors_resources ||
+                     load.actors_cpu_share != driver.told.actors_cpu_share ||
+                     load.stalled_cpus != driver.told.stalled_cpus ||
+                     load.stalled_cpu_share != driver.told.stalled_cpu_share ||
+                     load.stalled_resources != driver.told.stalled_resources ||
                      load.others_cpus != driver.told.others_cpus ||
                      load.others_resources != driver.told.others_resources ||
                      (load != driver.told && tables.now - driver.told_at >= load_interval);

@@ -21,6 +21,10 @@ struct Tables {
   ResourceAccounts accounts{settings.capacity};
   WorkerStats stats{};
   RecentVariants variants{};
+  /// The jobs that are ranks of gangs, in any phase.
+  std::vector<Jobs::iterator> ranks{};
+  /// The actors that hold less than a CPU and are not yet built. They may fit when no task does.
+  std::vector<Jobs::iterator> light_actors{};
   std::optional<Time> drain_deadline{};
   /// When a job last ended.
   Time last_busy{};

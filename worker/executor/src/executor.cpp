@@ -75,7 +75,7 @@ void enter_forked_child() {
   }
 }
 
-Value decode_arguments(const NodeLink::Claim& claim) {
+Value decode_arguments(const NodeLink::Claim& claim, Nesting& nesting) {
   if (claim.inputs.empty()) {
     return wire::decode_value(claim.arguments);
   }
@@ -88,15 +88,19 @@ Value decode_arguments(const NodeLink::Claim& claim) {
     }
     input = wire::decode_value(bytes != nullptr ? wire::Payload(os::Buffer::copy_of(*bytes))
                                                 : *stored++);
+    if (const Value* position = input.content_of(handle_tag)) {
+      input = nesting.calls()->adopt(position->as<std::uint64_t>());
+    }
   }
   return wire::decode_value(claim.arguments, inputs);
 }
 
 class Executor {
  public:
-  explicit Executor(Functions& functions)
+  Executor(Functions& functions, ConnectNestedCalls connect)
       : functions_(functions),
-        setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))) {
+        setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))),
+        nesting_(link_, connect) {
     for (int descriptor = setup_descriptor; descriptor < first_module_descriptor; ++descriptor) {
       ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     }
@@ -129,6 +133,7 @@ class Executor {
         directory_has_changed = false;
       }
     }
+    nesting_.end_call(false);
     serving_link = nullptr;
     link_.announce_exit();
   }
@@ -204,6 +209,7 @@ class Executor {
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
+    nesting_.end_call(hosts_actor_);
     if (report.kind == Report::Kind::failure) {
       wait_for_drain(Clock::now() - start);
     }
@@ -240,7 +246,7 @@ class Executor {
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
     const CatalogEntry& entry = catalog_.at(claim.order.function);
     const Signature& signature = entry.signature;
-    Value decoded = decode_arguments(claim);
+    Value decoded = decode_arguments(claim, nesting_);
     List* arguments = decoded.get_if<List>();
     if (arguments == nullptr) {
       throw BadMessage("a call's arguments are not a list");
@@ -254,10 +260,19 @@ class Executor {
       memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
       claim.order.memory_at_start = memory_at_start_;
     }
-    RunningTask task(claim, signature, bindings, link_, functions_);
+    RunningTask task(claim, signature, bindings, link_, functions_, nesting_);
     Value result = functions_.call(claim.order.function, *arguments, task);
+    // A gang's result is rank 0's, and its other ranks often return nothing.
+    const bool may_forward =
+        entry.role == Role::function && task.ranks() == 1 && !task.was_cut_short();
+    const bool has_result =
+        task.rank() == 0 &&
+        (!nesting_.is_open() || nesting_.calls()->resolve(result, signature, may_forward));
     if (task.was_cut_short()) {
       throw TaskHandedBack();
+    }
+    if (!has_result) {
+      return {};
     }
     if (!signature.yields()) {
       check_result(signature, bindings, result);
@@ -269,6 +284,7 @@ class Executor {
   Functions& functions_;
   ExecutorSetup setup_;
   NodeLink link_;
+  Nesting nesting_;
   Catalog catalog_;
   bool hosts_actor_ = false;
   std::uint64_t memory_at_start_ = 0;
@@ -280,7 +296,7 @@ class Executor {
 
 }  // namespace
 
-void run_executor(Functions& functions) {
+void run_executor(Functions& functions, ConnectNestedCalls connect) {
   leave_stop_signals_to_node();
   follow_node_in_death();
   ::pthread_atfork(
@@ -289,7 +305,7 @@ void run_executor(Functions& functions) {
   std::ofstream("/proc/self/oom_score_adj") << 500;
   ::prctl(PR_SET_NAME, "callsign-exec");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Executor(functions).serve();
+  Executor(functions, connect).serve();
 }
 
 void note_directory_change() { directory_has_changed = true; }

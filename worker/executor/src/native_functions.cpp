@@ -107,12 +107,12 @@ std::unique_ptr<Functions> make_native_functions(
   return std::make_unique<NativeFunctions>(std::move(descriptors_of));
 }
 
-void run_native_executor() {
+void run_native_executor(ConnectNestedCalls connect) {
   const std::unique_ptr<Functions> functions = make_native_functions([](std::size_t module) {
     const int library = first_module_descriptor + 2 * static_cast<int>(module);
     return ModuleDescriptors{library, library + 1};
   });
-  run_executor(*functions);
+  run_executor(*functions, connect);
   std::exit(0);
 }
 

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <thread>
 
 namespace callsign::worker {
 
@@ -98,6 +99,21 @@ void NodeLink::report(const Report& report, const wire::Payload& payload) {
   wake_node();
 }
 
+void NodeLink::request(const wire::Request& request) {
+  // If either fails, it does so before anything is written.
+  const auto ready = [](const wire::Payload& payload) {
+    return payload.is_large() ? payload.in_segment() : payload;
+  };
+  const wire::Payload value = ready(request.value);
+  const wire::Payload details = ready(request.details);
+  if (!value.empty()) {
+    write({Report::Kind::request_value}, value);
+  }
+  write({.kind = Report::Kind::request, .request = request.kind, .request_number = request.number},
+        details);
+  signal_node();
+}
+
 void NodeLink::answer(const Report& report, const wire::Payload& payload, Time now) {
   // Both limits are well below what the node queues ahead, so it refills the ring in time.
   constexpr std::chrono::microseconds longest_quiet{250};
@@ -137,6 +153,7 @@ bool NodeLink::has_unread_output() const {
 }
 
 void NodeLink::write(const Report& report, const wire::Payload& payload) {
+  const std::lock_guard lock(reports_mutex_);
   if (payload.is_large()) {
     const wire::Payload shared = payload.in_segment();
     if (!os::send_descriptors(socket_descriptor, std::array{shared.segment()})) {
@@ -149,8 +166,11 @@ void NodeLink::write(const Report& report, const wire::Payload& payload) {
     reports_.ask_to_be_woken();
     record = reports_.reserve(size);
     if (record == nullptr) {
-      wake_node();
-      wait();
+      signal_node();
+      // Another thread may be waiting for the node's signal, and only one would get it.
+      report.kind >= Report::Kind::request_value
+          ? std::this_thread::sleep_for(std::chrono::microseconds(100))
+          : wait();
     }
   }
   (new (record) Report(report))->payload_bytes = payload.size();
@@ -162,6 +182,10 @@ void NodeLink::write(const Report& report, const wire::Payload& payload) {
 
 void NodeLink::wake_node() {
   unannounced_answers_ = 0;
+  signal_node();
+}
+
+void NodeLink::signal_node() {
   if (reports_.take_sleeping_reader()) {
     os::signal_event(node_event_descriptor);
   }

@@ -2,6 +2,7 @@
 
 #include "link/records.hpp"
 
+#include <mutex>
 #include <optional>
 
 namespace callsign::worker {
@@ -30,6 +31,8 @@ class NodeLink {
   void release() { orders_.release(); }
 
   void report(const Report& report, const wire::Payload& payload);
+  /// Unlike the rest, a thread may call this while another reports.
+  void request(const wire::Request& request);
   /// Sends an order's final report. Waking the node costs more than a short task does, so the
   /// wakeup may be deferred while more orders are queued.
   void answer(const Report& report, const wire::Payload& payload, Time now);
@@ -47,12 +50,14 @@ class NodeLink {
   static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
   void write(const Report& report, const wire::Payload& payload);
   void wake_node();
+  void signal_node();
   bool has_unread_output() const;
 
   std::shared_ptr<std::byte> memory_;
   SharedArea* area_;
   RingReader orders_;
   RingWriter reports_;
+  std::mutex reports_mutex_;
   /// A duplicate of standard output, which stays valid if a task redirects that.
   os::Descriptor output_;
   Time printed_at_{};

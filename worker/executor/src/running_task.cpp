@@ -24,22 +24,33 @@ void refuse_in_forked_child(const char* verb) {
 }  // namespace
 
 RunningTask::RunningTask(const NodeLink::Claim& claim, const Signature& signature,
-                         const Bindings& bindings, NodeLink& link, Functions& functions)
+                         const Bindings& bindings, NodeLink& link, Functions& functions,
+                         Nesting& nesting)
     : claim_(claim),
       signature_(signature),
       bindings_(bindings),
       link_(link),
       functions_(functions),
+      nesting_(nesting),
       attempt_(claim.order.attempt),
       cpus_(claim.order.cpus),
       trial_(claim.order.trial),
-      seed_(claim.order.seed) {
+      seed_(claim.order.seed),
+      rank_(claim.order.rank),
+      ranks_(claim.order.ranks) {
   if (!claim.checkpoint.empty()) {
     restored_ = files::Checkpoint::from_value(wire::decode_value(claim.checkpoint));
     const Value* step = restored_->notes.find(next_step_note);
     counts_steps_ = step != nullptr;
     next_step_ = step != nullptr ? step->as<Index>() : 0;
   }
+  nesting_.follow(this);
+}
+
+std::shared_ptr<NestedCalls> RunningTask::nested_calls() {
+  std::shared_ptr<NestedCalls> calls = nesting_.calls();
+  nesting_.follow(this);
+  return calls;
 }
 
 bool RunningTask::is_order_cancelled() const {
@@ -128,7 +139,7 @@ void RunningTask::yield(Value item) {
 }
 
 void RunningTask::deliver(Report::Kind kind, const Value& value) {
-  if (is_order_cancelled()) {
+  if (is_order_cancelled() || rank_ != 0) {
     return;
   }
   const std::uint32_t held_before = link_.area().reports_acknowledged;

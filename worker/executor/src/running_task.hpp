@@ -1,6 +1,7 @@
 #pragma once
 
 #include "executor/functions.hpp"
+#include "nesting.hpp"
 #include "node_link.hpp"
 
 #include <list>
@@ -11,7 +12,10 @@ namespace callsign::worker {
 class RunningTask final : public TaskContext {
  public:
   RunningTask(const NodeLink::Claim& claim, const Signature& signature, const Bindings& bindings,
-              NodeLink& link, Functions& functions);
+              NodeLink& link, Functions& functions, Nesting& nesting);
+  RunningTask(const RunningTask&) = delete;
+  RunningTask& operator=(const RunningTask&) = delete;
+  ~RunningTask() override { nesting_.follow(nullptr); }
 
   std::uint32_t attempt() const override { return attempt_; }
   std::uint32_t cpus() const override { return cpus_; }
@@ -19,6 +23,9 @@ class RunningTask final : public TaskContext {
     return trial_ != 0 ? std::optional(trial_ - 1) : std::nullopt;
   }
   std::uint32_t seed() const override { return seed_; }
+  std::uint32_t rank() const override { return rank_; }
+  std::uint32_t ranks() const override { return ranks_; }
+  std::shared_ptr<NestedCalls> nested_calls() override;
   Duration grace() const override { return claim_.order.grace; }
   /// Also true for a suspended task that has never called `draining`.
   bool cancelled() const override;
@@ -41,7 +48,8 @@ class RunningTask final : public TaskContext {
  private:
   bool is_order_cancelled() const;
   bool takes_suspension_as_cancellation() const;
-  /// Sends a report, and waits until the driver has it or the task is cancelled.
+  /// Sends a report, and waits until the driver has it or the task is cancelled. Rank 0 speaks for
+  /// a gang, so this does nothing in the others.
   void deliver(Report::Kind kind, const Value& value);
   bool has_room_for_item();
 
@@ -50,6 +58,7 @@ class RunningTask final : public TaskContext {
   const Bindings& bindings_;
   NodeLink& link_;
   Functions& functions_;
+  Nesting& nesting_;
   std::list<std::size_t> untaken_sizes_;  ///< Unlike a deque, an empty list allocates nothing.
   std::uint64_t items_taken_ = 0;
   Index next_step_ = 0;
@@ -67,6 +76,8 @@ class RunningTask final : public TaskContext {
   std::uint32_t cpus_;
   std::uint32_t trial_;
   std::uint32_t seed_;
+  std::uint32_t rank_;
+  std::uint32_t ranks_;
   std::optional<files::Checkpoint> restored_;
 };
 

@@ -2,13 +2,44 @@
 
 #include "os/host.hpp"
 #include "text/wording.hpp"
+#include "transport/interfaces.hpp"
 
 #include <fmt/core.h>
 
 namespace callsign::worker {
+namespace {
+
+/// `gpus` is how many of the host's list are this rank's own.
+void describe_rank(const wire::Rank& rank, std::size_t gpus, std::vector<std::string>& entries) {
+  const auto set = [&](const char* name, const auto& value) {
+    entries.push_back(fmt::format("{}={}", name, value));
+  };
+  set("RANK", rank.rank);
+  set("WORLD_SIZE", rank.ranks);
+  set("LOCAL_RANK", rank.local_rank);
+  set("LOCAL_WORLD_SIZE", rank.local_ranks);
+  set("GROUP_RANK", rank.host_rank);
+  set("MASTER_ADDR", rank.master_host);
+  set("MASTER_PORT", rank.master_port);
+  // Gloo would listen where the host's name resolves to, which is often a loopback address.
+  if (const std::string interface = transport::interface_with(rank.own_host);
+      !interface.empty() && !os::environment("GLOO_SOCKET_IFNAME")) {
+    set("GLOO_SOCKET_IFNAME", interface);
+  }
+  std::vector<std::string> own;
+  for (std::size_t at = 0; at < gpus; ++at) {
+    own.push_back(std::to_string(rank.local_rank * gpus + at));
+  }
+  if (!own.empty()) {
+    set("JAX_LOCAL_DEVICE_IDS", join(own, ","));
+  }
+}
+
+}  // namespace
 
 std::vector<std::string> environment_for(const ExecutorResources& allotted,
-                                         const std::vector<std::string>& gpus) {
+                                         const std::vector<std::string>& gpus,
+                                         const wire::Rank* rank) {
   std::vector<std::string> entries;
   // JAX heeds only PJRT_NPROC.
   for (const char* name :
@@ -21,7 +52,12 @@ std::vector<std::string> environment_for(const ExecutorResources& allotted,
   for (const std::uint32_t position : allotted.gpus) {
     visible.push_back(gpus.at(position));
   }
-  entries.push_back("CUDA_VISIBLE_DEVICES=" + join(visible, ","));
+  // Code for torchrun picks its GPU by LOCAL_RANK, and NCCL wants to see its neighbours'.
+  const bool shares_view = rank != nullptr && !rank->host_gpus.empty();
+  entries.push_back("CUDA_VISIBLE_DEVICES=" + (shares_view ? rank->host_gpus : join(visible, ",")));
+  if (rank != nullptr) {
+    describe_rank(*rank, shares_view ? visible.size() : 0, entries);
+  }
   if (visible.empty() && !gpus.empty() && !os::environment("JAX_PLATFORMS")) {
     // JAX's CUDA plugin would otherwise complain that it sees no device.
     entries.emplace_back("JAX_PLATFORMS=cpu");

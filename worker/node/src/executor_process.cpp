@@ -33,8 +33,15 @@ struct ExecutorProcess::Wiring {
       result.program.clear();
     }
     const int written = output.writer.get();
-    result.descriptors = {-1,         written,        written,    setup.segment(),
-                          area.get(), executor_event, node_event, sockets.second.get()};
+    result.descriptors = {-1,
+                          written,
+                          written,
+                          setup.segment(),
+                          area.get(),
+                          executor_event,
+                          node_event,
+                          sockets.second.get(),
+                          reply_sockets.second.get()};
     for (const Snapshot::Module& module : snapshot.modules) {
       result.descriptors.insert(result.descriptors.end(),
                                 {module.library.get(), module.source.get()});
@@ -44,6 +51,7 @@ struct ExecutorProcess::Wiring {
 
   os::Descriptor area = os::make_segment("callsign-rings");
   std::pair<os::Descriptor, os::Descriptor> sockets = os::make_socket_pair();
+  std::pair<os::Descriptor, os::Descriptor> reply_sockets = os::make_socket_pair();
   os::Pipe output = os::make_pipe();
   wire::Payload setup;
 };
@@ -63,6 +71,7 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, R
       executor_event_(os::make_event()),
       node_event_(os::make_event()),
       socket_(std::move(wiring.sockets.first)),
+      replies_(loop, std::move(wiring.reply_sockets.first)),
       output_(std::move(wiring.output.reader), std::move(print)),
       process_(wiring.command(plan, executor_event_.get(), node_event_.get())) {
   for (const int descriptor : {node_event_.get(), socket_.get()}) {
@@ -138,7 +147,9 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      call.trial,
                      call.seed,
                      static_cast<bool>(call.result_name),
-                     call.grace};
+                     call.grace,
+                     call.rank ? call.rank->rank : 0,
+                     call.rank ? call.rank->ranks : 1};
   grace_ = std::max<Duration>(grace_.value_or(call.grace), call.grace);
   unannounced_orders_ = true;
   ++open_orders_;
@@ -237,7 +248,7 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
   Report report;
   std::memcpy(static_cast<void*>(&report), record.data(), std::min(record.size(), sizeof report));
   if (record.size() != sizeof report + bytes_in_ring(report.payload_bytes) ||
-      report.kind > Report::Kind::folder_update ||
+      report.kind > Report::Kind::request || report.request > wire::Request::Kind::waiting ||
       static_cast<int>(report.error) >= detail::error_kind_count ||
       report.run.kernel > wire::KernelOrigin::memory) {
     throw BadMessage("a report is damaged");
@@ -251,19 +262,30 @@ void ExecutorProcess::read_report(std::span<const std::byte> record) {
   }
   if (output_.has_tail() && (report.is_last() || report.kind == Report::Kind::ready)) {
     if (const std::string tail = output_.take_tail(); report.ends_trial && !tail.empty()) {
-      receive_({Report::Kind::output}, wire::Payload(os::Buffer::copy_of(os::as_bytes(tail))));
+      receive_.report({Report::Kind::output},
+                      wire::Payload(os::Buffer::copy_of(os::as_bytes(tail))));
     }
   }
+  wire::Payload payload = payload_of(report, record);
+  if (report.kind == Report::Kind::request_value) {
+    request_value_ = std::move(payload);
+  } else if (report.kind == Report::Kind::request) {
+    receive_.request({report.request, report.request_number, std::move(payload),
+                      std::exchange(request_value_, {})});
+  } else {
+    receive_.report(report, std::move(payload));
+  }
+}
+
+wire::Payload ExecutorProcess::payload_of(const Report& report, std::span<const std::byte> record) {
   if (report.payload_bytes <= bounds::max_inline_bytes) {
-    receive_(report, wire::Payload(
-                         os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes))));
-    return;
+    return wire::Payload(os::Buffer::copy_of(record.subspan(sizeof report, report.payload_bytes)));
   }
   std::deque<os::Descriptor> segments = os::receive_descriptors(socket_.get());
   if (segments.empty()) {
     throw BadMessage("a report came without its segment");
   }
-  receive_(report, wire::Payload::of_segment(std::move(segments.front())));
+  return wire::Payload::of_segment(std::move(segments.front()));
 }
 
 void ExecutorProcess::watch_output(transport::EventLoop& loop, bool is_watched) {

@@ -4,6 +4,7 @@
 #include "link/records.hpp"
 #include "os/process.hpp"
 #include "output_pipe.hpp"
+#include "reply_queue.hpp"
 #include "transport/event_loop.hpp"
 
 #include <functional>
@@ -14,8 +15,11 @@ namespace callsign::worker {
 /// The node's handle on one executor: its process, its rings and its output.
 class ExecutorProcess {
  public:
-  /// May throw BadMessage, which kills the executor.
-  using Receive = std::function<void(const Report& report, wire::Payload&& payload)>;
+  /// Both may throw BadMessage, which kills the executor.
+  struct Receive {
+    std::function<void(const Report& report, wire::Payload&& payload)> report;
+    std::function<void(wire::Request&& request)> request;
+  };
 
   struct Plan {
     const Snapshot& snapshot;
@@ -41,6 +45,7 @@ class ExecutorProcess {
   void confirm_checkpoint();
   void item_taken(std::uint64_t ticket);
   std::uint64_t memory_bytes(std::uint64_t ticket) const;
+  void reply(wire::Reply&& reply) { replies_.send(std::move(reply)); }
   void dismiss();
   void kill() const { process_.kill(); }
 
@@ -70,6 +75,7 @@ class ExecutorProcess {
                   OutputPipe::Print print, Wiring&& wiring);
 
   void read_report(std::span<const std::byte> record);
+  wire::Payload payload_of(const Report& report, std::span<const std::byte> record);
   std::string take_last_output();
 
   bool send_segments(std::span<const int> segments);
@@ -83,10 +89,13 @@ class ExecutorProcess {
   os::Descriptor executor_event_;
   os::Descriptor node_event_;
   os::Descriptor socket_;
+  ReplyQueue replies_;
   OutputPipe output_;
   os::Process process_;
   transport::EventLoop::Subscription on_report_;
   transport::EventLoop::Subscription on_output_;
+  /// The value of the request whose details come next.
+  wire::Payload request_value_;
   std::uint32_t outputs_taken_ = 0;
   std::int64_t open_orders_ = 0;
   /// The longest grace period of any call that it was given.

@@ -10,6 +10,7 @@
 #include "os/process_table.hpp"
 #include "sessions.hpp"
 #include "store/storage.hpp"
+#include "transport/interfaces.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -62,7 +63,8 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
             store_settings(settings), settings.spill_directory, capacity_.max_payload_bytes,
             network_, log,
             [this](DriverId driver, wire::Message&& message) { send(driver, std::move(message)); }),
-        dispatcher_({os::host_name(), capacity_, settings.max_calls}, *this, storage_.store()),
+        dispatcher_({os::host_name(), capacity_, settings.max_calls, settings.gpus}, *this,
+                    storage_.store()),
         health_(loop_, [this] { sessions_->welcome_waiting(); }),
         builds_(settings.sources, settings.cpus, dispatcher_, health_, log,
                 [this](const std::string& problem) { load_ended(problem); }) {}
@@ -478,15 +480,19 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     return bytes;
   }
 
-  bool start(ExecutorId id, ImageId image, const ExecutorResources& allotted) override {
+  bool start(ExecutorId id, ImageId image, const ExecutorResources& allotted,
+             const wire::Rank* rank) override {
     const ExecutorProcess::Plan plan{builds_.snapshot(image), allotted.cpus,
-                                     environment_for(allotted, settings_.gpus)};
+                                     environment_for(allotted, settings_.gpus, rank)};
     try {
       executors_.try_emplace(
           id, loop_, plan,
-          [this, id](const Report& report, wire::Payload&& payload) {
-            on_report(id, report, std::move(payload));
-          },
+          ExecutorProcess::Receive{[this, id](const Report& report, wire::Payload&& payload) {
+                                     on_report(id, report, std::move(payload));
+                                   },
+                                   [this, id](wire::Request&& request) {
+                                     dispatcher().executor_requested(id, std::move(request));
+                                   }},
           [this, id](std::string_view lines) { on_output(id, lines); });
       return true;
     } catch (const std::system_error& error) {
@@ -518,6 +524,10 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void item_taken(ExecutorId id, Dispatcher::Ticket ticket) override {
     executors_.at(id).item_taken(ticket);
   }
+  void reply(ExecutorId id, wire::Reply&& reply) override {
+    executors_.at(id).reply(std::move(reply));
+  }
+  std::uint16_t free_port() override { return transport::free_port(); }
   std::uint64_t memory_bytes(ExecutorId id, Dispatcher::Ticket ticket) override {
     return executors_.at(id).memory_bytes(ticket);
   }

@@ -7,6 +7,9 @@
 
 namespace callsign::driver {
 
+class CallBuilder;
+class TaskRelay;
+
 /// What the copies of a Cluster share. The sweep runner, the command and the Python bindings use it
 /// for what the public API leaves out. Any thread may use it.
 class Driver {
@@ -14,8 +17,11 @@ class Driver {
   /// `private_workers` is dropped on closing, which stops them.
   Driver(const transport::ClusterKey& key, WorkerSource source, const DriverOptions& options,
          std::shared_ptr<void> private_workers = nullptr);
+  /// For the cluster of a task. It only makes calls: the rest throws BadOption.
+  explicit Driver(std::shared_ptr<TaskRelay> relay);
   ~Driver();
 
+  static Cluster cluster_of(std::shared_ptr<Driver> driver) { return Cluster(std::move(driver)); }
   static Driver& of(const Cluster& cluster) { return *cluster.driver_; }
   /// As Cluster::options.
   static Cluster with_options(Cluster cluster, const CallOptions& options);
@@ -32,8 +38,12 @@ class Driver {
   static SubmittedCall call(const Cluster& cluster, const PinnedFunction& function,
                             Arguments arguments, const CallMode& how);
   static Stream stream_of(const Cluster& cluster, const SubmittedCall& call);
-  static Actor actor_of(const Cluster& cluster, const PinnedFunction& constructor,
-                        const SubmittedCall& call);
+  static Actor actor_of(const Cluster& cluster, const std::string& name,
+                        std::shared_ptr<FutureState> constructor);
+  /// For an actor that a task has been given, as a Value holds it.
+  static Actor actor_of(const Cluster& cluster, const Value& handle);
+  /// Throws NotData if another cluster made it.
+  std::shared_ptr<FutureState> future_of(const Ref& ref) const;
   /// The value is hashed only if it is to be named `by_content`.
   Ref put(const Value& value, bool by_content, bool must_copy);
   /// What to pass in place of a value that many calls get: its large parts become references.
@@ -48,6 +58,8 @@ class Driver {
   /// Lets a running task save and end.
   void suspend(wire::TaskId task);
 
+  /// Of all the connected workers.
+  std::uint64_t count_cpus();
   std::vector<WorkerInfo> workers();
   std::vector<FunctionInfo> functions();
   void reload();
@@ -65,9 +77,14 @@ class Driver {
  private:
   struct Parts;
 
+  Parts& parts() const;
+
   std::optional<ClusterDirectory> directory_;
   int exceptions_at_start_ = std::uncaught_exceptions();
+  /// One of these two is null.
   std::unique_ptr<Parts> parts_;
+  std::shared_ptr<TaskRelay> relay_;
+  std::unique_ptr<CallBuilder> calls_;
 };
 
 }  // namespace callsign::driver

@@ -37,7 +37,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
       std::variant<std::monostate, Success, Failure, std::shared_ptr<void>, std::exception_ptr>;
   using Continuation = std::function<void(const AnyFuture&)>;
 
-  /// For a task.
+  /// For a task, or for what was put.
   State(std::shared_ptr<FutureServices> services, wire::TaskId task)
       : services_(std::move(services)), task_(task) {}
   /// For a continuation.
@@ -54,6 +54,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   bool cancel();
 
   bool done() const { return done_.load(std::memory_order_acquire); }
+  /// Like `done`, for a caller that may go on asking. Inside a task, that counts as waiting.
+  bool poll();
   bool wait(std::optional<Seconds> limit);
   /// Has the first `wait` read the answer itself, which saves waking the loop's thread for it.
   void expect_lone_answer() { expects_lone_answer_ = true; }
@@ -72,9 +74,10 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   void replace_unread_result(wire::Payload payload);
 
   wire::TaskId task() const { return task_; }
-  bool belongs_to(const std::shared_ptr<FutureServices>& services) const {
-    return services == services_;
-  }
+  FutureServices& services() const { return *services_; }
+  /// Null unless it is a call's.
+  const PinnedFunction* function() const { return function_; }
+  void set_function(const PinnedFunction& function) { function_ = &function; }
   const Value* known() const override { return is_put_ ? decoded_.get() : nullptr; }
   void set_known(std::optional<Value> value);
 
@@ -114,6 +117,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
 
   std::shared_ptr<FutureServices> services_;
   wire::TaskId task_{};
+  const PinnedFunction* function_ = nullptr;
   std::weak_ptr<State> parent_;
 
   std::mutex mutex_;

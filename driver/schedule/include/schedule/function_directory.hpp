@@ -12,6 +12,14 @@ namespace callsign {
 
 /// The signature and the build of a function that this driver uses. They never change.
 struct detail::PinnedFunction {
+  static PinnedFunction of(const CatalogEntry& entry) {
+    return {entry.signature, entry.signature.fingerprint(),
+            entry.build,     entry.defaults,
+            entry.role,      entry.is_kernel,
+            entry.constants, entry.sources,
+            entry.study_keys};
+  }
+
   Signature signature;
   std::string fingerprint;
   std::string build;
@@ -66,6 +74,13 @@ class FunctionDirectory {
   /// Pins the function at first use. Throws UnknownFunction, or BuildMismatch if workers disagree.
   /// The result lives as long as the directory.
   const PinnedFunction& pin(std::string_view name);
+  /// Like `pin`, for a child, which is of its parent's build whatever the program has pinned.
+  /// Throws BuildMismatch if no worker has that build.
+  const PinnedFunction& pin_build(const std::string& name, const std::string& fingerprint,
+                                  const std::string& build);
+  /// Some worker's entry for the function. Null if none has it.
+  const Offer* find_offer(std::string_view name, std::string_view fingerprint,
+                          std::string_view build) const;
   /// Lets each name be pinned anew.
   void unpin_all() { pins_.clear(); }
 
@@ -94,6 +109,7 @@ class FunctionDirectory {
   /// In the group's newest build.
   static const Offer* offer_of(const Group& group, std::string_view name);
   bool serves(const Offer& offer, const PinnedFunction& function) const;
+  PinnedFunction pinned_from(const Offer& offer) const;
   std::string describe_offers(std::string_view name) const;
   [[noreturn]] void refuse_unknown(std::string_view name) const;
 
@@ -103,6 +119,8 @@ class FunctionDirectory {
   std::uint64_t groups_made_ = 0;
   std::deque<PinnedFunction> pinned_;
   std::map<std::string, const PinnedFunction*, std::less<>> pins_;
+  std::map<std::tuple<std::string, std::string, std::string>, const PinnedFunction*, std::less<>>
+      builds_pins_;
 };
 
 }  // namespace driver

@@ -49,7 +49,10 @@ class Objects {
   Status ensure(wire::ObjectName name);
   /// Whether it is at the worker. If not, starts it on its way.
   Status bring(wire::ObjectName name, WorkerId worker, Time now);
-  /// Fetches it to the driver.
+  /// Whether the driver has it, as `value_of` then gives it. If not, starts it on its way.
+  Status bring_home(wire::ObjectName name);
+  const wire::Payload& value_of(wire::ObjectName name) const { return entries_.at(name).value; }
+  /// Fetches it to the driver's program.
   void want(wire::ObjectName name, ResultSlot slot);
   void abandon_wants(const std::string& reason);
 

@@ -44,6 +44,7 @@ void override_options(CallOptions& options, const CallOptions& changes);
 
 /// CallOptions, with the defaults filled in.
 struct TaskOptions {
+  /// Throws BadOption if they don't suit the function.
   static TaskOptions from(const CallOptions& given, const PinnedFunction& function);
 
   int cpus = 1;
@@ -55,6 +56,23 @@ struct TaskOptions {
   std::optional<Seconds> run_timeout{};
   Resources resources{};
   std::chrono::milliseconds grace = bounds::grace;
+  /// For an actor with no whole CPU: the thousandths of one that it holds.
+  std::uint32_t cpu_share = 0;
+  /// A child that has none takes its parent's.
+  std::optional<int> priority{};
+  bool fresh_process = false;
+  /// 0 unless it is a gang.
+  int ranks = 0;
+  int replicas = 1;
+};
+
+/// A reference or an actor that a task gets as such, to use in calls of its own.
+struct Handle {
+  /// Its place among the task's inputs.
+  std::uint32_t input;
+  ResultSlot slot;
+  /// The task that builds the actor, or 0 for a reference.
+  wire::TaskId actor;
 };
 
 struct TaskRequest {
@@ -69,6 +87,22 @@ struct TaskRequest {
   /// For a method: the task that builds its actor.
   wire::TaskId actor{};
   ResultSlot actor_slot{};
+  std::vector<Handle> handles{};
+
+  // The scheduler sets the rest.
+
+  /// For a method of a pool: the pool. `actor` is then the replica that has the call, if one has.
+  wire::TaskId pool{};
+  /// For a child: the task that submitted it, the one at the top that the program submitted, and
+  /// how far below that it is.
+  wire::TaskId parent{};
+  wire::TaskId root{};
+  std::uint32_t depth = 0;
+  /// The scheduler made the slot, so its owner is told nothing about this task.
+  bool is_internal = false;
+
+  /// `builder` is the task whose slot that is, if it is passed as an actor.
+  void add_input(ResultSlot input, wire::References::Found::As as, wire::TaskId builder);
 };
 
 /// Follows one task for whoever submitted it. It is called on the scheduler's thread.

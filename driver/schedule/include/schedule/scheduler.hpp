@@ -7,6 +7,7 @@
 namespace callsign::driver {
 
 namespace schedule {
+class DeadlockBreaker;
 struct Tables;
 class WaitReasons;
 }  // namespace schedule
@@ -20,11 +21,16 @@ class Scheduler {
   class Effects : public Objects::Effects {
    public:
     /// Each task gets exactly one call of this or of `fail`. A stored result has no value.
-    virtual void succeed(const ResultSlot& slot, WorkerId worker, wire::Result&& result) = 0;
+    virtual void succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
+                         wire::Result&& result) = 0;
     /// Each item of a stream, once. `item_taken` makes room for more.
     virtual void item(const ResultSlot& slot, wire::Payload value) = 0;
     virtual void reported(const ResultSlot& slot, wire::Payload metrics) = 0;
     virtual void notice(const std::string& text) = 0;
+    /// For the tasks that the scheduler adds: children, ranks and replicas. Ids rise with time.
+    virtual wire::TaskId next_task_id() = 0;
+    /// Nanoseconds by a clock that all drivers share, roughly.
+    virtual std::uint64_t wall_time() = 0;
   };
 
   /// `identity` is part of its results' names, so no other driver may have the same.
@@ -55,7 +61,7 @@ class Scheduler {
   /// Lets a running task save and end. It is cancelled if it has no result by then.
   void suspend(wire::TaskId id);
   void item_taken(wire::TaskId id);
-  /// The actor ends once the calls that it has been given are done.
+  /// The actor or pool ends once its calls are done, and so are the tasks that it was passed to.
   void release_actor(wire::TaskId constructor);
   /// For a driver that is closing. Ends what waits for the program, and so would never end: the
   /// streams, and actors that are in other tasks' way. Returns whether any work is left.
@@ -80,9 +86,11 @@ class Scheduler {
 
   /// How many workers like the last that joined it would take to run all the tasks that could run.
   std::uint64_t wanted_workers() const;
+  std::uint64_t total_cpus() const;
   Room room_for(const PinnedFunction& function, const TaskOptions& options) const;
-  /// While workers are expected, tasks wait without limit for the first worker.
-  void expect_workers(bool is_expected);
+  /// While workers are expected, tasks wait without limit for the first worker, and so does a gang
+  /// that `most` workers would have room for.
+  void expect_workers(std::uint64_t most);
 
   /// The tasks that no worker has yet.
   Waits waits();
@@ -97,6 +105,7 @@ class Scheduler {
  private:
   std::unique_ptr<schedule::Tables> tables_;
   std::unique_ptr<schedule::WaitReasons> wait_reasons_;
+  std::unique_ptr<schedule::DeadlockBreaker> deadlocks_;
 };
 
 }  // namespace callsign::driver

@@ -10,7 +10,7 @@ class Tracer {
  public:
   virtual ~Tracer() = default;
 
-  virtual void enrolled(wire::TaskId task, const PinnedFunction& function) = 0;
+  virtual void enrolled(const TaskRequest& request) = 0;
   /// Its inputs set out for a worker.
   virtual void staged(wire::TaskId task) = 0;
   virtual void sent(const wire::Call& call, WorkerId worker, const std::string& worker_name) = 0;

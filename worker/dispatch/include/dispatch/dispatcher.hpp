@@ -31,8 +31,10 @@ class Dispatcher {
     virtual void send(DriverId driver, wire::Message&& message) = 0;
     virtual std::uint64_t unsent_bytes(DriverId driver) = 0;
 
-    /// Returns false if the host has no room for another process just now.
-    virtual bool start(ExecutorId executor, ImageId image, const ExecutorResources& allotted) = 0;
+    /// Returns false if the host has no room for another process just now. `rank` is null
+    /// unless the process is one of a gang.
+    virtual bool start(ExecutorId executor, ImageId image, const ExecutorResources& allotted,
+                       const wire::Rank* rank) = 0;
     /// Empty if the ring has no room. `ahead` says that the executor has other orders.
     virtual std::optional<Ticket> assign(ExecutorId executor, const wire::Call& call,
                                          std::span<const wire::Payload> stored, bool ahead) = 0;
@@ -46,6 +48,9 @@ class Dispatcher {
     virtual std::string recent_output(ExecutorId executor) = 0;
     virtual void confirm_checkpoint(ExecutorId executor) = 0;
     virtual void item_taken(ExecutorId executor, Ticket ticket) = 0;
+    virtual void reply(ExecutorId executor, wire::Reply&& reply) = 0;
+    /// A port for a gang's rank 0 to listen on.
+    virtual std::uint16_t free_port() = 0;
     /// What the executor has taken on since that order's function began.
     virtual std::uint64_t memory_bytes(ExecutorId executor, Ticket ticket) = 0;
     /// Has an executor with no task exit as a program does. `executor_exited` follows.
@@ -61,6 +66,8 @@ class Dispatcher {
     wire::Capacity capacity;
     /// How many calls an executor serves before it is replaced; 0 for any number.
     std::uint64_t max_calls = 0;
+    /// The ids of its GPUs.
+    std::vector<std::string> gpus{};
   };
 
   /// Each image's functions. In this order they make up the catalog.
@@ -88,6 +95,8 @@ class Dispatcher {
 
   /// Throws BadMessage if the executor has no task to report on.
   void executor_reported(ExecutorId id, const Report& report, wire::Payload&& payload);
+  /// Likewise. The request comes in order with the executor's reports.
+  void executor_requested(ExecutorId id, wire::Request&& request);
   /// `how` completes "its process ...". Its last reports must have been given first.
   void executor_exited(ExecutorId id, const std::string& how);
 

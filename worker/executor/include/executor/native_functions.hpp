@@ -1,6 +1,7 @@
 #pragma once
 
 #include "executor/functions.hpp"
+#include "modules/nested_calls.hpp"
 
 #include <memory>
 
@@ -19,6 +20,6 @@ std::unique_ptr<Functions> make_native_functions(
     std::function<ModuleDescriptors(std::size_t)> descriptors_of);
 
 /// Runs this process as an executor of C++ modules and kernels.
-[[noreturn]] void run_native_executor();
+[[noreturn]] void run_native_executor(ConnectNestedCalls connect);
 
 }  // namespace callsign::worker

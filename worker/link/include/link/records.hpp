@@ -29,6 +29,7 @@ enum ExecutorDescriptor : int {
   executor_event_descriptor,
   node_event_descriptor,
   socket_descriptor,
+  reply_descriptor,
   first_module_descriptor,
 };
 
@@ -64,6 +65,9 @@ struct Order {
   /// A large result stays on this worker and may have to be recomputed, so it needs a checksum.
   bool stores_result;
   Duration grace;
+  /// 0 and 1 outside a gang.
+  std::uint32_t rank;
+  std::uint32_t ranks;
   /// The task has seen `cancelled`.
   std::atomic<bool> noticed = false;
   /// Set when the driver sends wire::Suspend.
@@ -83,6 +87,10 @@ struct Report {
     metrics,
     checkpoint,
     folder_update,
+    /// A wire::Request is one of these for its value, and then one `request` for its details. They
+    /// may also come from an actor that has no order.
+    request_value,
+    request,
     /// The node makes this one itself, before a report that `ends_trial`.
     output
   };
@@ -99,6 +107,8 @@ struct Report {
   bool left_output = false;
   /// In a failure, this many bytes of a wire::Failure's `exception` follow the message.
   std::uint32_t exception_bytes = 0;
+  wire::Request::Kind request{};
+  std::uint64_t request_number = 0;
 
   bool is_last() const { return kind >= Kind::result && !is_interim(); }
   /// Whether the order keeps running after this report.

@@ -11,264 +11,9 @@
 namespace callsign::wire {
 namespace {
 
-using Out = schema::Message::Builder;
-
-constexpr std::size_t max_name_bytes = 256;
-constexpr std::size_t max_short_text_bytes = kibibyte;
 constexpr std::size_t max_messages = 4096;
 /// Far longer than any task, and short enough that sums of a few don't overflow.
 constexpr std::uint64_t max_nanos = std::uint64_t{1} << 58U;
-
-template <class Builder>
-Builder with_attempt(Builder out, const Attempt& attempt) {
-  out.setTask(static_cast<std::uint64_t>(attempt.task));
-  out.setAttempt(attempt.number);
-  return out;
-}
-
-std::uint64_t in_nanos(Duration duration) {
-  return static_cast<std::uint64_t>(std::chrono::nanoseconds(duration).count());
-}
-
-std::uint32_t in_millis(std::chrono::milliseconds duration) {
-  return static_cast<std::uint32_t>(std::min<std::int64_t>(duration.count(), UINT32_MAX));
-}
-
-template <class Builder>
-void write_run(const RunFacts& run, Builder out) {
-  out.setRunNanos(in_nanos(run.time));
-  out.setKernel(static_cast<schema::KernelOrigin>(run.kernel));
-  out.setKernelNanos(in_nanos(run.kernel_time));
-}
-
-void write_payload(const Payload& payload, schema::Payload::Builder out) {
-  if (payload.is_large()) {
-    out.setChunked(payload.size());
-  } else {
-    payload.copy_to(
-        reinterpret_cast<std::byte*>(out.initHere(static_cast<unsigned>(payload.size())).begin()));
-  }
-}
-
-void write_load(const Load& load, schema::Load::Builder out) {
-  out.setOthersCpus(load.others_cpus);
-  out.setBusyCpus(load.busy_cpus);
-  out.setQueued(load.queued);
-  out.setDrivers(load.drivers);
-  out.setFinished(load.finished);
-  write_resources(load.others_resources,
-                  out.initOthersResources(static_cast<unsigned>(load.others_resources.size())));
-  out.setObjects(load.objects);
-  out.setStoredBytes(load.stored_bytes);
-  out.setSpilledBytes(load.spilled_bytes);
-  out.setBytesFromPeers(load.bytes_from_peers);
-  out.setActorsCpus(load.actors_cpus);
-  write_resources(load.actors_resources,
-                  out.initActorsResources(static_cast<unsigned>(load.actors_resources.size())));
-}
-
-void write_name(const ObjectName& name, schema::ObjectName::Builder out) {
-  out.setHigh(name.high);
-  out.setLow(name.low);
-}
-
-void write(const Hello& hello, Out out) {
-  auto fields = out.initHello();
-  fields.setOldestVersion(hello.oldest_version);
-  fields.setNewestVersion(hello.newest_version);
-  fields.setDriver(abridge(hello.driver, max_name_bytes));
-  fields.setIsWorker(hello.is_worker);
-  fields.setIsObserver(hello.is_observer);
-  fields.setWantsOutput(hello.wants_output);
-  fields.setWantsTimings(hello.wants_timings);
-}
-
-void write(const Goodbye& goodbye, Out out) {
-  auto fields = out.initGoodbye();
-  fields.setKind(static_cast<schema::ErrorKind>(goodbye.kind));
-  fields.setDrained(goodbye.drained);
-  fields.setReason(abridge(goodbye.reason, bounds::max_error_bytes));
-}
-
-void write(const Welcome& welcome, Out out) {
-  auto fields = out.initWelcome();
-  fields.setVersion(welcome.version);
-  fields.setWorker(welcome.worker);
-  fields.setHost(welcome.host);
-  fields.setPid(welcome.pid);
-  fields.setCpus(welcome.capacity.cpus);
-  fields.setMaxCalls(welcome.capacity.max_calls);
-  fields.setCreditBytes(welcome.capacity.credit_bytes);
-  fields.setMaxPayloadBytes(welcome.capacity.max_payload_bytes);
-  write_payload(welcome.catalog, fields.initCatalog());
-  write_load(welcome.load, fields.initLoad());
-  const Resources& resources = welcome.capacity.resources;
-  write_resources(resources, fields.initResources(static_cast<unsigned>(resources.size())));
-  fields.setCallsignVersion(welcome.health.version);
-  fields.setCompiler(mend_utf8(abridge(welcome.health.compiler, max_name_bytes)));
-  fields.setProblems(mend_utf8(abridge(welcome.health.problems, 4 * kibibyte)));
-  fields.setEdited(mend_utf8(abridge(welcome.health.edited, max_short_text_bytes)));
-  auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
-  for (unsigned at = 0; at < variants.size(); ++at) {
-    variants.set(at, static_cast<std::uint64_t>(welcome.variants[at]));
-  }
-}
-
-void write(const Call& call, Out out) {
-  auto fields = with_attempt(out.initCall(), call.attempt);
-  fields.setFunction(call.function);
-  write_payload(call.arguments, fields.initArguments());
-  if (!call.checkpoint.empty()) {
-    write_payload(call.checkpoint, fields.initCheckpoint());
-  }
-  fields.setCpus(call.cpus);
-  fields.setRunTimeoutMillis(in_millis(call.run_timeout));
-  fields.setGraceMillis(in_millis(call.grace));
-  if (!call.resources.empty()) {
-    write_resources(call.resources,
-                    fields.initResources(static_cast<unsigned>(call.resources.size())));
-  }
-  if (!call.inputs.empty()) {
-    write_payload(call.inputs, fields.initInputs());
-    auto names = fields.initStored(static_cast<unsigned>(call.stored.size()));
-    for (unsigned at = 0; at < names.size(); ++at) {
-      write_name(call.stored[at], names[at]);
-    }
-  }
-  if (call.result_name) {
-    write_name(call.result_name, fields.initResultName());
-  }
-  fields.setActor(static_cast<std::uint64_t>(call.actor));
-  fields.setVariant(static_cast<std::uint64_t>(call.variant));
-  fields.setTrial(call.trial);
-  fields.setSeed(call.seed);
-}
-
-void write(const Result& result, Out out) {
-  auto fields = with_attempt(out.initResult(), result.attempt);
-  write_payload(result.value, fields.initValue());
-  write_run(result.run, fields);
-  fields.setStoredBytes(result.stored_bytes);
-  fields.setArgumentsFree(result.run.arguments_free);
-  fields.setChecksum(result.run.checksum);
-}
-
-template <class Failed>
-void write_failure(const Failed& failure, schema::Failure::Builder out) {
-  with_attempt(out, failure.attempt).setKind(static_cast<schema::ErrorKind>(failure.kind));
-  out.setMessage(abridge(failure.message, bounds::max_error_bytes));
-}
-
-void write(const Failure& failure, Out out) {
-  auto fields = out.initFailure();
-  write_failure(failure, fields);
-  fields.setException(data_of(os::as_bytes(failure.exception)));
-}
-
-void write(const Lingering& lingering, Out out) {
-  auto fields = out.initLingering();
-  write_failure(lingering, fields.initFailure());
-  fields.setFreedCpus(lingering.freed_cpus);
-  fields.setNoticed(lingering.noticed);
-}
-
-void write(const Returned& returned, Out out) {
-  with_attempt(out.initReturned(), returned.attempt).setStarted(returned.started);
-}
-
-void write(const Checkpoint& checkpoint, Out out) {
-  auto fields = with_attempt(out.initCheckpoint(), checkpoint.attempt);
-  write_payload(checkpoint.value, fields.initValue());
-  fields.setIsFolderUpdate(checkpoint.is_folder_update);
-}
-
-void write(const Item& item, Out out) {
-  write_payload(item.value, with_attempt(out.initItem(), item.attempt).initValue());
-}
-
-void write(const Metrics& metrics, Out out) {
-  write_payload(metrics.value, with_attempt(out.initMetrics(), metrics.attempt).initValue());
-}
-
-void write(const Output& output, Out out) {
-  write_payload(output.value, with_attempt(out.initOutput(), output.attempt).initValue());
-}
-
-void write(const Prepared& prepared, Out out) {
-  with_attempt(out.initPrepared(), prepared.attempt);
-}
-
-void write(const Hold& hold, Out out) {
-  auto fields = out.initHold();
-  write_name(hold.name, fields.initName());
-  fields.setSource(hold.source);
-}
-
-void write(const Holding& holding, Out out) {
-  auto fields = out.initHolding();
-  write_name(holding.name, fields.initName());
-  fields.setHeld(holding.held);
-  fields.setProblem(abridge(holding.problem, max_short_text_bytes));
-}
-
-void write(const Object& object, Out out) {
-  auto fields = out.initObject();
-  write_name(object.name, fields.initName());
-  write_payload(object.value, fields.initValue());
-  fields.setFound(object.found);
-}
-
-void write(const Fetch& fetch, Out out) { write_name(fetch.name, out.initFetch()); }
-void write(const Release& release, Out out) { write_name(release.name, out.initRelease()); }
-void write(const Taken& taken, Out out) { with_attempt(out.initTaken(), taken.attempt); }
-void write(const Started& started, Out out) { with_attempt(out.initStarted(), started.attempt); }
-void write(const Recall& recall, Out out) { with_attempt(out.initRecall(), recall.attempt); }
-void write(const RecallRefused& refused, Out out) {
-  with_attempt(out.initRecallRefused(), refused.attempt);
-}
-void write(const Cancel& cancel, Out out) { with_attempt(out.initCancel(), cancel.attempt); }
-void write(const Suspend& suspend, Out out) { with_attempt(out.initSuspend(), suspend.attempt); }
-void write(const Acknowledged& message, Out out) {
-  with_attempt(out.initAcknowledged(), message.attempt);
-}
-void write(const Load& load, Out out) { write_load(load, out.initLoad()); }
-void write(const Draining& /*draining*/, Out out) { out.setDraining(); }
-void write(const Shutdown& /*shutdown*/, Out out) { out.setShutdown(); }
-void write(const Reload& /*reload*/, Out out) { out.setReload(); }
-
-void write(const Reloaded& reloaded, Out out) {
-  auto fields = out.initReloaded();
-  fields.setProblem(abridge(reloaded.problem, bounds::max_error_bytes));
-  write_payload(reloaded.catalog, fields.initCatalog());
-}
-
-void write(const Printed& printed, Out out) {
-  auto fields = out.initPrinted();
-  fields.setTask(abridge(printed.task, max_name_bytes));
-  fields.setLines(printed.lines);
-}
-
-void write(const Backlog& backlog, Out out) { write_payload(backlog.value, out.initBacklog()); }
-
-void write(const Timing& timing, Out out) {
-  auto fields = with_attempt(out.initTiming(), timing.attempt);
-  fields.setExecutor(timing.executor);
-  fields.setArrivedNanos(in_nanos(timing.arrived.time_since_epoch()));
-  fields.setStartedNanos(in_nanos(timing.started.time_since_epoch()));
-  write_run(timing.run, fields);
-}
-
-void write(const Question& question, Out out) {
-  auto fields = out.initQuestion();
-  fields.setNumber(question.number);
-  question.log_from ? fields.setLogFrom(*question.log_from) : fields.setStatus();
-}
-
-void write(const Answer& answer, Out out) {
-  auto fields = out.initAnswer();
-  fields.setNumber(answer.number);
-  write_payload(answer.value, fields.initValue());
-}
 
 template <class Reader>
 Attempt read_attempt(Reader in) {
@@ -307,10 +52,42 @@ Failure read_failure(schema::Failure::Reader in) {
 }
 
 Load read_load(schema::Load::Reader in) {
-  return {in.getOthersCpus(),     in.getBusyCpus(),    in.getQueued(),
-          in.getDrivers(),        in.getFinished(),    read_resources(in.getOthersResources()),
-          in.getObjects(),        in.getStoredBytes(), in.getSpilledBytes(),
-          in.getBytesFromPeers(), in.getActorsCpus(),  read_resources(in.getActorsResources())};
+  return {in.getOthersCpus(),      in.getBusyCpus(),
+          in.getQueued(),          in.getDrivers(),
+          in.getFinished(),        read_resources(in.getOthersResources()),
+          in.getObjects(),         in.getStoredBytes(),
+          in.getSpilledBytes(),    in.getBytesFromPeers(),
+          in.getActorsCpus(),      read_resources(in.getActorsResources()),
+          in.getActorsCpuShare(),  in.getStalledCpus(),
+          in.getStalledCpuShare(), read_resources(in.getStalledResources())};
+}
+
+/// For hosts and ids of GPUs, which go into a process's environment.
+std::string read_plain_text(capnp::Text::Reader in) {
+  const std::string text = text_of(in);
+  const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (text.size() > bounds::max_inline_bytes || !std::ranges::all_of(text, is_plain)) {
+    throw BadMessage("a gang's host or GPU has a name that none can have");
+  }
+  return text;
+}
+
+Rank read_rank(schema::Rank::Reader in) {
+  return {{in.getGangNanos(), in.getGangDriver(), TaskId{in.getGangTask()}},
+          in.getRank(),
+          in.getRanks(),
+          in.getLocalRank(),
+          in.getLocalRanks(),
+          in.getHostRank(),
+          read_plain_text(in.getMasterHost()),
+          in.getMasterPort(),
+          read_plain_text(in.getOwnHost()),
+          read_plain_text(in.getHostGpus())};
+}
+
+template <auto Last, class Given>
+auto read_up_to(Given given, const char* what) {
+  return known_enum<decltype(Last)>(given, static_cast<int>(Last) + 1, what);
 }
 
 ObjectName read_name(schema::ObjectName::Reader in) { return {in.getHigh(), in.getLow()}; }
@@ -450,6 +227,42 @@ class FrameReader {
       case schema::Message::RELEASE:
         return Release{read_name(in.getRelease())};
       default:
+        return read_about_children_and_gangs(in);
+    }
+  }
+
+  Message read_about_children_and_gangs(schema::Message::Reader in) {
+    switch (in.which()) {
+      case schema::Message::REQUEST: {
+        const auto fields = in.getRequest();
+        return Request{read_up_to<Request::Kind::waiting>(fields.getKind(), "request"),
+                       fields.getNumber(),
+                       read_payload(fields.getDetails()),
+                       read_payload(fields.getValue()),
+                       read_attempt(fields),
+                       TaskId{fields.getCaller()}};
+      }
+      case schema::Message::REPLY: {
+        const auto fields = in.getReply();
+        return Reply{read_up_to<Reply::Kind::answer>(fields.getKind(), "reply"),
+                     fields.getNumber(),
+                     read_payload(fields.getDetails()),
+                     read_payload(fields.getValue()),
+                     read_name(fields.getObject()),
+                     read_attempt(fields)};
+      }
+      case schema::Message::STALLED:
+        return Stalled{read_attempt(in.getStalled()), in.getStalled().getIsStalled()};
+      case schema::Message::RESERVED: {
+        const auto fields = in.getReserved();
+        return Reserved{read_attempt(fields), fields.getPort(), read_plain_text(fields.getGpus())};
+      }
+      case schema::Message::GANG_STEP: {
+        const auto fields = in.getGangStep();
+        return GangStep{read_attempt(fields),
+                        read_up_to<GangStep::Step::abort>(fields.getStep(), "step of a gang")};
+      }
+      default:
         return read_for_people(in);
     }
   }
@@ -509,6 +322,13 @@ class FrameReader {
     call.variant = VariantName{in.getVariant()};
     call.trial = in.getTrial();
     call.seed = in.getSeed();
+    call.cpu_share = in.getCpuShare();
+    call.fresh_process = in.getFreshProcess();
+    call.parent = TaskId{in.getParent()};
+    call.depth = in.getDepth();
+    if (in.hasRank()) {
+      call.rank = std::make_shared<Rank>(read_rank(in.getRank()));
+    }
     call.arguments = read_payload(in.getArguments());
     if (in.hasCheckpoint() || in.hasInputs()) {
       call.checkpoint = read_payload(in.getCheckpoint());
@@ -560,46 +380,6 @@ class FrameReader {
 };
 
 }  // namespace
-
-std::size_t encoded_bytes(const Message& message) {
-  constexpr std::size_t fixed_bytes = 192;
-  std::size_t bytes = fixed_bytes;
-  for_each_payload(
-      message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
-  if (const auto* failure = std::get_if<Failure>(&message)) {
-    bytes += std::min(failure->message.size(), bounds::max_error_bytes) + failure->exception.size();
-  } else if (const auto* lingering = std::get_if<Lingering>(&message)) {
-    bytes += std::min(lingering->message.size(), bounds::max_error_bytes);
-  } else if (const auto* call = std::get_if<Call>(&message)) {
-    bytes += call->stored.size() * sizeof(ObjectName) + call->resources.size() * fixed_bytes;
-  } else if (const auto* load = std::get_if<Load>(&message)) {
-    bytes += (1 + load->others_resources.size() + load->actors_resources.size()) * fixed_bytes;
-  } else if (const auto* hold = std::get_if<Hold>(&message)) {
-    bytes += hold->source.size();
-  } else if (const auto* holding = std::get_if<Holding>(&message)) {
-    bytes += std::min(holding->problem.size(), max_short_text_bytes);
-  } else if (const auto* reloaded = std::get_if<Reloaded>(&message)) {
-    bytes += std::min(reloaded->problem.size(), bounds::max_error_bytes);
-  } else if (const auto* printed = std::get_if<Printed>(&message)) {
-    bytes += printed->task.size() + printed->lines.size();
-  }
-  return bytes;
-}
-
-os::Buffer encode_frame(std::uint64_t acknowledged, std::span<const Message> messages) {
-  std::size_t expected_bytes = 64;
-  for (const Message& message : messages) {
-    expected_bytes += encoded_bytes(message);
-  }
-  return build_message<schema::Frame>(expected_bytes, [&](schema::Frame::Builder out) {
-    out.setAcknowledged(acknowledged);
-    auto list = out.initMessages(static_cast<unsigned>(messages.size()));
-    unsigned position = 0;
-    for (const Message& message : messages) {
-      std::visit([&](const auto& fields) { write(fields, list[position++]); }, message);
-    }
-  });
-}
 
 Frame decode_frame(std::span<const std::byte> bytes) {
   // ZeroMQ gives no useful alignment.
