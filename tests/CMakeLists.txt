@@ -2,6 +2,7 @@ find_package(doctest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
 callsign_add_module(probe modules/probe.cpp)
+callsign_add_module(nested modules/nested.cpp)
 
 if(NOT CALLSIGN_SANITIZE)
   add_library(faults MODULE support/faults.cpp)
@@ -15,7 +16,7 @@ target_include_directories(test_support PUBLIC . .. ../runtime/src ../registry/s
 target_link_libraries(test_support PUBLIC callsign_api callsign_node callsign_rows)
 file(RELATIVE_PATH source_from_build ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE SOURCE_FROM_BUILD="${source_from_build}")
-add_dependencies(test_support probe callsign_command)
+add_dependencies(test_support nested probe callsign_command)
 
 add_library(simulation STATIC
   simulation/driver.cpp simulation/network.cpp simulation/parent.cpp simulation/scenario.cpp
@@ -61,13 +62,13 @@ target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
 set(suites actors cache cli client dispatch driver executor_faults files jit launch memory modules
-           objects output package policy properties registry reload resources rings runtime schedule
+           nested objects output package policy properties registry reload resources rings runtime schedule
            strangers study study_tables sweep threads toolchain worker_faults)
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND callsign_tests --test-suite=${suite})
 endforeach()
 # On one host, those connect by Unix socket.
-foreach(suite actors driver objects threads worker_faults)
+foreach(suite actors driver nested objects threads worker_faults)
   add_test(NAME ${suite}_over_tcp
            COMMAND env CALLSIGN_TRANSPORT=tcp $<TARGET_FILE:callsign_tests> --test-suite=${suite})
 endforeach()
@@ -83,7 +84,7 @@ set_tests_properties(${doctests} PROPERTIES
   SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: +0 ")
 
 # What CI runs under ThreadSanitizer: the driver's loop, its futures and the rings.
-set_tests_properties(actors client driver driver_over_tcp objects rings runtime threads threads_over_tcp
+set_tests_properties(actors client driver driver_over_tcp nested objects rings runtime threads threads_over_tcp
                      PROPERTIES LABELS threads)
 
 # So that a new suite runs even before it is listed.
@@ -125,6 +126,9 @@ if(CALLSIGN_BUILD_PYTHON AND NOT CALLSIGN_SANITIZE)
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/kernels.py
                    ${PROJECT_BINARY_DIR}/bin --quick)
+  add_test(NAME bench_shapes_runs
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/shapes.py --quick --alone)
   add_test(NAME bench_sweeps_runs
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/sweeps.py --quick)

@@ -53,6 +53,10 @@ class _Describer:
         frames = error.__traceback__
         while frames and is_machinery(frames.tb_frame.f_globals.get("__name__")):
             frames = frames.tb_next
+        if isinstance(error, _Raised):
+            # A child's exception, which its parent has let through, stays what it was.
+            lines = traceback.format_exception(type(error), error, frames)
+            return {**vars(error)["_described"], "traceback": self._text(lines)}
         classes = [kind for kind in type(error).__mro__ if issubclass(kind, BaseException)]
         described: dict[str, Any] = {
             "classes": [_names.class_name(kind) for kind in classes],

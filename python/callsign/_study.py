@@ -15,13 +15,13 @@ from typing import Any, Literal, SupportsIndex
 
 from . import _core
 from ._calls import name_of, resolve
-from ._context import Metrics, checked_report
 from ._errors import BadOption
 from ._files import Path
 from ._future import TaskRecord
 from ._options import checked_count
 from ._optuna import Adapter
 from ._rebuild import restored
+from ._reports import Metrics, checked_report
 
 Config = Path | Mapping[str, Any]
 

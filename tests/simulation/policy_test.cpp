@@ -26,6 +26,44 @@ double share_of_first(Worker& worker) {
 
 TEST_SUITE_BEGIN("policy");
 
+TEST_CASE("a tree takes executors by its depth, even if its leaves wait for a GPU") {
+  for (const bool leaves_need_gpu : {false, true}) {
+    World world(1);
+    const Worker& worker = world.add_worker(2, 0, 1);
+    world.drivers.emplace_back(world);
+    world.is_calm = true;
+    world.shape_child = [&](Task& child) {
+      child.options.resources = leaves_need_gpu && child.levels == 0
+                                    ? Resources{{gpu_resource, whole_unit}}
+                                    : Resources();
+    };
+    world.add_task({}, {.length = 10us, .levels = 2, .fan = 100});
+    world.time.run_until(world.time.now() + 60s);
+    CHECK(world.all_settled());
+    CHECK(world.tasks.size() == 10'101);
+    CHECK(worker.most_executors() <= 10);
+  }
+}
+
+TEST_CASE(
+    "a gang is not starved by small tasks: another driver's, or the children of an older one") {
+  for (const std::size_t rival : {0U, 1U}) {
+    World world(1);
+    world.add_worker(2);
+    world.add_worker(2);
+    world.drivers.emplace_back(world);
+    world.drivers.emplace_back(world);
+    world.shape_child = [](Task& child) { child.length = 20ms; };
+    world.add_task({}, {.driver = rival, .length = 10us, .levels = 1, .fan = 4000});
+    const std::uint64_t gang =
+        world.add_task(200ms, {.function = 1, .length = 10ms, .options = {.ranks = 4}});
+    world.time.run_until(world.time.now() + 2s);
+    CAPTURE(rival);
+    CHECK(world.tasks[gang].settlements == 1);
+    CHECK(world.tasks[0].settlements == 0);
+  }
+}
+
 TEST_CASE("two drivers get equal CPU time, whatever their tasks' lengths and sizes") {
   struct Mix {
     std::uint32_t worker_cpus;

@@ -1,9 +1,11 @@
 import os
 
+import gang_ddp
 import killed_sweep
 import pytest
 import torch
 import torch_tasks
+from two_hosts import two_hosts
 
 import callsign
 
@@ -57,3 +59,29 @@ def test_a_killed_sweep_resumes_as_if_it_had_not_been(tmp_path, by_template):
         training.load(read(training.state()))
         torch.testing.assert_close(training.state()["adam"]["state"], expected["adam"]["state"])
         torch.testing.assert_close(dict(training.state()["network"]), expected["network"])
+
+
+def test_ddp_across_hosts_ends_with_the_same_weights_although_a_rank_is_killed(tmp_path):
+    program = f"""
+        import os, signal, time, callsign
+        from pathlib import Path
+
+        def process_of_rank_1():
+            for entry in Path("/proc").glob("[0-9]*"):
+                if b"\\0RANK=1\\0" in b"\\0" + (entry / "environ").read_bytes():
+                    return int(entry.name)
+
+        with callsign.Cluster.connect() as cluster:
+            gang = cluster.options(ranks=2, retries=1)
+            callsign.save("{tmp_path}/whole", gang.submit("ddp.train", 1000).result())
+            broken = gang.submit("ddp.train", 1000)
+            while len(broken.reports()) < 3:
+                time.sleep(0.005)
+            os.kill(process_of_rank_1(), signal.SIGKILL)
+            callsign.save("{tmp_path}/broken", broken.result())
+            print(broken.record().attempts)
+    """
+    with two_hosts(tmp_path, gang_ddp.__file__) as site:
+        assert site.python(program) == "2\n"
+    whole, broken = (callsign.load(tmp_path / name) for name in ("whole", "broken"))
+    assert len(whole) == 4 and all((whole[name] == broken[name]).all() for name in whole)
