@@ -105,18 +105,17 @@ def on_ray(name: str, size: int) -> Iterator[Work]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
 
-    @ray.remote
-    def waiting(levels: int) -> Any:
+    def waiting_body(levels: int) -> Any:
         return 1 + sum(ray.get([waiting.remote(levels - 1) for _ in range(2)])) if levels else 1
 
     # Ray doesn't take a returned reference for its value, so the join does that.
-    @ray.remote
-    def joined(*halves: Any) -> Any:
+    def joined_body(*halves: Any) -> Any:
         return 1 + sum(half if isinstance(half, int) else ray.get(half) for half in halves)
 
-    @ray.remote
-    def returning(levels: int) -> Any:
+    def returning_body(levels: int) -> Any:
         return joined.remote(*(returning.remote(levels - 1) for _ in range(2))) if levels else 1
+
+    waiting, joined, returning = map(ray.remote, (waiting_body, joined_body, returning_body))
 
     def train(path: str) -> None:
         from ray.train import RunConfig, ScalingConfig

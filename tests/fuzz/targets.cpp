@@ -4,6 +4,7 @@
 #include "files/tree.hpp"
 #include "os/file.hpp"
 #include "rows/rows.hpp"
+#include "schedule/child_messages.hpp"
 #include "signature/catalog.hpp"
 #include "signature/check.hpp"
 #include "signature/from_text.hpp"
@@ -248,7 +249,14 @@ std::vector<Target> targets() {
                    wire::Hold{{1, 2}, "host:1"}, wire::Holding{}, wire::Fetch{},
                    wire::Item{.value = small}, wire::Metrics{.value = small},
                    wire::Output{.value = small}, wire::Prepared(), wire::Reloaded{"", small},
-                   wire::Object{{1, 2}, large}})}},
+                   wire::Object{{1, 2}, large}}),
+        frames_of({wire::Call{.rank = std::make_shared<wire::Rank>(wire::Rank{.master_host = "h"})},
+                   wire::Reserved{{}, 1, "0,1"}, wire::GangStep{}, wire::Stalled{},
+                   wire::Reply{.details = small, .object = {1, 2}},
+                   wire::Request{.details = small, .value = large}})}},
+      {"child_call",
+       [](std::string_view input) { driver::ChildCall::decode(payload_of(input)); },
+       {bytes_of(driver::ChildCall{"f", "fingerprint", "build", {.timeout = Seconds(1), .resources = {{"gpus", 500}}}, {}, 1, {{2, wire::References::Found::As::ref}}}.encode())}},
       {"signature",
        parse_signature_text,
        {"f(x: f32[n], s = 'a', t: float = -inf) -> f64", rich_signature,
