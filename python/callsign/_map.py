@@ -213,7 +213,7 @@ class Results(Generic[T]):
     def stop_submitting(self) -> None:
         if self._rows is not None:
             self._input_error = Cancelled(
-                "the map's cluster was closed, or its actor released, before its input ended"
+                "the cluster was closed before the map's input ended, or its actor was released"
             )
             self._rows = None
 

@@ -54,7 +54,8 @@ def start_map(
     ]
     shared = {name: share(name, value) for name, value in keywords.items()}
     results: Results[Any] = Results(
-        lambda row: start(core, target, row, shared, actor, False, True),
+        # This keeps the cluster open for as long as the map is in use.
+        lambda row: start(cluster._core, target, row, shared, actor, False, True),
         zip(*columns, strict=False),
         bool(lengths),
         cluster._cpus(),

@@ -85,7 +85,9 @@ TEST_CASE("bad input gets its named error, and the cluster keeps serving") {
         has("SignatureMismatch", "result: expected f32[n] with n = 2, got f32[3]"));
   CHECK(error_of([&] { cluster.submit("probe.add", UINT64_MAX); }) ==
         has("SignatureMismatch", "past 64 bits"));
-  CHECK(error_of([&] { cluster.options({.cpus = 0}); }) == has("BadOption"));
+  CHECK(error_of([&] { cluster.options({.cpus = -1}); }) == has("BadOption"));
+  CHECK(error_of([&] { cluster.options({.cpus = 0}).submit("probe.add", 1); }) ==
+        has("BadOption", "not an actor"));
   CHECK(cluster.submit("probe.dot", two, two).get() == Value(5.0));
 }
 

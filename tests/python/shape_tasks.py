@@ -72,6 +72,11 @@ def countdown(n: int, total: int = 0) -> int | callsign.Future[int]:
     return total if n == 0 else own_cluster().submit(countdown, n - 1, total + n)
 
 
+@callsign.function("descend")
+def descend(depth: int) -> int:
+    return 0 if depth == 0 else own_cluster().submit(descend, depth - 1).result() + 1
+
+
 @callsign.function("call")
 def call(name: str, arguments: list, options: dict | None = None, how: str = "result"):
     """Calls a child, and gets its result in one of the ways that there are."""
@@ -182,11 +187,32 @@ class Tally:
     def meet(self, peer: callsign.Actor) -> None:
         self.peer, self.later = peer, own_cluster().submit(square, 6)
 
+    def keep(self, peer: callsign.Actor) -> None:
+        self.peer = peer
+
     def ask_peer(self) -> int:
         return self.peer.submit("add", self.later.result()).result()
 
     def delegate(self, path: str) -> int:
         return own_cluster().submit(hold, path).result()
+
+    def square_elsewhere(self, x: int) -> int:
+        return own_cluster().submit(square, x).result()
+
+    def with_gpu(self) -> int:
+        return own_cluster().options(gpus=1).submit(square, 2).result()
+
+    def make_peer_and_fail(self) -> None:
+        self.peer, self.later = own_cluster().actor(Tally, 7), own_cluster().submit(square, 1)
+        self.later.result()
+        raise KeyError("after making a peer")
+
+
+@callsign.function("return_after")
+def return_after(path: str):
+    last = own_cluster().options(gpus=1).submit(square, 3)
+    own_cluster().submit(hold, path).result()
+    return last
 
 
 @callsign.function("add_to")

@@ -237,3 +237,57 @@ def test_example_nested_folds():
         errors = nested_folds.main(cluster)
     expected = np.mean([nested_folds.fold_error(nested_folds.make_data(), 10, k) for k in range(5)])
     assert errors[10] == pytest.approx(expected) and min(errors, key=errors.get) == 10
+
+
+def test_a_child_may_wait_for_its_parents_gpu_while_a_sibling_runs(tmp_path):
+    gate = Gate(tmp_path)
+    with callsign.Cluster.local(tasks.__file__, cpus=2, gpus=1) as cluster:
+        parent = cluster.options(gpus=1).submit(tasks.return_after, gate.path)
+        gate.await_arrival()
+        with pytest.raises(TimeoutError):
+            parent.result(timeout=1)
+        gate.open()
+        assert parent.result() == 9
+
+
+def test_a_call_behind_a_method_that_needs_the_callers_gpu_is_no_deadlock(one, tmp_path):
+    gate = Gate(tmp_path)
+    with one.actor(tasks.Tally) as tally:
+        caller = one.options(gpus=1).submit(tasks.add_to, tally, 1, gate.path)
+        gate.await_arrival()
+        method = tally.submit("with_gpu")
+        gate.open()
+        assert "can never start" in str(method.exception()) and caller.result() == 1
+
+
+def test_an_actor_outlives_the_failed_method_that_made_it(one):
+    with one.actor(tasks.Tally) as tally:
+        assert isinstance(tally.submit("make_peer_and_fail").exception(), KeyError)
+        assert tally.submit("ask_peer").result() == 8
+
+
+def test_a_method_that_waits_for_its_own_actor_is_reported(capfd):
+    with callsign.Cluster.local(tasks.__file__, cpus=1) as cluster:
+        tally = cluster.actor(tasks.Tally)
+        tally.submit("meet", tally)
+        tally.submit("ask_peer")
+        eventually(lambda: "of Tally waits for Tally.add" in capfd.readouterr().err)
+        cluster.close(cancel=True)
+
+
+def test_closing_frees_the_room_of_actors_that_hold_each_other():
+    with callsign.Cluster.local(tasks.__file__, cpus=2) as cluster:
+        first, second = (cluster.options(cpus=1).actor(tasks.Tally) for _ in range(2))
+        first.submit("keep", second).result()
+        second.submit("keep", first).result()
+        last = cluster.submit(tasks.square, 4)
+    assert last.result() == 16
+
+
+def test_the_timeout_of_a_returned_future_says_so(one, tmp_path):
+    late = one.options(timeout=2).submit(tasks.call, "hold", [Gate(tmp_path).path], how="future")
+    assert "the task whose future it had returned" in str(late.exception())
+
+
+def test_recursion_a_hundred_deep_finishes_on_one_cpu(one):
+    assert one.submit(tasks.descend, 100).result() == 100

@@ -229,13 +229,14 @@ def test_a_timeline_has_each_phase_of_each_task(tmp_path, monkeypatch):
     names = {task: [name for name, _, _ in each] for task, each in phases.items()}
     there = ["transfer arguments", "queued at worker"]
     assert names[1] == ["queued", *there, "compile", "run", "transfer result"]
-    assert names[2] == ["queued", "transfer inputs", *names[4][1:], "fetch result"]
-    assert names[3] == ["queued", *there, "run", "failed"] * 2
-    assert names[4] == ["queued", *there, "run", "transfer result"]
-    assert names[505] == ["queued"] and len(names) == 505
+    # The put took number 2.
+    assert names[3] == ["queued", "transfer inputs", *names[5][1:], "fetch result"]
+    assert names[4] == ["queued", *there, "run", "failed"] * 2
+    assert names[5] == ["queued", *there, "run", "transfer result"]
+    assert names[506] == ["queued"] and len(names) == 505
     _, start, end = phases[1][3]
     assert end - start == pytest.approx(1e6 * kernel.kernel_time, abs=1)
-    runs = sorted(each[1:] for task in range(4, 504) for each in phases[task] if each[0] == "run")
+    runs = sorted(each[1:] for task in range(5, 505) for each in phases[task] if each[0] == "run")
     for spans in (runs, *([each[1:] for each in task] for task in phases.values())):
         times = [time for span in spans for time in span]
         assert all(a <= b + 0.002 for a, b in zip(times, times[1:], strict=False))

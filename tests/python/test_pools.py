@@ -129,3 +129,8 @@ def test_example_pool_inference():
         found = pool_inference.main(cluster, 20)
     expected = pool_inference.Embedder(0)(np.vstack([pool_inference.batch(k) for k in range(20)]))
     np.testing.assert_allclose(found, expected)
+
+
+def test_replicas_that_find_no_room_leave_a_lent_cpu_to_the_lenders_child(two):
+    with two.options(replicas=4, cpus=1).actor(tasks.Tally) as pool:
+        assert list(pool.map("square_elsewhere", range(20))) == [x * x for x in range(20)]

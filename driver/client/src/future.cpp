@@ -83,8 +83,11 @@ void AnyFuture::State::announce() {
   }
   std::unique_lock lock(mutex_);
   const std::unique_ptr<Listeners> told = std::move(listeners_);
+  std::condition_variable* const waiters = settled_.get();
   lock.unlock();
-  settled_.notify_all();
+  if (waiters != nullptr) {
+    waiters->notify_all();
+  }
   if (told) {
     for (const auto& [watcher, number] : told->watchers) {
       if (const auto queue = watcher.lock()) {
@@ -102,7 +105,7 @@ bool AnyFuture::State::cancel() {
   if (!settle(Failure{ErrorKind::cancelled, "the call was cancelled"})) {
     return false;
   }
-  if (const auto parent = parent_.lock()) {
+  if (const auto parent = task_ == wire::TaskId{} && extras_ ? extras_->parent.lock() : nullptr) {
     parent->cancel();
   } else {
     services_->cancel(task_);
@@ -126,7 +129,7 @@ bool AnyFuture::State::wait(std::optional<Seconds> limit) {
     return true;
   }
   std::unique_lock lock = lock_to_await();
-  return wait_on(settled_, lock, limit, [this] { return done(); });
+  return wait_on(settled(), lock, limit, [this] { return done(); });
 }
 
 std::optional<Seconds> AnyFuture::State::poll_inline(std::optional<Seconds> limit) const {
@@ -156,19 +159,20 @@ std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
     return shared_from_this();
   }
   std::unique_lock lock(mutex_);
-  if (fetch_) {
-    return fetch_;
+  std::shared_ptr<State>& fetch = extras().fetch;
+  if (fetch) {
+    return fetch;
   }
-  fetch_ = std::make_shared<State>(services_, wire::TaskId{});
+  fetch = std::make_shared<State>(services_, wire::TaskId{});
   lock.unlock();
-  if (!services_->fetch(shared_from_this(), fetch_)) {
-    fetch_->settle(Failure{ErrorKind::object_lost,
-                           "a large result" +
-                               (success->worker ? " on worker " + *success->worker : "") +
-                               " was not fetched before the cluster closed: it was lost, or the "
-                               "closing was interrupted"});
+  if (!services_->fetch(shared_from_this(), fetch)) {
+    fetch->settle(Failure{ErrorKind::object_lost,
+                          "a large result" +
+                              (success->worker ? " on worker " + *success->worker : "") +
+                              " was not fetched before the cluster closed: it was lost, or the "
+                              "closing was interrupted"});
   }
-  return fetch_;
+  return fetch;
 }
 
 wire::Payload AnyFuture::State::unread_result() {
@@ -192,7 +196,7 @@ void AnyFuture::State::set_known(std::optional<Value> value) {
 void AnyFuture::State::add_item(wire::Payload item) {
   const std::lock_guard lock(mutex_);
   arrivals().items.push_back(std::move(item));
-  settled_.notify_all();
+  settled().notify_all();
 }
 
 bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
@@ -202,7 +206,7 @@ bool AnyFuture::State::wait_for_item(std::optional<Seconds> limit) {
     poll();
     lock.lock();
   }
-  return wait_on(settled_, lock, limit, [this] { return done() || has_item(); });
+  return wait_on(settled(), lock, limit, [this] { return done() || has_item(); });
 }
 
 std::optional<Value> AnyFuture::State::take_item() {
@@ -236,6 +240,7 @@ void AnyFuture::State::add_report(wire::Payload metrics) {
 }
 
 Reports AnyFuture::State::reports() {
+  poll();
   std::unique_lock lock(mutex_);
   const std::deque<wire::Payload> payloads =
       arrivals_ ? arrivals_->reports : std::deque<wire::Payload>();
@@ -278,6 +283,20 @@ std::unique_lock<std::mutex> AnyFuture::State::lock_to_await() {
   std::unique_lock lock(mutex_);
   is_awaited_ = true;
   return lock;
+}
+
+std::condition_variable& AnyFuture::State::settled() {
+  if (!settled_) {
+    settled_ = std::make_unique<std::condition_variable>();
+  }
+  return *settled_;
+}
+
+AnyFuture::State::Extras& AnyFuture::State::extras() {
+  if (!extras_) {
+    extras_ = std::make_unique<Extras>();
+  }
+  return *extras_;
 }
 
 AnyFuture::State::Arrivals& AnyFuture::State::arrivals() {

@@ -38,6 +38,18 @@ void ActorTable::release(wire::TaskId id) {
   }
 }
 
+bool ActorTable::is_in_use(wire::TaskId id) {
+  const Entry* actor = find(id);
+  return handles_.contains(actor != nullptr && actor->pool != wire::TaskId{} ? actor->pool : id);
+}
+
+void ActorTable::release_for_all(wire::TaskId id) {
+  if (const auto handle = handles_.find(id); handle != handles_.end()) {
+    task_users_ -= std::exchange(handle->second.tasks, 0);
+    release(id);
+  }
+}
+
 void ActorTable::release_if_unused(std::unordered_map<wire::TaskId, Users>::iterator handle) {
   if (handle->second.has_program || handle->second.tasks > 0) {
     return;

@@ -53,6 +53,10 @@ class ActorTable {
   void remove_user(wire::TaskId id);
   /// For the program. It may come more than once.
   void release(wire::TaskId id);
+  /// Releases it even though tasks have its handle.
+  void release_for_all(wire::TaskId id);
+  /// Whether it, or the pool that it is a replica of, is yet to be released.
+  bool is_in_use(wire::TaskId id);
   bool do_tasks_have_handles() const { return task_users_ > 0; }
   bool has_handles() const { return !handles_.empty(); }
 

@@ -30,7 +30,7 @@ void refuse_replay(Tables& tables, TaskRef task) {
 void commit_checkpoint(Tables& tables, Task& method) {
   if (method.extras && !method.extras->uncommitted.empty()) {
     if (const auto constructor = tables.tasks.find(method.request.actor)) {
-      (*constructor)->checkpoint = std::exchange(method.extras->uncommitted, {});
+      (*constructor)->make_extras().checkpoint = std::exchange(method.extras->uncommitted, {});
     }
   }
 }
@@ -42,9 +42,9 @@ wire::Payload update_folder(Task& task, const wire::Payload& update) {
   try {
     if (!held) {
       held = std::make_shared<FolderCheckpoint>(
-          task.checkpoint.empty()
+          task.checkpoint().empty()
               ? FolderCheckpoint()
-              : FolderCheckpoint::from_value(wire::decode_value(task.checkpoint)));
+              : FolderCheckpoint::from_value(wire::decode_value(task.checkpoint())));
     }
     FolderCheckpoint next = FolderCheckpoint::from_value(wire::decode_value(update));
     next.complete_from(*held);
@@ -143,13 +143,11 @@ void on_answer(Tables& tables, TaskRef task, wire::Checkpoint&& checkpoint) {
       commit_checkpoint(tables, *task);
     }
   } else {
-    task->checkpoint = std::move(checkpoint.value);
-    if (task->extras) {
-      task->extras->at_checkpoint = task->extras->of_attempt;
-    }
+    task->make_extras().checkpoint = std::move(checkpoint.value);
+    task->extras->at_checkpoint = task->extras->of_attempt;
   }
   if (TaskListener* listener = task->listener()) {
-    return listener->checkpointed(checkpoint.attempt, task->checkpoint, task->extras->folder);
+    return listener->checkpointed(checkpoint.attempt, task->checkpoint(), task->extras->folder);
   }
   tables.effects.send(task->worker->id, wire::Acknowledged{checkpoint.attempt});
 }

@@ -78,6 +78,9 @@ DeadlockBreaker::Holders DeadlockBreaker::kept_by(const Task& queued) const {
       continue;
     }
     const Task& task = **found;
+    if (task.is_waiting && has_running_descendant(task)) {
+      continue;
+    }
     for (const Handle& handle : task.worker == nullptr || task.is_waiting
                                     ? std::span(task.request.handles)
                                     : std::span<const Handle>()) {
@@ -87,8 +90,35 @@ DeadlockBreaker::Holders DeadlockBreaker::kept_by(const Task& queued) const {
       add_holdings(task, holders);
     }
     above.insert(above.end(), {task.request.actor, parent_id(task)});
+    if (task.is_waiting && task.role() == Role::constructor) {
+      add_callers(task, above);
+    }
   }
   return holders;
+}
+
+/// The task may be waiting only for that one, and then return or cancel the rest.
+bool DeadlockBreaker::has_running_descendant(const Task& task) const {
+  return task.kin && std::ranges::any_of(task.kin->children, [this](wire::TaskId id) {
+           const Task& child = *tables_.tasks.at(id);
+           const bool is_plain = child.role() == Role::function && !child.yields();
+           return is_plain && !child.settled &&
+                  (child.worker != nullptr && !child.is_waiting
+                       ? child.phase == Task::Phase::running || !child.went_ahead
+                       : has_running_descendant(child));
+         });
+}
+
+/// The calls that are in line behind an actor's waiting method.
+void DeadlockBreaker::add_callers(const Task& actor, std::vector<wire::TaskId>& above) const {
+  for (const Task& call : actor.worker->tasks) {
+    if (call.request.actor == actor.request.id) {
+      above.push_back(call.request.id);
+    }
+  }
+  if (const ActorTable::Entry* entry = tables_.actors.find(actor.request.id)) {
+    above.insert(above.end(), entry->unsent.begin(), entry->unsent.end());
+  }
 }
 
 /// Itself, and for an actor the waiting tasks that have its handle.
@@ -158,8 +188,7 @@ void DeadlockBreaker::fail_with_siblings(const Task& victim) {
   const wire::TaskId parent = parent_id(victim);
   const std::string message = fmt::format(
       "{} can never start: it needs {}, and too much of every worker is held by tasks that wait "
-      "for "
-      "it or its like, or by actors and streams that they or it will use\n"
+      "for it or its like, or by actors and streams that they or it will use\n"
       "  a waiting task lends out only its CPUs: give it less, or have it return its child's "
       "future\n"
       "  an actor that mostly waits can have cpus=0",

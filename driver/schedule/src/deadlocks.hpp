@@ -23,6 +23,8 @@ class DeadlockBreaker {
   /// their actors and streams, and its own actors.
   Holders kept_by(const Task& queued) const;
   std::vector<wire::TaskId> dependants_of(const Task& queued) const;
+  bool has_running_descendant(const Task& task) const;
+  void add_callers(const Task& actor, std::vector<wire::TaskId>& above) const;
   void add_actor(wire::TaskId handle, Holders& holders) const;
   void add_holdings(const Task& waiting, Holders& holders) const;
   void mark(const Holders& holders);

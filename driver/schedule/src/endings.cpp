@@ -83,7 +83,7 @@ void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result) {
   Kin& kin = *task->kin;
   kin.forwarded =
       std::make_unique<Kin::Forwarded>(Kin::Forwarded{std::move(result), task->worker->own_id});
-  task->request.arguments = task->checkpoint = {};
+  task->request.arguments = task->make_extras().checkpoint = {};
   task->request.inputs = {kin.requests.forward};
   task->make_extras().unresolved = 0;
   for (const Handle& handle : std::exchange(task->request.handles, {})) {

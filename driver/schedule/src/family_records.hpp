@@ -59,6 +59,9 @@ struct Kin {
   /// A task below it has no retries, so neither has it.
   bool has_lost_retries = false;
 
+  /// For an actor that waits for a call of its own: since when, or the end of time once reported.
+  Time in_circle_since{};
+
   /// For a child: the attempt that is told how it ends, and that attempt's number for it.
   wire::Attempt reader{};
   std::uint64_t number = 0;

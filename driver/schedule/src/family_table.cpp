@@ -24,8 +24,11 @@ void FamilyTable::doom(Task& task) {
     parent->kin->children.erase(task.request.id);
   }
   task.make_kin().parent = {};
-  task.kin->is_doomed = true;
-  doomed_.push_back(task.request.id);
+  // An actor lasts while any task has its handle.
+  if (task.role() != Role::constructor || !actors_.is_in_use(task.request.id)) {
+    task.kin->is_doomed = true;
+    doomed_.push_back(task.request.id);
+  }
 }
 
 void FamilyTable::doom_children(Task& parent) {

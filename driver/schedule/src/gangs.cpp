@@ -66,7 +66,7 @@ void end_rank(Tables& tables, TaskRef rank, bool has_succeeded) {
   Task& task = *gang_of(tables, *rank);
   ++task.kin->gang->ended;
   if (rank->kin->rank == 0U && task.kin->gang->phase >= GangPhase::running) {
-    task.checkpoint = rank->checkpoint;
+    task.make_extras().checkpoint = rank->checkpoint();
   }
   if (!has_succeeded) {
     tables.tasks.families().doom_children(*rank);

@@ -13,7 +13,7 @@ constexpr std::chrono::nanoseconds time_per_byte{1};
 }  // namespace
 
 std::uint64_t largest_payload(const Task& task) {
-  return std::max({task.request.arguments.size(), task.checkpoint.size(),
+  return std::max({task.request.arguments.size(), task.extras ? task.extras->checkpoint.size() : 0,
                    task.extras ? task.extras->inputs.size() : 0});
 }
 

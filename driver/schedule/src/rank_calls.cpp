@@ -98,7 +98,7 @@ void launch_ranks(Tables& tables, Task& gang_task) {
       listener->sending(call, *worker.own_id);
     }
     if (position == 0) {
-      rank.checkpoint = gang_task.checkpoint;
+      rank.make_extras().checkpoint = gang_task.checkpoint();
       rank.make_extras().listener = gang_task.extras ? gang_task.extras->listener : nullptr;
     }
     if (tables.tracer != nullptr) {

@@ -39,7 +39,7 @@ bool Worker::has_room_to_start(const ReadyQueue& queue) const {
 std::uint64_t Worker::room_beside(const ReadyQueue& queue, std::int64_t held_cpus,
                                   std::int64_t held_shares, const Resources& held) const {
   std::uint64_t room = UINT32_MAX;
-  if (const std::int64_t each = std::int64_t{queue.cpus} * whole_unit + queue.cpu_share; each > 0) {
+  if (const std::int64_t each = queue.cpu_thousandths(); each > 0) {
     const std::int64_t left = (capacity.cpus - held_cpus) * whole_unit - held_shares;
     room = static_cast<std::uint64_t>(std::max<std::int64_t>(left, 0) / each);
   }
@@ -56,8 +56,16 @@ std::uint64_t Worker::room_beside(const ReadyQueue& queue, std::int64_t held_cpu
 }
 
 std::uint64_t Worker::room_beside_actors(const ReadyQueue& queue) const {
+  // An actor never gives a CPU back, so it may borrow only from the actors that could have made it.
+  std::int64_t shares = cpu_shares;
+  if (queue.function->role == Role::constructor) {
+    for (auto lent = lent_by_actors.lower_bound(queue.depth); lent != lent_by_actors.end();
+         ++lent) {
+      shares += lent->second;
+    }
+  }
   return std::min(
-      room_beside(queue, actors_cpus, cpu_shares, actors_resources),
+      room_beside(queue, actors_cpus, shares, actors_resources),
       room_beside(queue, load.actors_cpus, load.actors_cpu_share, load.actors_resources));
 }
 
@@ -68,7 +76,7 @@ bool Worker::fits_beside_reported_actors(const ReadyQueue& queue) const {
 bool Worker::fits_beside_actors(const ReadyQueue& queue) const {
   // This is asked for every task, and most workers have no actor.
   const bool has_none = actors_cpus + cpu_shares + load.actors_cpus + load.actors_cpu_share == 0 &&
-                        queue.resources.empty();
+                        queue.resources.empty() && lent_by_actors.empty();
   return has_none || room_beside_actors(queue) > 0;
 }
 

@@ -30,6 +30,7 @@ struct TaskExtras {
   /// The worker that its inputs are being brought to.
   Worker* staging_at = nullptr;
   bool was_recalled = false;
+  wire::Payload checkpoint{};
   /// What its last attempt raised, as in wire::Failure.
   std::string exception{};
   /// It runs to make a lost result again.
@@ -80,7 +81,6 @@ struct Task {
   Worker* worker = nullptr;
   std::unique_ptr<TaskExtras> extras{};
   std::unique_ptr<Kin> kin{};
-  wire::Payload checkpoint{};
   std::uint64_t sent_bytes = 0;
   /// Its part of its worker's `backlog`.
   Duration expected{0};
@@ -128,8 +128,10 @@ struct Task {
     return extras ? std::span(extras->stored) : std::span<const wire::ObjectName>();
   }
   std::uint64_t payload_bytes() const {
-    return request.arguments.size() + checkpoint.size() + (extras ? extras->inputs.size() : 0);
+    return request.arguments.size() +
+           (extras ? extras->checkpoint.size() + extras->inputs.size() : 0);
   }
+  wire::Payload checkpoint() const { return extras ? extras->checkpoint : wire::Payload(); }
 };
 
 /// A task is in one list at a time: the parked tasks, its ready queue, or its worker's. It is
@@ -206,6 +208,7 @@ struct ReadyQueue {
   WorkerId searched_to{};
   std::uint64_t blocked_in_pass = 0;
 
+  std::int64_t cpu_thousandths() const { return std::int64_t{cpus} * whole_unit + cpu_share; }
   /// As "2 CPUs, 1 GPU".
   std::string needs() const;
   /// Null if the worker can't run these tasks.
@@ -243,6 +246,8 @@ struct Worker {
   Resources resources{};
   std::int64_t actors_cpus = 0;
   Resources actors_resources{};
+  /// The thousandths of a CPU that waiting actors have lent out, by their depth.
+  std::map<std::uint32_t, std::int64_t> lent_by_actors{};
   /// The actors that hold less than a CPU, and their thousandths. `cpus` has those, rounded up.
   std::size_t light_actors = 0;
   std::int64_t cpu_shares = 0;

@@ -1,5 +1,6 @@
 #include "schedule/scheduler.hpp"
 
+#include "actor_cycles.hpp"
 #include "answers.hpp"
 #include "children.hpp"
 #include "deadlocks.hpp"
@@ -100,10 +101,18 @@ std::optional<TaskRef> find_sent(const Tables& tables, wire::TaskId id) {
 }
 
 std::string describe_timeout(const Task& task) {
-  const char* waiting = task.phase == Task::Phase::queued ? "while it waited for a free worker"
-                        : task.role() == Role::method
-                            ? "while it waited for its actor or its inputs"
-                            : "while it waited for its inputs";
+  const char* waiting = "while it waited for its inputs";
+  if (task.phase == Task::Phase::queued) {
+    waiting = "while it waited for a free worker";
+  } else if (task.role() == Role::method) {
+    waiting = "while it waited for its actor or its inputs";
+  } else if (task.kin && task.kin->gang) {
+    waiting = task.kin->gang->phase < schedule::Gang::Phase::running
+                  ? "while it waited for a place for each of its ranks"
+                  : "while its ranks ran";
+  } else if (task.has_delegated()) {
+    waiting = "while it waited for the task whose future it had returned";
+  }
   return fmt::format(
       "{} reached its timeout of {} {}", task.name(),
       describe_duration(to_duration(task.request.options.timeout.value_or(Seconds()))),
@@ -216,7 +225,7 @@ void Scheduler::submit(TaskRequest&& request, wire::VariantName variant) {
 void Scheduler::submit(TaskRequest&& request, wire::VariantName variant, Supervision supervision) {
   const auto task = tables_->tasks.add(std::move(request), variant);
   task->attempt = supervision.attempts;
-  task->checkpoint = std::move(supervision.checkpoint);
+  task->make_extras().checkpoint = std::move(supervision.checkpoint);
   task->make_extras().listener = std::move(supervision.listener);
   admit(*tables_, task);
 }
@@ -280,6 +289,7 @@ bool Scheduler::wind_down() {
         release_actor(actor.pool != wire::TaskId{} ? actor.pool : id);
       }
     }
+    release_idle_cycles(tables);
   }
   return std::ranges::any_of(tables.tasks.all(), [&](const auto& entry) {
     const Task& task = *entry.second;
@@ -325,6 +335,7 @@ void Scheduler::tick() {
     }
   }
   deadlocks_->tick();
+  report_waits_for_own_calls(tables);
   tick_gangs(tables);
   promote_gangs(tables);
   relieve_parents(tables);

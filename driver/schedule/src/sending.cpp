@@ -274,7 +274,6 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
   const TaskRequest& request = task.request;
   call.attempt = task.current();
   call.arguments = request.arguments;
-  call.checkpoint = task.checkpoint;
   call.cpus = queue.cpus;
   call.cpu_share = queue.cpu_share;
   call.fresh_process = request.options.fresh_process;
@@ -289,6 +288,7 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
   call.actor = request.actor;
   call.variant = worker.lacks_variant(queue) ? queue.variant : wire::VariantName::none;
   if (task.extras) {
+    call.checkpoint = task.extras->checkpoint;
     call.inputs = task.extras->inputs;
     call.stored = task.extras->stored;
     for (const wire::ObjectName name : call.stored) {

@@ -93,6 +93,9 @@ void WorkerTable::book(Task& task, Worker& worker) {
     worker.light_actors += queue.cpus == 0 ? 1 : 0;
     add_cpu_shares(worker, task.cpu_share());
     callsign::add(worker.actors_resources, queue.resources);
+    if (task.is_waiting) {
+      worker.lent_by_actors[queue.depth] += queue.cpu_thousandths();
+    }
   }
   rerank(worker);
 }
@@ -110,6 +113,9 @@ void WorkerTable::unbook(Task& task, Worker& worker) {
     worker.light_actors -= queue.cpus == 0 ? 1 : 0;
     add_cpu_shares(worker, -std::int64_t{task.cpu_share()});
     subtract(worker.actors_resources, queue.resources);
+    if (task.is_waiting && (worker.lent_by_actors[queue.depth] -= queue.cpu_thousandths()) == 0) {
+      worker.lent_by_actors.erase(queue.depth);
+    }
   }
   rerank(worker);
 }

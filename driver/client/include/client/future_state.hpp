@@ -41,8 +41,9 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   State(std::shared_ptr<FutureServices> services, wire::TaskId task)
       : services_(std::move(services)), task_(task) {}
   /// For a continuation.
-  explicit State(const std::shared_ptr<State>& parent)
-      : services_(parent->services_), parent_(parent) {}
+  explicit State(const std::shared_ptr<State>& parent) : services_(parent->services_) {
+    extras().parent = parent;
+  }
 
   static const std::shared_ptr<State>& of(const AnyFuture& future) { return future.state_; }
 
@@ -100,6 +101,14 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
     std::vector<std::pair<std::weak_ptr<CompletionQueue::Shared>, std::size_t>> watchers;
   };
 
+  /// Most futures have none of this.
+  struct Extras {
+    /// For a continuation.
+    std::weak_ptr<State> parent;
+    /// Brings a stored result here.
+    std::shared_ptr<State> fetch;
+  };
+
   /// What a task sends before its answer. Most send nothing.
   struct Arrivals {
     std::deque<wire::Payload> items;
@@ -111,6 +120,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::unique_lock<std::mutex> lock_to_await();
   /// Returns what is left of the limit.
   std::optional<Seconds> poll_inline(std::optional<Seconds> limit) const;
+  std::condition_variable& settled();
+  Extras& extras();
   Arrivals& arrivals();
   Listeners& listeners();
   bool has_item() const { return arrivals_ && !arrivals_->items.empty(); }
@@ -118,10 +129,10 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::shared_ptr<FutureServices> services_;
   wire::TaskId task_{};
   const PinnedFunction* function_ = nullptr;
-  std::weak_ptr<State> parent_;
 
   std::mutex mutex_;
-  std::condition_variable settled_;
+  /// Made by the first thread that waits.
+  std::unique_ptr<std::condition_variable> settled_;
   std::atomic<bool> done_ = false;
   /// Most futures of a batch are done before anything waits for them, and need wake nobody.
   std::atomic<bool> is_awaited_ = false;
@@ -130,7 +141,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   Settled outcome_;
   std::unique_ptr<Value> decoded_;
   std::unique_ptr<Listeners> listeners_;
-  std::shared_ptr<State> fetch_;
+  std::unique_ptr<Extras> extras_;
   std::unique_ptr<Arrivals> arrivals_;
 };
 

@@ -52,15 +52,15 @@ struct TaskOptions {
   bool retry_exceptions = false;
   /// Only the caller will use the result, so it comes straight back however large it is.
   bool by_value = false;
+  bool fresh_process = false;
+  /// For an actor with no whole CPU: the thousandths of one that it holds.
+  std::uint32_t cpu_share = 0;
   std::optional<Seconds> timeout{};
   std::optional<Seconds> run_timeout{};
   Resources resources{};
   std::chrono::milliseconds grace = bounds::grace;
-  /// For an actor with no whole CPU: the thousandths of one that it holds.
-  std::uint32_t cpu_share = 0;
   /// A child that has none takes its parent's.
   std::optional<int> priority{};
-  bool fresh_process = false;
   /// 0 unless it is a gang.
   int ranks = 0;
   int replicas = 1;
