@@ -271,6 +271,18 @@ struct Call {
   # The task that submitted it, and how many such tasks are above it. Otherwise 0.
 
   rank @20 :Rank;   # Null unless it is one of a gang.
+
+  cacheStep @21 :CacheStep;
+
+  enum CacheStep {
+    none @0;
+
+    probe @1;
+    # The function is not run. The arguments are paths, as bytes, and the result is a digest of the
+    # files behind them and behind the function's default paths.
+
+    run @2;   # The driver means to store the result, so it needs a `witness`.
+  }
 }
 
 struct Rank {
@@ -336,7 +348,8 @@ struct Request {
     forward @7;
     lookUp @8;
     countCpus @9;
-    waiting @10;
+    want @10;        # It needs the result of this cached child, which may not have been read yet.
+    waiting @11;
   }
 }
 
@@ -383,6 +396,10 @@ struct Result {
   storedBytes @6 :UInt64;   # If not 0, the worker has stored the value, and this is its size.
   argumentsFree @7 :Bool;   # No process maps the arguments' file any more.
   checksum @8 :UInt64;      # XXH3-64 of a large value, if the call has a `resultName`; else 0.
+
+  witness @9 :UInt64;
+  # For `cacheStep = run`: a checksum of the function's result keys and of the files that the task
+  # was given. 0 if those changed while it ran, or its packages are not those of the catalog.
 }
 
 struct Failure {

@@ -107,6 +107,17 @@ struct Function {
   # A study may resume with a different `build` if one of these two matches what it stored.
   code @10 :Text;           # Like `build`, but ignores comments and a module's main block.
   format1Build @11 :Text;   # The build fingerprint that format 1 studies use, over fewer files.
+
+  cache @12 :Bool;   # The author's default.
+  resultKeys @13 :ResultKeys;
+}
+
+struct ResultKeys {
+  # Digests of what a function's results depend on, besides its arguments.
+  code @0 :Text;   # Empty if its results can't be cached.
+  packages @1 :Text;
+  scriptArguments @2 :Text;
+  hasDefaultPaths @3 :Bool;
 }
 
 struct Build {

@@ -41,6 +41,7 @@ from ._options import (
     checked_bytes,
     checked_count,
     checked_cpus,
+    checked_flag,
     checked_resources,
     checked_seconds,
 )
@@ -125,6 +126,7 @@ class Cluster:
         worker_timeout: float | None = None,
         show_output: bool = True,
         timeline: Path | None = None,
+        results: Path | None = None,
     ) -> "Cluster":
         """Starts private local workers, which stop when the cluster closes or this program dies.
 
@@ -133,7 +135,8 @@ class Cluster:
         "train(rate: float)=python train.py". `cpus`, `gpus` and the other resources are per worker;
         by default the host's are divided evenly. The workers use this interpreter and its
         `sys.path`, unless `python` names another. Tasks' output goes to standard error, unless
-        `show_output` is off. `timeline` is a trace file to write, for Perfetto.
+        `show_output` is off. `timeline` is a trace file to write, for Perfetto. `results` is the
+        folder of cached results, by default under $CALLSIGN_HOME.
         """
         _refuse_while_importing()
         return cls(_core.Cluster.local(worker_options(locals(), has_this_interpreter=True)))
@@ -198,6 +201,7 @@ class Cluster:
         allow_mixed_builds: bool = False,
         show_output: bool = True,
         timeline: Path | None = None,
+        results: Path | None = None,
     ) -> "Cluster":
         """Connects to a running cluster. A Path, or a `name` with a slash, is its directory."""
         _refuse_while_importing()
@@ -226,12 +230,14 @@ class Cluster:
         fresh_process: bool | None = None,
         ranks: int | None = None,
         replicas: int | None = None,
+        cache: bool | None = None,
         return_exceptions: bool | None = None,
     ) -> "Cluster":
         """The same cluster, with these options changed for the calls made through it.
 
         Calls of a higher `priority` leave the driver first. `fresh_process` gives each call a new
         process. `ranks` runs each as a gang of that many, and `replicas` makes an actor a pool.
+        With `cache`, a call whose code and arguments are unchanged returns its stored result.
         With `return_exceptions`, `map` yields a failed row's error in its place, and goes on.
         """
         core = self._core.options(
@@ -249,6 +255,7 @@ class Cluster:
             fresh_process=None if fresh_process is None else bool(fresh_process),
             ranks=checked_count("ranks", ranks, 0),
             replicas=checked_count("replicas", replicas, 1),
+            cache=checked_flag("cache", cache),
         )
         changed = type(self)(core, self)
         if return_exceptions is not None:

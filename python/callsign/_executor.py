@@ -17,8 +17,10 @@ from ._exceptions import is_machinery
 from ._kept import Module
 from ._modules import Modules
 from ._options import Defaults
+from ._packages import packages_digest
 from ._registry import Registration
 from ._site import sitecustomize
+from ._sources import digest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Offer:
     build: str
     code: str
     format1_build: str
+    # These four make the keys of cached calls.
+    result_code: str
+    packages: str
+    script_arguments: str
+    default_paths: list[str]
     sources: dict[str, str]
     role: int
     options: Defaults
@@ -71,10 +78,15 @@ class Host:
         changed = modules.fingerprint() != foreseen
         if changed:
             self._caches.use_build(modules.fingerprint())
+        self._packages, self._import_path = modules.packages, list(sys.path)
         self.clean_up()
         needs_replacing = changed and ("numba" in sys.modules or "torch" in sys.modules)
-        offers = [_offer(module, each) for module, each in registered]
+        offers = [_offer(module, each, modules.packages) for module, each in registered]
         return Loaded(offers, kept, modules.digests() if kept else {}, needs_replacing)
+
+    @functools.cached_property
+    def has_other_packages(self) -> bool:
+        return self._packages != packages_digest(self._import_path)
 
     def clean_up(self) -> None:
         self._caches.clean_up()
@@ -108,7 +120,7 @@ class Host:
         return registered
 
 
-def _offer(module: Module, registration: Registration) -> Offer:
+def _offer(module: Module, registration: Registration, packages: str) -> Offer:
     return Offer(
         registration.compiled.signature,
         registration.compiled.invoke,
@@ -117,6 +129,10 @@ def _offer(module: Module, registration: Registration) -> Offer:
         module.build,
         module.code,
         module.format1_build,
+        module.result_codes.get(registration.name, ""),
+        packages,
+        digest(sys.argv[1:]),
+        registration.compiled.default_paths,
         module.sources,
         int(registration.role),
         registration.options,

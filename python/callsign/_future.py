@@ -29,6 +29,8 @@ class TaskRecord:
     # Where the kernel variant came from. None if the function isn't a kernel.
     kernel: Literal["compiled", "disk", "memory"] | None
     kernel_time: float
+    # The result came from the cache, or from an identical call. There is no worker or attempt then.
+    cached: bool
 
 
 class Future(concurrent.futures.Future[T]):

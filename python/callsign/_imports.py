@@ -39,7 +39,7 @@ def imports_in(source: bytes, package: str, with_main_block: bool) -> Imports:
     except (SyntaxError, ValueError):
         return found  # Importing it will say what is wrong.
     if not with_main_block:
-        tree.body = [kept for each in tree.body for kept in _outside_main_block(each)]
+        tree.body = [kept for each in tree.body for kept in outside_main_block(each)]
     waiting: list[tuple[ast.AST, bool]] = [(tree, False)]
     while waiting:
         node, in_function = waiting.pop()
@@ -54,7 +54,7 @@ def imports_in(source: bytes, package: str, with_main_block: bool) -> Imports:
     return found
 
 
-def _outside_main_block(statement: ast.stmt) -> list[ast.stmt]:
+def outside_main_block(statement: ast.stmt) -> list[ast.stmt]:
     tests = ("__name__ == '__main__'", "'__main__' == __name__")
     if isinstance(statement, ast.If) and ast.unparse(statement.test) in tests:
         return statement.orelse

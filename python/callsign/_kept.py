@@ -22,6 +22,8 @@ class Module:
     format1_build: str = ""
     # The digest of each Python file of the build, by its path below the import path.
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
+    # For cached calls: the digest of the code that each function can reach, by its name.
+    result_codes: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass
@@ -35,6 +37,8 @@ class Kept:
     libraries: Libraries = dataclasses.field(default_factory=lambda: Libraries({}, {}))
     # The names of modules that could not be found.
     absent: list[str] = dataclasses.field(default_factory=list)
+    # The digest of the installed packages' versions.
+    packages: str = ""
 
     def add_nearby_files(self, folders: list[str], generated: set[str]) -> None:
         own = [each for each in folders if not each.endswith(("site-packages", "dist-packages"))]
@@ -93,4 +97,5 @@ class Kept:
             fields["nearby"],
             Libraries(**fields["libraries"]),
             fields["absent"],
+            fields["packages"],
         )

@@ -96,6 +96,7 @@ def driver_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "allow_mixed_builds": bool(given.get("allow_mixed_builds")),
         "show_output": bool(given["show_output"]),
         "timeline": os.fsdecode(given["timeline"] or ""),
+        "results": os.path.expanduser(os.fsdecode(given["results"] or "")),
     }
 
 

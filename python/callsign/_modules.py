@@ -6,9 +6,11 @@ import os
 import sys
 from pathlib import Path
 
-from . import _core, _registry
+from . import _core, _registry, _types
 from ._errors import BadFile
 from ._kept import Kept, Module
+from ._packages import packages_digest
+from ._reach import Reach
 from ._site import sitecustomize
 from ._sources import Sources, digest
 
@@ -31,6 +33,7 @@ class Modules:
         # Maps each module, as it was given, to the modules that were imported while it ran.
         self._imported_by: dict[str, list[str]] = {}
         self._libraries_of: dict[str, set[str]] = {}
+        self._registered_by: dict[str, list[_registry.Registration]] = {}
         self._running: Module | None = None
         sys.meta_path.insert(0, self._sources)
         sitecustomize.serve_libraries(self._library_to_load)
@@ -38,6 +41,10 @@ class Modules:
     @property
     def modules(self) -> list[Module]:
         return self._kept.modules
+
+    @property
+    def packages(self) -> str:
+        return self._kept.packages
 
     def run(self, module: Module) -> list[_registry.Registration]:
         """Imports a module, and returns the registrations that it makes."""
@@ -50,6 +57,7 @@ class Modules:
             self._running = _registry.collecting = None
         self._imported_by[module.given] = self._sources.imported[before:]
         if self._sources.recording:
+            self._registered_by[module.given] = registered
             own = {file.path for file in self._sources.files.values()}
             # An installed package may register functions, and a driver may hold those too.
             for file in {each.place.file for each in registered if each.place.file} - own:
@@ -66,6 +74,7 @@ class Modules:
         for module in self.modules:
             self._describe_build(module)
             self._refuse_clashes(module)
+        self._kept.packages = packages_digest(sys.path)
         self._sources.recording = False
         self._kept.files = self._sources.files
         roots = (file.split_path(name)[0] for name, file in self._sources.files.items())
@@ -106,6 +115,11 @@ class Modules:
         if others := sorted(digest([libraries.contents[path]]) for path in linked - extensions):
             module.build = digest([module.build, *others])
             module.code = digest([module.code, *others])
+        # Any function may be given an object of a registered class, and call its methods.
+        reach = Reach(sources, sources.closure([*imported, *_types.modules()], main_blocks=False))
+        for each in self._registered_by[module.given]:
+            code = reach.digest_from(each.place.file, each.place.line)
+            module.result_codes[each.name] = digest([code, *others])
 
     def _libraries_named_in(self, name: str, folder: str) -> list[str]:
         """Returns the user's libraries that this file may load with ctypes when a task runs."""

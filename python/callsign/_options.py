@@ -21,6 +21,12 @@ def checked_count(name: str, value: Any, least: int, most: int = 2**31 - 1) -> i
     return count
 
 
+def checked_flag(name: str, value: Any) -> bool | None:
+    if value is not None and not isinstance(value, bool):
+        raise BadOption(f"{name} must be True or False, not {value!r}")
+    return value
+
+
 def checked_seconds(name: str, value: Any, zero_allowed: bool = False) -> float | None:
     if value is None:
         return None
@@ -73,6 +79,7 @@ class Defaults:
     retries: int | None = None
     timeout: float | None = None
     resources: dict[str, int] = dataclasses.field(default_factory=dict)
+    cache: bool = False
 
 
 def checked_needs(gpus: Any, memory_bytes: Any, resources: Any) -> dict[str, int]:

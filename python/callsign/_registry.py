@@ -15,7 +15,14 @@ from typing import Any, TypeVar, overload
 
 from . import _names, _types
 from ._errors import BadOption, SignatureMismatch
-from ._options import Defaults, checked_count, checked_cpus, checked_needs, checked_seconds
+from ._options import (
+    Defaults,
+    checked_count,
+    checked_cpus,
+    checked_flag,
+    checked_needs,
+    checked_seconds,
+)
 from ._own_code import note_imported_files
 from ._signatures import Compiled, compile_signature
 
@@ -96,6 +103,7 @@ def function(
     resources: Mapping[str, float] | None = None,
     retries: int | None = None,
     timeout: float | None = None,
+    cache: bool = False,
     where: str = "",
 ) -> Callable[[F], F]: ...
 def function(
@@ -107,12 +115,14 @@ def function(
     resources: Mapping[str, float] | None = None,
     retries: int | None = None,
     timeout: float | None = None,
+    cache: bool = False,
     where: str = "",
 ) -> Any:
     """Registers a function with the signature that its annotations give, under `name`, or else
     as "module.function".
 
     The function itself is unchanged. The options hold for every call that doesn't set its own.
+    With `cache`, a call whose code and arguments are unchanged returns its stored result.
     `where` constrains dtype variables: "T: f32 | f64". A function that yields is a stream.
     """
     options = Defaults(
@@ -120,6 +130,7 @@ def function(
         checked_count("retries", retries, 0),
         checked_seconds("timeout", timeout),
         checked_needs(gpus, memory_bytes, resources),
+        bool(checked_flag("cache", cache)),
     )
 
     def register(target: F) -> F:

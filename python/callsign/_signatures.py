@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import inspect
+import os
+import pathlib
 import sys
 import typing
 from collections.abc import Callable
@@ -57,6 +59,7 @@ class Compiled:
     # Takes one plain value for each parameter, by position.
     invoke: Callable[..., Any]
     reading: Reading
+    default_paths: list[str]
 
 
 def compile_signature(
@@ -102,6 +105,7 @@ def compile_signature(
         )
         if result.read
         else AS_SENT,
+        [os.fspath(each.default) for each in parameters if isinstance(each.default, pathlib.Path)],
     )
 
 

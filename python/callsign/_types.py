@@ -83,3 +83,10 @@ def _has_only_attributes(kind: type) -> bool:
         return hasattr(object.__new__(kind), "__dict__") and not copyreg._slotnames(kind)  # type: ignore[attr-defined]
     except TypeError:
         return False
+
+
+def modules() -> set[str]:
+    """The modules that define the registered classes, and the functions that convert them."""
+    parts = (part for each in by_class.values() for part in vars(each).values())
+    names = {getattr(part, "__module__", None) for part in parts if callable(part)}
+    return {name for name in names if isinstance(name, str)}

@@ -60,7 +60,7 @@ DriverOptions driver_options(const Options& given) {
   DriverOptions to;
   given.take("wait_for_worker", to.wait_for_worker).take("worker_timeout", to.worker_timeout);
   given.take("allow_mixed_builds", to.allow_mixed_builds).take("show_output", to.show_output);
-  given.take("timeline", to.timeline);
+  given.take("timeline", to.timeline).take("results", to.results);
   return to;
 }
 
@@ -137,7 +137,7 @@ ClusterHandle with_options(const ClusterHandle& handle, const nb::kwargs& option
   given.take("retry_exceptions", to.retry_exceptions).take("grace", to.grace);
   given.take("timeout", to.timeout).take("run_timeout", to.run_timeout);
   given.take("priority", to.priority).take("fresh_process", to.fresh_process);
-  given.take("ranks", to.ranks).take("replicas", to.replicas);
+  given.take("ranks", to.ranks).take("replicas", to.replicas).take("cache", to.cache);
   return ClusterHandle(handle.get().options(to));
 }
 

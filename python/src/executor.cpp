@@ -148,6 +148,11 @@ class PythonFunctions final : public worker::Functions {
     }
   }
 
+  bool has_other_packages() override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<bool>(host_.attr("has_other_packages"));
+  }
+
   void clean_up() override {
     const nb::gil_scoped_acquire gil;
     host_.attr("clean_up")();
@@ -184,21 +189,29 @@ class PythonFunctions final : public worker::Functions {
       const auto signature = nb::cast<Signature>(offer.attr("signature"));
       const nb::object options = offer.attr("options");
       taken.take(signature.name, text_from_python(offer.attr("place")));
-      catalog.push_back({signature,
-                         nb::cast<std::string>(offer.attr("build")),
-                         text_from_python(offer.attr("module")),
-                         false,
-                         {nb::cast<std::optional<double>>(options.attr("cpus")),
-                          nb::cast<std::optional<int>>(options.attr("retries")),
-                          std::optional<std::chrono::duration<double>>(
-                              nb::cast<std::optional<double>>(options.attr("timeout"))),
-                          nb::cast<Resources>(options.attr("resources"))},
-                         static_cast<Role>(nb::cast<int>(offer.attr("role")))});
+      catalog.push_back(
+          {signature,
+           nb::cast<std::string>(offer.attr("build")),
+           text_from_python(offer.attr("module")),
+           false,
+           {nb::cast<std::optional<double>>(options.attr("cpus")),
+            nb::cast<std::optional<int>>(options.attr("retries")),
+            std::optional<std::chrono::duration<double>>(
+                nb::cast<std::optional<double>>(options.attr("timeout"))),
+            nb::cast<Resources>(options.attr("resources")), nb::cast<bool>(options.attr("cache"))},
+           static_cast<Role>(nb::cast<int>(offer.attr("role")))});
       std::shared_ptr<const FileDigests>& shared = sources[catalog.back().build];
       shared = shared ? shared : std::make_shared<FileDigests>(digests_of(offer.attr("sources")));
       catalog.back().sources = shared;
       catalog.back().study_keys = {nb::cast<std::string>(offer.attr("code")),
                                    nb::cast<std::string>(offer.attr("format1_build"))};
+      for (const nb::handle path : offer.attr("default_paths")) {
+        catalog.back().default_paths.push_back(nb::cast<std::filesystem::path>(path));
+      }
+      catalog.back().result_keys = {nb::cast<std::string>(offer.attr("result_code")),
+                                    nb::cast<std::string>(offer.attr("packages")),
+                                    nb::cast<std::string>(offer.attr("script_arguments")),
+                                    !catalog.back().default_paths.empty()};
       entries_.push_back({offer.attr("invoke"), signature.result, catalog.back().role});
       for (const Parameter& parameter : signature.parameters) {
         entries_.back().parameters.push_back(parameter.whole_type());

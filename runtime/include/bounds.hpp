@@ -127,6 +127,11 @@ inline constexpr std::size_t max_compiled_bytes = 1024 * mebibyte;
 inline constexpr std::size_t default_cache_bytes = 1024 * mebibyte;
 inline constexpr std::size_t max_cache_entries = 8192;
 
+// Cached results.
+inline constexpr std::uint64_t default_results_bytes = 20480 * std::uint64_t{mebibyte};
+/// The files and folders behind one call's paths.
+inline constexpr std::size_t max_keyed_files = 1'000'000;
+
 // What a task reports.
 inline constexpr std::size_t max_metrics = 64;
 inline constexpr std::size_t max_metric_name_bytes = 256;

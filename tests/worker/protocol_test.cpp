@@ -63,7 +63,7 @@ TEST_CASE("versions that can't agree are both named, and overlapping ones agree"
         has("driver speaks protocol versions 7 to 9", "worker speaks version 3"));
   const auto tolerant = served.dial();
   tolerant->send(wire::Hello{1, 9, "tolerant"});
-  CHECK(tolerant->next<wire::Welcome>().version == 2);
+  CHECK(tolerant->next<wire::Welcome>().version == wire::newest_protocol);
   const auto rude = served.dial();
   rude->send(wire::Shutdown());
   CHECK(rude->next<wire::Goodbye>().reason == has("must start with a Hello"));

@@ -1,3 +1,4 @@
+#include "client/result_store.hpp"
 #include "commands/commands.hpp"
 #include "commands/target.hpp"
 #include "jit/ahead.hpp"
@@ -18,14 +19,17 @@ class CacheCommand final : public Command {
  public:
   void declare(Flags& flags) override {
     flags.describe(
-        "List, clear or warm this host's compile cache, which is $CALLSIGN_CACHE or "
-        "~/.cache/callsign. After `warm` may come kernels' names, and words such as d=64,128 that "
+        "List or clear the cached results and this host's compile cache, which is $CALLSIGN_CACHE "
+        "or ~/.cache/callsign; or warm the latter. After `warm` may come kernels' names, and words "
+        "such as d=64,128 that "
         "give the values of their constants.",
         "callsign cache warm nn.softmax T=f32 d=512,1024 --module activations.cpp");
     flags.text("ACTION", "", action_, "list, clear or warm");
     flags.rest(wanted_);
     flags.list("--module", "FILE", modules_, false, "A C++ module to warm; may be repeated");
     compiler_.declare(flags);
+    flags.text("--results", "DIR", results_,
+               "List or clear only the cached results in this folder");
     flags.flag("--json", json_, "Print JSON");
   }
 
@@ -59,6 +63,20 @@ class CacheCommand final : public Command {
       rows.push_back({describe_time(used_at), describe_bytes(bytes), holds});
       total += bytes;
     };
+    const driver::ResultStore results(results_);
+    for (const driver::ResultStore::Listed& entry : results.list()) {
+      const std::optional<std::string> function = driver::ResultStore::function_of(entry);
+      add(entry.path, entry.bytes, entry.used_at_nanos / 1'000'000'000,
+          function ? "a result of " + *function : "a damaged result; it will be computed again");
+    }
+    const std::string results_summary = fmt::format(
+        "{} of results in {}; past the limit of {}, the least recently used are removed",
+        describe_bytes(std::exchange(total, 0)), results.folder().string(),
+        describe_bytes(results.max_bytes()));
+    if (!results_.empty()) {
+      json_ ? print_line(to_json(entries)) : print_table(rows);
+      return say(results_summary);
+    }
     for (const worker::DiskCache::Entry& entry : worker::DiskCache(settings).list()) {
       if (entry.label != "") {
         add(settings.directory / "code" / entry.key, entry.bytes, entry.used_at,
@@ -72,9 +90,28 @@ class CacheCommand final : public Command {
     json_ ? print_line(to_json(entries)) : print_table(rows);
     say(fmt::format("{} in {}; the limit is {}", describe_bytes(total), settings.directory.string(),
                     describe_bytes(settings.max_bytes)));
+    say(results_summary);
   }
 
   void clear(const worker::CacheSettings& settings) const {
+    const driver::ResultStore results(results_);
+    const std::uint64_t result_bytes = results.clear();
+    const std::uint64_t code_bytes = results_.empty() ? clear_code(settings) : 0;
+    if (json_) {
+      return print_line(to_json(Dict{{"removed_bytes", code_bytes + result_bytes}}));
+    }
+    const auto report = [](std::uint64_t bytes, const std::filesystem::path& folder) {
+      print_line(fmt::format("removed {} from {}", describe_bytes(bytes), folder.string()));
+    };
+    if (results_.empty()) {
+      report(code_bytes, settings.directory);
+    }
+    if (!results_.empty() || result_bytes > 0) {
+      report(result_bytes, results.folder());
+    }
+  }
+
+  static std::uint64_t clear_code(const worker::CacheSettings& settings) {
     std::uint64_t bytes = worker::DiskCache(settings).clear();
     for (const worker::FrameworkCache& cache : worker::FrameworkCache::find(settings.directory)) {
       if (cache.remove()) {
@@ -83,9 +120,7 @@ class CacheCommand final : public Command {
         say("a running worker uses " + cache.folder.string() + ", so it stays");
       }
     }
-    print_line(json_ ? to_json(Dict{{"removed_bytes", bytes}})
-                     : fmt::format("removed {} from {}", describe_bytes(bytes),
-                                   settings.directory.string()));
+    return bytes;
   }
 
   void warm() const {
@@ -119,6 +154,7 @@ class CacheCommand final : public Command {
   }
 
   std::string action_;
+  std::string results_;
   std::vector<std::string> wanted_;
   std::vector<std::string> modules_;
   CompilerFlags compiler_;

@@ -55,6 +55,8 @@ class CallCommand final : public Command {
     }
     if (const TaskRecord record = call.state->record(); record.kernel == KernelOrigin::compiled) {
       say(fmt::format("compiled {} in {:.2f} s", name_, record.kernel_time.count()));
+    } else if (record.cached) {
+      say("the result of " + name_ + " is from the cache");
     }
     if (!out_.empty()) {
       keep(result);

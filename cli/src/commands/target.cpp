@@ -114,6 +114,7 @@ void Target::declare(Flags& flags) {
   flags.flag("--no-output", hides_output_, "Don't show what tasks print");
   flags.text("--timeline", "FILE", timeline_,
              "Write each task's phases there, for Perfetto to open");
+  flags.text("--results", "DIR", results_, "Keep cached results here (default: in $CALLSIGN_HOME)");
 }
 
 bool Target::is_chosen() const {
@@ -127,6 +128,8 @@ DriverOptions Target::driver_options() const {
   driver.notice = [](const std::string& text) { say("callsign: " + text); };
   driver.show_output = !hides_output_;
   driver.timeline = timeline_;
+  driver.results = results_;
+  driver.explain_cache = true;
   return driver;
 }
 
@@ -174,6 +177,8 @@ void CallFlags::declare(Flags& flags) {
              "A custom resource for each call; may be repeated");
   flags.number("--ranks", ranks_, 1, "Run each call as a gang of this many processes");
   flags.flag("--fresh-process", fresh_process_, "Give each call a new process");
+  flags.flag("--cache", cache_, "Reuse the results of unchanged calls, and say why others run");
+  flags.flag("--no-cache", no_cache_, "Run even a function that is registered with cache=True");
   flags.number("--retries", retries_, 0,
                "Further attempts after a crash or a lost worker (default: 3)");
   flags.flag("--retry-exceptions", retry_exceptions_, "Also retry a function that throws");
@@ -189,6 +194,10 @@ CallOptions CallFlags::applied_to(CallOptions options) const {
   options.retries = retries_ >= 0 ? retries_ : options.retries;
   options.ranks = ranks_ > 0 ? ranks_ : options.ranks;
   options.fresh_process = fresh_process_;
+  if (cache_ && no_cache_) {
+    throw BadOption("give --cache or --no-cache, not both");
+  }
+  options.cache = cache_ || no_cache_ ? std::optional(cache_) : options.cache;
   options.retry_exceptions = retry_exceptions_;
   options.timeout = timeout_ ? std::optional(Seconds(*timeout_)) : std::nullopt;
   options.run_timeout = run_timeout_ ? std::optional(Seconds(*run_timeout_)) : std::nullopt;

@@ -83,6 +83,7 @@ class Target {
   bool allow_mixed_builds_ = false;
   bool hides_output_ = false;
   std::string timeline_;
+  std::string results_;
 };
 
 /// The flags that say how each call is run.
@@ -96,6 +97,8 @@ class CallFlags {
   int retries_ = -1;
   int ranks_ = 0;
   bool fresh_process_ = false;
+  bool cache_ = false;
+  bool no_cache_ = false;
   bool retry_exceptions_ = false;
   std::optional<double> timeout_;
   std::optional<double> run_timeout_;

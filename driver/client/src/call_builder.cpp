@@ -97,6 +97,12 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
     };
   }
   List values = checked_arguments(function.signature, std::move(arguments), how.is_arranged);
+  TaskOptions task_options = TaskOptions::from(options, function);
+  if (task_options.cache && task_options.ranks == 0 && how.supervision == nullptr) {
+    if (const wire::Payload result = sink_.cached_result(function, values); !result.empty()) {
+      return {settled_with(function, result), 0};
+    }
+  }
   const wire::VariantName variant =
       function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
   const bool must_copy = how.must_copy || std::ranges::any_of(values, has_exposed_tensor);
@@ -106,9 +112,11 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
   }
   SubmittedCall made{sink_.make_future(), payload.size()};
   made.state->set_function(function);
-  TaskRequest request{
-      made.state->task(), &function, std::move(payload), TaskOptions::from(options, function), {},
-      made.state};
+  if (task_options.cache && !how.by_value) {
+    made.state->set_lazy();
+  }
+  TaskRequest request{made.state->task(),      &function, std::move(payload),
+                      std::move(task_options), {},        made.state};
   for (const auto& [referent, as] : references.found) {
     const std::shared_ptr<FutureState> input = future_of(*referent);
     request.add_input(input, as, input->task());
@@ -121,6 +129,17 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
   }
   sink_.submit(std::move(request), variant, how.supervision);
   return made;
+}
+
+std::shared_ptr<FutureState> CallBuilder::settled_with(const PinnedFunction& function,
+                                                       const wire::Payload& cached) {
+  static const auto no_worker = std::make_shared<const std::string>();
+  std::shared_ptr<FutureState> state = sink_.make_future();
+  state->set_function(function);
+  state->phase = Outcome::Phase::small;
+  state->small_value = cached;
+  state->settle(FutureState::Success{cached, {.is_cached = true}, 0, no_worker, false, true});
+  return state;
 }
 
 std::shared_ptr<FutureState> CallBuilder::future_of(detail::Referent& referent) const {

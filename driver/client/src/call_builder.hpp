@@ -25,6 +25,8 @@ class CallBuilder {
   Allocations& allocations() { return allocations_; }
 
  private:
+  std::shared_ptr<FutureState> settled_with(const PinnedFunction& function,
+                                            const wire::Payload& cached);
   std::shared_ptr<FutureState> hold(wire::Payload payload, bool by_content,
                                     std::optional<Value> known);
 

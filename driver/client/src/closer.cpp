@@ -81,7 +81,8 @@ void Closer::fetch_held_results() {
   for (const std::weak_ptr<Outcome>& entry : stored) {
     const ResultSlot slot = entry.lock();
     // A lost result could take any time to compute again.
-    if (slot && loop_.run([&] { return loop_.scheduler().objects().exists(slot->name); })) {
+    if (slot && slot->name &&
+        loop_.run([&] { return loop_.scheduler().objects().exists(slot->name); })) {
       const std::shared_ptr<FutureState> fetch = ResultDelivery::future_of(slot).with_value();
       while (!fetch->wait(bounds::tick)) {
         Interruptible::check();

@@ -37,7 +37,7 @@ DriverLoop::DriverLoop(const transport::ClusterKey& key, WorkerSource source,
                     : std::make_unique<Timeline>(
                           options.timeline, [this](const std::string& text) { notice(text); })),
       loop_([this](const std::string& problem) { break_down(problem); }),
-      scheduler_(options, identity_, *this, timeline_.get()) {
+      scheduler_(options, identity_, *this, timeline_.get(), &cache_) {
   wire::Hello hello{.driver = fmt::format("{} on {}", ::getpid(), mend_utf8(os::host_name())),
                     .is_observer = is_observer,
                     .wants_output = options.show_output,
@@ -195,6 +195,14 @@ void DriverLoop::put(FutureState& future, wire::Payload value, wire::ObjectName 
   });
 }
 
+wire::Payload DriverLoop::cached_result(const PinnedFunction& function, const List& arguments) {
+  {
+    const std::lock_guard lock(mutex_);
+    require_open();
+  }
+  return has_uniform_result_keys_ ? cache_.find_at_once(function, arguments) : wire::Payload();
+}
+
 wire::Payload DriverLoop::copy_to_send(const wire::Payload& payload) {
   // A segment that has been used before is the quickest to fill, wherever it is sent.
   const std::optional<wire::Payload> shared = segments_->copy(payload);
@@ -217,7 +225,7 @@ void DriverLoop::submit(TaskRequest&& request, wire::VariantName variant,
   constexpr std::size_t most_bytes_at_once = 4 * mebibyte;
   Lock loop_lock;
   if (is_quiet_.load(std::memory_order_relaxed) && request.inputs.empty() &&
-      request.arguments.size() <= most_bytes_at_once) {
+      !request.options.cache && request.arguments.size() <= most_bytes_at_once) {
     loop_lock = loop_.try_lock();
   }
   if (loop_lock) {
@@ -336,6 +344,7 @@ void DriverLoop::notice(const std::string& text) {
 
 void DriverLoop::joined(WorkerId worker, const wire::Welcome& welcome) {
   scheduler().worker_joined(worker, welcome);
+  has_uniform_result_keys_ = scheduler_.functions().has_uniform_result_keys();
   output_.worker_joined(worker, welcome.host);
   if (!welcome.health.edited.empty() && !std::exchange(has_told_of_edits_, true)) {
     const bool is_one = welcome.health.edited.find(", ") == std::string::npos;
@@ -353,6 +362,7 @@ void DriverLoop::received(WorkerId worker, wire::Message&& message) {
   if (has_reloaded || std::holds_alternative<wire::Answer>(message)) {
     if (has_reloaded) {
       scheduler().receive(worker, wire::Message(message));
+      has_uniform_result_keys_ = scheduler_.functions().has_uniform_result_keys();
     }
     for (Listener* listener : listeners_) {
       listener->replied(worker, message);

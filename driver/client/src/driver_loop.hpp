@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cache_thread.hpp"
 #include "connections.hpp"
 #include "loop_services.hpp"
 #include "os/interruptible.hpp"
@@ -43,6 +44,7 @@ class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Liste
   }
   void submit(TaskRequest&& request, wire::VariantName variant, Supervision* supervision) override;
   void put(FutureState& future, wire::Payload value, wire::ObjectName name) override;
+  wire::Payload cached_result(const PinnedFunction& function, const List& arguments) override;
   wire::Payload copy_to_send(const wire::Payload& payload) override;
   bool shares_memory_with_workers() override { return census().local > 0; }
 
@@ -102,6 +104,10 @@ class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Liste
   std::shared_ptr<wire::SegmentPool> segments_ = std::make_shared<wire::SegmentPool>();
   /// Whether there was no task when the loop's lock was last released.
   std::atomic<bool> is_quiet_ = false;
+
+  /// As FunctionDirectory says.
+  std::atomic<bool> has_uniform_result_keys_ = false;
+  CacheThread cache_{services_, options_};
 
   // The loop's lock guards these.
   TaskOutput output_;

@@ -117,8 +117,15 @@ bool AnyFuture::State::poll() {
   if (done()) {
     return true;
   }
+  want();
   services_->awaited(*this);
   return false;
+}
+
+void AnyFuture::State::want() {
+  if (is_lazy_.load(std::memory_order_relaxed) && is_lazy_.exchange(false)) {
+    services_->want(task_);
+  }
 }
 
 bool AnyFuture::State::wait(std::optional<Seconds> limit) {
@@ -275,6 +282,9 @@ TaskRecord AnyFuture::State::record() {
     return {};
   }
   const wire::RunFacts& run = success->run;
+  if (run.is_cached) {
+    return {.cached = true};
+  }
   return {*success->worker, static_cast<int>(success->attempt) + 1, run.time,
           static_cast<KernelOrigin>(run.kernel), run.kernel_time};
 }
@@ -314,6 +324,7 @@ AnyFuture::State::Listeners& AnyFuture::State::listeners() {
 }
 
 void AnyFuture::State::add_continuation(Continuation continuation) {
+  want();
   std::unique_lock lock = lock_to_await();
   if (!done()) {
     listeners().continuations.push_back(std::move(continuation));

@@ -21,6 +21,8 @@ struct FutureServices {
   virtual void drop_actor(wire::TaskId constructor) = 0;
   /// Something waits for news of this future, or keeps asking for it.
   virtual void awaited(const State& /*future*/) {}
+  /// Something needs the result of this cached call. It comes once for each.
+  virtual void want(wire::TaskId task) = 0;
   /// May wait for the next news from the task's worker, and act on it.
   virtual void poll_inline(const State& /*future*/, std::optional<Duration> /*limit*/) {}
 

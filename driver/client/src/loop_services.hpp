@@ -25,8 +25,15 @@ struct LoopServices final : detail::FutureServices {
     post([task](Scheduler& scheduler) { scheduler.item_taken(task); });
   }
   bool fetch(const std::shared_ptr<State>& stored, const std::shared_ptr<State>& into) override {
+    if (!stored->name) {
+      into->settle(read_unread(stored->note->unread_entry));
+      return true;
+    }
     return post(
         [stored, into](Scheduler& scheduler) { scheduler.objects().want(stored->name, into); });
+  }
+  void want(wire::TaskId task) override {
+    post([task](Scheduler& scheduler) { scheduler.want_result(task); });
   }
   void release_actor(wire::TaskId constructor) override {
     post([constructor](Scheduler& scheduler) { scheduler.release_actor(constructor); });
@@ -37,6 +44,21 @@ struct LoopServices final : detail::FutureServices {
       poll(future, limit);
     }
   }
+
+  /// For a cached result that was found, and not read before the cluster closed.
+  State::Settled read_unread(const std::string& entry) const {
+    try {
+      return State::Success{read_entry(entry), {}, 0, nullptr};
+    } catch (const BadFile& error) {
+      return State::Failure{ErrorKind::object_lost,
+                            std::string("a cached result can't be read now that its cluster is "
+                                        "closed, so make the call again: ") +
+                                error.what()};
+    }
+  }
+
+  /// Throws BadFile.
+  std::function<wire::Payload(const std::string& entry)> read_entry;
 
   /// Both functions are empty once the cluster closes.
   std::mutex mutex;

@@ -194,6 +194,11 @@ void TaskRelay::cancel(wire::TaskId task) {
   send({RequestKind::cancel, static_cast<std::uint64_t>(task)});
 }
 
+void TaskRelay::want(wire::TaskId task) {
+  const std::lock_guard lock(mutex_);
+  send({RequestKind::want, static_cast<std::uint64_t>(task)});
+}
+
 void TaskRelay::item_taken(wire::TaskId task) {
   const std::lock_guard lock(mutex_);
   send({RequestKind::taken, static_cast<std::uint64_t>(task)});

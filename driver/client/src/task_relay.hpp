@@ -54,6 +54,7 @@ class TaskRelay final : public TaskSink,
   void release_actor(wire::TaskId constructor) override;
   /// An actor may have several handles here, so it goes with the future that they share.
   void drop_actor(wire::TaskId /*constructor*/) override {}
+  void want(wire::TaskId task) override;
   void awaited(const State& future) override;
   void take(std::vector<wire::Reply> replies, std::uint64_t seen) override;
 

@@ -19,6 +19,12 @@ class TaskSink {
   /// Makes the future stand for the value. Without a name, it gets one that is unique.
   virtual void put(FutureState& future, wire::Payload value, wire::ObjectName name) = 0;
 
+  /// The stored result of a cached call, if that is small and can be had at once.
+  virtual wire::Payload cached_result(const PinnedFunction& /*function*/,
+                                      const List& /*arguments*/) {
+    return {};
+  }
+
   /// Copies a large payload to where it is quickest to send from.
   virtual wire::Payload copy_to_send(const wire::Payload& payload) = 0;
   virtual bool shares_memory_with_workers() = 0;

@@ -23,6 +23,8 @@ struct TaskRecord {
   Seconds run_time{0};  ///< Includes `kernel_time`.
   KernelOrigin kernel = KernelOrigin::none;
   Seconds kernel_time{0};  ///< Spent compiling or loading the kernel.
+  /// The result came from the cache, or from an identical call. There is no worker or attempt then.
+  bool cached = false;
 };
 
 /// A task's reported metrics: maps each step to its metrics' names and values.

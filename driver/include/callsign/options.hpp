@@ -32,6 +32,10 @@ struct DriverOptions {
   bool show_output = true;
   /// A trace file for Perfetto, with each task's queueing, transfer, compile and run times.
   std::filesystem::path timeline{};
+  /// The folder of cached results; by default one under $CALLSIGN_HOME.
+  std::filesystem::path results{};
+  /// Give a notice of why a cached call runs, once for each function and reason.
+  bool explain_cache = false;
 };
 
 struct WorkerOptions {

@@ -58,7 +58,9 @@ wire::Payload update_folder(Task& task, const wire::Payload& update) {
 }  // namespace
 
 void on_answer(Tables& tables, TaskRef task, wire::Result&& result) {
-  task->queue->estimate.observe(result.run.time - result.run.kernel_time);
+  if (!task->extras || !task->extras->is_probe) {
+    task->queue->estimate.observe(result.run.time - result.run.kernel_time);
+  }
   const bool is_stored = result.stored_bytes > 0;
   if (task->role() == Role::constructor) {
     throw BadMessage("an actor has a result");

@@ -65,6 +65,7 @@ wire::Payload ChildCall::encode() const {
              options.cpu_share,
              to_value(options.priority),
              options.fresh_process,
+             options.cache,
              options.ranks,
              options.replicas,
              static_cast<std::uint64_t>(variant),
@@ -95,6 +96,7 @@ ChildCall ChildCall::decode(const wire::Payload& details) {
       static_cast<std::uint32_t>(in.next_up_to(options.cpus == 0 ? whole_unit - 1 : 0));
   options.priority = in.next<std::optional<int>>();
   options.fresh_process = in.next<bool>();
+  options.cache = in.next<bool>();
   options.ranks = in.next_count(bounds::max_ranks);
   options.replicas = in.next_count(bounds::max_replicas);
   call.variant = wire::VariantName{in.next<std::uint64_t>()};
@@ -108,7 +110,7 @@ ChildCall ChildCall::decode(const wire::Payload& details) {
 
 wire::Payload ChildRun::encode() const {
   return wire::encode_value(List{worker, attempt, run.time.count(), static_cast<int>(run.kernel),
-                                 run.kernel_time.count()});
+                                 run.kernel_time.count(), run.is_cached});
 }
 
 ChildRun ChildRun::decode(const wire::Payload& details) {
@@ -116,7 +118,7 @@ ChildRun ChildRun::decode(const wire::Payload& details) {
   return {in.next<std::string>(),
           in.next<std::uint32_t>(),
           {Duration(in.next<Duration::rep>()), in.next_enum<wire::KernelOrigin::memory>(),
-           Duration(in.next<Duration::rep>())}};
+           Duration(in.next<Duration::rep>()), false, in.next<bool>()}};
 }
 
 wire::Payload encode_cause(const Cause& cause) {

@@ -66,7 +66,8 @@ TaskRequest request_for(const Task& holder, const Task& caller, const PinnedFunc
   if (is_method != (call.actor != 0 && held_by(holder, call.actor).is_actor) ||
       (function.role == Role::function ? options.cpus == 0 : options.ranks > 0) ||
       (is_method && (options.cpus > 0 || options.cpu_share > 0 || !options.resources.empty())) ||
-      (options.ranks > 0 && function.signature.yields())) {
+      (options.ranks > 0 && function.signature.yields()) ||
+      (options.cache && (function.role != Role::function || function.signature.yields()))) {
     throw BadMessage("it made a call that doesn't suit its function");
   }
   TaskRequest request{{}, &function, {}, options, {}, std::make_shared<Outcome>()};
@@ -124,6 +125,12 @@ void submit_child(Tables& tables, Task& holder, wire::Request& asked) {
   kin.reader = is_actor ? wire::Attempt() : holder.current();
   kin.number = asked.number;
   kin.live_ancestors = caller.make_kin().live_ancestors + 1;
+  kin.callee_log = caller.callee_log();
+  if (kin.callee_log) {
+    const ResultKeys* keys = tables.workers.functions().result_keys(*function);
+    kin.callee_log->functions.emplace(
+        call.name, keys != nullptr && !keys->code.empty() ? keys->witness("") : 0);
+  }
   families.adopt(caller, *child);
   if (!is_actor && call.options.retries == 0) {
     forbid_retries(tables, caller);
@@ -256,6 +263,9 @@ void serve_request(Tables& tables, Task& holder, wire::Request& request) {
                     request.number,
                     {},
                     wire::encode_value(tables.workers.total_cpus())});
+    case RequestKind::want:
+      return tables.dependencies.want(*held_by(holder, request.number).slot,
+                                      CacheNote::Want::by_task);
     case RequestKind::waiting:
       // A reply that is on its way may wake it. If not, it says so again.
       if (request.number == holder.kin->requests.replies) {

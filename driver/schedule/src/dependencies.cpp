@@ -11,12 +11,30 @@ void Dependencies::add(Task& task) {
     if (input->phase == Outcome::Phase::pending) {
       ++task.extras->unresolved;
       input->dependents.push_front(task.request.id);
+      want(*input, CacheNote::Want::by_task);
     }
   }
   woken_.push_back(task.request.id);
 }
 
+void Dependencies::want(Outcome& outcome, CacheNote::Want want) {
+  if (CacheNote* note = outcome.note.get(); note != nullptr && note->want < want) {
+    note->want = want;
+    if (const auto maker = tasks_.find(note->maker); maker && (*maker)->is_dormant()) {
+      woken_.push_back(note->maker);
+    }
+  }
+}
+
+void Dependencies::wake_cached_calls(Outcome& outcome) {
+  if (outcome.note) {
+    const std::vector<wire::TaskId> waiters = std::exchange(outcome.note->waiters, {});
+    woken_.insert(woken_.end(), waiters.begin(), waiters.end());
+  }
+}
+
 void Dependencies::wake_dependents(Outcome& outcome) {
+  wake_cached_calls(outcome);
   outcome.dependents.reverse();
   for (const wire::TaskId id : std::exchange(outcome.dependents, {})) {
     if (const auto task = tasks_.find(id);

@@ -23,6 +23,10 @@ class Dependencies {
 
   /// Has a new task wait for those of its inputs that are pending.
   void add(Task& task);
+  /// Has a cached call read the result that it has found, or will find.
+  void want(Outcome& outcome, CacheNote::Want want);
+  /// Wakes the cached calls that wait for the outcome's summary or its end.
+  void wake_cached_calls(Outcome& outcome);
   /// The outcome is no longer pending.
   void wake_dependents(Outcome& outcome);
   /// Wakes the tasks that wait for one changed object. Returns false if none has changed.

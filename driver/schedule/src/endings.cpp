@@ -1,5 +1,6 @@
 #include "endings.hpp"
 
+#include "cached_calls.hpp"
 #include "replies.hpp"
 #include "text/wording.hpp"
 
@@ -53,14 +54,7 @@ void succeed(Tables& tables, TaskRef task, WorkerId worker,
              const std::shared_ptr<const std::string>& worker_id, wire::Result&& result) {
   const bool is_stored = result.stored_bytes > 0;
   const wire::ObjectName name = tables.result_name_of(*task);
-  Outcome& outcome = *task->request.slot;
-  if (!tables.tasks.settle(*task)) {
-    if (is_stored) {
-      tables.effects.send(worker, wire::Release{name});
-    }
-  } else if (task->recomputes()) {
-    tables.objects.add_result(name, worker, result, {task->request, task->attempt, task->failures});
-  } else {
+  const auto fill = [&](Outcome& outcome) {
     if (is_stored || (result.value.is_large() && !task->request.options.by_value)) {
       tables.objects.add_result(name, worker, result,
                                 {task->request, task->attempt, task->failures});
@@ -69,23 +63,36 @@ void succeed(Tables& tables, TaskRef task, WorkerId worker,
       outcome.phase = Outcome::Phase::small;
       outcome.small_value = result.value;
     }
-    tables.dependencies.wake_dependents(outcome);
+  };
+  if (task->cached() != nullptr && !task->settled) {
+    const auto held = std::make_shared<Outcome>();
+    fill(*held);
+    return park_with_result(tables, task, held, std::move(result), worker_id);
+  }
+  if (!tables.tasks.settle(*task)) {
+    if (is_stored) {
+      tables.effects.send(worker, wire::Release{name});
+    }
+  } else if (task->recomputes()) {
+    tables.objects.add_result(name, worker, result, {task->request, task->attempt, task->failures});
+  } else {
+    fill(*task->request.slot);
+    tables.dependencies.wake_dependents(*task->request.slot);
     tell_success(tables, *task, worker_id, std::move(result));
   }
   tables.tasks.erase(task);
 }
 
-void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result) {
-  if (task->recomputes()) {
-    return fail(tables, task, ErrorKind::object_lost,
-                "it returned a future this time, and not a value");
-  }
-  Kin& kin = *task->kin;
+void park_with_result(Tables& tables, TaskRef task, ResultSlot slot, wire::Result&& result,
+                      std::shared_ptr<const std::string> worker) {
+  Kin& kin = task->make_kin();
   kin.forwarded =
-      std::make_unique<Kin::Forwarded>(Kin::Forwarded{std::move(result), task->worker->own_id});
+      std::make_unique<Kin::Forwarded>(Kin::Forwarded{std::move(result), std::move(worker)});
+  kin.forwarded->result.value = {};
+  kin.gang.reset();
   task->request.arguments = task->make_extras().checkpoint = {};
-  task->request.inputs = {kin.requests.forward};
-  task->make_extras().unresolved = 0;
+  task->request.inputs = {std::move(slot)};
+  task->extras->unresolved = 0;
   for (const Handle& handle : std::exchange(task->request.handles, {})) {
     tables.actors.remove_user(handle.actor);
   }
@@ -96,12 +103,22 @@ void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result) {
   tables.dependencies.add(*task);
 }
 
+void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result) {
+  if (task->recomputes()) {
+    return fail(tables, task, ErrorKind::object_lost,
+                "it returned a future this time, and not a value");
+  }
+  park_with_result(tables, task, task->kin->requests.forward, std::move(result),
+                   task->worker->own_id);
+}
+
 void finish_forwarding(Tables& tables, TaskRef task) {
   const Outcome& returned = *task->request.inputs[0];
   if (const std::shared_ptr<const Cause> cause = returned.cause) {
     return give_up(tables, task, cause->kind, cause->message, cause);
   }
-  if (returned.phase == Outcome::Phase::pending) {
+  if (returned.phase == Outcome::Phase::pending ||
+      (task->cached() != nullptr && !store_result(tables, *task))) {
     return;
   }
   Outcome& outcome = *task->request.slot;

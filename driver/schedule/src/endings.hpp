@@ -18,6 +18,9 @@ void give_up(Tables& tables, TaskRef task, ErrorKind kind, const std::string& me
 /// Settles and erases a task that has a result. `worker` has it, if it is stored.
 void succeed(Tables& tables, TaskRef task, WorkerId worker,
              const std::shared_ptr<const std::string>& worker_id, wire::Result&& result);
+/// Parks a task whose result is, or will be, in another slot. `finish_forwarding` ends it.
+void park_with_result(Tables& tables, TaskRef task, ResultSlot slot, wire::Result&& result,
+                      std::shared_ptr<const std::string> worker);
 /// For a task that has returned a future: parks it, and then ends it as that future ends.
 void start_forwarding(Tables& tables, TaskRef task, wire::Result&& result);
 void finish_forwarding(Tables& tables, TaskRef task);

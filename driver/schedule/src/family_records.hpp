@@ -1,7 +1,7 @@
 // What the scheduler keeps for a task that has a parent, has children, or is a gang.
 #pragma once
 
-#include "schedule/request.hpp"
+#include "cache_records.hpp"
 
 #include <map>
 #include <set>
@@ -61,6 +61,9 @@ struct Kin {
 
   /// For an actor that waits for a call of its own: since when, or the end of time once reported.
   Time in_circle_since{};
+
+  /// That of the nearest cached call above it, if there is one.
+  std::shared_ptr<CalleeLog> callee_log{};
 
   /// For a child: the attempt that is told how it ends, and that attempt's number for it.
   wire::Attempt reader{};

@@ -48,6 +48,10 @@ GroupId FunctionDirectory::join(const std::string& worker, const wire::Payload& 
     for (CatalogEntry& entry : decode_catalog(catalog)) {
       const std::string name = entry.signature.name;
       const std::string fingerprint = entry.signature.fingerprint();
+      if (first_result_keys_.try_emplace({name, entry.build}, entry.result_keys).first->second !=
+          entry.result_keys) {
+        has_uniform_result_keys_ = false;
+      }
       offers.emplace(name, Offer{before.functions++, std::move(entry), fingerprint});
     }
     before.key = key;
@@ -230,6 +234,34 @@ std::vector<std::string> FunctionDirectory::disagreements(GroupId group) const {
     }
   }
   return lines;
+}
+
+const ResultKeys* FunctionDirectory::result_keys(const PinnedFunction& function) const {
+  if (has_uniform_result_keys_) {
+    return &function.result_keys;
+  }
+  const ResultKeys* keys = nullptr;
+  for (const Route& route : routes(function, 0, {})) {
+    const ResultKeys& offered = route.build->at(function.signature.name).entry.result_keys;
+    if (keys != nullptr && *keys != offered) {
+      return nullptr;
+    }
+    keys = &offered;
+  }
+  return keys != nullptr ? keys : &function.result_keys;
+}
+
+const ResultKeys* FunctionDirectory::newest_result_keys(std::string_view name) const {
+  const ResultKeys* keys = nullptr;
+  for (const auto& [id, group] : groups_) {
+    if (const Offer* offer = offer_of(group, name)) {
+      if (keys != nullptr && *keys != offer->entry.result_keys) {
+        return nullptr;
+      }
+      keys = &offer->entry.result_keys;
+    }
+  }
+  return keys;
 }
 
 std::vector<FunctionInfo> FunctionDirectory::functions() const {

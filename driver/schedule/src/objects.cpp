@@ -107,6 +107,13 @@ Objects::Status Objects::bring_home(wire::ObjectName name) {
   return {};
 }
 
+void Objects::let_go(wire::ObjectName name) {
+  if (Entry& entry = entries_.at(name); entry.made_by != nullptr && entry.holder()) {
+    entry.keeps_value = false;
+    changed_.push_back(name);
+  }
+}
+
 void Objects::want(wire::ObjectName name, ResultSlot slot) {
   use(*slot, name);
   entries_.at(name).wants.push_back(std::move(slot));

@@ -38,6 +38,7 @@ void reserve_rank(Tables& tables, Task& gang_task, Worker& worker) {
   tables.tasks.families().adopt(gang_task, *rank);
   rank->kin->rank = static_cast<std::uint32_t>(gang.ranks.size());
   rank->kin->live_ancestors = gang_task.kin->live_ancestors;
+  rank->kin->callee_log = gang_task.callee_log();
   wire::Call call{
       .attempt = rank->current(),
       .function = gang_task.queue->route_to(worker)->function,

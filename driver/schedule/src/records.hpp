@@ -36,6 +36,9 @@ struct TaskExtras {
   /// It runs to make a lost result again.
   bool recomputes = false;
   std::shared_ptr<TaskListener> listener{};
+  std::unique_ptr<CachedCall> cached{};
+  /// It only has a worker digest files, for a cached call.
+  bool is_probe = false;
   /// For a program: the checkpoint that its next update adds to.
   std::shared_ptr<const files::FolderCheckpoint> folder{};
 
@@ -122,6 +125,14 @@ struct Task {
   const std::string& name() const { return request.function->signature.name; }
   bool yields() const { return request.function->signature.yields(); }
   bool recomputes() const { return extras && extras->recomputes; }
+  CachedCall* cached() const { return extras ? extras->cached.get() : nullptr; }
+  bool is_dormant() const {
+    return cached() != nullptr && cached()->phase == CachedCall::Phase::dormant;
+  }
+  /// Where the functions that its children call are noted. May be null.
+  std::shared_ptr<CalleeLog> callee_log() const {
+    return cached() != nullptr ? cached()->log : (kin ? kin->callee_log : nullptr);
+  }
   TaskListener* listener() const { return extras ? extras->listener.get() : nullptr; }
   TaskExtras& make_extras() { return *(extras ? extras : extras = std::make_unique<TaskExtras>()); }
   std::span<const wire::ObjectName> stored() const {

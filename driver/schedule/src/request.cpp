@@ -53,6 +53,15 @@ TaskOptions TaskOptions::from(const CallOptions& given, const PinnedFunction& fu
     throw BadOption(function.signature.name +
                     " can't have ranks: a gang runs a function, not an actor or a stream");
   }
+  options.cache = given.cache.value_or(authors.cache) && function.role != Role::method;
+  if (options.cache && (function.role != Role::function || function.signature.yields())) {
+    throw BadOption(function.signature.name +
+                    " can't be cached: only a function's result can, not an actor or a stream");
+  }
+  if (options.cache && function.result_keys.code.empty()) {
+    throw BadOption(function.signature.name +
+                    " can't be cached: it is a program, and what that loads is not known");
+  }
   options.retries = given.retries.value_or(authors.retries.value_or(options.retries));
   options.retry_exceptions = given.retry_exceptions.value_or(false);
   options.timeout = given.timeout ? given.timeout : authors.timeout;

@@ -2,6 +2,7 @@
 
 #include "actor_cycles.hpp"
 #include "answers.hpp"
+#include "cached_calls.hpp"
 #include "children.hpp"
 #include "deadlocks.hpp"
 #include "endings.hpp"
@@ -110,6 +111,9 @@ std::string describe_timeout(const Task& task) {
     waiting = task.kin->gang->phase < schedule::Gang::Phase::running
                   ? "while it waited for a place for each of its ranks"
                   : "while its ranks ran";
+  } else if (task.cached() != nullptr &&
+             task.cached()->phase != schedule::CachedCall::Phase::running) {
+    waiting = "while it waited for its inputs or its cached result";
   } else if (task.has_delegated()) {
     waiting = "while it waited for the task whose future it had returned";
   }
@@ -122,9 +126,9 @@ std::string describe_timeout(const Task& task) {
 }  // namespace
 
 Scheduler::Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
-                     Tracer* tracer)
-    : tables_(
-          new Tables{effects, tracer, identity, schedule::WorkerTable(options.allow_mixed_builds)}),
+                     Tracer* tracer, ResultCache* cache)
+    : tables_(new Tables{effects, tracer, identity,
+                         schedule::WorkerTable(options.allow_mixed_builds), cache}),
       wait_reasons_(
           std::make_unique<schedule::WaitReasons>(*tables_, to_duration(worker_wait_of(options)))),
       deadlocks_(std::make_unique<schedule::DeadlockBreaker>(*tables_)) {}
@@ -264,6 +268,29 @@ void Scheduler::item_taken(wire::TaskId id) {
 
 void Scheduler::release_actor(wire::TaskId constructor) { tables_->actors.release(constructor); }
 
+void Scheduler::want_result(wire::TaskId id) {
+  if (const auto task = tables_->tasks.find(id)) {
+    tables_->dependencies.want(*(*task)->request.slot, CacheNote::Want::by_reader);
+  }
+}
+
+void Scheduler::looked_up(wire::TaskId id, ResultCache::Finding&& finding) {
+  if (const auto task = tables_->tasks.find(id);
+      task && take_finding(*tables_, *task, std::move(finding))) {
+    enqueue(*tables_, *task);
+  }
+}
+
+void Scheduler::summarized(std::uint64_t ticket, std::shared_ptr<const ValueSummary> summary) {
+  take_summary(*tables_, ticket, std::move(summary));
+}
+
+void Scheduler::stored(wire::TaskId id, std::shared_ptr<const ValueSummary> summary) {
+  if (const auto task = tables_->tasks.find(id); task && (*task)->cached() != nullptr) {
+    result_stored(*tables_, **task, std::move(summary));
+  }
+}
+
 bool Scheduler::wind_down() {
   Tables& tables = *tables_;
   for (auto& [id, worker] : tables.workers.all()) {
@@ -293,12 +320,13 @@ bool Scheduler::wind_down() {
   }
   return std::ranges::any_of(tables.tasks.all(), [&](const auto& entry) {
     const Task& task = *entry.second;
-    return !task.settled && !task.yields() &&
+    return !task.settled && !task.yields() && !task.is_dormant() &&
            !(task.role() == Role::constructor && tables.actors[entry.first].alive);
   });
 }
 
 void Scheduler::cancel_all(const std::string& reason) {
+  settle_unread_results(*tables_);
   for (auto entry = tables_->tasks.all().begin(); entry != tables_->tasks.all().end();) {
     const auto task = (entry++)->second;
     give_up(*tables_, task, ErrorKind::cancelled,
@@ -336,6 +364,7 @@ void Scheduler::tick() {
   }
   deadlocks_->tick();
   report_waits_for_own_calls(tables);
+  drop_unwanted_results(tables);
   tick_gangs(tables);
   promote_gangs(tables);
   relieve_parents(tables);
@@ -357,7 +386,8 @@ std::uint64_t Scheduler::wanted_workers() const {
   std::uint64_t cpus = 0;
   Resources resources;
   // A parked task may wait for a lost input, which it takes a worker to make again.
-  std::uint64_t least = has_tasks() ? 1 : 0;
+  std::uint64_t least =
+      tables_->tasks.all().size() > tables_->tasks.cached_calls().dormant.size() ? 1 : 0;
   for (const auto& [first, queue] : tables_->queues.waiting()) {
     const std::uint64_t count = queue->ready.size() * std::max(queue->ranks, 1U);
     cpus += count * queue->cpus + (count * queue->cpu_share + whole_unit - 1) / whole_unit;

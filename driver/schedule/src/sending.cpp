@@ -1,5 +1,6 @@
 #include "sending.hpp"
 
+#include "cached_calls.hpp"
 #include "children.hpp"
 #include "endings.hpp"
 #include "gangs.hpp"
@@ -56,6 +57,12 @@ bool are_inputs_at(Tables& tables, TaskRef task, const Worker* worker) {
 void reconsider(Tables& tables, TaskRef task) {
   if (task->has_delegated()) {
     return task->kin->gang ? advance_gang(tables, task) : finish_forwarding(tables, task);
+  }
+  if (task->cached() != nullptr && task->cached()->is_held()) {
+    if (advance_cached_call(tables, task)) {
+      enqueue(tables, task);
+    }
+    return;
   }
   if (!are_inputs_made(tables, task)) {
     return;
@@ -250,6 +257,8 @@ void place_in_turn(Tables& tables, std::size_t most_blocked) {
   }
 }
 
+}  // namespace
+
 void enqueue(Tables& tables, TaskRef task) {
   const TaskRequest& request = task->request;
   if (!request.inputs.empty() || task->yields()) {
@@ -266,8 +275,6 @@ void enqueue(Tables& tables, TaskRef task) {
     tables.dependencies.add(*task);
   }
 }
-
-}  // namespace
 
 void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call& call) {
   const ReadyQueue& queue = *task.queue;
@@ -288,6 +295,11 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
   call.actor = request.actor;
   call.variant = worker.lacks_variant(queue) ? queue.variant : wire::VariantName::none;
   if (task.extras) {
+    if (task.extras->is_probe) {
+      call.cache_step = wire::CacheStep::probe;
+    } else if (task.cached() != nullptr && !task.cached()->entry.empty()) {
+      call.cache_step = wire::CacheStep::run;
+    }
     call.checkpoint = task.extras->checkpoint;
     call.inputs = task.extras->inputs;
     call.stored = task.extras->stored;
@@ -311,6 +323,10 @@ void admit(Tables& tables, TaskRef task) {
           task->role() == Role::method ? tables.actors.find_pool(request.actor) : nullptr) {
     ++pool->calls;
     request.pool = std::exchange(request.actor, {});
+  }
+  if (request.options.cache && tables.cache != nullptr && !task->recomputes() &&
+      hold_cached_call(tables, *task)) {
+    return;
   }
   enqueue(tables, task);
   if (task->role() == Role::constructor && request.options.replicas > 1) {

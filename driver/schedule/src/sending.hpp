@@ -14,4 +14,7 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
 /// Sends every task that can go now. It stops after passing `most_blocked` queues that must wait.
 void send_ready_tasks(Tables& tables, std::size_t most_blocked);
 
+/// Queues a task that has been admitted, or has it wait for its inputs or its actor.
+void enqueue(Tables& tables, TaskRef task);
+
 }  // namespace callsign::driver::schedule

@@ -18,6 +18,8 @@ struct Tables {
   Tracer* tracer;
   std::uint64_t identity;
   WorkerTable workers;
+  /// If it is null, no call is cached.
+  ResultCache* cache;
   Time now{};
   Objects objects{effects};
   ReadyQueues queues{workers};

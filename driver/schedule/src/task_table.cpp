@@ -44,6 +44,9 @@ void TaskTable::erase(TaskRef task) {
   if (task->kin) {
     families_.task_erased(*task);
   }
+  if (const CachedCall* cached = task->cached()) {
+    cached_calls_.forget(task->request.id, *cached);
+  }
   for (const Handle& handle : task->request.handles) {
     actors_.remove_user(handle.actor);
   }
@@ -60,10 +63,14 @@ std::optional<TaskRef> TaskTable::find(wire::TaskId id) const {
   return found != tasks_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-bool TaskTable::settle(Task& task) {
+void TaskTable::drop_deadline(Task& task) {
   if (task.request.options.timeout) {
     deadlines_.erase(deadline_of(task.request));
   }
+}
+
+bool TaskTable::settle(Task& task) {
+  drop_deadline(task);
   return !std::exchange(task.settled, true);
 }
 

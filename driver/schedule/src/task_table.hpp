@@ -41,6 +41,8 @@ class TaskTable {
   void set_waiting(Task& task, bool is_waiting);
   const std::set<wire::TaskId>& waiting() const { return waiting_; }
   FamilyTable& families() { return families_; }
+  CacheTable& cached_calls() { return cached_calls_; }
+  void drop_deadline(Task& task);
 
  private:
   TaskList& list_of(const Task& task);
@@ -60,6 +62,7 @@ class TaskTable {
   std::set<std::pair<Time, wire::TaskId>> deadlines_;
   TaskList parked_;
   std::set<wire::TaskId> waiting_;
+  CacheTable cached_calls_;
   FamilyTable families_{tasks_, actors_};
 };
 

@@ -101,6 +101,11 @@ std::string WaitReasons::awaited_by(const ReadyQueue& queue) {
 }
 
 std::string WaitReasons::awaited_by(const Task& parked) {
+  if (const CachedCall* cached = parked.cached();
+      cached != nullptr && cached->phase != CachedCall::Phase::running) {
+    return cached->phase == CachedCall::Phase::following ? "an identical call"
+                                                         : "its inputs or the cache";
+  }
   if (parked.has_delegated()) {
     return parked.kin->gang ? "a place for each of its ranks"
                             : "the task whose future it has returned";
@@ -145,7 +150,8 @@ Waits WaitReasons::waits() {
       waits.add_unexplained(tables_.tasks.parked().size() - looks, tables_.now - task.since);
       break;
     }
-    if (!task.kin || !task.kin->gang || task.kin->gang->phase < Gang::Phase::running) {
+    if (!task.is_dormant() &&
+        (!task.kin || !task.kin->gang || task.kin->gang->phase < Gang::Phase::running)) {
       waits.add(task.name(), awaited_by(task), 1, tables_.now - task.since);
     }
     ++looks;

@@ -71,7 +71,8 @@ Dict as_dict(const TaskRecord& record) {
           {"attempts", record.attempts},
           {"run_time", record.run_time.count()},
           {"kernel", record.kernel != KernelOrigin::none ? Value(name_of(record.kernel)) : Value()},
-          {"kernel_time", record.kernel_time.count()}};
+          {"kernel_time", record.kernel_time.count()},
+          {"cached", record.cached}};
 }
 
 }  // namespace callsign::driver

@@ -59,7 +59,10 @@ struct Runner::Mailbox {
 class Runner::TrialListener final : public TaskListener {
  public:
   TrialListener(std::shared_ptr<Mailbox> mailbox, const Trial& trial)
-      : mailbox_(std::move(mailbox)), number_(trial.number), seed_(trial.seed) {}
+      : mailbox_(std::move(mailbox)),
+        number_(trial.number),
+        seed_(trial.seed),
+        has_progress_(trial.record.attempts > 1) {}
 
   void sending(wire::Call& call, std::string_view worker) override {
     call.trial = static_cast<std::uint32_t>(number_) + 1;
@@ -69,14 +72,20 @@ class Runner::TrialListener final : public TaskListener {
   }
   void checkpointed(const wire::Attempt& attempt, wire::Payload checkpoint,
                     std::shared_ptr<const files::FolderCheckpoint> folder) override {
+    has_progress_ = true;
     mailbox_->post({number_, Kind::checkpoint, attempt, std::move(checkpoint), std::move(folder)});
   }
   void reported(const wire::Attempt& attempt, wire::Payload metrics) override {
+    has_progress_ = true;
     mailbox_->post({number_, Kind::metrics, attempt, std::move(metrics)});
   }
   void printed(const wire::Attempt& attempt, wire::Payload text) override {
     mailbox_->post({number_, Kind::output, attempt, std::move(text)});
   }
+  std::string cache_setting() const override {
+    return fmt::format("trial {} seed {} ", number_, seed_);
+  }
+  bool may_be_cached() const override { return !has_progress_; }
 
  private:
   using Kind = Mailbox::TrialEvent::Kind;
@@ -84,6 +93,8 @@ class Runner::TrialListener final : public TaskListener {
   std::shared_ptr<Mailbox> mailbox_;
   std::uint64_t number_;
   std::uint32_t seed_;
+  /// The study has reports or a checkpoint of it, which a cached result would lack.
+  bool has_progress_;
 };
 
 Runner::Runner(const Cluster& cluster, std::shared_ptr<StudyState> state,

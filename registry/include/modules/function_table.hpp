@@ -12,6 +12,8 @@ struct ModuleOrigin {
   std::string path;  ///< As the user gave it.
   std::string build;
   StudyKeys study_keys{};
+  /// As in ResultKeys.
+  std::string packages{};
 };
 
 /// Every function of an executor, in the order of its catalog.

@@ -19,6 +19,7 @@ struct FunctionDefaults {
   std::optional<int> retries{};
   std::optional<std::chrono::duration<double>> timeout{};
   Resources resources{};
+  bool cache = false;
 };
 
 using abi::Role;
@@ -34,6 +35,21 @@ struct StudyKeys {
   std::string format1_build{};
 };
 
+/// Digests of what a function's results depend on, besides its arguments.
+struct ResultKeys {
+  /// Of the code that it can reach, without comments. Empty if its results can't be cached.
+  std::string code{};
+  /// Of the installed packages, or for C++, the compiler and the system's headers.
+  std::string packages{};
+  std::string script_arguments{};
+  /// Some parameter's default is a path, which only its worker knows.
+  bool has_default_paths = false;
+
+  friend bool operator==(const ResultKeys&, const ResultKeys&) = default;
+  /// Never 0. `files` is the digest of the files behind a call's paths, or empty if it has none.
+  std::uint64_t witness(std::string_view files) const;
+};
+
 struct CatalogEntry {
   Signature signature;
   std::string build;
@@ -45,6 +61,9 @@ struct CatalogEntry {
   /// The Python files of its build, by their paths below the import path. Null if there are none.
   std::shared_ptr<const FileDigests> sources{};
   StudyKeys study_keys{};
+  ResultKeys result_keys{};
+  /// These are not sent.
+  std::vector<std::string> default_paths{};
 };
 
 using Catalog = std::vector<CatalogEntry>;

@@ -56,7 +56,9 @@ Catalog FunctionTable::catalog() const {
                        entry.declaration.function.role,
                        entry.constants,
                        nullptr,
-                       origin.study_keys});
+                       origin.study_keys,
+                       {origin.study_keys.code.empty() ? origin.build : origin.study_keys.code,
+                        origin.packages}});
   }
   return catalog;
 }

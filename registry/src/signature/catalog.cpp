@@ -1,5 +1,6 @@
 #include "signature/catalog.hpp"
 
+#include "text/digest.hpp"
 #include "wire/capnp_resources.hpp"
 #include "wire/value_codec.hpp"
 
@@ -86,6 +87,12 @@ void write_entry(const CatalogEntry& entry, schema::Function::Builder out) {
   out.setCode(entry.study_keys.code);
   out.setFormat1Build(entry.study_keys.format1_build);
   out.setModule(entry.module);
+  out.setCache(entry.defaults.cache);
+  auto keys = out.initResultKeys();
+  keys.setCode(entry.result_keys.code);
+  keys.setPackages(entry.result_keys.packages);
+  keys.setScriptArguments(entry.result_keys.script_arguments);
+  keys.setHasDefaultPaths(entry.result_keys.has_default_paths);
   out.setIsKernel(entry.is_kernel);
   out.setCpus(entry.defaults.cpus.value_or(-1));
   out.setRetries(entry.defaults.retries.value_or(-1));
@@ -169,7 +176,8 @@ Constraint read_constraint(schema::Constraint::Reader in) {
 }
 
 FunctionDefaults read_defaults(schema::Function::Reader in) {
-  FunctionDefaults defaults{.resources = wire::read_resources(in.getResources())};
+  FunctionDefaults defaults{.resources = wire::read_resources(in.getResources()),
+                            .cache = in.getCache()};
   if (in.getCpus() >= 0) {
     defaults.cpus = std::min<double>(in.getCpus(), INT32_MAX);
   }
@@ -189,6 +197,7 @@ CatalogEntry read_entry(schema::Function::Reader in) {
                       read_type(fields.getResult()),
                       read_each(fields.getConstraints(), read_constraint),
                       {}};
+  const auto keys = in.getResultKeys();
   KernelConstants constants;
   try {
     resolve(signature);
@@ -204,7 +213,9 @@ CatalogEntry read_entry(schema::Function::Reader in) {
           known_enum<Role>(in.getRole(), static_cast<int>(Role::method) + 1, "role"),
           std::move(constants),
           nullptr,
-          {text_of(in.getCode()), text_of(in.getFormat1Build())}};
+          {text_of(in.getCode()), text_of(in.getFormat1Build())},
+          {text_of(keys.getCode()), text_of(keys.getPackages()), text_of(keys.getScriptArguments()),
+           keys.getHasDefaultPaths()}};
 }
 
 Catalog read_catalog(schema::Catalog::Reader in, std::size_t /*used*/) {
@@ -224,6 +235,12 @@ Catalog read_catalog(schema::Catalog::Reader in, std::size_t /*used*/) {
 }
 
 }  // namespace
+
+std::uint64_t ResultKeys::witness(std::string_view files) const {
+  return checksum(
+             os::as_bytes(fmt::format("{} {} {} {}", code, packages, script_arguments, files))) |
+         1U;
+}
 
 void TakenNames::take(const std::string& name, const std::string& module) {
   if (const auto [taken, is_new] = module_of_name_.emplace(name, module); !is_new) {

@@ -44,6 +44,9 @@ struct CallOptions {
   std::optional<int> ranks{};
   /// How many copies of an actor share its calls; by default 1.
   std::optional<int> replicas{};
+  /// Whether a call whose code and arguments are unchanged returns the result that was stored for
+  /// it, and runs nothing; by default it doesn't.
+  std::optional<bool> cache{};
 };
 
 namespace detail {
@@ -64,6 +67,7 @@ void for_each_option(const Visit& visit) {
   visit("fresh_process", &CallOptions::fresh_process);
   visit("ranks", &CallOptions::ranks);
   visit("replicas", &CallOptions::replicas);
+  visit("cache", &CallOptions::cache);
 }
 
 /// Sets the options that `changes` gives, and leaves the rest. It checks nothing.

@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+struct XXH3_state_s;
 
 namespace callsign {
 
@@ -21,6 +24,21 @@ std::string raw_digest(const std::vector<std::string_view>& pieces);
 std::uint64_t checksum(std::span<const std::byte> bytes);
 /// XXH3-128, in hexadecimal.
 std::string wide_checksum(std::span<const std::byte> bytes);
+
+/// `wide_checksum` of bytes that come in pieces.
+class WideChecksum {
+ public:
+  WideChecksum();
+
+  void add(std::span<const std::byte> bytes);
+  void add_number(std::uint64_t number) { add(std::as_bytes(std::span(&number, 1))); }
+  /// Adds its length too, so that no two lists of texts give the same bytes.
+  void add_text(std::string_view text);
+  std::string hex() const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
 
 std::string to_hex(std::string_view bytes);
 std::string to_base64(std::string_view bytes);

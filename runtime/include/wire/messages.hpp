@@ -136,6 +136,8 @@ struct Rank {
   std::string host_gpus{};
 };
 
+enum class CacheStep : std::uint8_t { none, probe, run };
+
 struct Call {
   Attempt attempt;
   std::uint32_t function = 0;
@@ -154,6 +156,7 @@ struct Call {
   std::chrono::milliseconds grace = bounds::grace;
   std::uint32_t cpu_share = 0;
   bool fresh_process = false;
+  CacheStep cache_step = CacheStep::none;
   TaskId parent{};
   std::uint32_t depth = 0;
   std::shared_ptr<const Rank> rank{};
@@ -168,8 +171,11 @@ struct RunFacts {
   KernelOrigin kernel = KernelOrigin::none;
   Duration kernel_time{0};
   bool arguments_free = false;
+  /// Only a driver sets this, for a result that no task ran for.
+  bool is_cached = false;
   /// The checksum of a large result that may be stored; otherwise 0.
   std::uint64_t checksum = 0;
+  std::uint64_t witness = 0;
 };
 
 struct Result {
@@ -235,6 +241,7 @@ struct Request {
     forward,
     look_up,
     count_cpus,
+    want,
     waiting
   };
 

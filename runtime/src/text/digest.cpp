@@ -23,6 +23,12 @@ const unsigned char* unsigned_bytes(const void* data) {
   return static_cast<const unsigned char*>(data);
 }
 
+std::string hex_of(XXH128_hash_t hash) {
+  XXH128_canonical_t bytes;
+  XXH128_canonicalFromHash(&bytes, hash);
+  return to_hex({reinterpret_cast<const char*>(&bytes), sizeof bytes});
+}
+
 }  // namespace
 
 std::string digest(const std::vector<std::string_view>& parts) {
@@ -53,10 +59,27 @@ std::uint64_t checksum(std::span<const std::byte> bytes) {
 }
 
 std::string wide_checksum(std::span<const std::byte> bytes) {
-  XXH128_canonical_t hash;
-  XXH128_canonicalFromHash(&hash, XXH3_128bits(bytes.data(), bytes.size()));
-  return to_hex({reinterpret_cast<const char*>(&hash), sizeof hash});
+  return hex_of(XXH3_128bits(bytes.data(), bytes.size()));
 }
+
+WideChecksum::WideChecksum()
+    : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }) {
+  if (!state_) {
+    throw std::bad_alloc();
+  }
+  XXH3_128bits_reset(state_.get());
+}
+
+void WideChecksum::add(std::span<const std::byte> bytes) {
+  XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
+}
+
+void WideChecksum::add_text(std::string_view text) {
+  add_number(text.size());
+  add(std::as_bytes(std::span(text)));
+}
+
+std::string WideChecksum::hex() const { return hex_of(XXH3_128bits_digest(state_.get())); }
 
 std::string to_hex(std::string_view bytes) {
   std::string hex(bytes.size() * 2, '\0');

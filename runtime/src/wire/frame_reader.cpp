@@ -324,6 +324,7 @@ class FrameReader {
     call.seed = in.getSeed();
     call.cpu_share = in.getCpuShare();
     call.fresh_process = in.getFreshProcess();
+    call.cache_step = read_up_to<CacheStep::run>(in.getCacheStep(), "cache step");
     call.parent = TaskId{in.getParent()};
     call.depth = in.getDepth();
     if (in.hasRank()) {
@@ -357,6 +358,7 @@ class FrameReader {
     result.run = read_run(in);
     result.run.arguments_free = in.getArgumentsFree();
     result.run.checksum = in.getChecksum();
+    result.run.witness = in.getWitness();
     result.stored_bytes = in.getStoredBytes();
   }
 

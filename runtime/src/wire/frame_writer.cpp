@@ -158,6 +158,7 @@ void write(const Call& call, Out out) {
   fields.setSeed(call.seed);
   fields.setCpuShare(call.cpu_share);
   fields.setFreshProcess(call.fresh_process);
+  fields.setCacheStep(static_cast<schema::Call::CacheStep>(call.cache_step));
   fields.setParent(static_cast<std::uint64_t>(call.parent));
   fields.setDepth(call.depth);
   if (call.rank) {
@@ -207,6 +208,7 @@ void write(const Result& result, Out out) {
   fields.setStoredBytes(result.stored_bytes);
   fields.setArgumentsFree(result.run.arguments_free);
   fields.setChecksum(result.run.checksum);
+  fields.setWitness(result.run.witness);
 }
 
 template <class Failed>

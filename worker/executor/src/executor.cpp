@@ -1,5 +1,6 @@
 #include "executor/executor.hpp"
 
+#include "cache_witness.hpp"
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "os/signals.hpp"
@@ -247,6 +248,9 @@ class Executor {
     const CatalogEntry& entry = catalog_.at(claim.order.function);
     const Signature& signature = entry.signature;
     Value decoded = decode_arguments(claim, nesting_);
+    if (claim.order.cache_step == wire::CacheStep::probe) {
+      return probe_paths(entry, decoded, digester_);
+    }
     List* arguments = decoded.get_if<List>();
     if (arguments == nullptr) {
       throw BadMessage("a call's arguments are not a list");
@@ -260,6 +264,10 @@ class Executor {
       memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
       claim.order.memory_at_start = memory_at_start_;
     }
+    std::optional<CacheWitness> witness;
+    if (claim.order.cache_step == wire::CacheStep::run && !functions_.has_other_packages()) {
+      witness.emplace(entry, decoded, digester_);
+    }
     RunningTask task(claim, signature, bindings, link_, functions_, nesting_);
     Value result = functions_.call(claim.order.function, *arguments, task);
     // A gang's result is rank 0's, and its other ranks often return nothing.
@@ -271,6 +279,8 @@ class Executor {
     if (task.was_cut_short()) {
       throw TaskHandedBack();
     }
+    // A task may return early when its worker drains.
+    facts.witness = witness && !link_.area().draining ? witness->testify() : 0;
     if (!has_result) {
       return {};
     }
@@ -286,6 +296,7 @@ class Executor {
   NodeLink link_;
   Nesting nesting_;
   Catalog catalog_;
+  PathDigester digester_;
   bool hosts_actor_ = false;
   std::uint64_t memory_at_start_ = 0;
   /// The page faults of reaped children. A change shows that a child has ended.

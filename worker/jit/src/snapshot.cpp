@@ -4,6 +4,7 @@
 #include "jit/shared_libraries.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
+#include "release.hpp"
 #include "text/comments.hpp"
 #include "text/digest.hpp"
 
@@ -12,6 +13,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 namespace callsign::worker {
@@ -29,7 +31,41 @@ struct Preprocessed : Compiler::Preprocessed {
   /// Whether a user's file changed so recently that the text may come from its older contents.
   bool unsettled = false;
   FileDigests files{};
+  /// Of the compiler's version and the system's headers.
+  std::string packages{};
 };
+
+/// Adds the installed header that a line marker enters, if it enters one. The compiler's own are
+/// left out, since which of them are read depends on the CPU, and so are Callsign's.
+void add_system_header(std::string_view marker, std::set<std::string>& headers) {
+  const std::size_t first = marker.find('"') + 1;
+  const std::size_t end = marker.rfind("\" 1 3");
+  const std::string_view path = marker.substr(first, end - first);
+  const auto has = [&](const char* part) { return path.find(part) != std::string_view::npos; };
+  if (end != std::string_view::npos && !has("/lib/gcc/") && !has("/lib/clang/") &&
+      !has("/callsign/")) {
+    headers.emplace(path);
+  }
+}
+
+std::string digest_of_packages(const Toolchain& toolchain, const std::set<std::string>& headers) {
+  WideChecksum all;
+  all.add_text(release());
+  all.add_text(toolchain.version);
+  for (const std::string& flag : toolchain.command) {
+    // Include paths differ between hosts, and the headers themselves are counted.
+    if (flag.starts_with('-') && flag.find('/') == std::string::npos) {
+      all.add_text(flag);
+    }
+  }
+  for (const std::string& header : headers) {
+    std::error_code ignored;
+    if (fs::is_regular_file(header, ignored)) {
+      all.add_text(os::read_file(header, bounds::max_compiled_bytes));
+    }
+  }
+  return all.hex();
+}
 
 /// Returns the user's file that a line marker such as `# 1 "layers.hpp" 1` enters. System headers,
 /// Callsign's included, have a further flag 3 and are skipped.
@@ -60,6 +96,7 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
   Preprocessed result{compiler.preprocess(path, flags_named_in(source)), "", "", ""};
   std::map<std::string, std::string> files{{path.filename(), ""}};
   std::string code;
+  std::set<std::string> system_headers;
   std::istringstream lines(result.text);
   for (std::string line; std::getline(lines, line);) {
     const bool is_marker = line.size() > 2 && line.starts_with("# ") &&
@@ -69,8 +106,11 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
       code += line + '\n';
     } else if (const auto file = entered_user_file(line)) {
       files.emplace(*file, "");
+    } else {
+      add_system_header(line, system_headers);
     }
   }
+  result.packages = digest_of_packages(result.toolchain, system_headers);
   const Words& libraries = result.toolchain.libraries.own;
   // A line of a raw string may be mistaken for a marker, so the files are hashed as well.
   std::vector<std::string_view> texts{code};
@@ -181,7 +221,7 @@ class Snapshotter {
     if (source.text.find("callsign_declare") == std::string::npos) {
       throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
     }
-    setup.modules.push_back({{path, source.build, {source.code, source.build}},
+    setup.modules.push_back({{path, source.build, {source.code, source.build}, source.packages},
                              absolute,
                              source.content_digest,
                              source.toolchain,

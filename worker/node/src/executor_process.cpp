@@ -149,7 +149,8 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                      static_cast<bool>(call.result_name),
                      call.grace,
                      call.rank ? call.rank->rank : 0,
-                     call.rank ? call.rank->ranks : 1};
+                     call.rank ? call.rank->ranks : 1,
+                     call.cache_step};
   grace_ = std::max<Duration>(grace_.value_or(call.grace), call.grace);
   unannounced_orders_ = true;
   ++open_orders_;

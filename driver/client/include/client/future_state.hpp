@@ -60,6 +60,8 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   bool wait(std::optional<Seconds> limit);
   /// Has the first `wait` read the answer itself, which saves waking the loop's thread for it.
   void expect_lone_answer() { expects_lone_answer_ = true; }
+  /// For a cached call, whose result is read only once something waits for it or takes it.
+  void set_lazy() { is_lazy_ = true; }
   /// Waits, and throws if the outcome is an error.
   const Settled& outcome();
   /// Decodes it on the first call, on the caller's thread.
@@ -117,6 +119,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
     std::size_t report_bytes = 0;
   };
 
+  void want();
   std::unique_lock<std::mutex> lock_to_await();
   /// Returns what is left of the limit.
   std::optional<Seconds> poll_inline(std::optional<Seconds> limit) const;
@@ -137,6 +140,7 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   /// Most futures of a batch are done before anything waits for them, and need wake nobody.
   std::atomic<bool> is_awaited_ = false;
   std::atomic<bool> expects_lone_answer_ = false;
+  std::atomic<bool> is_lazy_ = false;
   bool is_put_ = false;
   Settled outcome_;
   std::unique_ptr<Value> decoded_;

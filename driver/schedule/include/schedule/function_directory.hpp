@@ -13,11 +13,17 @@ namespace callsign {
 /// The signature and the build of a function that this driver uses. They never change.
 struct detail::PinnedFunction {
   static PinnedFunction of(const CatalogEntry& entry) {
-    return {entry.signature, entry.signature.fingerprint(),
-            entry.build,     entry.defaults,
-            entry.role,      entry.is_kernel,
-            entry.constants, entry.sources,
-            entry.study_keys};
+    return {entry.signature,
+            entry.signature.fingerprint(),
+            entry.build,
+            entry.defaults,
+            entry.role,
+            entry.is_kernel,
+            entry.constants,
+            entry.sources,
+            entry.study_keys,
+            entry.result_keys,
+            std::make_shared<Signature>(entry.signature)};
   }
 
   Signature signature;
@@ -30,6 +36,9 @@ struct detail::PinnedFunction {
   /// What a Python driver's own files must match, if anything.
   std::shared_ptr<const FileDigests> sources{};
   StudyKeys study_keys{};
+  ResultKeys result_keys{};
+  /// For the keys of cached calls, which another thread may use after the driver has gone.
+  std::shared_ptr<const Signature> shared_signature{};
 };
 
 namespace driver {
@@ -92,6 +101,14 @@ class FunctionDirectory {
   /// A line for each pinned function of which this group has another signature or build.
   std::vector<std::string> disagreements(GroupId group) const;
 
+  /// Those of the workers that serve it now, which may have other packages than when it was pinned.
+  /// Null if they disagree.
+  const ResultKeys* result_keys(const PinnedFunction& function) const;
+  /// The same for the newest builds. Null also if no worker has the function.
+  const ResultKeys* newest_result_keys(std::string_view name) const;
+  /// Whether every worker so far has had the keys that its functions are pinned with.
+  bool has_uniform_result_keys() const { return has_uniform_result_keys_; }
+
   std::vector<FunctionInfo> functions() const;
 
  private:
@@ -114,6 +131,9 @@ class FunctionDirectory {
   [[noreturn]] void refuse_unknown(std::string_view name) const;
 
   bool allow_mixed_builds_;
+  bool has_uniform_result_keys_ = !allow_mixed_builds_;
+  /// By name and build.
+  std::map<std::pair<std::string, std::string>, ResultKeys> first_result_keys_;
   std::map<std::string, GroupId> group_by_digest_;
   std::map<GroupId, Group> groups_;
   std::uint64_t groups_made_ = 0;

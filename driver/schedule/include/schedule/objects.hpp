@@ -51,6 +51,8 @@ class Objects {
   Status bring(wire::ObjectName name, WorkerId worker, Time now);
   /// Whether the driver has it, as `value_of` then gives it. If not, starts it on its way.
   Status bring_home(wire::ObjectName name);
+  /// After `bring_home`: the driver need not keep its copy while a worker has one.
+  void let_go(wire::ObjectName name);
   const wire::Payload& value_of(wire::ObjectName name) const { return entries_.at(name).value; }
   /// Fetches it to the driver's program.
   void want(wire::ObjectName name, ResultSlot slot);

@@ -3,6 +3,7 @@
 
 #include "files/folder_checkpoint.hpp"
 #include "schedule/function_directory.hpp"
+#include "schedule/result_cache.hpp"
 #include "wire/messages.hpp"
 #include "wire/value_codec.hpp"
 
@@ -35,6 +36,8 @@ struct Outcome : detail::Referent {
   std::shared_ptr<const Cause> cause{};
   /// The newest first.
   std::forward_list<wire::TaskId> dependents{};
+  /// Null unless a cached call makes it or waits for it.
+  std::unique_ptr<CacheNote> note{};
 };
 
 using ResultSlot = std::shared_ptr<Outcome>;
@@ -53,6 +56,7 @@ struct TaskOptions {
   /// Only the caller will use the result, so it comes straight back however large it is.
   bool by_value = false;
   bool fresh_process = false;
+  bool cache = false;
   /// For an actor with no whole CPU: the thousandths of one that it holds.
   std::uint32_t cpu_share = 0;
   std::optional<Seconds> timeout{};
@@ -119,6 +123,11 @@ class TaskListener {
   virtual void reported(const wire::Attempt& attempt, wire::Payload metrics) = 0;
   /// The end of what an attempt printed.
   virtual void printed(const wire::Attempt& attempt, wire::Payload text) = 0;
+
+  /// What `sending` adds that the result may depend on.
+  virtual std::string cache_setting() const { return ""; }
+  /// False if the submitter needs more of the task than its result, as a cache would give it.
+  virtual bool may_be_cached() const { return true; }
 };
 
 /// For a task whose submitter keeps its reports and checkpoints, as a sweep does.

@@ -35,7 +35,7 @@ class Scheduler {
 
   /// `identity` is part of its results' names, so no other driver may have the same.
   Scheduler(const DriverOptions& options, std::uint64_t identity, Effects& effects,
-            Tracer* tracer = nullptr);
+            Tracer* tracer = nullptr, ResultCache* cache = nullptr);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -63,10 +63,18 @@ class Scheduler {
   void item_taken(wire::TaskId id);
   /// The actor or pool ends once its calls are done, and so are the tasks that it was passed to.
   void release_actor(wire::TaskId constructor);
+
+  /// The program needs the result of a cached call, which may not have been read yet.
+  void want_result(wire::TaskId id);
+  /// The ResultCache's answers.
+  void looked_up(wire::TaskId id, ResultCache::Finding&& finding);
+  void summarized(std::uint64_t ticket, std::shared_ptr<const ValueSummary> summary);
+  void stored(wire::TaskId id, std::shared_ptr<const ValueSummary> summary);
+
   /// For a driver that is closing. Ends what waits for the program, and so would never end: the
   /// streams, and actors that are in other tasks' way. Returns whether any work is left.
   bool wind_down();
-  /// Fails every task as Cancelled.
+  /// Fails every task as Cancelled, except that a cached result that is found counts as done.
   void cancel_all(const std::string& reason);
   /// After `cancel_all`: the tasks that workers have yet to end.
   struct Stopping {

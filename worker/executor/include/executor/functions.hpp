@@ -43,6 +43,9 @@ class Functions {
     body(0, count);
   }
 
+  /// Whether the installed packages have changed since the worker made its catalog.
+  virtual bool has_other_packages() { return false; }
+
   /// Called between tasks, at most once a second.
   virtual void clean_up() {}
   /// Whether this executor should exit and be replaced.

@@ -68,6 +68,7 @@ struct Order {
   /// 0 and 1 outside a gang.
   std::uint32_t rank;
   std::uint32_t ranks;
+  wire::CacheStep cache_step;
   /// The task has seen `cancelled`.
   std::atomic<bool> noticed = false;
   /// Set when the driver sends wire::Suspend.

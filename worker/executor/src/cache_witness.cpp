@@ -1,0 +1,34 @@
+#include "cache_witness.hpp"
+
+#include "value_summary.hpp"
+
+namespace callsign::worker {
+
+Value probe_paths(const CatalogEntry& entry, const Value& arguments, PathDigester& digester) {
+  std::set<std::string> paths;
+  for (const Value& path : arguments.as<List>()) {
+    paths.emplace(os::as_text(path.as<Bytes>()));
+  }
+  return digester.digest(paths, entry.default_paths).contents;
+}
+
+CacheWitness::CacheWitness(const CatalogEntry& entry, const Value& arguments,
+                           PathDigester& digester)
+    : entry_(entry), digester_(digester) {
+  add_paths_in(arguments, paths_);
+  before_ = look();
+}
+
+std::uint64_t CacheWitness::testify() {
+  return before_ && before_ == look() ? entry_.result_keys.witness(before_->contents) : 0;
+}
+
+std::optional<PathDigester::Digests> CacheWitness::look() {
+  try {
+    return digester_.digest(paths_, entry_.default_paths);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace callsign::worker
