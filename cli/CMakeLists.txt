@@ -11,7 +11,7 @@ callsign_add_part(rows IN rows ON registry driver_types)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_executable(callsign_command ${sources})
-callsign_unite_folders(callsign_command src+commands dashboard+watch report+terminal)
+callsign_unite_folders(callsign_command src+commands dashboard+watch jobs+report+terminal)
 set_target_properties(callsign_command PROPERTIES OUTPUT_NAME callsign)
 target_include_directories(callsign_command PRIVATE src ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(callsign_command 

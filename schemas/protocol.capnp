@@ -459,6 +459,7 @@ struct Question {
   union {
     status @1 :Void;
     logFrom @2 :UInt64;   # An offset into all the bytes that the worker has ever logged.
+    job @3 :Payload;      # A dict; docs/protocol.md gives its keys. Its answer may come out of order.
   }
 }
 

@@ -61,7 +61,7 @@ target_compile_definitions(callsign_tests
 target_compile_options(callsign_tests PRIVATE -O0)
 add_dependencies(callsign_tests callsign)
 
-set(suites actors cache cli client dispatch driver executor_faults files jit launch memory modules
+set(suites actors cache cli client dispatch driver executor_faults files jit jobs launch memory modules
            nested objects output package policy properties registry reload resources rings runtime schedule
            strangers study study_tables sweep threads toolchain worker_faults)
 foreach(suite IN LISTS suites)
@@ -129,6 +129,9 @@ if(CALLSIGN_BUILD_PYTHON AND NOT CALLSIGN_SANITIZE)
   add_test(NAME bench_shapes_runs
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/shapes.py --quick --alone)
+  add_test(NAME bench_results_runs
+           COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/results.py --quick)
   add_test(NAME bench_sweeps_runs
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/sweeps.py --quick)

@@ -1,8 +1,10 @@
 #include "client/task_cluster.hpp"
 #include "commands/commands.hpp"
 #include "executor/native_functions.hpp"
+#include "jobs/job_process.hpp"
 #include "launch/launch.hpp"
 #include "launch/slurm_autoscaler.hpp"
+#include "node/worker.hpp"
 #include "os/host.hpp"
 #include "programs/program_functions.hpp"
 #include "terminal/table.hpp"
@@ -46,6 +48,10 @@ int run(int argc, char** argv) {
     driver::PrivateCluster::guard(ClusterDirectory(argv[2]), std::stoi(argv[3]));
     return exit_success;
   }
+  if (argc == 4 && std::string_view(argv[1]) == worker::job_argument) {
+    run_job_process(JobFolder(argv[2]), ClusterDirectory(argv[3]));
+    return exit_success;
+  }
   Commands commands;
   commands.emplace_back("worker", worker_command());
   commands.emplace_back("up", up_command());
@@ -59,6 +65,7 @@ int run(int argc, char** argv) {
   commands.emplace_back("call", call_command());
   commands.emplace_back("map", map_command());
   commands.emplace_back("sweep", sweep_command());
+  commands.emplace_back("jobs", jobs_command());
   commands.emplace_back("results", results_command());
   commands.emplace_back("studies", studies_command());
   commands.emplace_back("inspect", inspect_command());

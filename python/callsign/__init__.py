@@ -28,6 +28,7 @@ from ._errors import (
 )
 from ._files import load, save
 from ._future import Future, TaskRecord
+from ._jobs import Job, JobStatus
 from ._launch import Kubernetes, Slurm, Ssh
 from ._notebook import load_ipython_extension
 from ._rebuild import rebuild
@@ -49,6 +50,8 @@ __all__ = [
     "Error",
     "FunctionInfo",
     "Future",
+    "Job",
+    "JobStatus",
     "Kubernetes",
     "LimitExceeded",
     "NotData",

@@ -22,6 +22,7 @@ from ._errors import BadOption, Cancelled
 from ._files import Path
 from ._frameworks import Array
 from ._future import Future, watcher
+from ._jobs import Job, checked_job_name
 from ._launch import (
     Kubernetes,
     Slurm,
@@ -186,7 +187,7 @@ class Cluster:
 
     @staticmethod
     def down(name: Path = "default") -> None:
-        """Stops a cluster's workers and jobs."""
+        """Cancels a cluster's jobs and stops its workers."""
         _core.Cluster.down(cluster_name(name))
 
     @classmethod
@@ -297,6 +298,30 @@ class Cluster:
         )
         registration = None if isinstance(target, str) else target
         return Actor(made, name_of(target), registration, self)
+
+    @overload
+    def detach(self, name: str, function: str, /, *arguments: Any, **keywords: Any) -> Job[Any]: ...
+    @overload
+    def detach(
+        self, name: str, function: Callable[..., T], /, *arguments: Any, **keywords: Any
+    ) -> Job[T]: ...
+    def detach(self, name: str, function: Any, /, *arguments: Any, **keywords: Any) -> Job[Any]:
+        """Hands a call to the cluster as a job of this name, which outlives this program."""
+        job = checked_job_name(name)
+        return Job(
+            explained(
+                self._resolve(function),
+                lambda called, mark: self._core.detach(job, called, arguments, keywords, mark),
+            )
+        )
+
+    def job(self, name: str) -> Job[Any]:
+        """The job of this name, whoever detached it."""
+        return Job(_core.Job.find(self._core, checked_job_name(name)))
+
+    def jobs(self) -> list[Job[Any]]:
+        """The cluster's jobs, the oldest first."""
+        return [Job(each) for each in _core.Job.all(self._core)]
 
     def put(self, value: object) -> Ref:
         """A reference to a copy of `value`, which each worker gets once, when it first needs it."""

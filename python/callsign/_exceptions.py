@@ -30,7 +30,7 @@ def encode(error: BaseException) -> bytes:
     return b""
 
 
-def raised(failure: TaskFailed, task: _core.Task) -> TaskFailed:
+def raised(failure: TaskFailed, task: _core.Task | _core.Job) -> TaskFailed:
     """Returns the exception to raise for a task that ended with `failure`."""
     if encoded := task.exception():
         with contextlib.suppress(Exception):

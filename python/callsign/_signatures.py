@@ -39,7 +39,7 @@ class Reading:
     signature: _core.Signature | None = None
     read: Read | None = None
 
-    def result_of(self, task: _core.Task) -> Any:
+    def result_of(self, task: _core.Task | _core.Job) -> Any:
         value = task.value_as(self.signature) if self.signature else task.value()
         return self.read(value) if self.read else value
 

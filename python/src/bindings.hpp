@@ -20,6 +20,7 @@ void bind_arrow(nb::module_& core);
 void bind_cluster(nb::module_& core);
 void bind_executor(nb::module_& core);
 void bind_files(nb::module_& core);
+void bind_jobs(nb::module_& core);
 void bind_kept_files(nb::module_& core);
 void bind_signatures(nb::module_& core);
 void bind_study(nb::module_& core);

@@ -189,9 +189,8 @@ Value convert(const Signature& signature, nb::handle object, const Parameter* pa
   }
 }
 
-SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& function,
-                   const nb::tuple& positional, const nb::dict& keywords, CallMode how) {
-  const Signature& signature = function.signature;
+Arguments arguments_of(const Signature& signature, const nb::tuple& positional,
+                       const nb::dict& keywords) {
   Arguments arguments;
   arguments.positional.reserve(signature.parameters.size());
   for (const nb::handle object : positional) {
@@ -203,8 +202,24 @@ SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& functio
     arguments.keywords.push_back(
         {keyword, convert(signature, object, signature.parameter_for(keyword))});
   }
+  return arguments;
+}
+
+SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& function,
+                   const nb::tuple& positional, const nb::dict& keywords, CallMode how) {
   how.must_copy = true;
-  return Driver::call(cluster, function, std::move(arguments), how);
+  return Driver::call(cluster, function, arguments_of(function.signature, positional, keywords),
+                      how);
+}
+
+PythonJob detach(const ClusterHandle& handle, const nb::str& job, std::string_view name,
+                 const nb::tuple& positional, const nb::dict& keywords,
+                 std::string_view fingerprint) {
+  const std::string job_name = text_from_python(job);
+  const Arguments arguments =
+      arguments_of(pin(handle.get(), name, fingerprint).signature, positional, keywords);
+  return PythonJob(
+      without_gil([&] { return handle.get().detach_with(job_name, name, arguments); }));
 }
 
 Task submit(const ClusterHandle& handle, std::string_view name, const nb::tuple& positional,
@@ -302,6 +317,7 @@ void bind_cluster(nb::module_& core) {
       .def("options", with_options)
       .def("submit", submit, arg(), arg(), arg(), arg(), arg().none(), arg(), arg())
       .def("actor", start_actor)
+      .def("detach", detach)
       .def("adopt_actor", adopt_actor)
       .def("task_of", task_of)
       .def("count_cpus", count_cpus)

@@ -34,6 +34,7 @@ class InThisProcess {
 };
 
 using ClusterHandle = InThisProcess<Cluster>;
+using PythonJob = InThisProcess<Job>;
 
 struct Task {
   explicit Task(std::shared_ptr<detail::AnyFuture::State> made, std::uint64_t bytes = 0)

@@ -132,6 +132,14 @@ inline constexpr std::uint64_t default_results_bytes = 20480 * std::uint64_t{meb
 /// The files and folders behind one call's paths.
 inline constexpr std::size_t max_keyed_files = 1'000'000;
 
+// Detached jobs.
+inline constexpr std::size_t max_job_name_bytes = 64;
+inline constexpr std::size_t max_kept_jobs = 10'000;
+/// The jobs that one worker drives at once.
+inline constexpr std::size_t max_hosted_jobs = 64;
+/// The trials that a sweep's result lists. Its study has them all.
+inline constexpr std::size_t max_job_trials = 100'000;
+
 // What a task reports.
 inline constexpr std::size_t max_metrics = 64;
 inline constexpr std::size_t max_metric_name_bytes = 256;
@@ -146,7 +154,6 @@ inline constexpr std::size_t max_result_row_bytes = 64 * kibibyte;
 inline constexpr std::uint64_t kept_checkpoints = 5;
 inline constexpr std::uint64_t least_kept_failures = 10;
 inline constexpr std::size_t max_unranked_checkpoint_bytes = 1024 * mebibyte;
-inline constexpr std::chrono::seconds study_lock_life{10};
 
 // Programs.
 inline constexpr std::size_t max_folder_files = 10'000;
@@ -175,6 +182,8 @@ inline constexpr std::chrono::seconds abort_grace{1};
 inline constexpr std::chrono::seconds shutdown_grace{2};
 inline constexpr std::chrono::seconds drain_time{25};
 inline constexpr std::chrono::seconds record_life{60};
+/// After this much silence, a study's writer or a job's driver on another host counts as dead.
+inline constexpr std::chrono::seconds lock_life{10};
 inline constexpr std::chrono::days unrefreshed_record_life{7};
 inline constexpr std::chrono::minutes launch_time{10};
 inline constexpr std::chrono::minutes driverless_time{10};

@@ -244,7 +244,7 @@ std::vector<Target> targets() {
                    wire::Checkpoint{.value = small}, wire::Load(), wire::Goodbye()}),
         frames_of({wire::Call{.arguments = small, .checkpoint = large}, wire::Cancel()}),
         frames_of({wire::Printed{"f task 1 on h", "line\n"}, wire::Timing{}, wire::Backlog{small},
-                   wire::Question{1, 2}, wire::Answer{1, small}}),
+                   wire::Question{1, 2}, wire::Question{.value = small}, wire::Answer{1, small}}),
         frames_of({wire::Call{.resources = {{"gpus", 500}}, .inputs = small, .stored = {{1, 2}}},
                    wire::Hold{{1, 2}, "host:1"}, wire::Holding{}, wire::Fetch{},
                    wire::Item{.value = small}, wire::Metrics{.value = small},

@@ -212,3 +212,17 @@ def test_a_dry_runs_manifests_are_valid_and_hold_no_key(site):
     assert "callsign-key" not in script
     strictly = script.replace(" apply ", " apply --dry-run=server --validate=strict ")
     assert site.shell(strictly).count("serverside-applied") == 3
+
+
+def test_a_detached_sweep_runs_in_its_pod_which_keeps_the_result(site):
+    eventually(lambda: not get(site, "secrets,deployments,services,pods"))
+    (site.folder / "hosts").write_text("127.0.0.1 localhost")
+    write(site.project / "s.yaml", "function: where\nmethod: grid\nparameters: {wait: {value: 0}}")
+    with site.start(CALLSIGN, "sweep", "s.yaml", *UP[1:], "1", "--detach", "--job", "far") as sweep:
+        (pod,) = await_new_pods(site, 1)
+        run_pod(site, pod, 30)
+        said = sweep.stderr.read()
+        assert (sweep.wait(), "the job far is kept in" in said) == (0, True), said
+    assert site.json("jobs", "far", "--wait")["trials"][0]["state"] == "complete"
+    site.callsign("jobs", "far", "--remove")
+    eventually(lambda: not get(site, "secrets,deployments,services,pods"))

@@ -333,6 +333,23 @@ def test_a_detached_sweep_runs_the_code_that_was_submitted(site):
     assert trial["result"] == {"version": 1}
 
 
+def test_a_detached_sweep_is_a_job_that_can_be_followed_and_cancelled(site):
+    write(site.project / "d.yaml", "function: where\nmethod: grid\nparameters: {wait: {value: 0}}")
+    sweep = ["sweep", "d.yaml", *TASKS, "--slurm", 1, "--detach", "--job"]
+    blocker = site.run("sbatch", "--parsable", "--cpus-per-task=4", "--wrap=sleep 99").stdout
+    ids = [re.search(r"job (\d+)", site.callsign(*sweep, name).stdout)[1] for name in "abc"]
+    assert "has not ended" in site.callsign(*sweep, "a", check=False).stderr
+    site.callsign("jobs", "b", "--cancel")
+    site.run("scancel", ids[2])
+    eventually(lambda: len(jobs(site)) == 2)
+    site.run("scancel", blocker.strip())
+    assert "sweeping where" in site.callsign("jobs", "a", "--logs").stdout
+    assert site.json("jobs", "a", "--wait", "--json")["trials"][0]["state"] == "complete"
+    states = {job["name"]: job["state"] for job in site.json("jobs", "--json")}
+    assert [states[name] for name in "abc"] == ["done", "cancelled", "failed"]
+    eventually(lambda: not jobs(site))
+
+
 def test_a_private_clusters_jobs_end_with_a_program_that_is_killed(site):
     program = """if True:
         import callsign, time

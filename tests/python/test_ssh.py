@@ -327,3 +327,33 @@ def test_a_programs_checkpoint_goes_from_a_lost_host_to_another_and_to_the_study
     site.callsign("sweep", "job/sweep.yaml", *hosts, "--study", study, "--env", f"STUDY={study}")
     site.callsign("results", study, "--checkpoint", "best")
     assert sorted((site.project / "best" / "hosts").read_text().split()) == ["node1", "node2"]
+
+
+def test_a_job_on_hosts_with_no_file_in_common_says_where_it_is_kept(site):
+    site.callsign("up", *TASKS, "--ssh", "node[1-2]")
+    said = site.callsign("call", "where", "--detach", "night").stderr
+    host = site.json("jobs", "night", "--json")["kept_on"]
+    assert f"is kept in {site.folder}/{host}/.callsign/default/detached/night/1 on {host}" in said
+    assert site.json("jobs", "night", "--wait")["host"] in ("node1", "node2")
+    site.callsign("call", "where", "999", "--detach", "night")
+    again = site.callsign("call", "where", "--detach", "night", check=False)
+    assert "has not ended" in again.stderr
+    assert "cancelled 1 job: night" in site.callsign("down").stderr
+
+
+def test_a_detached_sweep_uses_every_host_though_the_submitter_is_cut_off(site):
+    write(site.project / "s.yaml", "method: grid\nparameters: {wait: {values: [1, 1.1, 1.2, 1.3]}}")
+    sweep = ["sweep", "s.yaml", "--function", "where", *TASKS, "--ssh", "node[1-2]", "--detach"]
+    said = site.callsign(*sweep, "--job", "far", "--study", site.folder / "far").stderr
+    assert "its workers stay until `callsign down --cluster job-far`" in said
+    site.shell("ip address del 10.78.0.1/24 dev lan")
+    try:
+        eventually(
+            lambda: list(site.folder.glob("node?/.callsign/job-far/detached/far/1/end.json"))
+        )
+    finally:
+        site.shell("ip address add 10.78.0.1/24 dev lan")
+    assert len(site.json("jobs", "far", "--wait", "--json")["trials"]) == 4
+    trials = site.json("results", site.folder / "far", "--json")["trials"]
+    assert {trial["result"]["host"] for trial in trials} == {"node1", "node2"}
+    site.callsign("jobs", "far", "--remove")

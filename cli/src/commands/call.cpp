@@ -1,14 +1,13 @@
 #include "client/driver.hpp"
 #include "commands/commands.hpp"
+#include "commands/result_file.hpp"
 #include "commands/signals.hpp"
 #include "commands/target.hpp"
-#include "files/reference.hpp"
+#include "directory/job_store.hpp"
 #include "terminal/arguments.hpp"
 #include "terminal/table.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
-
-#include <callsign/files.hpp>
 
 #include <fmt/core.h>
 
@@ -24,15 +23,17 @@ class CallCommand final : public Command {
         "callsign call stats.mean '[1, 2, 3]' --module stats.cpp");
     flags.text("NAME", "", name_, "The function");
     flags.rest(words_);
-    flags.text("--out", "FILE", out_, "Save the result as .safetensors, .npy or .npz instead");
+    flags.text("--out", "FILE", out_.path, "Save the result as .safetensors, .npy or .npz instead");
+    flags.text("--detach", "JOB", job_, "Leave the call with the cluster, as a job of this name");
     target_.declare(flags);
     call_flags_.declare(flags);
   }
 
   int run() override {
-    if (!out_.empty()) {
-      check_out();
+    if (job_) {
+      return detach();
     }
+    out_.check();
     const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
     const CancelOnSignal on_signal(cluster);
     const detail::PinnedFunction& function = driver::Driver::of(cluster).pin(name_);
@@ -43,7 +44,8 @@ class CallCommand final : public Command {
     Value result = List();
     try {
       while (std::optional<Value> item = yields ? call.state->take_item() : std::nullopt) {
-        out_.empty() ? print_line(to_json(*item)) : result.items()->push_back(std::move(*item));
+        out_.path.empty() ? print_line(to_json(*item))
+                          : result.items()->push_back(std::move(*item));
       }
       result = yields ? result : call.state->value();
     } catch (const Error& error) {
@@ -58,8 +60,8 @@ class CallCommand final : public Command {
     } else if (record.cached) {
       say("the result of " + name_ + " is from the cache");
     }
-    if (!out_.empty()) {
-      keep(result);
+    if (!out_.path.empty()) {
+      out_.keep(result);
     } else if (!yields) {
       print_line(to_json(result));
     }
@@ -67,33 +69,27 @@ class CallCommand final : public Command {
   }
 
  private:
-  /// Checks --out before the call, so that a bad path doesn't waste the work.
-  void check_out() const {
-    const std::string ending = std::filesystem::path(out_).extension();
-    if (ending == ".json" || ending == ".jsonl" || ending == ".csv" || ending == ".txt") {
-      throw BadOption("--out writes .safetensors, .npy or .npz; for text, redirect the output");
+  int detach() const {
+    if (target_.starts_workers()) {
+      throw BadOption(private_cluster_has_no_jobs);
     }
-    files::check_can_save(out_);
-  }
-
-  /// Saves the result. If the format can't hold it, falls back to safetensors or to printing it.
-  void keep(const Value& result) const {
-    try {
-      save(out_, result);
-    } catch (const BadFile& error) {
-      const std::string other = out_ + ".safetensors";
-      if (out_.ends_with(".safetensors") || std::filesystem::exists(other)) {
-        print_line(to_json(result));
-        throw;
-      }
-      save(other, result);
-      throw BadFile(fmt::format("{}\nthe result is in {} instead", error.what(), other));
+    if (!out_.path.empty()) {
+      throw BadOption("with --detach, give --out to `callsign jobs NAME --wait` instead");
     }
+    target_.refuse_driver_files();
+    check_job_name(*job_);
+    const Cluster cluster = target_.open().options(call_flags_.applied_to({}));
+    const Signature& signature = driver::Driver::of(cluster).pin(name_).signature;
+    cluster.detach_with(*job_, name_, read_arguments(signature, words_));
+    say(fmt::format("the cluster has the job; for its result: callsign jobs {}{} --wait", *job_,
+                    target_.as_flags()));
+    return exit_success;
   }
 
   std::string name_;
   std::vector<std::string> words_;
-  std::string out_;
+  ResultFile out_;
+  std::optional<std::string> job_;
   Target target_;
   CallFlags call_flags_;
 };

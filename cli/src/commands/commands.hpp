@@ -13,6 +13,7 @@ std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> down_command();
 std::unique_ptr<Command> functions_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> jobs_command();
 std::unique_ptr<Command> logs_command();
 std::unique_ptr<Command> map_command();
 std::unique_ptr<Command> reload_command();

@@ -12,7 +12,7 @@ namespace {
 class DownCommand final : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.describe("Stop a cluster's workers. Running tasks get two seconds.",
+    flags.describe("Stop a cluster's workers, and cancel its jobs. Running tasks get two seconds.",
                    "callsign down --cluster lab");
     declare_cluster_name(flags, name_);
   }
@@ -26,6 +26,10 @@ class DownCommand final : public Command {
     const driver::StopOutcome outcome = driver::stop_cluster(directory);
     for (const std::string& problem : outcome.problems) {
       say(problem);
+    }
+    if (!outcome.detached.empty()) {
+      say(fmt::format("cancelled {}: {}", counted(outcome.detached.size(), "job"),
+                      join(outcome.detached)));
     }
     print_line(fmt::format(
         "stopped {} in {}{}{}", counted(outcome.stopped, "worker"), directory.path().string(),

@@ -1,7 +1,8 @@
 #include "commands/commands.hpp"
 #include "commands/signals.hpp"
 #include "commands/target.hpp"
-#include "launch/detach.hpp"
+#include "jobs/detach_sweep.hpp"
+#include "jobs/sweep_job.hpp"
 #include "report/report.hpp"
 #include "sweep/open_study.hpp"
 #include "sweep/runner.hpp"
@@ -45,18 +46,6 @@ void print_dry_run(const SweepFile& file) {
   }
 }
 
-/// A sweep fails if most trials failed. A grid needs every point, so one error fails it too.
-bool has_failed(StudyState& state) {
-  const StudyState::Tally tally = state.tally();
-  bool has_error = false;
-  state.inspect([&](const driver::StudyContents& contents, const driver::Standings& /*unused*/) {
-    has_error = std::ranges::any_of(contents.entries, [](const driver::Entry& entry) {
-      return driver::ending_of(entry.trial) == driver::Ending::error;
-    });
-  });
-  return 2 * tally.failed > tally.ended || (has_error && state.file().method.is_grid());
-}
-
 class SweepCommand final : public Command {
  public:
   void declare(Flags& flags) override {
@@ -78,9 +67,12 @@ class SweepCommand final : public Command {
                "Add to a study though its parameters, inputs or function have changed");
     flags.flag("--dry-run", dry_run_, "Print each trial's parameters as JSON, and run nothing");
     flags.flag("--json", json_, "Print JSON");
-    flags.flag("--detach", detach_, "With --slurm: run the sweep itself as a job too");
+    flags.flag("--detach", detach_, "Leave the sweep running as a job; see `callsign jobs`");
+    flags.text("--job", "NAME", job_,
+               "That job's name; the same name resumes it (default: a new one)");
+    flags.text("--job-folder", "", job_folder_, "");
     flags.text("--driver-time", "TIME", driver_time_,
-               "That job's time limit (default: the partition's)");
+               "With --slurm: that job's time limit (default: the partition's)");
     target_.declare(flags);
     target_.declare_launchers(flags);
     call_flags_.declare(flags);
@@ -103,12 +95,18 @@ class SweepCommand final : public Command {
       return exit_success;
     }
     Dict inputs = driver::load_inputs(file);
-    if (detach_ || !driver_time_.empty()) {
-      detach();
+    if (!job_folder_.empty()) {
+      return run_as_job(std::move(file), std::move(inputs));
+    }
+    if (detach_) {
+      detach_sweep({job_, file, options_, std::move(inputs), driver_time_}, target_);
       return exit_success;
     }
+    if (!job_.empty() || !driver_time_.empty()) {
+      throw BadOption("--job and --driver-time go with --detach");
+    }
     return run_trials(std::make_shared<StudyState>(std::move(file), options_, say),
-                      std::move(inputs));
+                      std::move(inputs), nullptr);
   }
 
  private:
@@ -144,26 +142,32 @@ class SweepCommand final : public Command {
     return file;
   }
 
-  void detach() {
-    const UpOptions where = target_.launch().options();
-    const auto* slurm = std::get_if<Slurm>(&where.on);
-    if (slurm == nullptr || !detach_) {
-      throw BadOption("--detach goes with --slurm, and --driver-time with both");
+  /// For the Slurm job that --detach has submitted.
+  int run_as_job(SweepFile file, Dict inputs) {
+    JobAttempt attempt(JobFolder(job_folder_), 0);
+    if (attempt.folder().has_ended()) {
+      throw Cancelled("the job was cancelled before it began");
     }
-    const std::string job =
-        driver::submit_this_command(target_.private_workers().options(), *slurm, driver_time_, say);
-    say("the sweep runs as a job; `scancel " + job + "` stops it and its workers");
-    print_line(
-        fmt::format("job {0} writes its results to callsign-{0}.out, and its progress to "
-                    "callsign-{0}.err",
-                    job));
+    try {
+      options_.study =
+          study_.empty() && !job_.empty() ? attempt.folder().study_path() : options_.study;
+      const auto state = std::make_shared<StudyState>(std::move(file), options_, say);
+      attempt.on_stop({state, &state->is_stopped});
+      return run_trials(state, std::move(inputs), &attempt);
+    } catch (const Error& error) {
+      attempt.fail(error.kind(), error.what());
+      throw;
+    }
   }
 
-  int run_trials(const std::shared_ptr<StudyState>& state, Dict inputs) const {
+  int run_trials(const std::shared_ptr<StudyState>& state, Dict inputs, JobAttempt* job) const {
     std::exception_ptr ending;
     {
       const Cluster cluster = target_.open();
       driver::Runner runner(cluster, state, std::move(inputs));
+      if (job != nullptr) {
+        job->update([&](JobFolder::Progress& progress) { progress.study = state->path(); });
+      }
       try {
         const StopOnSignal stop(state->is_stopped);
         runner.run();
@@ -186,6 +190,10 @@ class SweepCommand final : public Command {
                       counted(tally.ended, "trial"), state->resume_hint(),
                       study_.empty() ? "" : " with"));
     }
+    if (job != nullptr) {
+      state->is_stopped ? job->fail(ErrorKind::cancelled, "Slurm has stopped the job")
+                        : job->succeed(result_of_sweep(state));
+    }
     if (StopOnSignal::caught != 0) {
       if (tally.ended < tally.total.value_or(UINT64_MAX)) {
         say("stopped; to resume the sweep, " + state->resume_hint());
@@ -202,6 +210,8 @@ class SweepCommand final : public Command {
   int trials_ = 0;
   bool dry_run_ = false;
   bool detach_ = false;
+  std::string job_;
+  std::string job_folder_;
   std::string driver_time_;
   bool json_ = false;
   Target target_;

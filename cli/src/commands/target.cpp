@@ -135,9 +135,37 @@ DriverOptions Target::driver_options() const {
 
 ConnectOptions Target::connect_options() const { return {addresses_, key_file_, driver_options()}; }
 
+WorkerOptions Target::launched_workers() const {
+  if (!name_.empty() || !addresses_.empty() || !key_file_.empty()) {
+    throw BadOption(
+        "--module starts private workers, so it can't go with --cluster, --address or --key-file");
+  }
+  WorkerOptions workers = local_.options();
+  workers.workers = launch_.is_given() ? launch_.count() : workers_;
+  workers.driver = driver_options();
+  return workers;
+}
+
+void Target::refuse_driver_files() const {
+  if (!timeline_.empty() || !results_.empty()) {
+    throw BadOption(
+        "a job is never sent a path, so --timeline and --results can't go with --detach");
+  }
+}
+
+std::string Target::as_flags() const {
+  Words flags;
+  for (const auto& [flag, text] : {std::pair("--cluster", name_), {"--key-file", key_file_}}) {
+    flags = text.empty() ? flags : flags + Words{flag, text};
+  }
+  for (const std::string& address : addresses_) {
+    flags = flags + Words{"--address", address};
+  }
+  return flags.empty() ? "" : " " + shell_line(flags);
+}
+
 Cluster Target::open() const {
-  WorkerOptions local = local_.options();
-  files::read_tables_with(local.python);
+  files::read_tables_with(local_.options().python);
   if (!local_.serves_any()) {
     if (workers_ != 1 || local_.any_setting() || launch_.is_given() || launch_.any_setting()) {
       throw BadOption(
@@ -146,17 +174,11 @@ Cluster Target::open() const {
     }
     return Cluster::connect(name(), connect_options());
   }
-  if (!name_.empty() || !addresses_.empty() || !key_file_.empty()) {
-    throw BadOption(
-        "--module starts private workers, so it can't go with --cluster, --address or --key-file");
-  }
-  local.workers = workers_;
-  local.driver = driver_options();
+  const WorkerOptions local = launched_workers();
   UpOptions where = launch_.options();
   if (!launch_.is_given() && !launch_.any_setting()) {
     return Cluster::local(local);
   }
-  local.workers = launch_.is_given() ? launch_.count() : workers_;
   auto* slurm = std::get_if<Slurm>(&where.on);
   if (slurm != nullptr && !slurm->min && !driver::is_step(*slurm)) {
     // Use an elastic pool: the work may outlast a job, and may not need every job until the end.

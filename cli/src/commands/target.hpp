@@ -62,6 +62,14 @@ class Target {
   bool is_chosen() const;
   WorkerFlags& private_workers() { return local_; }
 
+  bool starts_workers() const { return local_.serves_any(); }
+  /// The workers to start. Throws BadOption if the flags also name a running cluster.
+  WorkerOptions launched_workers() const;
+  /// Throws BadOption for the flags that a detached job's driver, on another host, can't follow.
+  void refuse_driver_files() const;
+  /// The flags that name the running cluster, each after a space.
+  std::string as_flags() const;
+
   Cluster open() const;
   /// These two are for a running cluster.
   std::string name() const { return name_.empty() ? "default" : name_; }

@@ -19,6 +19,8 @@ class WorkerCommand final : public Command {
     serving_flags_.declare(flags);
     flags.seconds("--driverless-timeout", driverless_timeout_, "");
     flags.text("--launch", "", launch_, "");
+    flags.text("--for-job", "", options_.own_job, "");
+    flags.text("--job-study", "", options_.own_study, "");
     flags.text("--script-arguments", "", options_.script_arguments_source, "");
   }
 

@@ -67,6 +67,13 @@ void Flags::text(const std::string& name, const std::string& placeholder, std::s
       ->group(help.empty() ? "" : "Options");
 }
 
+void Flags::text(const std::string& name, const std::string& placeholder,
+                 std::optional<std::string>& target, const std::string& help) {
+  app_.add_option_function<std::string>(
+          name, [&target](const std::string& text) { target = text; }, help)
+      ->type_name(placeholder);
+}
+
 void Flags::number(const std::string& name, int& target, int least, const std::string& help) {
   const auto set = [name, &target, least](const std::string& text) {
     target = parse_number(name, text, least, "a whole number");

@@ -27,6 +27,9 @@ class Flags {
   void flag(const std::string& name, bool& target, const std::string& help);
   void text(const std::string& name, const std::string& placeholder, std::string& target,
             const std::string& help);
+  /// For an option whose empty value must not pass for none.
+  void text(const std::string& name, const std::string& placeholder,
+            std::optional<std::string>& target, const std::string& help);
   void number(const std::string& name, int& target, int least, const std::string& help);
   void seconds(const std::string& name, std::optional<double>& target, const std::string& help);
   /// May be repeated. If `greedy`, one use takes all the words that follow it.

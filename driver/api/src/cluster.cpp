@@ -1,6 +1,7 @@
 #include <callsign/cluster.hpp>
 
 #include "client/driver.hpp"
+#include "client/job_handle.hpp"
 #include "client/notice.hpp"
 #include "launch/launch.hpp"
 #include "launch/local_workers.hpp"
@@ -59,7 +60,14 @@ void Cluster::down(const std::string& name) {
 Cluster Cluster::connect(const std::string& name, const ConnectOptions& options) {
   const auto [key, source] = driver::locate_cluster(name, options);
   Cluster cluster(std::make_shared<Driver>(key, source, options.driver));
-  cluster.driver_->await_workers(std::chrono::seconds(2));
+  try {
+    cluster.driver_->await_workers(std::chrono::seconds(2));
+  } catch (const Unreachable&) {
+    if (!source.directory || JobStore(source.directory->path()).all().empty()) {
+      throw;
+    }
+    cluster.driver_->put_off_awaiting_workers();
+  }
   return cluster;
 }
 
@@ -133,6 +141,22 @@ void Cluster::reload(const ReloadOptions& options) const {
     throw BadOption("--sync-include goes with --sync");
   }
   driver_->reload();
+}
+
+Job Cluster::detach_with(const std::string& job, std::string_view name, Arguments arguments) const {
+  return driver::JobHandle::start_call(*this, job, pin(name), std::move(arguments));
+}
+
+Job Cluster::job(const std::string& name) const {
+  return driver::JobHandle::find(driver_->jobs(), name);
+}
+
+std::vector<Job> Cluster::jobs() const {
+  std::vector<Job> jobs;
+  for (Dict& status : driver_->jobs()->list()) {
+    jobs.push_back(driver::JobHandle::job_of(driver_->jobs(), std::move(status)));
+  }
+  return jobs;
 }
 
 Study Cluster::sweep(const SweepConfig& config, const SweepOptions& options) const {

@@ -131,6 +131,24 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
   return made;
 }
 
+List CallBuilder::resolved(const PinnedFunction& function, Arguments arguments) const {
+  require_called_right(function, {});
+  List values = checked_arguments(function.signature, std::move(arguments), false);
+  wire::References references;
+  const wire::Payload encoded = wire::encode_value(values, &references);
+  List inputs;
+  for (const auto& [referent, as] : references.found) {
+    if (as != wire::References::Found::As::value) {
+      throw NotData(function.signature.name +
+                    " can't be given an actor or a Ref as a job: those end with this program");
+    }
+    inputs.push_back(future_of(*referent)->value());
+  }
+  return inputs.empty() ? values
+                        : checked_arguments(function.signature,
+                                            {wire::decode_value(encoded, inputs).as<List>()}, true);
+}
+
 std::shared_ptr<FutureState> CallBuilder::settled_with(const PinnedFunction& function,
                                                        const wire::Payload& cached) {
   static const auto no_worker = std::make_shared<const std::string>();

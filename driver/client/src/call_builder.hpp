@@ -18,6 +18,8 @@ class CallBuilder {
   SubmittedCall call(const PinnedFunction& function, Arguments arguments,
                      const CallOptions& options, const CallMode& how,
                      const std::shared_ptr<FutureState>& actor);
+  /// For a call that another driver will make.
+  List resolved(const PinnedFunction& function, Arguments arguments) const;
   Ref put(const Value& value, bool by_content, bool must_copy);
   Value share(const Value& value, bool must_copy);
   /// Throws NotData if another cluster made it.

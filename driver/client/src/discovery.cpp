@@ -16,7 +16,11 @@ struct Discovery::Reader {
     std::vector<WorkerRecord> records = source.records;
     if (source.directory) {
       read_pool(PoolFiles(*source.directory), found);
-      records = source.directory->records(&found.problems);
+      for (WorkerRecord& record : source.directory->records(&found.problems)) {
+        if (std::ranges::count(source.records, record.id, &WorkerRecord::id) == 0) {
+          records.push_back(std::move(record));
+        }
+      }
       read_service(*source.directory, found);
     }
     for (const WorkerRecord& record : records) {

@@ -1,6 +1,7 @@
 #include "client/driver.hpp"
 
 #include "call_builder.hpp"
+#include "client/job_client.hpp"
 #include "closer.hpp"
 #include "function_pins.hpp"
 #include "handles.hpp"
@@ -24,6 +25,7 @@ struct Driver::Parts {
 Driver::Driver(const transport::ClusterKey& key, WorkerSource source, const DriverOptions& options,
                std::shared_ptr<void> private_workers)
     : directory_(source.directory),
+      jobs_(private_workers ? nullptr : std::make_shared<JobClient>(key, source, options)),
       parts_(std::make_unique<Parts>(key, std::move(source), options, std::move(private_workers))),
       calls_(std::make_unique<CallBuilder>(parts_->loop)) {}
 
@@ -41,8 +43,9 @@ Driver::~Driver() {
 Driver::Parts& Driver::parts() const {
   if (!parts_) {
     throw BadOption(
-        "a task's cluster only makes calls; sweeps, reloads and lists of workers or functions are "
-        "for the program that opened it");
+        "a task's cluster only makes calls; sweeps, jobs, reloads and lists of workers or "
+        "functions "
+        "are for the program that opened it");
   }
   return *parts_;
 }
@@ -57,7 +60,15 @@ void Driver::await_workers(Duration patience, Duration limit) {
   parts().demand.require_worker_or_pool(limit);
 }
 
+void Driver::await_workers_if_put_off() {
+  if (must_await_workers_) {
+    await_workers(std::chrono::seconds(2));
+    must_await_workers_ = false;
+  }
+}
+
 const PinnedFunction& Driver::pin(std::string_view name) {
+  await_workers_if_put_off();
   return relay_ ? relay_->pin(name) : parts().pins.pin(name);
 }
 
@@ -106,6 +117,18 @@ Tensor Driver::allocate(DType dtype, Shape shape) {
   return calls_->allocations().allocate(dtype, std::move(shape));
 }
 
+const std::shared_ptr<JobClient>& Driver::jobs() const {
+  parts();
+  if (!jobs_) {
+    throw BadOption(private_cluster_has_no_jobs);
+  }
+  return jobs_;
+}
+
+List Driver::detached_arguments(const PinnedFunction& function, Arguments arguments) {
+  return calls_->resolved(function, std::move(arguments));
+}
+
 Room Driver::room_for(const Cluster& cluster, const PinnedFunction& function) {
   DriverLoop& loop = of(cluster).parts().loop;
   const TaskOptions options = TaskOptions::from(cluster.options_, function);
@@ -134,6 +157,7 @@ std::vector<WorkerInfo> Driver::workers() {
 }
 
 std::vector<FunctionInfo> Driver::functions() {
+  await_workers_if_put_off();
   return parts().loop.run([this] { return parts().loop.scheduler().functions().functions(); });
 }
 

@@ -3,6 +3,7 @@
 
 #include <callsign/arguments.hpp>
 #include <callsign/future.hpp>
+#include <callsign/job.hpp>
 #include <callsign/options.hpp>
 #include <callsign/study.hpp>
 #include <callsign/value.hpp>
@@ -75,10 +76,12 @@ class Cluster {
   /// Starts workers here, by SSH, on Slurm or on Kubernetes, and connects once they all answer. If
   /// any fails, stops them all and throws an error that gives each failure's reason.
   static Cluster up(const WorkerOptions& workers, const UpOptions& where);
-  /// Stops a cluster's workers and jobs. Throws Unreachable unless all are confirmed stopped.
+  /// Cancels a cluster's jobs and stops its workers. Throws Unreachable unless all are confirmed
+  /// stopped.
   static void down(const std::string& name = "default");
   /// Connects to a running cluster. A `name` with a slash is its directory. Throws Unreachable or
-  /// Unauthorized if no worker answers. Workers that join later are used too.
+  /// Unauthorized if no worker answers, unless it has jobs to read. Workers that join later are
+  /// used too.
   static Cluster connect(const std::string& name = "default", const ConnectOptions& options = {});
 
   /// The same cluster, with these options changed for the calls made through it.
@@ -132,6 +135,19 @@ class Cluster {
   /// Returns a zeroed tensor in shared memory, which reaches this host's workers with no copy. If
   /// it is modified after it was first passed, it is copied like any other tensor.
   Tensor allocate(DType dtype, Shape shape) const;
+
+  /// Hands a call to the cluster as a job of this name, which goes on when this program ends.
+  /// Throws BadOption on a private cluster, or if a job of that name has not ended.
+  template <class... Items>
+  Job detach(const std::string& job, std::string_view name, Items&&... items) const {
+    return detach_with(job, name, detail::gather(std::forward<Items>(items)...));
+  }
+
+  Job detach_with(const std::string& job, std::string_view name, Arguments arguments) const;
+  /// Throws BadOption if there is no such job.
+  Job job(const std::string& name) const;
+  /// The oldest first.
+  std::vector<Job> jobs() const;
 
   /// Runs a sweep to its end, or resumes it: `Study::create`, then `run`.
   Study sweep(const SweepConfig& config, const SweepOptions& options = {}) const;

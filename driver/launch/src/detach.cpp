@@ -9,7 +9,8 @@
 namespace callsign::driver {
 
 std::string submit_this_command(const WorkerOptions& workers, const Slurm& slurm,
-                                const std::string& time, const Say& say) {
+                                const std::string& time, const ClusterDirectory& cluster,
+                                const std::string& flag, const Say& say) {
   std::string script;
   if (const Plan plan = with_delivery({workers, {slurm}, ClusterDirectory(".detached")});
       plan.delivery) {
@@ -26,14 +27,17 @@ std::string submit_this_command(const WorkerOptions& workers, const Slurm& slurm
     }
   }
   command.at(0) = std::filesystem::read_symlink("/proc/self/exe");
+  command.push_back(flag);
   if (!slurm.min) {
     // In a job, plain --slurm would put the workers in that job.
     command.emplace_back("--min=0");
   }
+  const SlurmQueue queue(cluster);
+  os::make_private_directory(queue.folder());
   // Omit the user's extra flags, which may ask for what only workers need, such as GPUs. Variables
   // like SBATCH_QOS apply to both the driver's job and the workers'.
   return SlurmQueue::submit(job_of(
-      site_flags({slurm.partition, time, slurm.account}) + Words{"--job-name=callsign-driver"},
+      site_flags({slurm.partition, time, slurm.account}) + Words{"--job-name=" + queue.job_name()},
       script + "exec " + shell_line(command) + "\n", std::filesystem::current_path() / "callsign-",
       ".out", ".err"));
 }

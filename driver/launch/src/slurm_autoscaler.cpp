@@ -1,5 +1,6 @@
 #include "launch/slurm_autoscaler.hpp"
 
+#include "directory/job_store.hpp"
 #include "launch/worker_command.hpp"
 #include "os/memory.hpp"
 #include "wire/value_codec.hpp"
@@ -144,8 +145,10 @@ void SlurmAutoscaler::read_queue() {
 void SlurmAutoscaler::resize() {
   const auto for_backlog = static_cast<int>(
       std::min(files_.wanted_workers(), static_cast<std::uint64_t>(settings_.most)));
-  const int wanted =
-      std::max({for_backlog, settings_.least, any_has_served_ ? 0 : settings_.at_first});
+  // A detached job needs a worker to host its driver, which then asks for more.
+  const int for_detached = JobStore(directory_.path()).live().empty() ? 0 : 1;
+  const int wanted = std::max(
+      {for_backlog, for_detached, settings_.least, any_has_served_ ? 0 : settings_.at_first});
   int staying = 0;
   int steady = 0;
   for (const auto& [id, job] : jobs_) {

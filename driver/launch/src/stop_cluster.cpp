@@ -1,5 +1,6 @@
 #include "launch/stop_cluster.hpp"
 
+#include "client/job_client.hpp"
 #include "client/observer.hpp"
 #include "directory/pool_files.hpp"
 #include "kubernetes.hpp"
@@ -72,6 +73,24 @@ std::vector<WorkerRecord> ask_to_stop(const ClusterDirectory& directory, StopOut
   return unconfirmed;
 }
 
+/// Otherwise the next workers in this directory would take the jobs up again.
+void cancel_detached_jobs(const ClusterDirectory& directory, StopOutcome& outcome) {
+  try {
+    if (!std::filesystem::exists(directory.path() / "key")) {
+      return;
+    }
+    JobClient client(directory.key(), {{}, directory}, {.worker_timeout = Seconds(3)});
+    const Dict cancel{{"ask", "cancel"}, {"reason", "the job was cancelled by `callsign down`"}};
+    for (const Dict& status : client.list()) {
+      if (status.at("ended_at").is_none() && client.ask_about(status, cancel) == Value(true)) {
+        outcome.detached.push_back(status.at("name").as<std::string>());
+      }
+    }
+  } catch (const Error& error) {
+    outcome.problems.push_back(fmt::format("cannot cancel the detached jobs: {}", error.what()));
+  }
+}
+
 /// Returns the ids of the cancelled jobs.
 Words cancel_jobs(const SlurmQueue& queue, bool only_pending) {
   Words ids;
@@ -115,6 +134,7 @@ StopOutcome stop_cluster(const ClusterDirectory& directory) {
     }
   };
   PoolFiles(directory).close();
+  cancel_detached_jobs(directory, outcome);
   // Cancel pending jobs first, or they would start in the slots that stopping workers free.
   outcome.cancelled = cancel(true);
   std::vector<WorkerRecord> by_ssh;

@@ -107,7 +107,7 @@ Words worker_arguments(const WorkerOptions& options, const char* launch) {
 
 Words worker_arguments(const Plan& plan, const char* launch) {
   const UpOptions& where = plan.where;
-  Words words = worker_arguments(plan.workers, launch);
+  Words words = worker_arguments(plan.workers, launch) + plan.more_flags;
   for (const auto& [flag, text] : {std::pair("--listen=", where.listen),
                                    {"--advertise=", where.advertise},
                                    {"--build-id=", where.build_id}}) {

@@ -109,16 +109,16 @@ ChildCall ChildCall::decode(const wire::Payload& details) {
 }
 
 wire::Payload ChildRun::encode() const {
-  return wire::encode_value(List{worker, attempt, run.time.count(), static_cast<int>(run.kernel),
-                                 run.kernel_time.count(), run.is_cached});
+  return wire::encode_value(List{worker, attempt, run.time.count(), run.kernel_time.count(),
+                                 static_cast<int>(run.kernel), run.is_cached});
 }
 
 ChildRun ChildRun::decode(const wire::Payload& details) {
   ListReader in(details);
   return {in.next<std::string>(),
           in.next<std::uint32_t>(),
-          {Duration(in.next<Duration::rep>()), in.next_enum<wire::KernelOrigin::memory>(),
-           Duration(in.next<Duration::rep>()), false, in.next<bool>()}};
+          {Duration(in.next<Duration::rep>()), Duration(in.next<Duration::rep>()),
+           in.next_enum<wire::KernelOrigin::memory>(), false, in.next<bool>()}};
 }
 
 wire::Payload encode_cause(const Cause& cause) {

@@ -32,6 +32,9 @@ void forbid_retries(Tables& tables, Task& parent) {
        task != nullptr && !std::exchange(task->make_kin().has_lost_retries, true);
        task = tables.tasks.families().parent_of(*task)) {
     task->request.options.retries = 0;
+    if (TaskListener* listener = task->listener()) {
+      listener->may_not_repeat();
+    }
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "bounds.hpp"
 #include "change_log.hpp"
-#include "lock.hpp"
+#include "directory/directory_lock.hpp"
 #include "os/draft_file.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
@@ -13,7 +13,7 @@ namespace callsign::driver {
 namespace {
 
 namespace fs = std::filesystem;
-using Writer = StudyLock::Writer;
+using Writer = DirectoryLock::Writer;
 
 fs::path journal_of(fs::path database) { return database += "-journal"; }
 
@@ -51,7 +51,7 @@ StudyContents read_snapshot(const StudyDirectory& directory) {
 }
 
 StudyContents read_once(const StudyDirectory& directory) {
-  const Writer writer = StudyLock::writer_of(directory.path);
+  const Writer writer = DirectoryLock::writer_of(directory.path);
   const bool is_live = writer == Writer::alive;
   // Open the log first, so that the snapshot is at least as new as the log's start.
   ChangeLogReader log(directory.path);

@@ -1,7 +1,7 @@
 #include "study/home_studies.hpp"
 
 #include "directory/cluster_directory.hpp"
-#include "lock.hpp"
+#include "directory/directory_lock.hpp"
 #include "os/file.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
@@ -48,7 +48,7 @@ std::vector<fs::path> list_home_studies() {
 }
 
 bool remove_home_study(const fs::path& directory) {
-  if (StudyLock::writer_of(directory) == StudyLock::Writer::alive) {
+  if (DirectoryLock::writer_of(directory) == DirectoryLock::Writer::alive) {
     return false;
   }
   fs::remove_all(directory);

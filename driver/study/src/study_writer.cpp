@@ -29,7 +29,7 @@ constexpr std::size_t most_unwritten_results = 16;
 StudyWriter::StudyWriter(StudyDirectory directory,
                          const std::function<void(const std::string&)>& say)
     : directory_(std::move(directory)),
-      lock_(directory_.path, say),
+      lock_(directory_.path, "the study", say),
       writer_(ChangeLog::next_writer(directory_.path)) {
   if (lock_.follows_dead_writer()) {
     directory_.fence();

@@ -3,7 +3,7 @@
 #include "bounds.hpp"
 #include "change_log.hpp"
 #include "directory.hpp"
-#include "lock.hpp"
+#include "directory/directory_lock.hpp"
 #include "wire/payload.hpp"
 
 #include <atomic>
@@ -48,7 +48,7 @@ class StudyWriter {
   void require_working() const;
 
   StudyDirectory directory_;
-  StudyLock lock_;
+  DirectoryLock lock_;
   std::optional<Sqlite> database_;
   std::uint64_t writer_;
   std::optional<ChangeLog> log_;

@@ -47,7 +47,7 @@ struct WorkerRecord {
 };
 
 /// The files by which a cluster's members find and trust each other: `key`, `service`,
-/// `workers/ID.json` and `logs/ID.log`.
+/// `workers/ID.json` and `logs/ID.log`. A JobStore has the rest.
 class ClusterDirectory {
  public:
   /// A name with a slash is a path. Any other name is a directory under `callsign_home`.

@@ -168,8 +168,8 @@ struct Call {
 
 struct RunFacts {
   Duration time{0};
-  KernelOrigin kernel = KernelOrigin::none;
   Duration kernel_time{0};
+  KernelOrigin kernel = KernelOrigin::none;
   bool arguments_free = false;
   /// Only a driver sets this, for a result that no task ran for.
   bool is_cached = false;
@@ -348,8 +348,10 @@ struct Backlog {
 
 struct Question {
   std::uint64_t number = 0;
-  /// If absent, the question asks for the worker's status.
+  /// With neither of these, the question asks for the worker's status.
   std::optional<std::uint64_t> log_from{};
+  /// A question about jobs.
+  Payload value{};
 };
 
 struct Answer {

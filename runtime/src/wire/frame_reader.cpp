@@ -31,9 +31,8 @@ Duration read_nanos(std::uint64_t nanos) {
 template <class Reader>
 RunFacts read_run(Reader in) {
   constexpr int origin_count = static_cast<int>(KernelOrigin::memory) + 1;
-  return {read_nanos(in.getRunNanos()),
-          known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin"),
-          read_nanos(in.getKernelNanos())};
+  return {read_nanos(in.getRunNanos()), read_nanos(in.getKernelNanos()),
+          known_enum<KernelOrigin>(in.getKernel(), origin_count, "kernel origin")};
 }
 
 /// A kind from a later version becomes bad_message, so that the failure is still reported.
@@ -283,7 +282,8 @@ class FrameReader {
       case schema::Message::QUESTION: {
         const auto fields = in.getQuestion();
         return Question{fields.getNumber(),
-                        fields.isLogFrom() ? std::optional(fields.getLogFrom()) : std::nullopt};
+                        fields.isLogFrom() ? std::optional(fields.getLogFrom()) : std::nullopt,
+                        fields.isJob() ? read_payload(fields.getJob()) : Payload()};
       }
       case schema::Message::ANSWER:
         return Answer{in.getAnswer().getNumber(), read_payload(in.getAnswer().getValue())};

@@ -319,7 +319,11 @@ void write(const Timing& timing, Out out) {
 void write(const Question& question, Out out) {
   auto fields = out.initQuestion();
   fields.setNumber(question.number);
-  question.log_from ? fields.setLogFrom(*question.log_from) : fields.setStatus();
+  if (!question.value.empty()) {
+    write_payload(question.value, fields.initJob());
+  } else {
+    question.log_from ? fields.setLogFrom(*question.log_from) : fields.setStatus();
+  }
 }
 
 void write(const Answer& answer, Out out) {

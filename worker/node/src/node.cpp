@@ -59,6 +59,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
         on_sigint_(loop_.on_signals({SIGINT}, [this] { on_ctrl_c(); })),
         on_tick_(loop_.every(bounds::tick, [this] { tick(); })),
         observers_(log, settings.store_bytes),
+        jobs_(settings.jobs, key, loop_, log),
         storage_(
             store_settings(settings), settings.spill_directory, capacity_.max_payload_bytes,
             network_, log,
@@ -75,6 +76,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   ~Node() override {
     wanting_output_.clear();
     executors_.clear();
+    jobs_.stop();
     const Time deadline = Clock::now() + tracker_time;
     while (kill_orphans(Clock::now() < deadline) || builds_.still_reading()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -194,6 +196,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       }
       sessions_->tick();
       storage_.peers().tick();
+      jobs_.tick();
       dispatcher().tick();
       if (dispatcher_.cannot_load() && failure_.empty()) {
         give_up("cannot start any executor; the worker's log says why");
@@ -207,8 +210,11 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   void check_lifetime() {
     const bool has_drivers = sessions_->size() > observers_.sessions().size();
     try {
-      if (const std::string reason = hooks_.tick({dispatcher_.last_busy(), has_drivers});
-          !reason.empty()) {
+      const std::string reason =
+          jobs_.has_served_its_job()
+              ? "the job that it was launched for has ended"
+              : hooks_.tick({std::max(dispatcher_.last_busy(), jobs_.last_busy()), has_drivers});
+      if (!reason.empty()) {
         log_.note("stopping, since " + reason);
         drain(settings_.drain_time);
       }
@@ -235,6 +241,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       log_.note("draining");
     }
     dispatcher().drain(grace);
+    jobs_.drain(dispatcher_.drain_deadline());
     for (auto& [id, executor] : executors_) {
       executor.flag_draining();
     }
@@ -337,7 +344,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       transport::Address address = settings_.endpoint.advertised;
       address.port = address.port != 0 ? address.port : sessions_->port();
       sessions_->listen_locally(address.text());
-      hooks_.serving(address);
+      jobs_.serve(hooks_.serving(address));
     } catch (const std::exception&) {
       fatal_ = std::current_exception();
       stopped_ = true;
@@ -379,7 +386,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     for (const pid_t child : os::children_of(::getpid())) {
       if (std::ranges::none_of(executors_,
                                [&](const auto& entry) { return entry.second.pid() == child; }) &&
-          std::ranges::find(inherited_, child) == inherited_.end()) {
+          std::ranges::find(inherited_, child) == inherited_.end() && !jobs_.has_process(child)) {
         if (os::kill_tree(child) && !spares_trackers) {
           ::kill(child, SIGKILL);
         }
@@ -447,7 +454,14 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     if (sessions_->unsent_bytes(observer) >= bounds::max_unsent_result_bytes) {
       throw LimitExceeded("the observer keeps asking, but doesn't read the answers");
     }
-    send(observer, observers_.answer(*question, dispatcher()));
+    if (question->value.empty()) {
+      return send(observer, observers_.answer(*question, dispatcher()));
+    }
+    jobs_.answer(*question, [this, observer](wire::Answer&& answer) {
+      if (observers_.sessions().contains(observer)) {
+        send(observer, std::move(answer));
+      }
+    });
   }
 
   std::size_t stored_objects() override { return storage_.store().size(); }
@@ -570,6 +584,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
   bool has_read_clock_ = false;
   bool stopped_ = false;
   Observers observers_;
+  JobHost jobs_;
   Storage storage_;
   Dispatcher dispatcher_;
   HealthCheck health_;

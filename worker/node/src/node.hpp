@@ -1,6 +1,7 @@
 #pragma once
 
 #include "directory/cluster_directory.hpp"
+#include "job_host.hpp"
 #include "lifetime.hpp"
 #include "link/log.hpp"
 #include "node/sources.hpp"
@@ -25,11 +26,12 @@ struct NodeSettings {
   Duration drain_time{};
   /// If not 0, the node stops at once when this process is no longer its parent.
   pid_t owner = 0;
+  JobHost::Settings jobs{};
 };
 
 struct NodeHooks {
-  /// The modules are loaded, and drivers can connect to this address.
-  std::function<void(const transport::Address& address)> serving;
+  /// The modules are loaded, and drivers can connect to this address. Returns the worker's record.
+  std::function<WorkerRecord(const transport::Address& address)> serving;
   /// No new driver should be sent here.
   std::function<void()> draining;
   /// Called every tick while the node serves. Returns a reason to drain, or an empty string. An

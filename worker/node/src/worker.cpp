@@ -57,6 +57,7 @@ class Worker {
       }
       announce(record, fmt::format("worker {} serves {} at {} with {}", id_, join(served),
                                    record.address, describe(settings.cpus, settings.resources)));
+      return record;
     };
     const auto tick = [&](const Lifetime::Activity& activity) {
       if (announced_.valid() && announced_.wait_for(Duration()) == std::future_status::ready) {
@@ -90,6 +91,12 @@ class Worker {
     settings.max_calls = options_.max_calls;
     settings.drain_time = options_.drain_time;
     settings.owner = options_.launch == Launch::owned ? ::getppid() : 0;
+    if (options_.launch != Launch::owned && !options_.driverless_time) {
+      const ClusterDirectory cluster(options_.cluster);
+      settings.jobs = {cluster,
+                       options_.launch == Launch::pod ? callsign_home() / ".pod" : cluster.path(),
+                       options_.own_job, options_.own_study};
+    }
     return settings;
   }
 

@@ -8,6 +8,7 @@
 namespace callsign::driver {
 
 class CallBuilder;
+class JobClient;
 class TaskRelay;
 
 /// What the copies of a Cluster share. The sweep runner, the command and the Python bindings use it
@@ -26,10 +27,15 @@ class Driver {
   /// As Cluster::options.
   static Cluster with_options(Cluster cluster, const CallOptions& options);
 
+  static const CallOptions& options_of(const Cluster& cluster) { return cluster.options_; }
+
   /// Waits for the workers that it finds, each for up to `patience` once one has answered. If none
   /// answers within `limit`, throws Unreachable or Unauthorized, unless an elastic pool will start
   /// workers once there is work.
   void await_workers(Duration patience, Duration limit = {});
+  /// For a cluster that no worker answers for, but whose jobs can be read: what needs a worker
+  /// throws as `await_workers` does, until one has answered.
+  void put_off_awaiting_workers() { must_await_workers_ = true; }
   /// May wait for a worker. `pinned` never does, and is null before the name's first `pin`.
   const PinnedFunction& pin(std::string_view name);
   const PinnedFunction* pinned(std::string_view name);
@@ -49,6 +55,11 @@ class Driver {
   /// What to pass in place of a value that many calls get: its large parts become references.
   Value share(const Value& value, bool must_copy);
   Tensor allocate(DType dtype, Shape shape);
+
+  /// Throws BadOption for a private cluster, or a task's.
+  const std::shared_ptr<JobClient>& jobs() const;
+  /// Checks a job's arguments. Returns them in order, with values in the place of references.
+  List detached_arguments(const PinnedFunction& function, Arguments arguments);
 
   static Room room_for(const Cluster& cluster, const PinnedFunction& function);
   /// Changes by how many workers an elastic pool should grow beyond what the tasks call for.
@@ -78,8 +89,11 @@ class Driver {
   struct Parts;
 
   Parts& parts() const;
+  void await_workers_if_put_off();
 
   std::optional<ClusterDirectory> directory_;
+  std::shared_ptr<JobClient> jobs_;
+  std::atomic<bool> must_await_workers_ = false;
   int exceptions_at_start_ = std::uncaught_exceptions();
   /// One of these two is null.
   std::unique_ptr<Parts> parts_;

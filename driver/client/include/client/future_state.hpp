@@ -129,6 +129,13 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   Listeners& listeners();
   bool has_item() const { return arrivals_ && !arrivals_->items.empty(); }
 
+  std::atomic<bool> done_ = false;
+  /// Most futures of a batch are done before anything waits for them, and need wake nobody.
+  std::atomic<bool> is_awaited_ = false;
+  std::atomic<bool> expects_lone_answer_ = false;
+  std::atomic<bool> is_lazy_ = false;
+  bool is_put_ = false;
+
   std::shared_ptr<FutureServices> services_;
   wire::TaskId task_{};
   const PinnedFunction* function_ = nullptr;
@@ -136,12 +143,6 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   std::mutex mutex_;
   /// Made by the first thread that waits.
   std::unique_ptr<std::condition_variable> settled_;
-  std::atomic<bool> done_ = false;
-  /// Most futures of a batch are done before anything waits for them, and need wake nobody.
-  std::atomic<bool> is_awaited_ = false;
-  std::atomic<bool> expects_lone_answer_ = false;
-  std::atomic<bool> is_lazy_ = false;
-  bool is_put_ = false;
   Settled outcome_;
   std::unique_ptr<Value> decoded_;
   std::unique_ptr<Listeners> listeners_;

@@ -10,7 +10,7 @@ namespace callsign::driver {
 struct WorkerSource {
   std::vector<std::string> addresses;
   std::optional<ClusterDirectory> directory;
-  /// Records of workers that aren't in any directory yet.
+  /// More workers. These take the place of the directory's records of the same ids.
   std::vector<WorkerRecord> records{};
 };
 

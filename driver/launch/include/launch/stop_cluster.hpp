@@ -16,6 +16,8 @@ struct StopOutcome {
   std::size_t cancelled = 0;
   /// A line for each worker, or set of jobs or pods, that isn't confirmed stopped.
   std::vector<std::string> problems;
+  /// The names of the detached jobs that were cancelled.
+  std::vector<std::string> detached{};
 };
 
 /// Stops the workers that have a record in `directory`, its pool and its jobs, and no others.

@@ -34,6 +34,8 @@ struct Plan {
   std::string arguments_file = arguments_prefix + to_hex(random_bytes(4));
   /// Set by `launch`.
   std::optional<Delivery> delivery{};
+  /// For each worker's command line.
+  Words more_flags{};
 };
 
 using Say = std::function<void(const std::string&)>;

@@ -26,7 +26,6 @@ struct Cause {
 struct Outcome : detail::Referent {
   enum class Phase : std::uint8_t { pending, small, stored, failed };
 
-  Phase phase = Phase::pending;
   /// A small value goes along with each call that takes it.
   wire::Payload small_value{};
   /// A stored one stays on workers for as long as some `use` of it lives.
@@ -38,6 +37,8 @@ struct Outcome : detail::Referent {
   std::forward_list<wire::TaskId> dependents{};
   /// Null unless a cached call makes it or waits for it.
   std::unique_ptr<CacheNote> note{};
+  /// Last, so that a future's flags fit in the padding after it.
+  Phase phase = Phase::pending;
 };
 
 using ResultSlot = std::shared_ptr<Outcome>;
@@ -123,6 +124,9 @@ class TaskListener {
   virtual void reported(const wire::Attempt& attempt, wire::Payload metrics) = 0;
   /// The end of what an attempt printed.
   virtual void printed(const wire::Attempt& attempt, wire::Payload text) = 0;
+
+  /// The task, or one below it, is about to start a child that may run only once.
+  virtual void may_not_repeat() {}
 
   /// What `sending` adds that the result may depend on.
   virtual std::string cache_setting() const { return ""; }

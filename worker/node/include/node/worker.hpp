@@ -47,7 +47,13 @@ struct WorkerSettings {
   /// A file, or "-" to read them from the launcher. Empty unless a script is its own module.
   std::string script_arguments_source;
   Launch launch = Launch::by_hand;
+  /// For a worker that is launched for one detached sweep: its "NAME/ID", and its study's folder.
+  std::string own_job;
+  std::string own_study;
 };
+
+/// The argument that makes the `callsign` program a job's driver.
+inline constexpr const char* job_argument = "--job-driver";
 
 /// Serves until it is told to stop. Returns false if it failed and has told its launcher why;
 /// any other failure is thrown.

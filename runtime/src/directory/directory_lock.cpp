@@ -1,5 +1,6 @@
-#include "lock.hpp"
+#include "directory/directory_lock.hpp"
 
+#include "bounds.hpp"
 #include "os/draft_file.hpp"
 #include "os/file.hpp"
 #include "os/host.hpp"
@@ -17,11 +18,11 @@
 
 #include <set>
 
-namespace callsign::driver {
+namespace callsign {
 namespace {
 
 namespace fs = std::filesystem;
-using Writer = StudyLock::Writer;
+using Writer = DirectoryLock::Writer;
 
 constexpr std::string_view lock_prefix = "lock.";
 
@@ -78,7 +79,7 @@ Holder read_holder(const fs::path& directory) {
     if (fields.at("state") != Value("held")) {
       holder.writer = fields.at("state") == Value("finished") ? Writer::finished : Writer::dead;
     } else if (fields.at("scope") == Value(process_scope())) {
-      // Check the inode too, since copying a study copies its lock file.
+      // Check the inode too, since copying a directory copies its lock file.
       const bool holds_this = fields.at("process") == Value(os::process_identity(pid)) &&
                               fields.at("inode") == Value(inode_of(directory));
       holder.writer = holds_this ? Writer::alive : Writer::dead;
@@ -92,7 +93,7 @@ Holder read_holder(const fs::path& directory) {
 Writer watch(const fs::path& directory, const Holder& holder,
              const std::function<void(const std::string&)>& say) {
   const Time start = Clock::now();
-  for (bool has_said = false; Clock::now() - start < bounds::study_lock_life;) {
+  for (bool has_said = false; Clock::now() - start < bounds::lock_life;) {
     std::this_thread::sleep_for(2 * bounds::tick);
     Interruptible::check();
     const Holder now = read_holder(directory);
@@ -102,7 +103,7 @@ Writer watch(const fs::path& directory, const Holder& holder,
     }
     if (Clock::now() - start > std::chrono::seconds(2) && !std::exchange(has_said, true)) {
       say(fmt::format("{} has left its lock on {}; it counts as dead after {} of silence",
-                      holder.name, directory.string(), describe_duration(bounds::study_lock_life)));
+                      holder.name, directory.string(), describe_duration(bounds::lock_life)));
     }
   }
   return Writer::dead;
@@ -110,8 +111,9 @@ Writer watch(const fs::path& directory, const Holder& holder,
 
 }  // namespace
 
-StudyLock::StudyLock(fs::path directory, const std::function<void(const std::string&)>& say)
-    : directory_(std::move(directory)), token_(to_hex(random_bytes(8))) {
+DirectoryLock::DirectoryLock(fs::path directory, const char* subject,
+                             const std::function<void(const std::string&)>& say)
+    : directory_(std::move(directory)), subject_(subject), token_(to_hex(random_bytes(8))) {
   const Holder before = read_holder(directory_);
   const Writer writer = before.writer ? *before.writer : watch(directory_, before, say);
   generation_ = before.generation + 1;
@@ -120,9 +122,8 @@ StudyLock::StudyLock(fs::path directory, const std::function<void(const std::str
     write("held", true);
   }
   if (const Holder now = read_holder(directory_); now.token != token_) {
-    throw BadFile(
-        fmt::format("the study {} is being written by {}; stop that, or give another directory",
-                    directory_.string(), now.name));
+    throw BadFile(fmt::format("{} {} is being written by {}; stop that, or give another directory",
+                              subject_, directory_.string(), now.name));
   }
   for (const std::uint64_t generation : generations_in(directory_)) {
     if (std::error_code ignored; generation < generation_) {
@@ -144,7 +145,7 @@ StudyLock::StudyLock(fs::path directory, const std::function<void(const std::str
   });
 }
 
-StudyLock::~StudyLock() {
+DirectoryLock::~DirectoryLock() {
   {
     const std::lock_guard lock(mutex_);
     is_ending_ = true;
@@ -153,7 +154,7 @@ StudyLock::~StudyLock() {
   heart_.join();
 }
 
-void StudyLock::write(const char* state, bool is_first) {
+void DirectoryLock::write(const char* state, bool is_first) {
   os::DraftFile file(lock_file(directory_, generation_), os::DraftFile::Access::inherited);
   file.write(to_json(Dict{{"version", 1},
                           {"state", state},
@@ -168,21 +169,19 @@ void StudyLock::write(const char* state, bool is_first) {
   is_first ? file.publish_unless_present() : file.replace(false);
 }
 
-void StudyLock::require_held() const {
+void DirectoryLock::require_held() const {
   if (*generations_in(directory_).rbegin() != generation_) {
-    throw BadFile(
-        fmt::format("the study {} has been taken over by {}, which found this process silent",
-                    directory_.string(), read_holder(directory_).name));
+    throw BadFile(fmt::format("{} {} has been taken over by {}, which found this process silent",
+                              subject_, directory_.string(), read_holder(directory_).name));
   }
 }
 
-Writer StudyLock::writer_of(const fs::path& directory) {
+Writer DirectoryLock::writer_of(const fs::path& directory) {
   const Holder holder = read_holder(directory);
   std::error_code replaced;
   const auto written = fs::last_write_time(lock_file(directory, holder.generation), replaced);
-  const bool is_old =
-      !replaced && fs::file_time_type::clock::now() - written > bounds::study_lock_life;
+  const bool is_old = !replaced && fs::file_time_type::clock::now() - written > bounds::lock_life;
   return holder.writer.value_or(is_old ? Writer::dead : Writer::alive);
 }
 
-}  // namespace callsign::driver
+}  // namespace callsign

@@ -7,26 +7,28 @@
 #include <string>
 #include <thread>
 
-namespace callsign::driver {
+namespace callsign {
 
-/// Makes one process a study's writer. A network file system's own locks may be missing, or outlive
-/// their host, so this relies only on `link` being atomic.
+/// Makes one process the writer of a study or a job. A network file system's own locks may be
+/// missing, or outlive their host, so this relies only on `link` being atomic.
 ///
 /// Each holder creates lock.N, with the next N, and rewrites it every second. On the same host, a
 /// holder is dead if its process is gone; from other hosts, if the file stops changing.
-class StudyLock {
+class DirectoryLock {
  public:
-  /// Throws BadFile, naming the writer, if there is a live one.
-  StudyLock(std::filesystem::path directory, const std::function<void(const std::string&)>& say);
-  StudyLock(const StudyLock&) = delete;
-  StudyLock& operator=(const StudyLock&) = delete;
-  ~StudyLock();
+  /// Throws BadFile, naming the writer, if there is a live one. `subject` is "the study" or the
+  /// like.
+  DirectoryLock(std::filesystem::path directory, const char* subject,
+                const std::function<void(const std::string&)>& say);
+  DirectoryLock(const DirectoryLock&) = delete;
+  DirectoryLock& operator=(const DirectoryLock&) = delete;
+  ~DirectoryLock();
 
   /// Whether the previous writer may still be running, or may have left its work unfinished.
   bool follows_dead_writer() const { return follows_dead_writer_; }
   /// Throws BadFile if another process has presumed this one dead and taken the lock.
   void require_held() const;
-  /// Marks the snapshot as complete. Otherwise the lock is left as if its writer had died.
+  /// Marks the writer's work as complete. Otherwise the lock is left as if its writer had died.
   void finish() { has_finished_ = true; }
 
   enum class Writer { alive, finished, dead };
@@ -37,6 +39,7 @@ class StudyLock {
   void write(const char* state, bool is_first);
 
   std::filesystem::path directory_;
+  const char* subject_;
   std::uint64_t generation_ = 0;
   std::string token_;
   std::uint64_t beats_ = 0;
@@ -49,4 +52,4 @@ class StudyLock {
   std::thread heart_;
 };
 
-}  // namespace callsign::driver
+}  // namespace callsign
