@@ -317,6 +317,10 @@ nb::object exception_of(const nb::python_error& error) {
   PyErr_NormalizeException(&type, &value, &frames);
   Py_XDECREF(type);
   Py_XDECREF(frames);
+  // Before Python 3.12, only an `except` clause puts the frames in the exception.
+  if (const nb::object traceback = error.traceback(); traceback.is_valid()) {
+    PyException_SetTraceback(value, traceback.ptr());
+  }
   return nb::steal(value);
 }
 

@@ -28,6 +28,10 @@ def test_an_error_keeps_its_class_args_cause_and_traceback(values):
     assert copy.copy(error).args == error.args
 
 
+def test_the_traceback_has_its_frames_though_no_handler_saw_the_error(values):
+    assert "in fail_at_once" in values.submit(tasks.fail_at_once).exception().remote_traceback
+
+
 def test_attributes_that_are_data_arrive_without_the_constructor(values):
     quota, file, decode, large = (
         values.submit(tasks.fail, how).exception() for how in ("quota", "file", "decode", "large")

@@ -216,3 +216,8 @@ class Holder:
 
     def get(self, at: int):
         return self.items[at]
+
+
+@callsign.function
+def fail_at_once():
+    raise KeyError("key")

@@ -175,13 +175,22 @@ std::size_t ResultStore::store(const CallKey& key, const Callees& callees, const
        {.durable = false});
   std::error_code evicted_already;
   const std::uintmax_t bytes = fs::file_size(path, evicted_already);
-  fs::create_directory(last_call_path(key).parent_path());
-  os::DraftFile last_call(last_call_path(key), os::DraftFile::Access::inherited);
-  for (const auto& [part, change] : parts_of(key)) {
-    last_call.write(part + "\n");
-  }
-  last_call.replace(false);
+  note_last_call(key);
   return account(evicted_already ? 0 : in_blocks(bytes));
+}
+
+/// It only explains misses, so it is written in place. Replacing it would take as long as the
+/// entry.
+void ResultStore::note_last_call(const CallKey& key) const {
+  const fs::path path = last_call_path(key);
+  ::mkdir(path.parent_path().c_str(), 0777);
+  std::string lines;
+  for (const auto& [part, change] : parts_of(key)) {
+    lines += part + "\n";
+  }
+  const os::Descriptor file(
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+  std::ignore = ::write(file.get(), lines.data(), lines.size());
 }
 
 std::size_t ResultStore::account(std::uint64_t bytes) const {

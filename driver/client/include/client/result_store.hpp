@@ -49,6 +49,7 @@ class ResultStore {
  private:
   std::filesystem::path path_of(const std::string& entry) const;
   std::filesystem::path last_call_path(const CallKey& key) const;
+  void note_last_call(const CallKey& key) const;
   /// Adds to the folder's count of bytes, and evicts entries if that passes the limit.
   std::size_t account(std::uint64_t bytes) const;
 
