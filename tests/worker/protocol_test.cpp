@@ -161,6 +161,17 @@ TEST_CASE("checkpoint returns only once the driver holds the value") {
   gate.open();
 }
 
+TEST_CASE("a worker digests no file for a function that takes no path") {
+  const Served served;
+  const auto driver = served.dial();
+  const std::span<const std::byte> path = os::as_bytes("/");
+  driver->send(wire::Call{.attempt = {wire::TaskId{1}, 0},
+                          .function = driver->index_of("probe.add"),
+                          .arguments = wire::encode_value(List(1, Bytes(path.begin(), path.end()))),
+                          .cache_step = wire::CacheStep::probe});
+  CHECK(driver->next<wire::Failure>().message == has("it takes no path"));
+}
+
 TEST_CASE("an observer can only ask, and a driver can't") {
   const Served served;
   const auto observer = served.dial();

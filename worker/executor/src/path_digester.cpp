@@ -44,7 +44,8 @@ PathDigester::Digests PathDigester::digest(const std::set<std::string>& paths,
   Walk walk;
   std::ranges::for_each(paths, [&](const std::string& path) { add(path, walk); });
   std::ranges::for_each(defaults, [&](const std::string& path) { add(path, walk); });
-  return {walk.contents.hex(), walk.stamps.hex()};
+  // A checksum alone could be turned back into the contents of a short file.
+  return {callsign::digest({walk.contents.hex()}), walk.stamps.hex()};
 }
 
 void PathDigester::add(const std::filesystem::path& path, Walk& walk) {
