@@ -186,6 +186,8 @@ class Translator:
     def _class(self, kind: type, arguments: tuple[Any, ...], default: Default | None) -> Form:
         if (found := _tagged_forms.form_of(kind)) is not None:
             return Form(*found)
+        if kind in (loaded("optuna.trial", "Trial"), loaded("optuna.trial", "BaseTrial")):
+            return ANY
         if _models.is_model_class(kind):
             return self._model(kind)
         if kind is np.ndarray:

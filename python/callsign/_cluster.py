@@ -376,6 +376,7 @@ class Cluster:
         retry_failed: bool = False,
         progress: bool | None = None,
         wait: bool = True,
+        on_trial: Callable[[_study.Trial], object] | None = None,
     ) -> _study.Study:
         """Runs a sweep, given as a file or a dict. It is stored in the directory `study`, by
         default a new one under $CALLSIGN_HOME. Passing the same `study` again resumes it, and
@@ -383,7 +384,8 @@ class Cluster:
 
         `sampler` is an Optuna sampler to use instead of the `method`. Progress is shown on a
         terminal unless `progress` says otherwise. With `wait=False` this returns once the settings
-        are checked, and the study fills as trials end.
+        are checked, and the study fills as trials end. `on_trial` is called with each trial that
+        has ended; an exception from it stops the sweep.
         """
         named = (
             config.get("function") if function is None and isinstance(config, Mapping) else function
@@ -392,7 +394,7 @@ class Cluster:
             self._resolve(named)
         shown = os.isatty(2) and wait if progress is None else progress
         settings = (config, study, function, trials, seed, sampler, accept_changes, retry_failed)
-        return _study.sweep(self._core, self._root or self, wait, *settings, bool(shown))
+        return _study.sweep(self._core, self._root or self, wait, on_trial, *settings, bool(shown))
 
     def joblib(self, **config: Any) -> contextlib.AbstractContextManager[Any]:
         """Makes `joblib.Parallel` run registered functions here, and scikit-learn's own jobs if the

@@ -79,6 +79,7 @@ class Host:
         if changed:
             self._caches.use_build(modules.fingerprint())
         self._packages, self._import_path = modules.packages, list(sys.path)
+        self._modules, self._modules_seen, self._has_unkeyed = modules, 0, False
         self.clean_up()
         needs_replacing = changed and ("numba" in sys.modules or "torch" in sys.modules)
         offers = [_offer(module, each, modules.packages) for module, each in registered]
@@ -87,6 +88,15 @@ class Host:
     @functools.cached_property
     def has_other_packages(self) -> bool:
         return self._packages != packages_digest(self._import_path)
+
+    def has_unkeyed_code(self) -> bool:
+        if not self._has_unkeyed and self._modules_seen != len(sys.modules):
+            self._modules_seen = len(sys.modules)
+            for path in self._modules.unkeyed_files():
+                self._has_unkeyed = True
+                advice = "add one, and calls that may use it can be cached"
+                print(f"callsign: no import statement leads to {path}; {advice}", file=sys.stderr)
+        return self._has_unkeyed
 
     def clean_up(self) -> None:
         self._caches.clean_up()

@@ -39,6 +39,8 @@ class Kept:
     absent: list[str] = dataclasses.field(default_factory=list)
     # The digest of the installed packages' versions.
     packages: str = ""
+    # The modules that the keys of cached calls cover.
+    keyed: list[str] = dataclasses.field(default_factory=list)
 
     def add_nearby_files(self, folders: list[str], generated: set[str]) -> None:
         own = [each for each in folders if not each.endswith(("site-packages", "dist-packages"))]
@@ -98,4 +100,5 @@ class Kept:
             Libraries(**fields["libraries"]),
             fields["absent"],
             fields["packages"],
+            fields["keyed"],
         )

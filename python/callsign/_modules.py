@@ -12,7 +12,7 @@ from ._kept import Kept, Module
 from ._packages import packages_digest
 from ._reach import Reach
 from ._site import sitecustomize
-from ._sources import Sources, digest
+from ._sources import Sources, digest, is_installed
 
 _MAX_GUESSED_LIBRARIES = 16
 
@@ -71,9 +71,11 @@ class Modules:
         if not self._sources.recording:
             return b""
         self._sources.forget_unimported()
+        libraries: set[str] = set()
         for module in self.modules:
-            self._describe_build(module)
+            libraries.update(self._describe_build(module))
             self._refuse_clashes(module)
+        self._key_results(sorted(libraries))
         self._kept.packages = packages_digest(sys.path)
         self._sources.recording = False
         self._kept.files = self._sources.files
@@ -94,7 +96,8 @@ class Modules:
         """Returns the fingerprint of all the files known so far."""
         return self._sources.fingerprint(self._sources.files)
 
-    def _describe_build(self, module: Module) -> None:
+    def _describe_build(self, module: Module) -> list[str]:
+        """Returns the digests of the shared libraries that it uses."""
         sources, imported = self._sources, [module.name, *self._imported_by[module.given]]
         names = sources.closure(imported)
         libraries, folder = self._kept.libraries, self._folder_of(module)
@@ -115,11 +118,41 @@ class Modules:
         if others := sorted(digest([libraries.contents[path]]) for path in linked - extensions):
             module.build = digest([module.build, *others])
             module.code = digest([module.code, *others])
-        # Any function may be given an object of a registered class, and call its methods.
-        reach = Reach(sources, sources.closure([*imported, *_types.modules()], main_blocks=False))
-        for each in self._registered_by[module.given]:
-            code = reach.digest_from(each.place.file, each.place.line)
-            module.result_codes[each.name] = digest([code, *others])
+        return others
+
+    def _key_results(self, libraries: list[str]) -> None:
+        """One module may change what another does, as by filling its registry, and any function may
+        be given an object of a registered class. So each key starts from all that is imported."""
+        loaded = {
+            *self._sources.imported,
+            *(module.name for module in self.modules),
+            *_types.modules(),
+        }
+        names = self._sources.closure(loaded, main_blocks=False)
+        self._kept.keyed = sorted(names)
+        reach = Reach(self._sources, names, loaded)
+        for module in self.modules:
+            for each in self._registered_by[module.given]:
+                code = reach.digest_from(each.place.file, each.place.line)
+                module.result_codes[each.name] = digest([code, *libraries])
+
+    def unkeyed_files(self) -> list[str]:
+        """The user's files that tasks have imported, though no import statement leads to them."""
+        files, keyed = self._sources.files, set(self._kept.keyed)
+        roots = tuple({os.path.join(files[name].split_path(name)[0], "") for name in keyed})
+        specs = (
+            getattr(module, "__dict__", {}).get("__spec__")
+            for name, module in list(sys.modules.items())
+            if name not in keyed and not self._sources.is_foreign(name)
+        )
+        return [
+            spec.origin
+            for spec in specs
+            if spec
+            and spec.has_location
+            and os.path.abspath(spec.origin).startswith(roots)
+            and not is_installed(spec)
+        ]
 
     def _libraries_named_in(self, name: str, folder: str) -> list[str]:
         """Returns the user's libraries that this file may load with ctypes when a task runs."""

@@ -3,6 +3,7 @@
 A tag only selects among the openers here and the types that this process registered.
 """
 
+import importlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,9 @@ def open_tagged(tag: str, content: Any, table_kind: str, opening: int) -> Any:
 def _open(tag: str, content: Any, table_kind: str) -> Any:
     if tag == "table":
         return _tables.open_table(content, table_kind)
+    if tag == "trial":
+        # Imported here, since it needs the task's context, which needs this module.
+        return importlib.import_module("callsign._objective").ObjectiveTrial(**content)
     if tag in _OPENERS:
         return _OPENERS[tag](content)
     if tag in _types.by_tag:

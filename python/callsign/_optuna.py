@@ -1,5 +1,6 @@
 """Lets an Optuna sampler choose a sweep's points. It keeps a study of its own, in memory."""
 
+import math
 from typing import Any
 
 from ._errors import BadOption
@@ -17,17 +18,18 @@ class Adapter:
 
         self._optuna: Any = optuna
         self._sampler = sampler
+
+    def begin(self, ranges: list[dict[str, Any]], goals: list[str]) -> None:
+        """It is called again whenever an objective's trials change the space."""
         self._asked: dict[int, Any] = {}
         self._is_exhausted = False
         self._repeats_itself = True
-
-    def begin(self, ranges: list[dict[str, Any]], maximize: bool) -> None:
         logging = self._optuna.logging
         verbosity = logging.get_verbosity()
         logging.set_verbosity(max(verbosity, logging.WARNING))
         try:
             self._study = self._optuna.create_study(
-                sampler=self._sampler, direction="maximize" if maximize else "minimize"
+                sampler=self._sampler, directions=goals or ["minimize"]
             )
         finally:
             logging.set_verbosity(verbosity)
@@ -62,25 +64,38 @@ class Adapter:
             self._study.tell(self._asked.pop(point), state=self._optuna.trial.TrialState.FAIL)
 
     def tell(
-        self, point: int, settings: dict[int, Any], state: str, value: float, progress: int
+        self,
+        point: int,
+        settings: dict[int, Any],
+        state: str,
+        values: list[float],
+        excesses: list[float],
+        progress: int,
     ) -> None:
         states = self._optuna.trial.TrialState
         ending = {"complete": states.COMPLETE, "pruned": states.PRUNED}.get(state, states.FAIL)
+        values = values or [0.0]
+        # Optuna keeps a pruned trial's value only if there is one metric.
+        reports = {progress: values[0]} if state == "pruned" and len(values) == 1 else {}
+        constraints = {str(at): each for at, each in enumerate(excesses) if not math.isnan(each)}
         trial = self._asked.pop(point, None)
         if trial is not None:
-            if state == "pruned":
-                trial.report(value, progress)
-            self._study.tell(trial, value if state == "complete" else None, ending)
+            for step, value in reports.items():
+                trial.report(value, step)
+            for key, excess in constraints.items():
+                trial.set_constraint(key, excess)
+            self._study.tell(trial, values if state == "complete" else None, ending)
             return
-        # The point is from before the study was resumed.
+        # The point is from before the study was resumed, or from `start_with`.
         names = {dimension: self._ranges[dimension]["name"] for dimension in settings}
         self._study.add_trial(
             self._optuna.trial.create_trial(
                 state=ending,
-                value=None if state == "failed" else value,
+                values=values if state == "complete" or reports else None,
                 params={names[each]: setting for each, setting in settings.items()},
                 distributions={names[each]: self._distribution(each) for each in settings},
-                intermediate_values={progress: value} if state == "pruned" else {},
+                intermediate_values=reports,
+                **({"constraints": constraints} if constraints else {}),
             )
         )
 

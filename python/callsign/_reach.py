@@ -1,14 +1,16 @@
 """Digests the code that a registered function can reach, for the keys of cached calls.
 
-That is all of the user's files, less comments, main blocks, and the top-level functions that only
-other code names. Names are matched across files by their spelling alone, and any sign that one may
-be looked up dynamically keeps every function in, so a doubt can only cause a miss.
+That is all of the user's files, less comments, main blocks, the top-level functions that it doesn't
+name, and the files that only those import. Names are matched across files by their spelling alone,
+and any sign that one may be looked up dynamically keeps everything in, so a doubt can only cause a
+miss.
 """
 
 import ast
 import dataclasses
 import functools
 import re
+import symtable
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,16 +21,22 @@ from ._sources import Sources, digest
 
 # Stands, among the names that a statement uses, for every name.
 _ANY = "*"
-# Among the same, marks a function that Callsign's decorator registers.
+# Among the same, stands for what a pickle may name: all but the registered functions.
+_PICKLED = "?"
+# Marks a function that Callsign's decorator registers.
 _TASK = "@"
+# Comes before each word of an import statement.
+_IMPORT = "import "
+_PICKLERS = {"pickle", "joblib", "dill", "cloudpickle", "torch"}
 _LOOKUP_BUILTINS = {"globals", "eval", "exec", "__import__"}
 _LOOKUP_FUNCTIONS = {
     *("import_module", "run_module", "getmodule", "__globals__", "f_globals", "resolve_name"),
     *("instantiate", "locate", "get_method", "get_object", "import_string"),
 }
-_WORD = re.compile(r"\w+")
-# In text with spaces, as in `frame.query("@limit(x) > 1")`.
+# As in `frame.query("@limit(x) > 1")`.
 _WORD_IN_EXPRESSION = re.compile(r"(?<=@)\w+|\w+(?=\()")
+# As in "models.net:build".
+_DOTTED_NAME = re.compile(r"\w+(?:[.:]\w+)+")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,41 +50,39 @@ class _Statement:
 
 
 class Reach:
-    def __init__(self, sources: Sources, names: Iterable[str]) -> None:
-        """`names` are modules of `sources`."""
-        modules = frozenset(part for name in sources.files for part in name.split("."))
+    def __init__(self, sources: Sources, names: Iterable[str], loaded: set[str]) -> None:
+        """`names` are modules of `sources`. Functions import those that are not `loaded`."""
+        files = {name: sources.files[name] for name in sorted(names)}
+        modules = _names_of_modules(sources.files, [file.contents for file in files.values()])
         self._statements: list[_Statement] = []
         self._originals: dict[str, set[str]] = defaultdict(set)
-        used_by_main_blocks: set[str] = set()
-        for name in sorted(names):
-            file = sources.files[name]
-            parsed = None if file.is_extension else _parse(file.path, file.contents, modules)
-            heading = digest([name, "" if parsed else file.digest])
-            self._statements.append(_Statement("", range(0), heading, frozenset()))
-            if parsed:
-                self._statements += parsed.statements
-                used_by_main_blocks |= parsed.used_by_main_block
-                for alias, original in parsed.aliases:
-                    self._originals[alias].add(original)
+        # The statements that a use of each name brings in.
         self._definitions: dict[str, list[_Statement]] = defaultdict(list)
-        for statement in self._statements:
-            if statement.defines:
-                self._definitions[statement.defines].append(statement)
-        self._always = self._closure(self._roots(used_by_main_blocks), set())
+        always = []
+        for name, file in files.items():
+            parsed = None if file.is_extension else _parse(file.path, file.contents, modules)
+            heading = _Statement(
+                "", range(0), digest([name, "" if parsed else file.digest]), frozenset()
+            )
+            for statement in (heading, *(parsed.statements if parsed else ())):
+                self._statements.append(statement)
+                if _TASK not in statement.uses:
+                    self._definitions[_PICKLED].append(statement)
+                if statement.defines:
+                    self._definitions[statement.defines].append(statement)
+                elif name in loaded:
+                    always.append(statement)
+                else:
+                    self._definitions[_IMPORT + name.rpartition(".")[2]].append(statement)
+            for alias, original in parsed.aliases if parsed else ():
+                self._originals[alias].add(original)
+        self._always = self._closure(always, set())
 
     def digest_from(self, path: str | None, line: int) -> str:
         """For the function that was registered at this place."""
         own = [each for each in self._statements if each.path == path and line in each.lines]
         reached = self._closure(own or self._statements, self._always)
         return digest(each.digest for each in self._statements if each in reached)
-
-    def _roots(self, used_by_main_blocks: set[str]) -> list[_Statement]:
-        """A function that nothing names is kept, since only a dynamic lookup could explain it."""
-        used = used_by_main_blocks.union(*(each.uses - {each.defines} for each in self._statements))
-        used = used.union(["main"], *(self._originals.get(name, ()) for name in used))
-        return [
-            each for each in self._statements if each.defines not in used and not _is_task(each)
-        ]
 
     def _closure(self, start: list[_Statement], known: set[_Statement]) -> set[_Statement]:
         reached, seen = set(known), set()
@@ -96,14 +102,18 @@ class Reach:
         return reached
 
 
-def _is_task(statement: _Statement) -> bool:
-    return statement.defines is not None and _TASK in statement.uses
+def _names_of_modules(names: Iterable[str], sources: list[bytes]) -> frozenset[str]:
+    """Each part of the user's modules' names, and each name that a file imports one of them as."""
+    found = {part for name in names for part in name.split(".")}
+    renamed = [pair for source in sources for pair in re.findall(rb"(\w+)\s+as\s+(\w+)", source)]
+    while more := {new.decode() for old, new in renamed if old.decode() in found} - found:
+        found |= more
+    return frozenset(found)
 
 
 @dataclasses.dataclass
 class _Parsed:
     statements: list[_Statement]
-    used_by_main_block: set[str]
     # Each `import original as alias`.
     aliases: list[tuple[str, str]]
 
@@ -119,12 +129,9 @@ def _parse(path: str, source: bytes, modules: frozenset[str]) -> _Parsed | None:
         return None
     names = _ImportedNames(tree, modules)
     lines = source.splitlines(keepends=True)
-    parsed = _Parsed([], set(), names.aliases)
+    parsed = _Parsed([], names.aliases)
     for top in tree.body:
-        kept = outside_main_block(top)
-        if kept != [top]:
-            parsed.used_by_main_block |= names.used_in(top)
-        for node in kept:
+        for node in outside_main_block(top):
             decorators: list[ast.expr] = getattr(node, "decorator_list", [])
             first = min([node.lineno, *(each.lineno for each in decorators)])
             span = range(first, (node.end_lineno or first) + 1)
@@ -133,7 +140,7 @@ def _parse(path: str, source: bytes, modules: frozenset[str]) -> _Parsed | None:
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 # One of the user's decorators may put the function where any code can find it.
                 roots = [names.packages.get(_root_of(each)) for each in decorators]
-                defines = node.name if all(roots) else None
+                defines = node.name if all(roots) and not node.name.startswith("__") else None
                 uses |= {_TASK} if "callsign" in roots else set()
             parsed.statements.append(
                 _Statement(path, span, digest([code]), frozenset(uses), defines)
@@ -174,33 +181,70 @@ class _ImportedNames:
         if isinstance(statement, ast.Assign) and _root_of(statement.targets[0]) == "__all__":
             return set()
         used: set[str] = set()
+        outer = _outer_names(statement)
         # Each node, and whether an attribute is taken of it.
         waiting: list[tuple[ast.AST, bool]] = [(statement, False)]
         while waiting:
             node, is_base = waiting.pop()
             if isinstance(node, ast.Name):
-                is_module = node.id in self._own and not is_base and isinstance(node.ctx, ast.Load)
-                is_lookup = node.id in _LOOKUP_BUILTINS or node.id in _LOOKUP_FUNCTIONS
-                used.add(_ANY if is_module or is_lookup else node.id)
+                if node.id in outer and not isinstance(node.ctx, ast.Store):
+                    used |= self._used_by_name(node.id, is_base)
+            elif isinstance(node, (ast.Import, ast.ImportFrom)):
+                words = [getattr(node, "module", None) or "", *(each.name for each in node.names)]
+                used.update(_IMPORT + part for word in words for part in word.split("."))
+                if any(each.name == "*" for each in node.names):
+                    used.update(_IMPORT + part for part in self._modules)
             elif isinstance(node, ast.Attribute):
                 used |= self._used_by_attribute(node, is_base)
                 waiting.append((node.value, True))
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                pattern = _WORD_IN_EXPRESSION if " " in node.value else _WORD
-                used.update(pattern.findall(node.value))
+                used |= self._used_by_text(node.value)
             elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
                 waiting += [(child, False) for child in ast.iter_child_nodes(node)]
         return used
+
+    def _used_by_name(self, name: str, is_base: bool) -> set[str]:
+        if (name in self._own and not is_base) or name in _LOOKUP_BUILTINS | _LOOKUP_FUNCTIONS:
+            return {_ANY}
+        return {name, _PICKLED} if self._unpickles(name, name) else {name}
+
+    def _used_by_text(self, text: str) -> set[str]:
+        used = set(_WORD_IN_EXPRESSION.findall(text))
+        if _DOTTED_NAME.fullmatch(text) and (parts := re.split("[.:]", text))[0] in self._modules:
+            used.update(parts, (_IMPORT + part for part in parts))
+        return used
+
+    def _unpickles(self, root: str, name: str) -> bool:
+        return self.packages.get(root) in _PICKLERS and name in ("load", "loads", "Unpickler")
 
     def _used_by_attribute(self, node: ast.Attribute, is_base: bool) -> set[str]:
         root = _root_of(node)
         if node.attr in _LOOKUP_FUNCTIONS or (root, node.attr) == ("sys", "modules"):
             return {_ANY}
+        if self._unpickles(root, node.attr):
+            return {_PICKLED}
         if root not in self._own:
             # A function of a module that is reached any other way has made that module a value.
             return set()
         is_module = node.attr in self._modules and not is_base
         return {_ANY if is_module or node.attr == "__dict__" else node.attr}
+
+
+def _outer_names(statement: ast.stmt) -> set[str]:
+    """The names that it reads, other than its functions' own variables."""
+    names: set[str] = set()
+    try:
+        tables = [symtable.symtable(ast.unparse(statement), "", "exec")]
+    except (SyntaxError, RecursionError):
+        return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        is_function = isinstance(table, symtable.Function)
+        for symbol in table.get_symbols():
+            if not is_function or symbol.is_global() or symbol.is_imported():
+                names.add(symbol.get_name())
+    return names
 
 
 def _root_of(node: ast.expr) -> str:

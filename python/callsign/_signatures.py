@@ -3,8 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import os
-import pathlib
 import sys
 import typing
 from collections.abc import Callable
@@ -22,6 +20,7 @@ from ._annotations import (
     read_inside,
     wrapper_name,
 )
+from ._default_paths import default_paths
 from ._errors import SignatureMismatch
 from ._frameworks import Unfit
 from ._lowering import is_data, is_plain_data
@@ -105,7 +104,7 @@ def compile_signature(
         )
         if result.read
         else AS_SENT,
-        [os.fspath(each.default) for each in parameters if isinstance(each.default, pathlib.Path)],
+        default_paths(parameters, namespace),
     )
 
 

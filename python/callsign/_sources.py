@@ -88,6 +88,10 @@ class Sources(importlib.abc.MetaPathFinder):
     def is_free(self, name: str) -> bool:
         return not (name in self._foreign or name in sys.stdlib_module_names or name in self.files)
 
+    def is_foreign(self, name: str) -> bool:
+        """Whether its package was here before any of the user's code ran."""
+        return name.partition(".")[0] in self._foreign
+
     def add_file(self, name: str, path: str) -> None:
         self.files[name] = _read(path, None)
         self._fixed.add(name)

@@ -34,7 +34,7 @@ class Trial:
     number: int
     state: Literal["pending", "running", "complete", "pruned", "failed"]
     params: dict[str, Any]
-    # The metric's value. For a pruned trial, the last value reported.
+    # The first metric's value. For a pruned trial, the last value reported.
     value: float | None
     # Set only by `Study.best` when the sweep has repeats. `value` is then the repeats' mean.
     standard_error: float | None = dataclasses.field(repr=False)
@@ -44,6 +44,12 @@ class Trial:
     log: str | None = dataclasses.field(repr=False)
     reports: dict[int, dict[str, float]] = dataclasses.field(repr=False)
     record: TaskRecord = dataclasses.field(repr=False)
+    # Each metric and each value that has a constraint, by name.
+    values: dict[str, float] = dataclasses.field(repr=False)
+    # In population training, the trial whose checkpoint it continues.
+    parent: int | None = dataclasses.field(repr=False)
+    # What an Optuna objective has set with `set_user_attr`.
+    user_attrs: dict[str, Any] = dataclasses.field(repr=False)
     _study: _core.Study = dataclasses.field(repr=False, compare=False)
 
     @property
@@ -101,9 +107,16 @@ class Study:
 
     @property
     def best(self) -> Trial | None:
-        """The best trial. None if the sweep has no metric, or no trial is complete yet."""
+        """The best trial. None if the sweep has no metric, or no trial is complete and within the
+        constraints. With several metrics it raises BadOption: use `front`."""
         fields = self._core.best()
         return None if fields is None else self._trial(fields)
+
+    @property
+    def front(self) -> list[Trial]:
+        """The Pareto front: the complete trials within the constraints that no other beats in every
+        metric, ordered by the first."""
+        return [self._trial(fields) for fields in self._core.front()]
 
     def best_checkpoint(self, like: Any = None) -> Any:
         """The best trial's last checkpoint, in the form of `like`, or None."""
@@ -115,13 +128,15 @@ class Study:
         `keep_checkpoints` caused it to be deleted."""
         return restored(self._core.checkpoint(_number(trial)), like)
 
-    def to_dataframe(self) -> Any:
-        """A pandas DataFrame, with a row for each trial and the columns of `callsign results`."""
+    def to_dataframe(self, *, reports: bool = False) -> Any:
+        """A pandas DataFrame, with a row for each trial and the columns of `callsign results`. With
+        `reports` it has the learning curves: a row for each trial and step, with the metrics
+        reported there and the trial's parameters."""
         try:
             import pandas
         except ImportError as error:
             raise ImportError("to_dataframe needs pandas: pip install pandas") from error
-        return pandas.DataFrame(self._core.table())
+        return _curves(pandas, self.trials) if reports else pandas.DataFrame(self._core.table())
 
     def done(self) -> bool:
         """False while a sweep that was started with `wait=False` runs."""
@@ -166,7 +181,11 @@ class Study:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<callsign.Study of {len(self.trials)} trials, best {self.best}>"
+        try:
+            leaders = f"best {self.best}"
+        except BadOption:
+            leaders = f"{len(self.front)} on the front"
+        return f"<callsign.Study of {len(self.trials)} trials, {leaders}>"
 
     def _trial(self, fields: dict[str, Any]) -> Trial:
         record = TaskRecord(**fields.pop("record"))
@@ -248,9 +267,29 @@ def stop_sweeps_of(cluster: object) -> None:
             study.close()
 
 
-def sweep(core: _core.Cluster, cluster: object, wait: bool, *arguments: Any) -> Study:
+def _curves(pandas: Any, trials: list[Trial]) -> Any:
+    steps = [(trial, step) for trial in trials for step in trial.reports]
+    frame = pandas.DataFrame(
+        [(trial.number, step) for trial, step in steps], columns=["trial", "step"]
+    )
+    metrics = pandas.DataFrame([trial.reports[step] for trial, step in steps])
+    params = pandas.json_normalize([trial.params for trial, _ in steps])
+    for prefix, more in (("report.", metrics), ("params.", params)):
+        frame = frame.join(more.rename(columns={name: prefix + name for name in frame}))
+    return frame
+
+
+def sweep(
+    core: _core.Cluster,
+    cluster: object,
+    wait: bool,
+    on_trial: Callable[[Trial], object] | None,
+    *arguments: Any,
+) -> Study:
+    if on_trial is not None and not callable(on_trial):
+        raise BadOption(f"on_trial must be a function, not {type(on_trial).__name__}")
     study = Study(_create(*arguments))
-    runner = study._core.prepare(core)
+    runner = study._core.prepare(core, on_trial and (lambda fields: on_trial(study._trial(fields))))
     if wait:
         with study._stopping_on_sigterm():
             study._run(runner)

@@ -118,7 +118,7 @@ class PythonFunctions final : public worker::Functions {
     try {
       facts_.show(task);
       const Running guard(task, entry.role);
-      const nb::object result = entry.invoke(*open_arguments(entry, arguments));
+      const nb::object result = invoke(entry, arguments, task);
       if (entry.result.kind != Type::Kind::stream) {
         return task.rank() != 0 ? Value()
                                 : from_python(result, "result", Elements::borrowed, entry.result);
@@ -153,6 +153,11 @@ class PythonFunctions final : public worker::Functions {
     return nb::cast<bool>(host_.attr("has_other_packages"));
   }
 
+  bool has_unkeyed_code() override {
+    const nb::gil_scoped_acquire gil;
+    return nb::cast<bool>(host_.attr("has_unkeyed_code")());
+  }
+
   void clean_up() override {
     const nb::gil_scoped_acquire gil;
     host_.attr("clean_up")();
@@ -167,6 +172,17 @@ class PythonFunctions final : public worker::Functions {
     Role role;
     std::vector<Type> parameters{};
   };
+
+  static nb::object invoke(const Entry& entry, const List& arguments, const TaskContext& task) {
+    try {
+      return entry.invoke(*open_arguments(entry, arguments));
+    } catch (const nb::python_error& error) {
+      if (task.trial()) {
+        nb::module_::import_("callsign._objective").attr("end_if_pruned")(exception_of(error));
+      }
+      throw;
+    }
+  }
 
   static nb::list open_arguments(const Entry& entry, const List& arguments) {
     try {
@@ -262,6 +278,11 @@ void report_step(std::uint64_t owner, std::optional<Index> step, const Metrics& 
               [&](TaskContext& task) { task.report(step.value_or(abi::next_step), metrics); });
 }
 
+void note(std::uint64_t owner, const nb::dict& fields) {
+  const Dict converted = from_python(fields, "the trial's", Elements::copied).as<Dict>();
+  use_context(owner, [&](TaskContext& task) { task.note(converted); });
+}
+
 /// Wraps a TaskContext getter for Python. Returns `otherwise` if the owner's task isn't running.
 template <auto Question, class Answer>
 auto asking(Answer otherwise) {
@@ -325,6 +346,7 @@ void bind_executor(nb::module_& core) {
   });
   core.def("checkpoint", checkpoint, nb::arg(), nb::arg().none());
   core.def("report", report_step, nb::arg(), nb::arg().none(), nb::arg());
+  core.def("note", note);
   core.def("restore", restore);
 }
 

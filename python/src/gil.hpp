@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#include <memory>
+
 namespace callsign::python {
 
 /// Releases the GIL while it lives. Meanwhile Ctrl-C ends the driver's long waits.
@@ -40,6 +42,14 @@ class WithoutGil {
   static inline thread_local PyThreadState* released = nullptr;
   Interruptible interruptible_;
 };
+
+/// Keeps a Python object for code that may let go of it without the GIL.
+inline std::shared_ptr<nb::object> hold(nb::handle object) {
+  return {new nb::object(nb::borrow(object)), [](nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
 
 template <class Work>
 decltype(auto) without_gil(const Work& work) {

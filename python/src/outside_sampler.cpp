@@ -1,5 +1,6 @@
 #include "outside_sampler.hpp"
 
+#include "gil.hpp"
 #include "values.hpp"
 
 #include <cmath>
@@ -72,7 +73,11 @@ class OutsideSampler final : public driver::Sampler {
     for (const Dimension& dimension : file.space.dimensions) {
       ranges.emplace_back(ranges_.emplace_back(dimension).describe());
     }
-    adapter_->attr("begin")(to_python(ranges), file.metric && file.metric->maximize);
+    List goals;
+    for (const driver::Metric& metric : file.metrics) {
+      goals.emplace_back(metric.maximize ? "maximize" : "minimize");
+    }
+    adapter_->attr("begin")(to_python(ranges), to_python(goals));
   }
 
   std::optional<Dict> propose(const driver::History& history) override {
@@ -103,7 +108,8 @@ class OutsideSampler final : public driver::Sampler {
   nb::object settings_of(const driver::Point& point) const {
     Dict settings;
     for (const std::size_t index : file_.space.searched()) {
-      if (const Value* value = file_.space.dimensions[index].find_in(*point.params)) {
+      if (const Value* value = file_.space.dimensions[index].find_in(*point.params);
+          value != nullptr && !std::isnan(point.position[index])) {
         settings.set(static_cast<std::int64_t>(index), ranges_[index].to_outside(*value));
       }
     }
@@ -115,8 +121,12 @@ class OutsideSampler final : public driver::Sampler {
     if (point.position.empty() || !point.has_ended()) {
       return point.has_ended();
     }
+    List values;
+    for (std::size_t at = 0; at < point.losses.size(); ++at) {
+      values.emplace_back(file_.metrics[at].loss_of(point.losses[at]));
+    }
     adapter_->attr("tell")(number, settings_of(point), driver::name_of(point.state),
-                           file_.metric ? file_.metric->loss_of(point.loss) : 0.0, point.progress);
+                           to_python(values), to_python(to_value(point.excesses)), point.progress);
     return true;
   }
 
@@ -131,12 +141,7 @@ class OutsideSampler final : public driver::Sampler {
 }  // namespace
 
 driver::StudyState::MakeSampler outside_sampler(nb::handle adapter) {
-  const std::shared_ptr<nb::object> held(new nb::object(nb::borrow(adapter)),
-                                         [](nb::object* object) {
-                                           const nb::gil_scoped_acquire gil;
-                                           delete object;
-                                         });
-  return [held](const driver::SweepFile& file) {
+  return [held = hold(adapter)](const driver::SweepFile& file) {
     return std::make_unique<OutsideSampler>(held, file);
   };
 }

@@ -56,15 +56,24 @@ StudyHandle open(const nb::str& directory) {
   return StudyHandle(without_gil([&] { return std::make_shared<StudyState>(path); }));
 }
 
-RunnerHandle prepare(const StudyHandle& handle, const InThisProcess<Cluster>& cluster) {
-  return RunnerHandle(
-      without_gil([&] { return std::make_unique<driver::Runner>(cluster.get(), handle.get()); }));
+RunnerHandle prepare(const StudyHandle& handle, const InThisProcess<Cluster>& cluster,
+                     nb::handle on_trial) {
+  auto runner =
+      without_gil([&] { return std::make_unique<driver::Runner>(cluster.get(), handle.get()); });
+  if (!on_trial.is_none()) {
+    runner->set_on_trial([held = hold(on_trial)](const Trial& trial) {
+      const nb::gil_scoped_acquire gil;
+      (*held)(to_python(driver::describe_trial(trial), true, {}, Opening::stored));
+    });
+  }
+  return RunnerHandle(std::move(runner));
 }
 
+template <auto Listing>
 nb::object trials_of(const StudyHandle& handle) {
   return read(handle, [](const Study& study) {
     List trials;
-    for (const Trial& trial : study.trials()) {
+    for (const Trial& trial : (study.*Listing)()) {
       trials.emplace_back(driver::describe_trial(trial));
     }
     return trials;
@@ -120,7 +129,7 @@ void bind_study(nb::module_& core) {
       .def_static("create", create, arg(), arg(), arg(), arg().none(), arg().none(), arg(), arg(),
                   arg(), arg().none())
       .def_static("open", open)
-      .def("prepare", prepare)
+      .def("prepare", prepare, arg(), arg().none())
       .def("stop", [](const StudyHandle& handle) { StudyState::study_of(handle.get()).stop(); })
       .def(
           "close",
@@ -132,7 +141,8 @@ void bind_study(nb::module_& core) {
       .def("report", report, arg(), arg().none(), arg())
       .def("tell", tell, arg(), arg().none())
       .def("fail", fail)
-      .def("trials", trials_of)
+      .def("trials", trials_of<&Study::trials>)
+      .def("front", trials_of<&Study::front>)
       .def("table", table_of)
       .def("best",
            [](const StudyHandle& handle) {

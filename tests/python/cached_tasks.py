@@ -104,3 +104,15 @@ def curve(x: float) -> dict:
 @callsign.function("count")
 def count():
     yield 1
+
+
+@callsign.function("filled", cache=True)
+def filled() -> np.ndarray:
+    """It comes out differently each time."""
+    note("filled")
+    return np.full(100_000, Path(os.environ["RUNS"]).read_text().count("filled"))
+
+
+@callsign.function("read_all", cache=True)
+def read_all(paths: list[Path]) -> str:
+    return "".join(path.read_text() for path in paths)

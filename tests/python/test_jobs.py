@@ -185,6 +185,7 @@ def test_a_sweep_on_a_running_cluster_resumes_by_its_name(lab, sweep_file):
     assert "never sent a path" in lab.run(*sweep, "--study", "mine", status=2).stderr
     sweep_file.write_text(sweep_file.read_text().replace("name: loss", "name: other"))
     assert "holds trials of another sweep" in lab.run(*sweep, status=2).stderr
+    assert job.result()["best"]["params"] == {"x": 3}
 
 
 def test_a_sweep_that_launches_its_workers_stops_them_at_its_end(sweep_file, tmp_path, monkeypatch):

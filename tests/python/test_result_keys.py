@@ -1,5 +1,6 @@
 """Which edits make a cached call run again."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -270,3 +271,104 @@ def test_over_random_edits_a_cached_run_equals_a_fresh_one(tmp_path, seed):
             project.write()
             cluster.reload()
     assert hits > 0
+
+
+SEEKER = """
+    import callsign, dataclasses, pickle
+    from pathlib import Path
+    {top}
+
+    @callsign.function("other")
+    def other(x):
+        {other}
+
+    @callsign.function("seeker", cache=True)
+    def seeker(x{parameters}):
+        {body}
+
+    if __name__ == "__main__":
+        print(1)
+"""
+FEATURES = "def scale(x):\n    return 2 * x\n"
+CONFIG = "@dataclasses.dataclass(frozen=True)\n    class Config:\n        "
+
+
+def after_edit(tmp_path, edit, files=(), modules=(), **parts):
+    """Returns whether the seeker ran again."""
+    parts = {"top": "", "other": "return 0", "parameters": "", "body": "return x", **parts}
+    project = Project(
+        tmp_path, {"steps.py": SEEKER.format(**parts), "features.py": FEATURES, **dict(files)}
+    )
+    served = [project.folder / name for name in ("steps.py", *modules)]
+    with (
+        contextlib.chdir(project.folder),
+        callsign.Cluster.local(served, results="../results") as cluster,
+    ):
+        misses(cluster, ["seeker"])
+        project.edit(*edit)
+        cluster.reload()
+        return bool(misses(cluster, ["seeker"]))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"top": "from common import ft", "body": "return ft.scale(x)"},
+        {"top": "from common import *", "body": "return ft.scale(x)"},
+        {"top": "from features import scale", "body": "return [scale for scale in [scale(x)]][0]"},
+        {"body": "return pickle.loads(b'cfeatures\\nscale\\n.')(x)"},
+        {"body": "return pickle.loads(b'cfeatures\\nscale\\n.')(x)", "other": "import features"},
+        {"top": "import table", "body": "return table.rules[0](x)", "modules": ["plugin.py"]},
+    ],
+)
+def test_a_helper_counts_however_it_is_reached(tmp_path, parts):
+    files = {"common.py": "import features as ft", "table.py": "rules = []"}
+    files["plugin.py"] = "import features, table\ntable.rules.append(features.scale)"
+    assert after_edit(tmp_path, ("features.py", "2 *", "3 *"), files, **parts)
+
+
+@pytest.mark.parametrize(
+    ("top", "default", "path"),
+    [
+        ("", ": tuple[Path, ...] = (Path('d/a.txt'),)", "given[0]"),
+        (CONFIG + "path: Path = Path('d/a.txt')", ": Config = Config()", "given.path"),
+        (
+            CONFIG + "path: Path = dataclasses.field(default_factory=lambda: Path('d/a.txt'))",
+            ": Config | None = None",
+            "(given or Config()).path",
+        ),
+        ("", ": Path = Path('d/*.txt')", "next(Path().glob(str(given)))"),
+    ],
+)
+def test_the_files_behind_a_default_count(tmp_path, top, default, path):
+    parts = {"top": top, "parameters": f", given{default}", "body": f"return {path}.read_text()"}
+    assert after_edit(tmp_path, ("d/a.txt", "one", "two"), {"d/a.txt": "one"}, **parts)
+
+
+@pytest.mark.parametrize(
+    ("edit", "parts"),
+    [
+        (("return 0", "return 1"), {"body": "other, more = x, 1; return other"}),
+        (("return 0", "return 1"), {"body": "return ['other', 'data/other.csv']"}),
+        (("return 0", "return 1"), {"top": CONFIG + "other: bool = True"}),
+        (("return 0", "import features; return features.scale(x)"), {}),
+        (
+            ("return helper()", "return 0"),
+            {"top": "def helper(): return 1", "other": "return helper()"},
+        ),
+        (("print(1)", "helper()"), {"top": "def helper(): return 1"}),
+    ],
+)
+def test_an_edit_that_it_cannot_reach_is_a_hit(tmp_path, edit, parts):
+    assert not after_edit(tmp_path, ("steps.py", *edit), **parts)
+
+
+def test_a_task_that_did_without_a_function_misses_once_that_exists(tmp_path):
+    body = """try: return callsign.context().cluster.submit("later").result()
+        except callsign.UnknownFunction: return 0"""
+    assert after_edit(
+        tmp_path,
+        ("steps.py", '"other")\ndef other(x)', '"later")\ndef other()'),
+        body=body,
+        other="return 7",
+    )

@@ -123,6 +123,25 @@ def test_a_hit_at_the_end_of_a_pipeline_reads_nothing_before_it(bench):
     assert bench.take_runs() == ["ramp"]
 
 
+def test_an_input_that_is_made_again_differently_spoils_no_entry(bench):
+    with bench.open() as cluster:
+        cluster.submit(tasks.filled)
+    with bench.entries()[0].open("r+b") as entry:
+        entry.seek(LARGE)
+        entry.write(b"damage")
+    with bench.open() as cluster:
+        assert cluster.submit(tasks.total, cluster.submit(tasks.filled)).result() == 2 * LARGE
+        assert cluster.submit(tasks.total, np.full(LARGE, 1)).result() == LARGE
+
+
+def test_paths_inside_a_future_are_keyed(bench, tmp_path):
+    with bench.open() as cluster:
+        for text, is_cached in (("one", False), ("one", True), ("two", False)):
+            names = cluster.submit(tasks.plain, [str(write(tmp_path / "a.txt", text))])
+            read = cluster.submit(tasks.read_all, names)
+            assert (read.result(), read.record().cached) == (text, is_cached)
+
+
 def test_a_miss_after_a_hit_gets_the_stored_value(bench):
     with bench.open() as cluster:
         cluster.submit(tasks.ramp, LARGE)

@@ -1,6 +1,8 @@
 """Sweeps that fail, are edited or were given no directory, and how they go on."""
 
+import itertools
 import json
+import os
 import re
 import shutil
 import sys
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import trials
-from support import CALLSIGN, ROOT, eventually, run, write
+from support import CALLSIGN, ROOT, Faults, eventually, python, run, write
 
 import callsign
 
@@ -192,3 +194,23 @@ def test_a_program_beside_its_file_comes_before_one_here(tmp_path):
         write(folder / "train.py", f"print('{{\"loss\": {loss}}}')")
     file = write(tmp_path / "sweeps" / "first.yaml", "program: train.py\n" + GRID % 0)
     assert json.loads(sweep("--json", file=file).stdout)["best"]["value"] == 2
+
+
+def test_a_kill_at_any_step_of_an_upgrade_from_format_1_loses_nothing(tmp_path):
+    original = ROOT / "tests" / "files" / "study1"
+    expected = [(each, each.result) for each in callsign.Study.open(original).trials][:4]
+    faults = Faults(tmp_path / "faults", "/nowhere")
+    program = "import callsign; callsign.Study.create('sweep.yaml', '.').close()"
+    for sync in itertools.count(1):
+        study = shutil.copytree(original, tmp_path / str(sync))
+        faults.start(f"kill_{sync}")
+        status = python("-c", program, cwd=study, env=os.environ | faults.environment).returncode
+        faults.end(f"kill_{sync}")
+        for opened in (callsign.Study.open(study), callsign.Study.create(study / "sweep.yaml", study)):
+            assert [each for each, _ in expected] == opened.trials[:4]
+            assert repr([result for _, result in expected]) == repr([each.result for each in opened.trials[:4]])
+        assert opened.ask().number == 4
+        opened.close()
+        if status == 0:
+            break
+    assert sync > 4

@@ -158,7 +158,7 @@ def test_what_is_no_study_or_a_newer_one_is_refused(tmp_path):
     assert "would write over its checkpoints" in run(sweep("mine", 1)).stderr
     run(sweep("s", 1))
     for name in ("study.db", "snapshot.db"):
-        sqlite3.connect(tmp_path / "s" / name).execute("PRAGMA user_version = 3").connection.close()
+        sqlite3.connect(tmp_path / "s" / name).execute("PRAGMA user_version = 4").connection.close()
     for command in (sweep("s", 2), [CALLSIGN, "results", "s"]):
         assert "upgrade Callsign" in run(command).stderr
 

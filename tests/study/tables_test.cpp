@@ -17,7 +17,7 @@ struct StudyTables {
                                        more + "}")))) {}
 
   Entry& start(Search& search) {
-    return trials.start(trials.add(search.propose().value_or(Dict())));
+    return trials.start(trials.add(search.propose().value_or(Entry())));
   }
   bool complete(Entry& entry, double loss) {
     entry.trial.value = loss;
@@ -50,14 +50,16 @@ TEST_CASE_FIXTURE(StudyTables, "TrialTable requeues what was running, and on req
 }
 
 TEST_CASE_FIXTURE(StudyTables, "TrialTable takes the metric from the result, or the last report") {
-  const Metric metric{"loss"};
-  trials.start(trials.add({{"x", 0}}));
-  CHECK_THROWS_AS(trials.metric_of(0, Dict(), metric), SignatureMismatch);
+  const Trial& trial = trials.start(trials.add({{.params = {{"x", 0}}}})).trial;
+  const auto loss_in = [&](const Value& result) {
+    return values_of_trial(file, trial, result, trials.latest_of(0)).at("loss");
+  };
+  CHECK_THROWS_AS(loss_in(Dict()), SignatureMismatch);
   CHECK(trials.add_report(0, 5, {{"loss", 3}}) == 5);
   CHECK(trials.add_report(0, abi::next_step, {{"loss", 2}}) == 6);
-  CHECK(trials.metric_of(0, Dict(), metric) == 2);
-  CHECK(trials.metric_of(0, Dict{{"loss", 1.5}}, metric) == 1.5);
-  CHECK_THROWS_AS(trials.metric_of(0, std::nan(""), metric), TaskFailed);
+  CHECK(loss_in(Dict()) == 2);
+  CHECK(loss_in(Dict{{"loss", 1.5}}) == 1.5);
+  CHECK_THROWS_AS(loss_in(std::nan("")), TaskFailed);
 }
 
 TEST_CASE("Search repeats each point, and stops at the cap") {

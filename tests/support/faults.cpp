@@ -48,6 +48,15 @@ int call_real(const char* name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(::dlsym(RTLD_NEXT, name))(arguments...);
 }
 
+/// The fault "kill_N" kills the process as it asks for its Nth sync.
+int sync_or_die(const char* name, int file) {
+  static std::atomic<unsigned> syncs = 0;
+  if (is_on(("kill_" + std::to_string(++syncs)).c_str())) {
+    ::syscall(SYS_kill, ::getpid(), 9);
+  }
+  return call_real(name, file);
+}
+
 }  // namespace
 
 // Each is given its name by a label, so that it doesn't clash with the C library's declaration.
@@ -92,6 +101,12 @@ int faulty_flock(int file, int operation) asm("flock");
 int faulty_flock(int file, int operation) {
   return is_on("local_locks") ? 0 : call_real("flock", file, operation);
 }
+
+int faulty_fsync(int file) asm("fsync");
+int faulty_fsync(int file) { return sync_or_die("fsync", file); }
+
+int faulty_fdatasync(int file) asm("fdatasync");
+int faulty_fdatasync(int file) { return sync_or_die("fdatasync", file); }
 
 int faulty_thread(void* id, void* attributes, void* start, void* argument) asm("pthread_create");
 int faulty_thread(void* id, void* attributes, void* start, void* argument) {

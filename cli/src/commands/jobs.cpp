@@ -84,6 +84,11 @@ class JobsCommand final : public Command {
     }
     const std::string own = own_cluster_of(names_[0]);
     const bool has_own = std::filesystem::exists(ClusterDirectory(own).path());
+    if (!has_own && !target_.is_chosen() &&
+        !std::filesystem::exists(ClusterDirectory(target_.name()).path())) {
+      throw BadOption(fmt::format(
+          "there is no job {}; if a cluster has it, name that with --cluster", names_[0]));
+    }
     cluster_ = has_own && !target_.is_chosen() ? own : target_.name();
     return act_on(JobHandle::find(client_of(cluster_), names_[0]));
   }

@@ -2,6 +2,7 @@
 #include "files/folder.hpp"
 #include "os/draft_file.hpp"
 #include "report/report.hpp"
+#include "study/study_state.hpp"
 #include "terminal/table.hpp"
 
 #include <callsign/files.hpp>
@@ -62,6 +63,10 @@ class ResultsCommand final : public Command {
   }
 
   void write_checkpoint(const Study& study) const {
+    if (trial_ < 0 && driver::StudyState::of(study).file().metrics.size() > 1) {
+      throw BadOption(
+          "a study with several metrics has no one best trial; name one of its front with --trial");
+    }
     const std::optional<Value> state = trial_ >= 0
                                            ? study.checkpoint(static_cast<std::uint64_t>(trial_))
                                            : study.best_checkpoint();

@@ -1,6 +1,7 @@
 #include "commands/commands.hpp"
 #include "commands/signals.hpp"
 #include "commands/target.hpp"
+#include "directory/job_store.hpp"
 #include "jobs/detach_sweep.hpp"
 #include "jobs/sweep_job.hpp"
 #include "report/report.hpp"
@@ -15,7 +16,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <random>
 
 namespace callsign::cli {
 namespace {
@@ -24,25 +24,23 @@ using driver::StudyState;
 using driver::SweepFile;
 
 /// A dry run has no results to learn from, so an adaptive sampler spreads its points evenly.
-void print_dry_run(const SweepFile& file) {
+void print_dry_run(SweepFile file) {
   constexpr std::uint64_t shown_of_endless = 10;
-  driver::History history;
-  const auto sampler = file.method.make_sampler(
-      {file.space, file.seed.value_or(std::random_device()()), history, file.run_cap.has_value()});
-  std::uint64_t points = std::min(file.run_cap.value_or(UINT64_MAX) / file.repeats,
-                                  sampler->end().value_or(UINT64_MAX));
-  if (!file.run_cap && !sampler->end()) {
+  if (file.is_defined_by_run) {
+    throw BadFile(file.place(0) + "the sweep has no parameters, so a dry run has nothing to show");
+  }
+  std::optional<std::uint64_t> most =
+      file.population ? std::optional(file.population->size) : std::nullopt;
+  StudyState state(std::move(file), {}, say);
+  state.begin(nullptr);
+  if (!most && !state.tally().total) {
     say(fmt::format("with no run_cap or --trials it runs until it is stopped; here are {} points",
                     shown_of_endless));
-    points = shown_of_endless;
+    most = shown_of_endless * state.file().repeats;
   }
-  for (std::optional<Dict> params; points-- > 0 && (params = sampler->propose(history));) {
-    for (std::uint64_t repeat = 0; repeat < file.repeats; ++repeat) {
-      print_line(to_json(*params));
-    }
-    if (!file.method.is_grid()) {
-      history.push_back({nullptr, file.space.position_of(*params).value_or(driver::Position())});
-    }
+  for (std::optional<Trial> trial; most != 0U && (trial = state.ask());) {
+    print_line(to_json(trial->params));
+    most = most ? std::optional(*most - 1) : std::nullopt;
   }
 }
 
@@ -91,7 +89,7 @@ class SweepCommand final : public Command {
       say(notice);
     }
     if (dry_run_) {
-      print_dry_run(file);
+      print_dry_run(std::move(file));
       return exit_success;
     }
     Dict inputs = driver::load_inputs(file);
@@ -134,10 +132,12 @@ class SweepCommand final : public Command {
     if (file.function.empty() && programs.size() == 1) {
       file.function = trim(std::string_view(programs[0]).substr(0, programs[0].find('(')));
     }
-    if (file.metric && !file.metric->pattern.empty() && !programs.empty()) {
-      workers.add_metric_pattern(file.metric->name + "=" + file.metric->pattern);
-    } else if (file.metric && !file.metric->pattern.empty() && !dry_run_) {
-      say("metric.pattern is never sent to a running worker; start that with --metric-pattern");
+    for (const driver::Metric& metric : file.metrics) {
+      if (!metric.pattern.empty() && !programs.empty()) {
+        workers.add_metric_pattern(metric.name + "=" + metric.pattern);
+      } else if (!metric.pattern.empty() && !dry_run_) {
+        say("metric.pattern is never sent to a running worker; start that with --metric-pattern");
+      }
     }
     return file;
   }
@@ -167,6 +167,7 @@ class SweepCommand final : public Command {
       driver::Runner runner(cluster, state, std::move(inputs));
       if (job != nullptr) {
         job->update([&](JobFolder::Progress& progress) { progress.study = state->path(); });
+        JobStore::remove_earlier(job->folder());
       }
       try {
         const StopOnSignal stop(state->is_stopped);

@@ -32,7 +32,12 @@ Job submit(DetachedSweep& sweep, const Cluster& given, const std::string& id) {
           .await([&](const Dict& now) { return has_begun(now) || JobHandle::has_ended(now); })
           .value();
   if (!has_begun(status)) {
-    job.result();
+    JobHandle::of(job).withdraw();
+    detail::raise(
+        static_cast<ErrorKind>(status.at("error_kind").as<std::uint8_t>()),
+        status.at("error").as<std::string>() +
+            (sweep.options.study.empty() ? "\n  another --job name has a directory of its own"
+                                         : ""));
   }
   say(fmt::format(
       "its study is {}{}", status.at("study").as<std::string>(),

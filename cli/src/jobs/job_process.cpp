@@ -95,6 +95,7 @@ void drive(JobAttempt& attempt, const Value& input, const ClusterDirectory& dire
     drive_sweep(attempt, cluster, function.signature.name, *sweep,
                 is_own && !given.empty() ? given : attempt.folder().study_path().native());
   } else {
+    JobStore::remove_earlier(attempt.folder());
     drive_call(attempt, cluster, function, request.at("arguments").as<List>());
   }
   cluster.close({.cancel = true});

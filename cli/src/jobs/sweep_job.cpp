@@ -1,5 +1,6 @@
 #include "jobs/sweep_job.hpp"
 
+#include "directory/job_store.hpp"
 #include "report/report.hpp"
 #include "study/table.hpp"
 #include "sweep/runner.hpp"
@@ -13,6 +14,8 @@ using driver::StudyState;
 Dict describe_sweep(const driver::SweepFile& file, const SweepOptions& options, Dict inputs) {
   Dict settings = file.search;
   settings.set("run_cap", to_value(file.run_cap));
+  settings.set("time_cap", file.time_cap ? Value(file.time_cap->count()) : Value());
+  settings.set("max_concurrent", to_value(file.max_concurrent));
   settings.set("seed", to_value(file.seed));
   settings.set("keep_checkpoints", file.keep_checkpoints == UINT64_MAX
                                        ? Value("all")
@@ -41,6 +44,7 @@ void drive_sweep(JobAttempt& attempt, const Cluster& cluster, const std::string&
   {
     driver::Runner runner(cluster, state, inputs);
     attempt.update([&](JobFolder::Progress& progress) { progress.study = state->path(); });
+    JobStore::remove_earlier(attempt.folder());
     attempt.on_stop({state, &state->is_stopped});
     runner.run();
   }
@@ -73,7 +77,7 @@ Dict result_of_sweep(const std::shared_ptr<StudyState>& state) {
     }
   });
   Value best;
-  if (const std::optional<Trial> trial = study.best()) {
+  if (const std::optional<Trial> trial = state->best()) {
     Dict fields = driver::describe_trial(*trial);
     fields.set("result", study.result(trial->number));
     best = std::move(fields);
@@ -81,6 +85,7 @@ Dict result_of_sweep(const std::shared_ptr<StudyState>& state) {
   return {{"study", mend_utf8(study.path().string())},
           {"failed", has_failed(*state)},
           {"best", std::move(best)},
+          {"front", to_value(numbers_of(study.front()))},
           {"trials", std::move(trials)}};
 }
 

@@ -51,9 +51,9 @@ function line(points, kind, label) {
 }
 
 // `draw` gets a function from a point to its pixels.
-function chart(points, xName, draw, height = 280) {
+function chart(points, xName, draw, height = 280, xMayBeLog = false) {
   const [width, left, bottom] = [560, 62, height - 40];
-  const x = scale(points.map((point) => point[0]), left + 6, width - 16, false);
+  const x = scale(points.map((point) => point[0]), left + 6, width - 16, xMayBeLog);
   const y = scale(points.map((point) => point[1]), bottom - 6, 14);
   return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" },
     y.ticks.flatMap((tick) => [

@@ -31,12 +31,60 @@ function learningCurves(study) {
   const curves = study.curves
     .map(({ trial, points }) => ({ trial, points: points.filter((point) => isNumber(point[1])) }))
     .filter(({ trial, points }) => points.length && study.rows[trial])
-    .sort((a, b) => (a.trial === study.best?.trial) - (b.trial === study.best?.trial));
+    .sort((a, b) => study.leaders.has(a.trial) - study.leaders.has(b.trial));
   if (!curves.length) return [note("No trial has reported the metric as it ran.")];
-  return [note(`${study.curve_name} as ${curves.length} trials reported it; the best is orange.`),
+  return [note(`${study.curve_name} as ${curves.length} trials reported it; the ${study.leading} is orange.`),
     chart(curves.flatMap((curve) => curve.points), "step", (pixels) =>
       curves.map(({ trial, points }) =>
         line(points.map(pixels), study.kindOf(study.rows[trial]), `trial ${trial}`)))];
+}
+
+// One chart for the first metric against each of the others.
+function paretoFront(study, other) {
+  const pointOf = (row) => [row[study.meanOf(other)], row[study.score]];
+  const complete = study.rows.filter((row) => row[study.state] === "complete" && pointOf(row).every(isNumber));
+  if (!complete.length) return [note("No trial has completed.")];
+  const front = study.front.map((trial) => study.rows[trial]);
+  const dots = [...thinned(complete.filter((row) => !study.leaders.has(row[0])), MOST_DOTS), ...front];
+  const [xName, yName] = [other, study.metric].map((at) => study.columns[at].name);
+  const broken = study.feasible < 0 ? "" : ", and those that break a constraint are grey";
+  return [note(`${yName} against ${xName}. The front's ${front.length} trials are orange${broken}.`),
+    chart(dots.map(pointOf), xName, (pixels) => [
+      ...(study.metrics.length === 2 ? [line(front.map(pointOf).map(pixels), "best", "the front")] : []),
+      ...dots.map((row) => {
+        const [cx, cy] = pixels(pointOf(row));
+        return svg("circle", { class: study.kindOf(row), cx, cy, r: study.leaders.has(row[0]) ? 4 : 3 },
+          svg("title", {}, `trial ${row[0]}: ${yName} ${show(pointOf(row)[1])}, ${xName} ${show(pointOf(row)[0])}`));
+      })], 280, true)];
+}
+
+function lineage(study) {
+  const stretches = [];
+  for (const { trial, first, last } of study.lineage) {
+    const row = study.rows[trial];
+    const settings = study.settingsOf(row);
+    const before = stretches.at(-1);
+    if (before?.member === row[study.member] && before.settings === settings) {
+      Object.assign(before, { last, trials: [before.trials[0], trial], value: row[study.metric] });
+    } else {
+      stretches.push({ member: row[study.member], settings, first, last, trials: [trial], value: row[study.metric] });
+    }
+  }
+  const cells = (tag, texts) => html("tr", {}, texts.map((text) => html(tag, { title: text }, text)));
+  return [note("The best trial and those that it continues. A new row is where another member took over."),
+    html("div", { class: "scroll" }, html("table", {},
+      html("thead", {}, cells("th", ["steps", "member", "trials", study.columns[study.metric].name, "parameters"])),
+      html("tbody", {}, stretches.map((each) => cells("td", [`${each.first} to ${each.last}`, show(each.member),
+        each.trials.join(" to "), show(each.value), each.settings])))))];
+}
+
+function schedule(study, parameter) {
+  const points = study.lineage.flatMap(({ trial, first }, at) => {
+    const [value, next] = [study.rows[trial][parameter], study.lineage[at + 1]];
+    return isNumber(value) ? [[first, value], [next ? next.first : study.lineage[at].last, value]] : [];
+  });
+  return [note("Its value along the best trial's lineage."),
+    chart(points, "step", (pixels) => [line(points.map(pixels), "best", study.columns[parameter].name)], 200)];
 }
 
 function axisFor(values, isScore, top, bottom) {
@@ -72,7 +120,7 @@ function parallelCoordinates(study) {
       lines.map((row, rank) => {
         const points = shown.map((column, at) => [x(at), axes[at].place(row[column]).toFixed(1)]);
         const drawn = line(points, study.kindOf(row), `trial ${row[0]}`);
-        const isFull = study.score < 0 || row[0] === study.best?.trial;
+        const isFull = study.score < 0 || study.leaders.has(row[0]);
         const strength = isFull ? 1 : 0.35 + 0.65 * ((rank + 1) / lines.length) ** 2;
         return fill(drawn, { opacity: strength }, []);
       }),
@@ -142,8 +190,7 @@ function heading(study) {
   for (const row of study.rows) counts.set(row[study.state], (counts.get(row[study.state]) ?? 0) + 1);
   const states = [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
   const row = study.rows[study.best?.trial];
-  const settings = row && study.parameters.filter((at) => row[at] !== null)
-    .map((at) => `${study.columns[at].name}=${show(row[at])}`).join(", ");
+  const settings = row && study.settingsOf(row);
   return html("header", {}, html("h1", {}, study.title),
     note(`${study.function ? study.function + ": " : ""}${study.rows.length} trials. ${states}`),
     row ? html("p", {}, html("b", {}, `Best ${study.columns[study.score].name} ${show(study.best.value)}`),
@@ -162,15 +209,27 @@ function drawStudy(root, data) {
     const repeats = study.rows.slice(first, first + study.repeats);
     return repeats.filter((each) => each[study.state] === "complete").length === study.repeats;
   };
-  study.scored = study.rows.filter((row) => isNumber(row[study.score]) && isWhole(row));
+  study.scored = study.rows.filter((row) => isNumber(row[study.score]) && isWhole(row) && row[study.feasible] !== false);
   study.parameters = [...study.columns.keys()].filter((at) => study.columns[at].kind === "parameter");
-  study.kindOf = (row) => (row[0] === study.best?.trial ? "best" : row[study.state]);
+  study.metrics = [...study.columns.keys()].filter((at) => study.columns[at].kind === "metric");
+  study.meanOf = (at) => at + (hasMean ? 1 : 0);
+  study.leaders = new Set([...study.front, ...study.lineage.map((each) => each.trial)]);
+  study.leading = study.metrics.length > 1 ? "front" : study.lineage.length ? "best's lineage" : "best";
+  study.kindOf = (row) =>
+    (study.leaders.has(row[0]) ? "best" : row[study.feasible] === false ? "pruned" : row[study.state]);
+  study.settingsOf = (row) => study.parameters.filter((at) => row[at] !== null)
+    .map((at) => `${study.columns[at].name}=${show(row[at])}`).join(", ");
+  const scheduled = study.parameters.filter((at) => study.lineage.some(({ trial }) => isNumber(study.rows[trial][at]))
+    && study.rows.some((row) => row[at] !== study.rows[0][at]));
   const section = (title, width, draw) =>
     html("section", { class: width }, html("h2", {}, title), draw(study));
   document.title = study.title;
   root.replaceChildren(heading(study),
+    ...study.metrics.slice(1).map((other) => section("Pareto front", "half", () => paretoFront(study, other))),
     section("Best so far", "half", bestSoFar),
     section("Learning curves", "half", learningCurves),
+    ...(study.lineage.length ? [section("Lineage", "wide", lineage)] : []),
+    ...scheduled.map((at) => section(`Schedule of ${study.columns[at].name}`, "half", () => schedule(study, at))),
     section("Parallel coordinates", "wide", parallelCoordinates),
     section("Parameter importance", "wide", importance),
     section("Trials", "wide", trialTable));

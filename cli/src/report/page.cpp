@@ -16,17 +16,26 @@ namespace {
 constexpr std::size_t most_curves = 300;
 constexpr std::size_t most_curve_points = 200;
 
-/// Returns the best trial's learning curve and an evenly spaced sample of the others.
+/// Returns the leaders' learning curves and an evenly spaced sample of the others.
 List curves_of(const driver::StudyContents& contents, const std::string& name,
-               const std::optional<Trial>& best) {
+               const std::set<std::uint64_t>& leaders) {
   List curves;
   std::size_t trials_seen = 0;
   for (const auto& [trial, reports] : contents.reports) {
     if (trials_seen++ % (1 + contents.reports.size() / most_curves) != 0 &&
-        !(best && best->number == trial)) {
+        !leaders.contains(trial)) {
       continue;
     }
     List points;
+    // A trial that continues another starts where that one ended.
+    const std::optional<std::uint64_t> parent =
+        trial < contents.entries.size() ? contents.entries[trial].trial.parent : std::nullopt;
+    if (const auto before = parent ? contents.reports.find(*parent) : contents.reports.end();
+        before != contents.reports.end() && !before->second.empty() &&
+        before->second.rbegin()->second.contains(name)) {
+      points.emplace_back(
+          List{before->second.rbegin()->first, before->second.rbegin()->second.at(name)});
+    }
     std::size_t steps_seen = 0;
     for (const auto& [step, metrics] : reports) {
       if (metrics.contains(name)) {
@@ -42,6 +51,13 @@ List curves_of(const driver::StudyContents& contents, const std::string& name,
   return curves;
 }
 
+/// -1 if the table has none.
+Index fact_column(const driver::StudyTable& table, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(table.facts, [&](const auto& fact) { return fact.second == name; });
+  return found != table.facts.end() ? static_cast<Index>(found->first) : -1;
+}
+
 }  // namespace
 
 Dict plots_of(const std::filesystem::path& directory) {
@@ -54,31 +70,50 @@ Dict plots_of(const std::filesystem::path& directory) {
     constexpr std::array kinds{"fact", "parameter", "metric", "scalar", "statistic"};
     columns.emplace_back(Dict{{"name", name}, {"kind", kinds.at(static_cast<std::size_t>(kind))}});
   }
-  const std::optional<Trial> best = study.best();
+  const std::optional<Trial> best = state.best();
   Dict plots{{"title", mend_utf8(std::filesystem::canonical(directory).filename().string())},
              {"function", file.function},
-             {"maximize", file.metric && file.metric->maximize},
+             {"maximize", file.has_metric() && file.metric().maximize},
              {"repeats", file.repeats},
+             {"feasible", fact_column(table, "feasible")},
+             {"member", fact_column(table, "member")},
              {"best", best ? Value(Dict{{"trial", best->number}, {"value", to_value(best->value)}})
                            : Value()},
              {"columns", std::move(columns)},
              {"rows", List(table.rows.begin(), table.rows.end())}};
   state.inspect([&](const driver::StudyContents& contents, const driver::Standings& standings) {
-    const std::vector<double> shares =
-        file.metric ? driver::importances(file.space, standings.history()) : std::vector<double>();
+    const std::vector<double> shares = file.has_metric()
+                                           ? driver::importances(file.space, standings.history())
+                                           : std::vector<double>();
     List importances;
     for (const std::size_t index :
          shares.empty() ? std::vector<std::size_t>() : file.space.searched()) {
       importances.emplace_back(List{file.space.dimensions[index].name(), shares[index]});
     }
-    std::string curve_name = file.metric ? file.metric->name : "";
-    if (!file.metric && !contents.reports.empty() && !contents.reports.begin()->second.empty()) {
+    std::string curve_name = file.has_metric() ? file.metric().name : "";
+    if (!file.has_metric() && !contents.reports.empty() &&
+        !contents.reports.begin()->second.empty()) {
       const auto& first_report = contents.reports.begin()->second.begin()->second;
       curve_name = first_report.empty() ? "" : first_report.begin()->first;
     }
     plots.set("importances", std::move(importances));
     plots.set("curve_name", curve_name);
-    plots.set("curves", curves_of(contents, curve_name, best));
+    const std::vector<std::uint64_t> front = numbers_of(standings.front());
+    std::set<std::uint64_t> leaders(front.begin(), front.end());
+    List lineage;
+    for (const Trial* trial = best && file.population ? &*best : nullptr; trial != nullptr;
+         trial = trial->parent ? &contents.entries[*trial->parent].trial : nullptr) {
+      leaders.insert(trial->number);
+      if (const auto reports = contents.reports.find(trial->number);
+          reports != contents.reports.end() && !reports->second.empty()) {
+        lineage.emplace_back(Dict{{"trial", trial->number},
+                                  {"first", reports->second.begin()->first},
+                                  {"last", reports->second.rbegin()->first}});
+      }
+    }
+    plots.set("front", to_value(front));
+    plots.set("lineage", List(lineage.rbegin(), lineage.rend()));
+    plots.set("curves", curves_of(contents, curve_name, leaders));
   });
   return plots;
 }

@@ -39,10 +39,11 @@ std::vector<std::size_t> columns_to_show(const StudyTable& table, bool has_repea
     const bool is_empty =
         std::ranges::all_of(table.rows, [&](const List& row) { return row[at].is_none(); });
     const bool is_wanted =
-        has_repeats ? table.is_fact(at, "point") || table.is_fact(at, "complete_repeats") ||
-                          kind == Kind::parameter || kind == Kind::statistic
-                    : kind != Kind::fact ||
-                          !(table.is_fact(at, "seed") || table.is_fact(at, "error") || is_empty);
+        has_repeats
+            ? table.is_fact(at, "point") || table.is_fact(at, "complete_repeats") ||
+                  table.is_fact(at, "front") || kind == Kind::parameter || kind == Kind::statistic
+            : kind != Kind::fact ||
+                  !(table.is_fact(at, "seed") || table.is_fact(at, "error") || is_empty);
     if (is_wanted &&
         ((kind != Kind::scalar && kind != Kind::statistic) || ++scalars <= scalars_shown)) {
       shown.push_back(at);
@@ -71,7 +72,26 @@ void print_trials(StudyState& state) {
   }
 }
 
+void print_front(const Study& study) {
+  const driver::SweepFile& file = StudyState::of(study).file();
+  const std::vector<Trial> front = study.front();
+  if (!front.empty()) {
+    print_line(fmt::format("the Pareto front has {}:", counted(front.size(), "trial")));
+  }
+  for (const Trial& trial : front) {
+    print_line(
+        printable(fmt::format("  {}, in trial {}: {}", driver::describe_values(file, trial),
+                              trial.number, driver::describe_params(file.space, trial.params))));
+  }
+}
+
 }  // namespace
+
+std::vector<std::uint64_t> numbers_of(const std::vector<Trial>& trials) {
+  std::vector<std::uint64_t> numbers(trials.size());
+  std::ranges::transform(trials, numbers.begin(), &Trial::number);
+  return numbers;
+}
 
 void print_summary(const Study& study) {
   StudyState& state = StudyState::of(study);
@@ -92,14 +112,20 @@ void print_summary(const Study& study) {
   print_line(
       counted(trials.size(), "trial") + (states.empty() ? "" : ": " + join(states)) +
       (counts.contains(TrialState::failed) ? "; --retry-failed runs the failed ones again" : ""));
-  if (const std::optional<Trial> best = study.best(); best && file.metric) {
+  if (const std::optional<Trial> best = state.best()) {
     const std::string where = best->standard_error
                                   ? fmt::format(" ± {}, at point {}", cell(*best->standard_error),
                                                 best->number / file.repeats)
                                   : fmt::format(", in trial {}", best->number);
     print_line(
-        printable(fmt::format("best {} {}{}: {}", file.metric->name, cell(to_value(best->value)),
+        printable(fmt::format("best {} {}{}: {}", file.metric().name, cell(to_value(best->value)),
                               where, driver::describe_params(file.space, best->params))));
+  }
+  if (file.metrics.size() > 1) {
+    print_front(study);
+  }
+  if (!file.bounds.empty() && study.front().empty()) {
+    print_line("no complete trial is within the constraints");
   }
   if (auto kernels = count_kernels(trials);
       kernels["compiled"] + kernels["disk"] + kernels["memory"] > 0) {
@@ -127,8 +153,10 @@ std::string study_as_json(const Study& study) {
   for (const Trial& trial : trials) {
     text += (trial.number > 0 ? ", " : "") + describe(trial);
   }
-  const std::optional<Trial> best = study.best();
-  return text + fmt::format(R"(], "best": {}, "kernels": {}}})", best ? describe(*best) : "null",
+  const std::optional<Trial> best = state.best();
+  return text + fmt::format(R"(], "best": {}, "front": {}, "kernels": {}}})",
+                            best ? describe(*best) : "null",
+                            to_json(to_value(numbers_of(study.front()))),
                             to_json(to_value(count_kernels(trials))));
 }
 

@@ -24,6 +24,12 @@ void Study::stop() const {
 }
 
 std::optional<Trial> Study::ask() const {
+  if (state_->file().is_defined_by_run || state_->file().population) {
+    throw BadOption(
+        state_->file().population
+            ? "pbt passes checkpoints between trials, so it needs a cluster's sweep"
+            : "the sweep has no parameters; only a cluster's sweep can do without them");
+  }
   state_->begin(nullptr);
   return state_->ask();
 }
@@ -71,13 +77,20 @@ std::vector<Trial> Study::trials() const {
 }
 
 std::optional<Trial> Study::best() const {
-  std::optional<Trial> best;
+  if (state_->file().metrics.size() > 1) {
+    throw BadOption("a study with several metrics has no one best trial; choose from its `front`");
+  }
+  return state_->best();
+}
+
+std::vector<Trial> Study::front() const {
+  std::vector<Trial> front;
   state_->inspect([&](const driver::StudyContents& contents, const driver::Standings& standings) {
-    if (std::optional<Trial> trial = standings.best()) {
-      best = contents.with_reports(std::move(*trial));
+    for (Trial& trial : standings.front()) {
+      front.push_back(contents.with_reports(std::move(trial)));
     }
   });
-  return best;
+  return front;
 }
 
 Value Study::result(std::uint64_t trial) const { return state_->result(trial); }

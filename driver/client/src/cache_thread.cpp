@@ -42,10 +42,9 @@ List keyed_arguments(const ResultCache::Query& query) {
         ref != nullptr ? small_values.at(detail::RefAccess::referent(*ref).get()) : nullptr;
     // The worker makes a path of text, if the parameter is one.
     if (small != nullptr && !small->empty()) {
-      if (Value text = wire::decode_value(*small); text.kind() == Value::Kind::str) {
-        check_alone(signature, signature.parameters[at], text);
-        arguments[at] = std::move(text);
-      }
+      Value value = wire::decode_value(*small);
+      check_alone(signature, signature.parameters[at], value);
+      arguments[at] = std::move(value);
     }
   }
   return arguments;

@@ -158,6 +158,11 @@ std::string JobHandle::read_log(std::uint64_t& position, bool waits) const {
   return text;
 }
 
+void JobHandle::withdraw() const {
+  await(has_stopped);
+  ask({{"ask", "withdraw"}});
+}
+
 void JobHandle::remove() const {
   // A driver outlives its job's end while it stops the tasks.
   await([](const Dict& now) { return !has_ended(now) || has_stopped(now); });

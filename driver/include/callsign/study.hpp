@@ -4,6 +4,7 @@
 #include <callsign/future.hpp>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <variant>
 
@@ -22,7 +23,7 @@ struct Trial {
   TrialState state = TrialState::pending;
   Dict params{};
   std::uint32_t seed = 0;
-  /// The metric's value, always finite. For a pruned trial, the last value reported.
+  /// The first metric's value, always finite. For a pruned trial, the last value reported.
   std::optional<double> value{};
   /// Set only by `Study::best` when the sweep has repeats. `value` is then the repeats' mean.
   std::optional<double> standard_error{};
@@ -31,6 +32,12 @@ struct Trial {
   std::string log{};
   Reports reports{};
   TaskRecord record{};
+  /// Each metric and each value that has a constraint, by name.
+  std::map<std::string, double> values{};
+  /// In population training, the trial whose checkpoint it continues.
+  std::optional<std::uint64_t> parent{};
+  /// What an Optuna objective has set with `set_user_attr`.
+  Dict user_attrs{};
 };
 
 /// The path of a sweep file, or the same settings as a Dict.
@@ -52,6 +59,8 @@ struct SweepOptions {
   std::string encoding{};
   /// Run the study's failed trials again, from their checkpoints.
   bool retry_failed = false;
+  /// Called on the sweep's thread with each trial that has ended. An exception stops the sweep.
+  std::function<void(const Trial&)> on_trial{};
 };
 
 /// The trials of a sweep. Copies share it, and any thread may use them.
@@ -84,8 +93,12 @@ class Study {
 
   /// All trials, ordered by number.
   std::vector<Trial> trials() const;
-  /// The best trial. Empty if the sweep has no metric, or no trial is complete yet.
+  /// The best trial. Empty if the sweep has no metric, or no trial is complete and within the
+  /// constraints. Throws BadOption if it has several metrics.
   std::optional<Trial> best() const;
+  /// The Pareto front: the complete trials within the constraints that no other beats in every
+  /// metric, ordered by the first.
+  std::vector<Trial> front() const;
   /// What a trial's function returned.
   Value result(std::uint64_t trial) const;
   /// A trial's last checkpoint, if it made one and the study has kept it.

@@ -155,7 +155,7 @@ void on_answer(Tables& tables, TaskRef task, wire::Checkpoint&& checkpoint) {
 }
 
 void on_answer(Tables& tables, TaskRef task, wire::Metrics&& metrics) {
-  if (metrics.value.is_large() || metrics.value.empty()) {
+  if ((metrics.value.is_large() && task->listener() == nullptr) || metrics.value.empty()) {
     throw BadMessage("a task's metrics are too large");
   }
   if (TaskListener* listener = task->listener()) {

@@ -42,6 +42,9 @@ struct CachedCall {
   Phase phase = Phase::gathering;
   std::size_t inputs_gathered = 0;
   CallKey key{};
+  /// Its large inputs, and the digest of each that is in the key. One that was only found may have
+  /// to be made again, and then may differ.
+  std::vector<std::pair<ResultSlot, std::string>> keyed_inputs{};
   /// The key's digest, once it has missed. Empty if the result is not to be stored.
   std::string entry{};
   /// The outcome of its probe, or of the call that it follows.

@@ -39,6 +39,9 @@ void ask(Tables& tables, Task& task) {
     query.arguments = task.request.arguments;
     for (const ResultSlot& input : task.request.inputs) {
       query.inputs.push_back({input->small_value, input->note ? input->note->summary : nullptr});
+      if (query.inputs.back().summary && input->phase == Outcome::Phase::pending) {
+        call.keyed_inputs.emplace_back(input, query.inputs.back().summary->digest);
+      }
     }
   }
   call.phase = CachePhase::asking;
@@ -132,10 +135,11 @@ void settle_with(Tables& tables, TaskRef task, const ResultSlot& result) {
 void take_leaders_outcome(Tables& tables, TaskRef task) {
   CachedCall& call = *task->cached();
   const ResultSlot leader = std::move(call.awaited);
-  if (const std::shared_ptr<const Cause> cause = leader->cause; !cause) {
+  if (const std::shared_ptr<const Cause> cause = leader->cause;
+      !cause && !leader->note->is_off_key) {
     task->request.slot->note->summary = leader->note->summary;
     settle_with(tables, task, leader);
-  } else if (cause->kind == ErrorKind::task_failed) {
+  } else if (cause && cause->kind == ErrorKind::task_failed) {
     give_up(tables, task, cause->kind, cause->message, cause);
   } else {
     call.log = std::make_shared<CalleeLog>();
@@ -187,12 +191,23 @@ bool is_inside(const std::filesystem::path& path, const std::set<std::string>& f
   return folders.contains(above);
 }
 
+/// Why the run was not of the call that its key describes. Empty if it was.
+std::string reason_off_key(const Task& task) {
+  const CachedCall& call = *task.cached();
+  for (const auto& [input, digest] : call.keyed_inputs) {
+    if (!input->note->summary || input->note->summary->digest != digest) {
+      return "one of its inputs had to be made again, and came out differently";
+    }
+  }
+  if (task.kin->forwarded->result.run.witness != call.key.function.witness(call.key.files)) {
+    return "it ran with other files, code or packages than those in its key";
+  }
+  return "";
+}
+
 /// Empty if there is none.
 std::string reason_not_to_store(const Task& task) {
   const CachedCall& call = *task.cached();
-  if (task.kin->forwarded->result.run.witness != call.key.function.witness(call.key.files)) {
-    return "its files or packages changed meanwhile, or differ between workers";
-  }
   if (task.is_suspended || (task.listener() != nullptr && !task.listener()->may_be_cached())) {
     return "it is a trial that reports or checkpoints";
   }
@@ -311,7 +326,9 @@ bool store_result(Tables& tables, Task& task) {
   CachedCall& call = *task.cached();
   const Outcome& result = *task.request.inputs[0];
   if (call.phase == CachePhase::running && !call.entry.empty()) {
-    std::string reason = reason_not_to_store(task);
+    std::string reason = reason_off_key(task);
+    task.request.slot->note->is_off_key = !reason.empty();
+    reason = reason.empty() ? reason_not_to_store(task) : reason;
     if (reason.empty() && result.name) {
       const Objects::Status status =
           tables.dependencies.bring_one(task, result.name, nullptr, tables.now);

@@ -207,6 +207,10 @@ void look_up(Tables& tables, Task& holder, const wire::Request& request) {
       throw Unreachable("no connected worker has " + name);
     }
   } catch (const Error& error) {
+    // The task may go on without it, and would do otherwise once it exists.
+    if (const std::shared_ptr<CalleeLog> log = holder.callee_log()) {
+      log->functions.emplace(name, 0);
+    }
     return reply_failure(tables, holder, request.number, {error.kind(), error.what()});
   }
   CatalogEntry entry = offer->entry;

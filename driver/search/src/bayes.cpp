@@ -1,169 +1,155 @@
 #include "bayes.hpp"
 
-#include "special_functions.hpp"
+#include "climber.hpp"
+#include "outcomes.hpp"
 
-#include <numeric>
+#include <set>
 
 namespace callsign::driver {
 namespace {
 
-constexpr std::size_t most_points = 300;
-constexpr std::size_t most_dimensions = 32;
-/// Warping is about linear up to this many times (median - best) above the median loss. A smaller
-/// value would make the noise look uneven across the space.
-constexpr double bend = 4;
+constexpr std::size_t most_leaders = 5;
+constexpr std::size_t most_points = 240;
+/// The variance that a pruned point's estimate has beyond the noise.
+constexpr double doubt_of_pruned = 0.02;
 
-std::vector<std::size_t> order_of(const std::vector<double>& numbers) {
-  std::vector<std::size_t> order(numbers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order,
-                           [&](std::size_t a, std::size_t b) { return numbers[a] < numbers[b]; });
-  return order;
-}
-
-/// Losses above the median are compressed, so that a diverged trial doesn't flatten the rest. A
-/// pruned point is no better than the best complete one, and a failed one is the worst.
-std::vector<double> targets_of(const std::vector<const Point*>& ended) {
-  std::vector<double> losses;
-  std::optional<double> best;
-  for (const Point* point : ended) {
-    if (point->state == TrialState::complete) {
-      best = std::min(best.value_or(point->loss), point->loss);
+/// A model's cost is cubic in its points. Past the limit it gets the best, the latest, and an even
+/// sample of the rest. Returns their places.
+std::set<std::size_t> choose_points(const Points& ended, std::size_t most) {
+  std::set<std::size_t> chosen;
+  if (ended.size() > most) {
+    Points ranked = ended;
+    put_best_first(ranked, most / 3);
+    const std::set<const Point*> best(ranked.begin(),
+                                      ranked.begin() + static_cast<std::ptrdiff_t>(most / 3));
+    for (std::size_t at = 0; at < ended.size(); ++at) {
+      if (best.contains(ended[at]) || ended.size() - at <= most / 3) {
+        chosen.insert(at);
+      }
     }
   }
-  const auto loss_of = [&](const Point* point) {
-    return std::clamp(std::max(point->loss, best.value_or(point->loss)), -1e150, 1e150);
-  };
-  for (const Point* point : ended) {
-    if (point->has_loss()) {
-      losses.push_back(loss_of(point));
-    }
+  // The early points are sampled more densely, since they are spread over the whole space.
+  const std::size_t left = std::min(ended.size(), most) - chosen.size();
+  for (std::size_t taken = 0; taken < left; ++taken) {
+    const double share = static_cast<double>(taken) / static_cast<double>(left);
+    chosen.insert(
+        taken + static_cast<std::size_t>(share * share * static_cast<double>(ended.size() - left)));
   }
-  std::ranges::sort(losses);
-  const double median = losses.empty() ? 0 : losses[losses.size() / 2];
-  const auto worse = std::upper_bound(losses.begin(), losses.end(), median);
-  const double scale = !losses.empty() && losses[0] < median
-                           ? median - losses[0]
-                           : (worse != losses.end() ? *worse - median : 1);
-  const auto warp = [&](double loss) {
-    const double excess = std::min((loss - median) / scale, 1e100);
-    return excess > 0 ? bend * std::log1p(excess / bend) : excess;
-  };
-  std::vector<double> targets;
-  double square_sum = 0;
-  for (const Point* point : ended) {
-    targets.push_back(point->has_loss() ? warp(loss_of(point))
-                                        : std::max(losses.empty() ? 0 : warp(losses.back()), 1.0));
-    square_sum += targets.back() * targets.back();
-  }
-  for (double& target : targets) {
-    target /= std::max(std::sqrt(square_sum / static_cast<double>(targets.size())), 1e-3);
-  }
-  return targets;
+  return chosen;
 }
 
-/// The logarithm stays informative where the improvement itself is too small for a double.
-double log_expected_improvement(const GaussianProcess::Prediction& prediction, double incumbent) {
-  const double z = (incumbent - prediction.mean) / prediction.deviation;
-  const double log_density = -z * z / 2 - std::log(2 * std::numbers::pi) / 2;
-  return std::log(prediction.deviation) + (z > -6
-                                               ? std::log(z * normal_cdf(z) + std::exp(log_density))
-                                               : log_density - std::log(z * z + 3));
+bool may_be_feasible(const Point& point) {
+  return std::ranges::none_of(point.excesses, [](double excess) { return excess > 0; });
+}
+
+/// What one model is made from.
+struct Source {
+  GaussianProcess::Data data;
+  GaussianProcess::Settings settings;
+};
+
+/// Replaces the first `metrics` sources by one for `mixed`, with the mean of their settings.
+void merge(std::vector<Source>& sources, std::size_t metrics, GaussianProcess::Data mixed) {
+  GaussianProcess::Settings& mean = sources[0].settings;
+  for (std::size_t metric = 1; metric < metrics; ++metric) {
+    for (std::size_t at = 0; at < mean.size(); ++at) {
+      mean[at] += (sources[metric].settings[at] - mean[at]) / static_cast<double>(metric + 1);
+    }
+  }
+  sources[0].data = std::move(mixed);
+  sources.erase(sources.begin() + 1, sources.begin() + static_cast<std::ptrdiff_t>(metrics));
+}
+
+/// Returns the model once the running points have joined it, and its means at all points, the
+/// running ones last. For a metric, a running point is taken to be no better than the best so far.
+std::pair<GaussianProcess, std::vector<double>> model_with(
+    Source source, const std::vector<GaussianProcess::Row>& running, bool is_metric) {
+  GaussianProcess::Data& data = source.data;
+  GaussianProcess model(data, source.settings);
+  const std::size_t ended = data.inputs.size();
+  data.inputs.insert(data.inputs.end(), running.begin(), running.end());
+  std::vector<double> means;
+  double best = HUGE_VAL;
+  for (const GaussianProcess::Prediction& prediction : model.predict(data.inputs)) {
+    const bool is_running = means.size() >= ended;
+    best = is_running ? best : std::min(best, prediction.mean);
+    means.push_back(is_metric ? std::max(prediction.mean, best) : prediction.mean);
+    if (is_running) {
+      data.targets.push_back(means.back());
+      data.doubts.push_back(GaussianProcess::exact);
+    }
+  }
+  if (!running.empty()) {
+    model = GaussianProcess(data, source.settings);
+  }
+  return {std::move(model), std::move(means)};
+}
+
+/// The best few of `points`, or their front. `reached` has their losses.
+std::vector<Position> leaders_of(const Points& points, const std::vector<Losses>& reached) {
+  std::vector<std::size_t> places = pareto_front(reached);
+  if (!reached.empty() && reached[0].size() == 1) {
+    std::vector<double> losses(reached.size());
+    std::ranges::transform(reached, losses.begin(), [](const Losses& row) { return row[0]; });
+    places = order_of(losses);
+    places.resize(std::min(places.size(), most_leaders));
+  }
+  std::vector<Position> leaders(places.size());
+  std::ranges::transform(places, leaders.begin(),
+                         [&](std::size_t place) { return points[place]->position; });
+  return leaders;
 }
 
 }  // namespace
 
-bool Bayes::suits(const History& history) const {
-  return history.size() < most_points && searched_.size() <= most_dimensions;
-}
-
-GaussianProcess::Row Bayes::row_of(const Position& position) const {
-  GaussianProcess::Row row;
-  row.reserve(searched_.size());
-  for (const std::size_t index : searched_) {
-    row.push_back(std::isnan(position[index]) ? 0.5 + 1e-9 : position[index]);
+Bayes::Evidence Bayes::evidence_from(Points ended) {
+  Evidence evidence{{}, 1};
+  std::size_t bounds = 0;
+  for (const std::size_t at : choose_points(ended, most_points)) {
+    evidence.points.push_back(ended[at]);
+    evidence.metrics = std::max(evidence.metrics, ended[at]->losses.size());
+    bounds = std::max(bounds, ended[at]->excesses.size());
   }
-  return row;
+  for (std::size_t metric = 0; metric < evidence.metrics; ++metric) {
+    evidence.targets.push_back(targets_of_metric(evidence.points, metric));
+  }
+  for (std::size_t bound = 0; bound < bounds; ++bound) {
+    evidence.targets.push_back(targets_of_bound(evidence.points, bound));
+  }
+  return evidence;
 }
 
-GaussianProcess::Data Bayes::data_of(const Points& ended) const {
-  GaussianProcess::Data data{{}, {}, targets_of(ended), std::vector<bool>(ended.size())};
+GaussianProcess::Data Bayes::data_of(const Points& points, const Targets& targets) const {
+  GaussianProcess::Data data;
   for (const std::size_t index : searched_) {
     data.is_ordered.push_back(space_.dimensions[index].distribution.is_ordered());
   }
-  for (const Point* point : ended) {
-    data.inputs.push_back(row_of(point->position));
+  for (std::size_t at = 0; at < points.size(); ++at) {
+    // An unknown target stays, with so much doubt that it says nothing.
+    const bool is_known = !std::isnan(targets[at]);
+    data.inputs.push_back(row_of(points[at]->position, searched_));
+    data.targets.push_back(is_known ? targets[at] : 0);
+    data.doubts.push_back(
+        !is_known ? 1e4 : (points[at]->state == TrialState::pruned ? doubt_of_pruned : 0));
   }
   return data;
 }
 
 /// Refits the hyperparameters each time the points grow by a tenth. The points used depend only on
 /// the history, so a resumed study gets the same fit.
-const GaussianProcess::Settings& Bayes::settings_for(const Points& ended) {
+void Bayes::refit(const Points& ended) {
   std::size_t count = 1;
   for (std::size_t next = 1; next <= ended.size(); next += std::max<std::size_t>(next / 10, 1)) {
     count = next;
   }
   if (std::exchange(fitted_points_, count) != count) {
-    settings_ = GaussianProcess::fit(
-        data_of({ended.begin(), ended.begin() + static_cast<std::ptrdiff_t>(count)}));
-  }
-  return settings_;
-}
-
-/// Returns a neighbour, by perturbing one dimension and a random share of the others. One time in
-/// four it redraws one dimension instead, to change a listed value or escape a local minimum.
-Position Bayes::near(Position position, double radius, Random& random) const {
-  const std::size_t chosen = searched_[random.below(searched_.size())];
-  const double others_share = random.uniform();
-  const bool leaps = random.below(4) == 0;
-  for (const std::size_t index : searched_) {
-    double& at = position[index];
-    if (std::isnan(at) || (leaps && index == chosen)) {
-      at = random.uniform();
-    } else if (!leaps && (index == chosen || random.uniform() < others_share)) {
-      at = std::clamp(at + radius * random.normal(), 0.0, 1.0);
+    const Evidence evidence =
+        evidence_from({ended.begin(), ended.begin() + static_cast<std::ptrdiff_t>(count)});
+    settings_.clear();
+    for (const Targets& targets : evidence.targets) {
+      settings_.push_back(GaussianProcess::fit(data_of(evidence.points, targets)));
     }
   }
-  return space_.snap(std::move(position));
-}
-
-/// Hill-climbs from the best of many random starts, with a shrinking step radius.
-Position Bayes::maximise(const Acquisition& merit, const std::vector<Position>& leaders,
-                         Random& random) const {
-  constexpr std::size_t starts_of_each_kind = 256;
-  constexpr std::size_t climbers = 4;
-  constexpr std::size_t tries = 16;
-  constexpr int rounds = 20;
-  std::vector<Position> starts;
-  for (std::size_t start = 0; start < starts_of_each_kind; ++start) {
-    starts.push_back(space_.snap(random_position(space_, random)));
-    const double radius = 0.3 * std::pow(0.01, random.uniform());
-    starts.push_back(near(leaders[start % leaders.size()], radius, random));
-  }
-  const std::vector<double> start_merits = merit(starts);
-  const std::vector<std::size_t> order = order_of(start_merits);
-  std::pair<double, Position> best;
-  for (std::size_t climber = 0; climber < climbers; ++climber) {
-    const std::size_t start = order[order.size() - 1 - climber];
-    std::pair<double, Position> here(start_merits[start], starts[start]);
-    double radius = 0.08;
-    for (int round = 0; round < rounds; ++round) {
-      std::vector<Position> steps(tries);
-      std::generate(steps.begin(), steps.end(), [&] { return near(here.second, radius, random); });
-      const std::vector<double> merits = merit(steps);
-      const std::size_t top = order_of(merits).back();
-      if (merits[top] > here.first) {
-        here = {merits[top], std::move(steps[top])};
-      } else {
-        radius *= 0.4;
-      }
-    }
-    if (climber == 0 || here.first > best.first) {
-      best = std::move(here);
-    }
-  }
-  return best.second;
 }
 
 Position Bayes::propose(const History& history, const IsNew& is_new, Random& random) {
@@ -171,44 +157,64 @@ Position Bayes::propose(const History& history, const IsNew& is_new, Random& ran
   std::vector<GaussianProcess::Row> running;
   for (const Point& point : history) {
     if (!point.position.empty()) {
-      point.has_ended() ? ended.push_back(&point) : running.push_back(row_of(point.position));
+      point.has_ended() ? ended.push_back(&point)
+                        : running.push_back(row_of(point.position, searched_));
     }
   }
-  const GaussianProcess::Settings& settings = settings_for(ended);
-  GaussianProcess::Data data = data_of(ended);
-  std::optional<GaussianProcess> model(std::in_place, data, settings);
+  refit(ended);
+  running.erase(
+      running.begin(),
+      running.end() - std::min(std::ssize(running), static_cast<std::ptrdiff_t>(most_points / 2)));
+  const Evidence evidence = evidence_from(std::move(ended));
 
-  // Rank by predicted mean, since with noise the best observed target is partly luck.
-  std::vector<double> means;
-  for (const GaussianProcess::Prediction& prediction : model->predict(data.inputs)) {
-    means.push_back(prediction.mean);
+  std::vector<Source> sources;
+  sources.reserve(evidence.targets.size());
+  for (std::size_t model = 0; model < evidence.targets.size(); ++model) {
+    GaussianProcess::Data data = data_of(evidence.points, evidence.targets[model]);
+    // The last fit may have come before any point had reported this one.
+    GaussianProcess::Settings settings =
+        settings_.size() == evidence.targets.size() ? settings_[model] : GaussianProcess::fit(data);
+    sources.push_back({std::move(data), std::move(settings)});
   }
-  const std::vector<std::size_t> order = order_of(means);
-  const double incumbent = means[order[0]];
-  std::vector<Position> leaders;
-  for (std::size_t rank = 0; rank < std::min<std::size_t>(order.size(), 5); ++rank) {
-    leaders.push_back(ended[order[rank]]->position);
+  std::size_t metrics = evidence.metrics;
+  if (metrics > 2) {
+    // Beyond two metrics, each proposal pursues its own mix of them.
+    std::vector<double> weights(metrics);
+    std::ranges::generate(weights, [&] { return -std::log(random.uniform()); });
+    const auto first = evidence.targets.begin();
+    const Targets mixed = scalarised({first, first + static_cast<std::ptrdiff_t>(metrics)}, weights);
+    merge(sources, std::exchange(metrics, 1), data_of(evidence.points, mixed));
   }
-  if (!running.empty()) {
-    for (const GaussianProcess::Prediction& prediction : model->predict(running)) {
-      data.targets.push_back(std::max(prediction.mean, incumbent));
-      data.is_exact.push_back(true);
+
+  // Points count by their predicted means, since with noise the best observed one is partly luck.
+  std::vector<GaussianProcess> models;
+  std::vector<Losses> means(evidence.points.size() + running.size());
+  for (Source& source : sources) {
+    const bool is_metric = models.size() < metrics;
+    auto [model, predicted] = model_with(std::move(source), running, is_metric);
+    models.push_back(std::move(model));
+    for (std::size_t at = 0; is_metric && at < means.size(); ++at) {
+      means[at].push_back(predicted[at]);
     }
-    data.inputs.insert(data.inputs.end(), running.begin(), running.end());
-    model.emplace(data, settings);
   }
-  const Acquisition merit = [&](const std::vector<Position>& positions) {
-    std::vector<GaussianProcess::Row> rows(positions.size());
-    std::transform(positions.begin(), positions.end(), rows.begin(),
-                   [this](const Position& position) { return row_of(position); });
-    std::vector<double> merits;
-    for (const GaussianProcess::Prediction& prediction : model->predict(rows)) {
-      const double gain = log_expected_improvement(prediction, incumbent);
-      merits.push_back(is_new(positions[merits.size()]) && !std::isnan(gain) ? gain : -HUGE_VAL);
+  Points feasible;
+  std::vector<Losses> reached;
+  for (std::size_t at = 0; at < evidence.points.size(); ++at) {
+    if (evidence.points[at]->has_loss() && may_be_feasible(*evidence.points[at])) {
+      feasible.push_back(evidence.points[at]);
+      reached.push_back(means[at]);
     }
-    return merits;
-  };
-  return maximise(merit, leaders, random);
+  }
+  std::vector<Position> leaders = leaders_of(feasible, reached);
+  if (leaders.empty()) {
+    leaders.push_back(evidence.points.back()->position);
+  }
+  // With bounds, a running point may turn out to have reached nothing.
+  if (models.size() == metrics) {
+    reached.insert(reached.end(), means.end() - std::ssize(running), means.end());
+  }
+  const Acquisition acquisition(std::move(models), metrics, reached);
+  return Climber(space_, acquisition, is_new, random).maximise(leaders);
 }
 
 }  // namespace callsign::driver

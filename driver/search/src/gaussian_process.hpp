@@ -6,7 +6,9 @@
 
 namespace callsign::driver {
 
-/// Regression with a Matern 5/2 kernel, a length scale for each input, a constant mean and noise.
+/// Regression with a constant mean and noise. Its kernel is a Matern 5/2 one over all inputs, with
+/// a length scale for each, plus a term for each input by itself. Those terms carry what is learnt
+/// of one input to places where the others differ.
 class GaussianProcess {
  public:
   using Row = std::vector<double>;
@@ -17,11 +19,13 @@ class GaussianProcess {
     std::vector<Row> inputs{};
     /// Scaled to a deviation of about 1.
     std::vector<double> targets{};
-    /// Whether a target is taken as exact, whatever the noise.
-    std::vector<bool> is_exact{};
+    /// The variance that each target has beyond the noise. `exact` leaves it none at all.
+    std::vector<double> doubts{};
   };
+  static constexpr double exact = -1;
 
-  /// Log hyperparameters: each input's length scale, then the signal and noise variances.
+  /// Log hyperparameters: each input's length scale, each input's own variance, and then the signal
+  /// and noise variances.
   using Settings = std::vector<double>;
 
   struct Prediction {
@@ -33,10 +37,14 @@ class GaussianProcess {
   static Settings fit(const Data& data);
 
   GaussianProcess(const Data& data, const Settings& settings);
+  GaussianProcess(GaussianProcess&& other) noexcept;
+  GaussianProcess& operator=(GaussianProcess&& other) noexcept;
   ~GaussianProcess();
 
   /// Predicts the underlying function, without observation noise.
   std::vector<Prediction> predict(const std::vector<Row>& inputs) const;
+  /// The slope of the mean and of the deviation along each input. Both are 0 for an unordered one.
+  std::vector<Prediction> slopes_at(const Row& input) const;
 
  private:
   struct Solved;

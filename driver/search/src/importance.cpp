@@ -76,8 +76,8 @@ std::vector<double> importances(const Space& space, const History& history) {
   std::vector<double> losses;
   for (const Point& point : history) {
     if (point.state == TrialState::complete && !point.position.empty()) {
-      samples.push_back({&point.position, point.loss});
-      losses.push_back(point.loss);
+      samples.push_back({&point.position, point.loss()});
+      losses.push_back(point.loss());
     }
   }
   if (samples.size() < least_points) {

@@ -15,8 +15,9 @@ namespace {
 /// Keeps proposals apart, or a confident model would put all running trials in one spot.
 bool are_close(const Position& one, const Position& other) {
   constexpr double least_gap = 0.01;
-  return std::equal(one.begin(), one.end(), other.begin(),
-                    [](double a, double b) { return !(std::abs(a - b) >= least_gap); });
+  return std::equal(one.begin(), one.end(), other.begin(), [](double a, double b) {
+    return std::abs(a - b) < least_gap || (std::isnan(a) && std::isnan(b));
+  });
 }
 
 /// Skips points that the study already has, so an extended grid runs only its new points.
@@ -164,9 +165,8 @@ class ModelSampler final : public Sampler {
     if (history.size() < opening || scored < opening / 2 || space_.searched().empty()) {
       return space_.snap(sobol_position(space_, seed_, history.size()));
     }
-    return model_ == Model::bayes && bayes_.suits(history)
-               ? bayes_.propose(history, is_new, random)
-               : propose_by_tpe(space_, history, is_new, random);
+    return model_ == Model::bayes ? bayes_.propose(history, is_new, random)
+                                  : propose_by_tpe(space_, history, is_new, random);
   }
 
   Model model_;
@@ -192,7 +192,8 @@ const std::vector<Method>& methods() {
                                        {"random", false, make<NonAdaptiveSampler, Draw::random>},
                                        {"sobol", false, make<NonAdaptiveSampler, Draw::sobol>},
                                        {"tpe", true, make<ModelSampler, Model::tpe>},
-                                       {"bayes", true, make<ModelSampler, Model::bayes>}};
+                                       {"bayes", true, make<ModelSampler, Model::bayes>},
+                                       {"pbt", true, make<NonAdaptiveSampler, Draw::sobol>}};
   return all;
 }
 

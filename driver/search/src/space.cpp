@@ -73,6 +73,17 @@ std::optional<Position> Space::position_of(const Dict& params) const {
              : std::nullopt;
 }
 
+Position Space::loose_position_of(const Dict& params) const {
+  Position position;
+  position.reserve(dimensions.size());
+  for (const Dimension& dimension : dimensions) {
+    const Value* value = dimension.find_in(params);
+    position.push_back(value != nullptr ? dimension.distribution.position_of(*value).value_or(NAN)
+                                        : NAN);
+  }
+  return position;
+}
+
 Position Space::snap(Position position) const {
   const auto holds = [&](const Dimension::Condition& condition) {
     const double parent = position[condition.parent];

@@ -1,5 +1,6 @@
 #include "tpe.hpp"
 
+#include "outcomes.hpp"
 #include "special_functions.hpp"
 
 #include <numeric>
@@ -12,9 +13,7 @@ constexpr std::size_t most_good = 25;
 /// Beyond this many bad points, a random sample is used, so that a proposal's cost stays flat.
 constexpr std::size_t most_bad = 256;
 constexpr int candidates = 24;
-constexpr double least_width = 0.03;
-
-using Points = std::vector<const Point*>;
+constexpr double least_width = 0.1;
 
 /// A mixture of the prior and a product kernel at each point.
 class Parzen {
@@ -128,14 +127,6 @@ class Parzen {
   std::vector<Kernel> kernels_;
 };
 
-/// Orders complete points first, then pruned points by how far they got, each by loss.
-bool ranks_before(const Point* a, const Point* b) {
-  if (a->state != b->state || a->progress != b->progress) {
-    return a->state != b->state ? a->state < b->state : a->progress > b->progress;
-  }
-  return a->loss < b->loss;
-}
-
 }  // namespace
 
 Position propose_by_tpe(const Space& space, const History& history, const IsNew& is_new,
@@ -147,12 +138,12 @@ Position propose_by_tpe(const Space& space, const History& history, const IsNew&
       (point.has_ended() ? ended : bad).push_back(&point);
     }
   }
-  const auto wanted =
-      static_cast<std::ptrdiff_t>(std::ceil(good_share * static_cast<double>(ended.size())));
+  const auto wanted = static_cast<std::ptrdiff_t>(
+      std::ceil(good_share * static_cast<double>(ended.size())));
   const auto scored =
       std::ranges::count_if(ended, [](const Point* point) { return point->has_loss(); });
   const auto first_bad = ended.begin() + std::min({wanted, scored, std::ptrdiff_t{most_good}});
-  std::partial_sort(ended.begin(), first_bad, ended.end(), ranks_before);
+  put_best_first(ended, static_cast<std::size_t>(first_bad - ended.begin()));
   const Points good(ended.begin(), first_bad);
 
   std::vector<double> bad_weights(bad.size(), 1);

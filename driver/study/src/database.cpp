@@ -12,7 +12,7 @@
 namespace callsign::driver {
 namespace {
 
-constexpr std::int64_t format_version = 2;
+constexpr std::int64_t format_version = 3;
 /// "CSst".
 constexpr std::int64_t application_id = 0x43537374;
 
@@ -53,31 +53,80 @@ bool check_format(Sqlite& database, const std::string& name) {
   return true;
 }
 
+/// What only some trials have.
+Dict details_of(const Entry& entry) {
+  Dict details;
+  const Trial& trial = entry.trial;
+  const Ancestry& ancestry = entry.ancestry;
+  if (trial.values.size() > (trial.value ? 1 : 0)) {
+    details.set("values", to_value(trial.values));
+  }
+  if (trial.parent || ancestry.member > 0 || ancestry.goes_on) {
+    details.set("lineage", List{to_value(trial.parent), ancestry.member, ancestry.generation,
+                                ancestry.goes_on});
+  }
+  if (!trial.user_attrs.empty()) {
+    details.set("user_attrs", trial.user_attrs);
+  }
+  if (entry.is_given) {
+    details.set("is_given", true);
+  }
+  return details;
+}
+
+void add_details(const Dict& details, Entry& entry) {
+  if (const Value* values = details.find("values")) {
+    entry.trial.values = values->as<std::map<std::string, double>>();
+  }
+  if (const Value* lineage = details.find("lineage")) {
+    std::tie(entry.trial.parent, entry.ancestry.member, entry.ancestry.generation,
+             entry.ancestry.goes_on) =
+        lineage->as<std::tuple<std::optional<std::uint64_t>, std::size_t, std::uint64_t, bool>>();
+    if (entry.trial.parent >= entry.trial.number || entry.ancestry.member > entry.trial.number) {
+      throw BadMessage(
+          fmt::format("trial {} comes before its parent or its member", entry.trial.number));
+    }
+  }
+  if (const Value* attributes = details.find("user_attrs")) {
+    entry.trial.user_attrs = attributes->as<Dict>();
+  }
+  entry.is_given = details.find("is_given") != nullptr;
+}
+
+/// The columns that a row has in every format, before the JSON ones.
+constexpr std::size_t first_columns = 15;
+
 Entry entry_of(List& row) {
-  if (row.size() < 15) {
+  if (row.size() < first_columns) {
     throw BadMessage("its trials lack columns");
   }
   const TaskRecord record{row[6].as<std::string>(), row[7].as<int>(), Seconds(row[8].as<double>()),
                           named<KernelOrigin>(origin_names, row[9]), Seconds(row[10].as<double>())};
-  return {{row[0].as<std::uint64_t>(),
-           named<TrialState>(state_names, row[1]),
-           unpack(row[13]).as<Dict>(),
-           row[2].as<std::uint32_t>(),
-           row[3].as<std::optional<double>>(),
-           std::nullopt,
-           row[4].as<std::string>(),
-           row[5].as<std::string>(),
-           {},
-           record},
-          unpack(row[14]),
-          row[12] == Value(1),
-          row[11].as<std::string>()};
+  Entry entry{{row[0].as<std::uint64_t>(),
+               named<TrialState>(state_names, row[1]),
+               unpack(row[13]).as<Dict>(),
+               row[2].as<std::uint32_t>(),
+               row[3].as<std::optional<double>>(),
+               std::nullopt,
+               row[4].as<std::string>(),
+               row[5].as<std::string>(),
+               {},
+               record},
+              unpack(row[14]),
+              row[12] == Value(1),
+              row[11].as<std::string>()};
+  // In a database and in a log alike, the details come last.
+  if (row.size() > first_columns && row.back().kind() == Value::Kind::bytes) {
+    add_details(unpack(row.back()).as<Dict>(), entry);
+  }
+  return entry;
 }
 
-/// Returns the trial's row without the last two columns, which are JSON for people to read.
+/// Returns the trial's row without the columns that are JSON for people to read.
 List row_of(const Entry& entry) {
   const Trial& trial = entry.trial;
   const TaskRecord& record = trial.record;
+  const Dict details = details_of(entry);
   return {trial.number,
           name_of(trial.state),
           trial.seed,
@@ -92,7 +141,8 @@ List row_of(const Entry& entry) {
           mend_utf8(entry.build),
           entry.result_is_in_file ? 1 : 0,
           pack(trial.params),
-          pack(entry.result)};
+          pack(entry.result),
+          details.empty() ? Value() : pack(details)};
 }
 
 void make_tables_of_format_1(Sqlite& database) {
@@ -109,8 +159,8 @@ void make_tables_of_format_1(Sqlite& database) {
   }
 }
 
-bool has_format_2(Sqlite& database) {
-  return database.ask("PRAGMA user_version").as<std::int64_t>() >= 2;
+std::int64_t format_of(Sqlite& database) {
+  return database.ask("PRAGMA user_version").as<std::int64_t>();
 }
 
 }  // namespace
@@ -185,15 +235,20 @@ void prepare_for_writing(Sqlite& database, const std::string& name) {
   database.run("PRAGMA locking_mode = EXCLUSIVE");
   database.run("PRAGMA journal_mode = TRUNCATE");
   database.run("PRAGMA synchronous = FULL");
-  if (has_format_2(database)) {
+  if (format_of(database) == format_version) {
     return;
   }
   database.run("BEGIN");
   if (!exists) {
     make_tables_of_format_1(database);
   }
-  for (const char* sql : {"CREATE TABLE commits (serial INTEGER)", "INSERT INTO commits VALUES (0)",
-                          "PRAGMA user_version = 2", "COMMIT"}) {
+  if (format_of(database) < 2) {
+    database.run("CREATE TABLE commits (serial INTEGER)");
+    database.run("INSERT INTO commits VALUES (0)");
+  }
+  for (const char* sql :
+       {"ALTER TABLE trials ADD COLUMN details TEXT",
+        "ALTER TABLE trials ADD COLUMN exact_details BLOB", "PRAGMA user_version = 3", "COMMIT"}) {
     database.run(sql);
   }
 }
@@ -227,8 +282,8 @@ StudyContents read_contents(Sqlite& database, const std::string& name) {
 }
 
 std::uint64_t read_serial(Sqlite& database) {
-  return has_format_2(database) ? database.ask("SELECT serial FROM commits").as<std::uint64_t>()
-                                : 0;
+  return format_of(database) >= 2 ? database.ask("SELECT serial FROM commits").as<std::uint64_t>()
+                                  : 0;
 }
 
 void write_changes(Sqlite& database, const Changes& changes) {
@@ -244,9 +299,12 @@ void write_changes(Sqlite& database, const Changes& changes) {
   }
   for (const auto& [number, entry] : changes.entries) {
     List row = row_of(entry);
-    row.insert(row.end(), {to_json(entry.trial.params), to_json(scalars_of(entry.result))});
-    database.run("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 row);
+    const Value details = row.back().is_none() ? Value() : to_json(details_of(entry));
+    row.insert(row.begin() + first_columns,
+               {to_json(entry.trial.params), to_json(scalars_of(entry.result)), details});
+    database.run(
+        "REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        row);
   }
   for (const Changes::Report& report : changes.reports) {
     for (const auto& [name, value] : report.metrics) {

@@ -31,25 +31,35 @@ Dict settings_by_name(const Space& space) {
   return settings;
 }
 
-std::string describe(const std::optional<Metric>& metric) {
-  return metric ? fmt::format("{} to {}", metric->name, metric->maximize ? "maximize" : "minimize")
-                : "none";
+std::string describe_metrics(const SweepFile& file) {
+  Words phrases = file.judged_names();
+  for (std::size_t at = 0; at < phrases.size(); ++at) {
+    phrases[at] += at >= file.metrics.size()
+                       ? " to constrain"
+                       : (file.metrics[at].maximize ? " to maximize" : " to minimize");
+  }
+  return phrases.empty() ? "none" : join(phrases, " and ");
 }
 
 }  // namespace
 
 Drift search_drift(const SweepFile& stored, const SweepFile& given) {
   Drift drift;
-  if (describe(stored.metric) != describe(given.metric)) {
-    drift.fatal.push_back(fmt::format("the metric was {}, and is {}", describe(stored.metric),
-                                      describe(given.metric)));
+  if (describe_metrics(stored) != describe_metrics(given)) {
+    drift.fatal.push_back(fmt::format("the metric was {}, and is {}", describe_metrics(stored),
+                                      describe_metrics(given)));
+  }
+  if (stored.population.has_value() != given.population.has_value()) {
+    drift.fatal.push_back(
+        fmt::format("the method was {}, and is {}", stored.method.name, given.method.name));
   }
   if (stored.repeats != given.repeats) {
     drift.fatal.push_back(fmt::format("repeats was {}, and is {}", stored.repeats, given.repeats));
   }
   compare_entries("parameter", settings_by_name(stored.space), settings_by_name(given.space),
                   drift.doubtful);
-  for (const char* key : {"method", "early_terminate"}) {
+  for (const char* key :
+       {"method", "early_terminate", "constraints", "population", "interval", "perturb"}) {
     const auto setting = [&](const SweepFile& file) {
       return file.search.find(key) != nullptr ? file.search.at(key) : Value();
     };

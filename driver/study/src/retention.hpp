@@ -7,7 +7,8 @@
 namespace callsign::driver {
 
 /// Decides which checkpoints a study keeps: those of unfinished trials, of the latest failures, and
-/// of the best trials. With no metric, it keeps the latest trials' instead of the best.
+/// of the best trials or the Pareto front. With no metric, it keeps the latest trials' instead of
+/// the best.
 class CheckpointRetention {
  public:
   explicit CheckpointRetention(const SweepFile& file) : file_(&file) {}
@@ -23,11 +24,13 @@ class CheckpointRetention {
   void keep_failures(std::uint64_t count) { most_failures_ = std::max(most_failures_, count); }
 
  private:
-  /// Sorts by: whether the point was pruned, its loss and number, then the trial's loss and number.
+  /// Sorts by: whether the point was pruned or breaks a constraint, its loss and number, then the
+  /// trial's loss and number.
   using Rank = std::tuple<bool, double, std::uint64_t, double, std::uint64_t>;
 
-  void ended(const Trial& trial, const Point& point, std::vector<std::uint64_t>& unwanted);
+  void ended(const Trial& trial, const Standings& standings, std::vector<std::uint64_t>& unwanted);
   bool has_too_many_latest() const;
+  void drop_worst(const Standings& standings, std::vector<std::uint64_t>& unwanted);
 
   const SweepFile* file_;
   std::map<std::uint64_t, std::uint64_t> bytes_;

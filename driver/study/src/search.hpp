@@ -1,5 +1,6 @@
 #pragma once
 
+#include "members.hpp"
 #include "trial_table.hpp"
 
 namespace callsign::driver {
@@ -7,17 +8,27 @@ namespace callsign::driver {
 /// Decides which trial of a study comes next, and which trials stop early.
 class Search {
  public:
-  /// Replays the stored reports into the pruner. With no `sampler`, it uses the file's method.
-  Search(const SweepFile& file, const TrialTable& trials, std::unique_ptr<Sampler> sampler);
+  using MakeSampler = std::function<std::unique_ptr<Sampler>(const SweepFile&)>;
 
-  /// The parameters of a new trial. Empty if the study has all that it should have.
-  std::optional<Dict> propose();
+  /// Replays the stored reports into the pruner. With no `make_sampler`, it uses the file's method.
+  Search(const SweepFile& file, const TrialTable& trials, MakeSampler make_sampler);
+
+  /// A new trial, which the caller must add to the table. Empty if the study has all that it should
+  /// have, or the next must wait for one that is running.
+  std::optional<Entry> propose();
+  /// Call this when the space has changed.
+  void renew_sampler();
+  /// The trials whose checkpoints others may yet continue.
+  std::set<std::uint64_t> pinned();
   /// How many trials there will be, if that is known.
   std::optional<std::uint64_t> total() const;
   /// Whether a new trial gains nothing by waiting for others to end.
   bool is_non_adaptive() const;
   /// Drops the sampler, which may be Python's, once the study is closed.
-  void close() { sampler_.reset(); }
+  void close() {
+    sampler_.reset();
+    make_sampler_ = nullptr;
+  }
 
   bool prunes() const { return pruner_.has_value(); }
   /// Returns whether the trial should stop.
@@ -25,10 +36,20 @@ class Search {
   void ended(std::uint64_t trial);
 
  private:
+  std::optional<Entry> propose_point();
+  Dict completed(const Dict& start) const;
+  Members& members();
+
   const SweepFile& file_;
   const TrialTable& trials_;
+  MakeSampler make_sampler_;
   std::unique_ptr<Sampler> sampler_;
-  std::uint64_t most_points_;
+  std::uint64_t most_points_ = UINT64_MAX;
+  /// Those of `start_with` that have no trial yet.
+  std::deque<Dict> starts_;
+  /// A grid must be told of the points that it didn't choose.
+  bool is_sampler_stale_ = false;
+  std::optional<Members> members_;
   std::optional<Pruner> pruner_;
 };
 

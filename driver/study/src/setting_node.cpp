@@ -75,6 +75,12 @@ const SettingNode* SettingNode::find(std::string_view name) const {
   return found != children.end() ? &*found : nullptr;
 }
 
+const SettingNode* SettingNode::given(std::string_view name) const {
+  const SettingNode* child = find(name);
+  return child != nullptr && (child->kind != Kind::scalar || !child->scalar.is_none()) ? child
+                                                                                       : nullptr;
+}
+
 Value SettingNode::to_value() const {
   if (kind == Kind::scalar || line == 0) {
     return scalar;

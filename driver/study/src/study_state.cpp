@@ -1,5 +1,6 @@
 #include "study/study_state.hpp"
 
+#include "learned_space.hpp"
 #include "retention.hpp"
 #include "search.hpp"
 #include "study/home_studies.hpp"
@@ -27,6 +28,10 @@ SweepFile stored_sweep(const Dict& definition, const StudyDirectory& directory) 
   try {
     SweepFile file = read_settings(SettingNode::of(definition.at("search").as<Dict>()));
     file.seed = definition.at("seed").as<std::int64_t>();
+    if (const Value* learned = definition.find("parameters");
+        learned != nullptr && file.is_defined_by_run) {
+      file.space = space_of(learned->as<Dict>(), false);
+    }
     return file;
   } catch (const Error& error) {
     throw BadFile(fmt::format("{} is damaged: {}", directory.name(), error.what()));
@@ -36,7 +41,7 @@ SweepFile stored_sweep(const Dict& definition, const StudyDirectory& directory) 
 }  // namespace
 
 struct StudyState::Parts {
-  explicit Parts(const SweepFile& of) : file(of), trials(of), retention(of) {}
+  explicit Parts(SweepFile& of) : file(of), trials(of), retention(of) {}
 
   /// Returns the writer's ticket.
   std::uint64_t write(const Fill& fill) const { return writer ? writer->add(fill) : 0; }
@@ -51,13 +56,20 @@ struct StudyState::Parts {
     trial.log = state == TrialState::failed && !run.log.empty() ? mend_utf8(run.log) : trial.log;
     trial.record = run.record;
     trial.record.attempts = attempts;
-    search->ended(trial.number);
-    const std::vector<std::uint64_t> unwanted =
+    if (file.is_defined_by_run) {
+      learner.ending(trial);
+    }
+    const std::vector<std::uint64_t> unwanted = unpinned(
         trials.end(entry, state) ? retention.point_ended(trials, trial.number / file.repeats)
-                                 : std::vector<std::uint64_t>();
+                                 : std::vector<std::uint64_t>());
+    search->ended(trial.number);
+    const bool has_new_space = file.is_defined_by_run && learn_from(trial);
     const std::uint64_t ticket = write([&](Batch& batch) {
       also(batch);
       batch.changes.entries[trial.number] = entry;
+      if (has_new_space) {
+        batch.changes.definition = trials.definition();
+      }
       batch.unwanted_checkpoints.insert(batch.unwanted_checkpoints.end(), unwanted.begin(),
                                         unwanted.end());
     });
@@ -66,8 +78,46 @@ struct StudyState::Parts {
     }
   }
 
-  const SweepFile& file;
+  /// Returns whether the space has changed.
+  bool learn_from(const Trial& trial) {
+    if (!learner.ended(trial, file.space, trials.contents().entries)) {
+      return false;
+    }
+    trials.definition().set("parameters", learner.parameters());
+    file.space = space_of(learner.parameters(), file.method.is_grid());
+    trials.recount();
+    search->renew_sampler();
+    return true;
+  }
+
+  /// Holds back the checkpoints that a population may yet continue, and returns those that can go.
+  std::vector<std::uint64_t> unpinned(const std::vector<std::uint64_t>& unwanted) {
+    if (!file.population) {
+      return unwanted;
+    }
+    std::set<std::uint64_t> pinned = search->pinned();
+    // A member's last trial often saves nothing, and so has its parent's checkpoint.
+    if (const std::optional<Trial> best = trials.standings().best();
+        best && best->parent && file.keep_checkpoints != 0U) {
+      pinned.insert(*best->parent);
+    }
+    held_back.insert(unwanted.begin(), unwanted.end());
+    std::vector<std::uint64_t> released;
+    std::ranges::set_difference(held_back, pinned, std::back_inserter(released));
+    std::erase_if(held_back, [&](std::uint64_t number) { return !pinned.contains(number); });
+    return released;
+  }
+
+  void set_values(Trial& trial, Values values) const {
+    const auto first = values.find(file.metric().name);
+    trial.value = first != values.end() ? std::optional(first->second) : std::nullopt;
+    trial.values = std::move(values);
+  }
+
+  SweepFile& file;
   TrialTable trials;
+  SpaceLearner learner;
+  std::set<std::uint64_t> held_back;
   CheckpointRetention retention;
   /// Null until the study has begun.
   std::unique_ptr<Search> search;
@@ -94,6 +144,7 @@ StudyState::StudyState(SweepFile file, const SweepOptions& options, Say say,
   }
   if (!contents.definition.empty()) {
     const SweepFile stored = stored_sweep(contents.definition, parts_->directory);
+    file_.space = file_.is_defined_by_run && stored.is_defined_by_run ? stored.space : file_.space;
     if (settle_drift(contents, search_drift(stored, file_))) {
       contents = {};
     }
@@ -103,6 +154,9 @@ StudyState::StudyState(SweepFile file, const SweepOptions& options, Say say,
     file_.seed = std::stoll(to_hex(random_bytes(3)), nullptr, 16);
   }
   if (options.retry_failed) {
+    if (file_.population) {
+      throw BadOption("pbt replaces a trial that fails, so there are none to retry");
+    }
     TrialTable::reset_failed(contents);
   }
   parts_->trials.load(std::move(contents));
@@ -208,6 +262,14 @@ std::string StudyState::resume_hint() {
 
 void StudyState::start(const SweptCall* call) {
   Dict& definition = parts_->trials.definition();
+  if (file_.is_defined_by_run) {
+    const Value* learned = definition.find("parameters");
+    parts_->learner = SpaceLearner(learned != nullptr ? learned->as<Dict>() : Dict());
+    file_.space = space_of(parts_->learner.parameters(), file_.method.is_grid());
+    parts_->trials.recount();
+  }
+  last_start_ = file_.time_cap ? Clock::now() + to_duration(*file_.time_cap) : Time::max();
+  parts_->search = std::make_unique<Search>(file_, parts_->trials, make_sampler_);
   definition.set("search", file_.search);
   definition.set("seed", file_.seed.value_or(0));
   if (call != nullptr) {
@@ -228,8 +290,8 @@ void StudyState::start(const SweptCall* call) {
   }
   if (parts_->writer) {
     std::uint64_t removed = 0;
-    for (const std::uint64_t number :
-         parts_->retention.restore(parts_->trials, parts_->directory.checkpoints().list())) {
+    for (const std::uint64_t number : parts_->unpinned(
+             parts_->retention.restore(parts_->trials, parts_->directory.checkpoints().list()))) {
       removed += number < parts_->trials.contents().entries.size() ? 1U : 0U;
       parts_->write([&](Batch& batch) { batch.unwanted_checkpoints.push_back(number); });
     }
@@ -239,8 +301,6 @@ void StudyState::start(const SweptCall* call) {
     }
     parts_->writer->flush();
   }
-  parts_->search = std::make_unique<Search>(file_, parts_->trials,
-                                            make_sampler_ ? make_sampler_(file_) : nullptr);
 }
 
 std::optional<Trial> StudyState::ask() {
@@ -248,14 +308,17 @@ std::optional<Trial> StudyState::ask() {
   if (is_closed_ || !parts_->search) {
     throw BadOption("the study is closed");
   }
+  if (Clock::now() >= last_start_) {
+    return std::nullopt;
+  }
   TrialTable& trials = parts_->trials;
   std::uint64_t number = trials.pending().empty() ? UINT64_MAX : *trials.pending().begin();
   if (number >= file_.run_cap.value_or(UINT64_MAX)) {
-    std::optional<Dict> params = parts_->search->propose();
-    if (!params) {
+    std::optional<Entry> proposed = parts_->search->propose();
+    if (!proposed) {
       return std::nullopt;
     }
-    number = trials.add(std::move(*params));
+    number = trials.add(std::move(*proposed));
   }
   Entry& entry = trials.start(number);
   entry.build = build_;
@@ -278,34 +341,79 @@ bool StudyState::report(std::uint64_t number, Index step,
   Entry& entry = running_entry(number);
   step = parts_->trials.add_report(number, step, metrics);
   const auto add = [&](Batch& batch) { batch.changes.reports.push_back({number, step, metrics}); };
-  if (!file_.metric || !parts_->search->observe(number, step, metrics)) {
+  const bool is_poor = parts_->search->observe(number, step, metrics);
+  if (is_poor && !file_.is_defined_by_run) {
+    parts_->set_values(entry.trial, values_so_far(file_, parts_->trials.latest_of(number)));
+    parts_->end(entry, TrialState::pruned, run, is_being_run, add);
+  } else {
     parts_->write(add);
-    return false;
   }
-  const double value = metrics.at(file_.metric->name);
-  entry.trial.value = std::isfinite(value) ? std::optional(value) : std::nullopt;
-  parts_->end(entry, TrialState::pruned, run, is_being_run, add);
-  return true;
+  return is_poor;
 }
 
-Ending StudyState::finish(std::uint64_t number, Value result, const Run& run) {
+void StudyState::prune(std::uint64_t number, const Run& run) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  if (file_.has_metric()) {
+    parts_->set_values(entry.trial, values_so_far(file_, parts_->trials.latest_of(number)));
+  }
+  parts_->end(entry, TrialState::pruned, run, is_being_run, [](Batch& /*batch*/) {});
+}
+
+void StudyState::suggested(std::uint64_t number, const std::string& name, const Dict& settings,
+                           Value value) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  parts_->learner.suggested(number, name, settings, file_.method.is_grid());
+  const Value* proposed = entry.trial.params.find(name);
+  if (proposed == nullptr || !is_same(*proposed, value)) {
+    entry.trial.params.set(name, std::move(value));
+    parts_->write_entry(entry);
+  }
+}
+
+void StudyState::set_attribute(std::uint64_t number, const std::string& name, Value value) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = running_entry(number);
+  entry.trial.user_attrs.set(name, std::move(value));
+  parts_->write_entry(entry);
+}
+
+bool StudyState::is_at_exchange(std::uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  return file_.population && parts_->trials.iterations_of(number) >= file_.population->interval;
+}
+
+bool StudyState::is_given(std::uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  return parts_->trials.at(number).is_given;
+}
+
+Ending StudyState::finish(std::uint64_t number, Value result, const Run& run, bool goes_on) {
   // This also refuses what is not data, which on the writer's thread would end the whole study.
   const std::size_t size = wire::encode_value(result).size();
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
   try {
-    entry.trial.value = file_.metric
-                            ? std::optional(parts_->trials.metric_of(number, result, *file_.metric))
-                            : std::nullopt;
+    if (file_.has_metric()) {
+      parts_->set_values(entry.trial, values_of_trial(file_, entry.trial, result,
+                                                      parts_->trials.latest_of(number)));
+    }
   } catch (const Error& error) {
     entry.trial.error = mend_utf8(describe(error));
   }
-  if (parts_->search->prunes() && file_.metric && entry.trial.value &&
+  entry.ancestry.goes_on = goes_on;
+  if (file_.population && !goes_on && !entry.trial.parent && entry.trial.value &&
+      entry.ancestry.member == 0) {
+    say_(fmt::format("trial {} ended with no exchange: pbt needs {} of {}, and then a checkpoint",
+                     number, counted(file_.population->interval, "report"), file_.metric().name));
+  }
+  if (parts_->search->prunes() && entry.trial.value &&
       !parts_->trials.has_reported_metric(number) &&
       parts_->trials.standings().count(TrialState::complete) == 0) {
     say_(fmt::format(
         "trial {} never reported {} as it ran, so early_terminate can't prune such trials", number,
-        file_.metric->name));
+        file_.metric().name));
   }
   entry.result_is_in_file = parts_->writer && size > bounds::max_result_row_bytes;
   entry.result = std::move(result);
@@ -353,6 +461,7 @@ StudyState::Tally StudyState::tally() {
           parts_->trials.running_count(),
           search != nullptr ? search->total() : total_trials(file_, standings),
           standings.best_value(),
+          standings.front_size(),
           search != nullptr && search->is_non_adaptive()};
 }
 
@@ -402,6 +511,13 @@ void StudyState::inspect(const std::function<void(const StudyContents&, const St
   look(parts_->trials.contents(), parts_->trials.standings());
 }
 
+std::optional<Trial> StudyState::best() {
+  const std::lock_guard lock(mutex_);
+  std::optional<Trial> trial = parts_->trials.standings().best();
+  return trial ? std::optional(parts_->trials.contents().with_reports(std::move(*trial)))
+               : std::nullopt;
+}
+
 Value StudyState::result(std::uint64_t number) {
   {
     const std::lock_guard lock(mutex_);
@@ -415,10 +531,18 @@ Value StudyState::result(std::uint64_t number) {
 
 std::optional<files::Checkpoint> StudyState::checkpoint(std::uint64_t number) {
   std::unique_lock lock(mutex_);
-  parts_->trials.at(number);
+  const Entry& entry = parts_->trials.at(number);
+  // A trial that has trained and lost its own checkpoint must not pass its parent's off as that.
+  const bool has_trained =
+      entry.trial.state > TrialState::running && parts_->trials.contents().reports.contains(number);
+  const std::optional<std::uint64_t> parent = has_trained ? std::nullopt : entry.trial.parent;
   const StudyDirectory directory = parts_->directory;
   lock.unlock();
-  return directory.path.empty() ? std::nullopt : directory.checkpoints().read(number);
+  if (directory.path.empty()) {
+    return std::nullopt;
+  }
+  return directory.checkpoints().read(parent && !directory.checkpoints().has(number) ? *parent
+                                                                                     : number);
 }
 
 std::optional<files::Checkpoint> StudyState::last_checkpoint(std::uint64_t number) {

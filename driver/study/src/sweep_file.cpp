@@ -1,6 +1,8 @@
 #include "study/sweep_file.hpp"
 
 #include "files/reference.hpp"
+#include "read_objectives.hpp"
+#include "read_plan.hpp"
 #include "read_space.hpp"
 #include "resources.hpp"
 #include "text/json.hpp"
@@ -19,16 +21,18 @@ class Reader : SettingsReader {
   explicit Reader(const std::filesystem::path& path) : SettingsReader(path) { file_.path = path; }
 
   SweepFile read(const SettingNode& root) {
-    const Words search_keys{"method", "metric", "parameters", "repeats", "early_terminate"};
+    const Words search_keys{"method",     "metric",     "metrics", "constraints",
+                            "parameters", "start_with", "repeats", "early_terminate",
+                            "population", "interval",   "perturb"};
     const Words service_keys{"program",     "command",    "project", "entity",    "name",
                              "description", "controller", "job",     "scheduler", "apiVersion",
                              "image_uri",   "settings",   "kind"};
     if (root.kind != SettingNode::Kind::mapping) {
       refuse(root, "a sweep file is a mapping, with keys such as function, method and parameters");
     }
-    allow_only(root,
-               Words{"function", "inputs", "run_cap", "seed", "resources", "keep_checkpoints"} +
-                   search_keys + service_keys);
+    allow_only(root, Words{"function", "inputs", "run_cap", "seed", "resources", "keep_checkpoints",
+                           "time_cap", "max_concurrent"} +
+                         search_keys + service_keys);
     for (const SettingNode& entry : root.children) {
       if (std::ranges::count(service_keys, entry.key) > 0) {
         file_.ignored_keys.push_back(entry.key);
@@ -36,39 +40,35 @@ class Reader : SettingsReader {
         file_.search.set(entry.key, entry.to_value());
       }
     }
+    file_.is_defined_by_run = root.find("parameters") == nullptr &&
+                              root.given("program") == nullptr && root.given("command") == nullptr;
     read_call(root);
     read_search(root);
-    if (const SettingNode* kind = given(root, "kind")) {
+    if (const SettingNode* kind = root.given("kind")) {
       choice(*kind, {"sweep"});
     }
-    if (const SettingNode* kept = given(root, "keep_checkpoints")) {
+    if (const SettingNode* kept = root.given("keep_checkpoints")) {
       file_.keep_checkpoints = read_kept_checkpoints(*kept);
     }
-    file_.space = read_space(*this, required(root, "parameters"), file_.method.is_grid());
+    if (!file_.is_defined_by_run) {
+      file_.space = read_space(*this, required(root, "parameters"), file_.method.is_grid());
+    }
+    read_plan(*this, root, file_);
     read_command(root);
     return std::move(file_);
   }
 
  private:
-  /// Finds `key` in `node`, treating a key with no value as absent.
-  static const SettingNode* given(const SettingNode& node, const char* key) {
-    const SettingNode* child = node.find(key);
-    return child != nullptr &&
-                   (child->kind != SettingNode::Kind::scalar || !child->scalar.is_none())
-               ? child
-               : nullptr;
-  }
-
   void read_call(const SettingNode& root) {
-    if (const SettingNode* function = given(root, "function")) {
+    if (const SettingNode* function = root.given("function")) {
       file_.function = word(*function);
     }
-    if (const SettingNode* inputs = given(root, "inputs")) {
+    if (const SettingNode* inputs = root.given("inputs")) {
       for (const SettingNode& input : entries(*inputs)) {
         file_.inputs.push_back({input.key, input.to_value(), input.line});
       }
     }
-    if (const SettingNode* resources = given(root, "resources")) {
+    if (const SettingNode* resources = root.given("resources")) {
       read_resources(*resources);
     }
   }
@@ -83,20 +83,18 @@ class Reader : SettingsReader {
       refuse(root, "the sweep has no method; add one of " + join(names));
     }
     file_.method = *std::ranges::find(methods(), choice(*method, names), &Method::name);
-    if (const SettingNode* cap = given(root, "run_cap")) {
+    if (const SettingNode* cap = root.given("run_cap")) {
       file_.run_cap = positive(*cap);
     }
-    if (const SettingNode* seed = given(root, "seed")) {
+    if (const SettingNode* seed = root.given("seed")) {
       file_.seed = integer(*seed);
     }
-    if (const SettingNode* repeats = given(root, "repeats")) {
+    if (const SettingNode* repeats = root.given("repeats")) {
       file_.repeats = static_cast<std::uint64_t>(positive(*repeats));
     }
-    if (const SettingNode* metric = given(root, "metric")) {
-      file_.metric = read_metric(*metric);
-    }
-    const SettingNode* stopping = given(root, "early_terminate");
-    if (!file_.metric && (stopping != nullptr || file_.method.needs_metric)) {
+    read_objectives(*this, root, file_);
+    const SettingNode* stopping = root.given("early_terminate");
+    if (!file_.has_metric() && (stopping != nullptr || file_.method.needs_metric)) {
       refuse(stopping != nullptr ? *stopping : *method,
              fmt::format("{} needs a metric: add `metric: {{name: loss, goal: minimize}}`",
                          stopping != nullptr ? stopping->key : word(*method)));
@@ -107,6 +105,9 @@ class Reader : SettingsReader {
           choice(required(*stopping, "type"), {"hyperband", "median"}) == "median"
               ? read_median(*stopping)
               : read_hyperband(*stopping);
+      // With several metrics, a trial that can't win in the first may still reach the front.
+      file_.early_stopping->follows_model =
+          file_.method.needs_metric && file_.metrics.size() == 1 && file_.bounds.empty();
     }
   }
 
@@ -116,25 +117,6 @@ class Reader : SettingsReader {
       refuse(node, "keep_checkpoints must be `all`, or a number of trials");
     }
     return count != nullptr ? static_cast<std::uint64_t>(*count) : UINT64_MAX;
-  }
-
-  Metric read_metric(const SettingNode& node) {
-    allow_only(node, {"name", "goal", "target", "pattern", "impute", "impute_while_running"});
-    Metric metric{word(required(node, "name"))};
-    metric.line = node.line;
-    for (const SettingNode& entry : node.children) {
-      if (entry.key == "goal") {
-        metric.maximize = choice(entry, {"minimize", "maximize"}) == "maximize";
-      } else if (entry.key == "target") {
-        metric.target =
-            given(node, "target") != nullptr ? std::optional(real(entry)) : std::nullopt;
-      } else if (entry.key == "pattern") {
-        metric.pattern = word(entry);
-      } else if (entry.key != "name") {
-        file_.ignored_keys.push_back("metric." + entry.key);
-      }
-    }
-    return metric;
   }
 
   EarlyStopping read_median(const SettingNode& node) const {
@@ -203,8 +185,8 @@ class Reader : SettingsReader {
   }
 
   void read_command(const SettingNode& root) {
-    const SettingNode* program = given(root, "program");
-    const SettingNode* command = given(root, "command");
+    const SettingNode* program = root.given("program");
+    const SettingNode* command = root.given("command");
     file_.program = program != nullptr ? word(*program) : "";
     if (command == nullptr) {
       if (file_.program.ends_with(".py")) {
@@ -239,6 +221,19 @@ class Reader : SettingsReader {
 }  // namespace
 
 std::string SweepFile::place(int line) const { return place_in(path, line); }
+
+Words SweepFile::judged_names() const {
+  Words names;
+  for (const Metric& each : metrics) {
+    names.push_back(each.name);
+  }
+  for (const Bound& bound : bounds) {
+    if (std::ranges::count(names, bound.name) == 0) {
+      names.push_back(bound.name);
+    }
+  }
+  return names;
+}
 
 Words SweepFile::notices() const {
   Words lines;

@@ -11,8 +11,8 @@ Value text(const std::string& given) { return given.empty() ? Value() : Value(gi
 
 class Builder {
  public:
-  Builder(const SweepFile& file, const std::deque<Entry>& entries)
-      : file_(file), entries_(entries) {
+  Builder(const SweepFile& file, const std::deque<Entry>& entries, const Standings& standings)
+      : file_(file), entries_(entries), standings_(standings) {
     table_.rows.resize(entries.size());
   }
 
@@ -22,8 +22,23 @@ class Builder {
       add("point", Kind::fact,
           [this](const Entry& entry) { return entry.trial.number / file_.repeats; });
     }
+    if (file_.population) {
+      add("member", Kind::fact, [](const Entry& entry) { return entry.ancestry.member; });
+      add("parent", Kind::fact, [](const Entry& entry) { return to_value(entry.trial.parent); });
+    }
     add_parameters();
     add_results();
+    if (!file_.bounds.empty()) {
+      add("feasible", Kind::fact, [this](const Entry& entry) {
+        const Point& point = standings_.history()[entry.trial.number / file_.repeats];
+        return point.state == TrialState::complete ? Value(point.is_feasible()) : Value();
+      });
+    }
+    if (file_.metrics.size() > 1) {
+      add("front", Kind::fact, [this](const Entry& entry) {
+        return standings_.is_on_front(entry.trial.number / file_.repeats);
+      });
+    }
     add("state", Kind::fact, [](const Entry& entry) { return name_of(entry.trial.state); });
     if (file_.repeats > 1) {
       std::map<std::uint64_t, std::uint64_t> complete;
@@ -96,22 +111,30 @@ class Builder {
     std::vector<Dict> scalars;
     Dict names;
     for (const Entry& entry : entries_) {
-      const bool is_metric = file_.metric && entry.result.kind() != Value::Kind::dict &&
-                             entry.result.kind() != Value::Kind::tuple;
-      for (const Dict::Entry& scalar :
-           scalars.emplace_back(is_metric ? Dict() : scalars_of(entry.result))) {
+      const bool is_metric =
+          file_.has_metric() && entry.result.kind() != Value::Kind::dict &&
+          (entry.result.kind() != Value::Kind::tuple || file_.metrics.size() > 1);
+      Dict& own = scalars.emplace_back(is_metric ? Dict() : scalars_of(entry.result));
+      for (const auto& [name, value] : scalars_of(entry.trial.user_attrs)) {
+        own.set(name, value);
+      }
+      for (const Dict::Entry& scalar : own) {
         if (names.size() < bounds::max_result_columns) {
           names.set(scalar.first, {});
         }
       }
     }
-    if (file_.metric) {
-      add(file_.metric->name, Kind::metric,
-          [](const Entry& entry) { return to_value(entry.trial.value); });
+    const Words judged = file_.judged_names();
+    for (std::size_t at = 0; at < judged.size(); ++at) {
+      add(judged[at], at < file_.metrics.size() ? Kind::metric : Kind::scalar,
+          [&](const Entry& entry) {
+            const auto value = entry.trial.values.find(judged[at]);
+            return value != entry.trial.values.end() ? Value(value->second) : Value();
+          });
       add_statistics();
     }
     for (const Dict::Entry& name : names) {
-      if (!file_.metric || name.first != Key(file_.metric->name)) {
+      if (std::ranges::count(judged, std::get<std::string>(name.first)) == 0) {
         add(std::get<std::string>(name.first), Kind::scalar, [&](const Entry& entry) {
           return found(scalars[entry.trial.number].find(name.first));
         });
@@ -150,6 +173,7 @@ class Builder {
 
   const SweepFile& file_;
   const std::deque<Entry>& entries_;
+  const Standings& standings_;
   StudyTable table_;
   std::set<std::string> names_;
 };
@@ -158,8 +182,8 @@ class Builder {
 
 StudyTable tabulate(StudyState& state) {
   StudyTable table;
-  state.inspect([&](const StudyContents& contents, const Standings& /*standings*/) {
-    table = Builder(state.file(), contents.entries).build();
+  state.inspect([&](const StudyContents& contents, const Standings& standings) {
+    table = Builder(state.file(), contents.entries, standings).build();
   });
   return table;
 }
@@ -173,6 +197,9 @@ Dict describe_trial(const Trial& trial) {
           {"state", name_of(trial.state)},
           {"params", trial.params},
           {"value", to_value(trial.value)},
+          {"values", to_value(trial.values)},
+          {"parent", to_value(trial.parent)},
+          {"user_attrs", trial.user_attrs},
           {"standard_error", to_value(trial.standard_error)},
           {"seed", trial.seed},
           {"error", text(trial.error)},

@@ -1,8 +1,6 @@
 #include "trial_table.hpp"
 
 #include "search/random.hpp"
-#include "signature/check.hpp"
-#include "text/wording.hpp"
 
 #include <callsign/abi.hpp>
 
@@ -18,23 +16,19 @@ std::uint32_t seed_of(std::int64_t study_seed, std::uint64_t number) {
       (Random(study_seed, UINT64_MAX - 1).bits() + number * odd_stride) & 0x7fffffffU);
 }
 
-/// "val.loss" may be a key, or a path of keys.
-const Value* find_nested(const Dict& dict, const std::string& name) {
-  const Value* found = dict.find(name);
-  for (std::size_t dot = 0;
-       found == nullptr && (dot = name.find('.', dot + 1)) != std::string::npos;) {
-    const Value* outer = dict.find(name.substr(0, dot));
-    found = outer != nullptr && outer->kind() == Value::Kind::dict
-                ? find_nested(*outer->get_if<Dict>(), name.substr(dot + 1))
-                : nullptr;
-  }
-  return found;
-}
-
 }  // namespace
 
 void TrialTable::load(StudyContents contents) {
   contents_ = std::move(contents);
+  for (Entry& entry : contents_.entries) {
+    if (entry.trial.value && file_.has_metric()) {
+      entry.trial.values[file_.metric().name] = *entry.trial.value;
+    }
+  }
+  recount();
+}
+
+void TrialTable::recount() {
   standings_.clear();
   pending_.clear();
   for (const Entry& entry : contents_.entries) {
@@ -61,7 +55,13 @@ void TrialTable::reset_failed(StudyContents& contents) {
       entry = {{.number = trial.number,
                 .params = trial.params,
                 .seed = trial.seed,
-                .record = {.attempts = trial.record.attempts}}};
+                .record = {.attempts = trial.record.attempts},
+                .parent = trial.parent},
+               {},
+               false,
+               "",
+               entry.ancestry,
+               entry.is_given};
     }
   }
 }
@@ -85,10 +85,11 @@ Entry& TrialTable::running_at(std::uint64_t number) {
   return entry;
 }
 
-std::uint64_t TrialTable::add(Dict params) {
+std::uint64_t TrialTable::add(Entry entry) {
   const std::uint64_t number = contents_.entries.size();
-  contents_.entries.push_back(
-      {{number, TrialState::pending, std::move(params), seed_of(file_.seed.value_or(0), number)}});
+  entry.trial.number = number;
+  entry.trial.seed = seed_of(file_.seed.value_or(0), number);
+  contents_.entries.push_back(std::move(entry));
   standings_.added(contents_.entries.back().trial);
   pending_.insert(number);
   return number;
@@ -123,49 +124,37 @@ Index TrialTable::add_report(std::uint64_t number, Index step,
     step = reports.rbegin()->first;
   }
   for (const auto& [name, value] : metrics) {
-    reports[step][name] = value;
-  }
-  if (file_.metric && metrics.contains(file_.metric->name)) {
-    last_reported_[number] = metrics.at(file_.metric->name);
+    reports[step][name] = last_reported_[number][name] = value;
   }
   return step;
 }
 
-double TrialTable::metric_of(std::uint64_t number, const Value& result,
-                             const Metric& metric) const {
-  const auto* dict = result.get_if<Dict>();
-  const Value* given = dict != nullptr ? find_nested(*dict, metric.name) : &result;
-  std::optional<Value> found = given != nullptr ? fit_scalar(*given, DType::f64) : std::nullopt;
-  // A metric that is there but is no number, such as None, says that the trial went wrong.
-  const bool is_elsewhere =
-      !found && (given == nullptr || (dict == nullptr && result.kind() != Value::Kind::str));
-  if (is_elsewhere && last_reported_.contains(number)) {
-    found = last_reported_.at(number);
-  } else if (is_elsewhere && contents_.reports.contains(number)) {
-    for (const auto& [step, metrics] : contents_.reports.at(number)) {
-      found = metrics.contains(metric.name) ? metrics.at(metric.name) : found;
+bool TrialTable::has_reported_metric(std::uint64_t number) const {
+  const auto latest = last_reported_.find(number);
+  return latest != last_reported_.end() && latest->second.contains(file_.metric().name);
+}
+
+Values TrialTable::latest_of(std::uint64_t number) const {
+  const auto reported = last_reported_.find(number);
+  Values latest = reported != last_reported_.end() ? reported->second : Values();
+  if (const auto stored = contents_.reports.find(number); stored != contents_.reports.end()) {
+    for (auto report = stored->second.rbegin(); report != stored->second.rend(); ++report) {
+      latest.insert(report->second.begin(), report->second.end());
     }
+  } else if (const std::optional<std::uint64_t> parent = contents_.entries[number].trial.parent) {
+    latest = contents_.entries[*parent].trial.values;
   }
-  if (!found && given != nullptr) {
-    throw SignatureMismatch(
-        fmt::format("the metric {} must be a number, not {}", metric.name, given->describe()));
-  }
-  if (!found) {
-    Words keys;
-    for (const Dict::Entry& entry : *dict) {
-      keys.push_back(detail::quote_key(entry.first));
-    }
-    throw SignatureMismatch(fmt::format("the result has no metric \"{}\"; {}", metric.name,
-                                        keys.empty()
-                                            ? "it is empty. A program must print its metrics as "
-                                              "JSON lines, or have a pattern for them"
-                                            : "its keys are: " + abridge(join(keys), 400)));
-  }
-  if (!std::isfinite(found->as<double>())) {
-    // This gives `divergence_error`.
-    throw TaskFailed(fmt::format("the metric {} is {}", metric.name, found->as<double>()));
-  }
-  return found->as<double>();
+  return latest;
+}
+
+std::size_t TrialTable::iterations_of(std::uint64_t number) const {
+  const auto reports = contents_.reports.find(number);
+  const auto has_metric = [this](const auto& report) {
+    return report.second.contains(file_.metric().name);
+  };
+  return reports != contents_.reports.end()
+             ? static_cast<std::size_t>(std::ranges::count_if(reports->second, has_metric))
+             : 0;
 }
 
 }  // namespace callsign::driver

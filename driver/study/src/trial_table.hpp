@@ -1,6 +1,7 @@
 #pragma once
 
 #include "study/standings.hpp"
+#include "trial_values.hpp"
 
 #include <set>
 
@@ -13,6 +14,8 @@ class TrialTable {
 
   /// Takes what was stored, or nothing to start anew.
   void load(StudyContents contents);
+  /// Works the standings out again, for a space that has changed.
+  void recount();
   /// Makes the trials that were running pending again.
   void requeue_running();
   /// For stored contents, before `load`: makes the failed trials pending again.
@@ -27,8 +30,8 @@ class TrialTable {
   Entry& at(std::uint64_t number);
   Entry& running_at(std::uint64_t number);
 
-  /// Adds a pending trial, and returns its number.
-  std::uint64_t add(Dict params);
+  /// Adds a pending trial, gives it a number and a seed, and returns the number.
+  std::uint64_t add(Entry entry);
   /// Makes a pending trial a running one.
   Entry& start(std::uint64_t number);
   void interrupt(Entry& entry);
@@ -38,19 +41,21 @@ class TrialTable {
   /// `step` may be abi::next_step. Returns the step under which the metrics were recorded.
   Index add_report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics);
   /// Whether the running trial has reported the study's metric since the study was opened.
-  bool has_reported_metric(std::uint64_t number) const { return last_reported_.contains(number); }
-  /// The metric in a running trial's result, or else the last that the trial reported. Throws
-  /// SignatureMismatch if there is none, and TaskFailed if it is not finite.
-  double metric_of(std::uint64_t number, const Value& result, const Metric& metric) const;
+  bool has_reported_metric(std::uint64_t number) const;
+  /// The last value that a running trial has reported for each name. One that has reported nothing
+  /// has its parent's values.
+  Values latest_of(std::uint64_t number) const;
+  /// For how many steps it has reported the first metric.
+  std::size_t iterations_of(std::uint64_t number) const;
 
  private:
   const SweepFile& file_;
   StudyContents contents_;
   Standings standings_{file_, contents_};
   std::set<std::uint64_t> pending_;
-  /// For each running trial, its latest metric. A report for a later step may be an earlier
+  /// For each running trial, its latest reports. A report for a later step may be an earlier
   /// attempt's.
-  std::map<std::uint64_t, double> last_reported_;
+  std::map<std::uint64_t, Values> last_reported_;
   /// For each running trial, the step after the last that this attempt reported.
   std::map<std::uint64_t, Index> next_step_;
 };

@@ -53,6 +53,37 @@ List Binder::bind(const Dict& params, std::uint32_t seed) const {
   return arrange_arguments(signature_, {}, keywords);
 }
 
+std::string Binder::object_parameter() const {
+  Words open;
+  bool takes_object = false;
+  for (const Parameter& parameter : signature_.parameters) {
+    if (!parameter.default_value && parameter.gathers == Parameter::Gathers::nothing &&
+        inputs_.find(parameter.name) == nullptr && !(passes_seed_ && parameter.name == "seed")) {
+      open.push_back(parameter.name);
+      takes_object = parameter.type.kind == Type::Kind::any && parameter.name != "config";
+    }
+  }
+  if (open.size() != 1 || !takes_object) {
+    detail::raise(
+        file_.path.empty() ? ErrorKind::bad_option : ErrorKind::bad_file,
+        fmt::format("{}the sweep has no parameters\n  add them, or sweep an Optuna objective, "
+                    "which takes a trial and asks it for them; this is {}",
+                    file_.place(0), signature_.text()));
+  }
+  return open[0];
+}
+
+List Binder::bind_object(const Trial& trial, bool is_exact) const {
+  List goals;
+  for (const Metric& metric : file_.metrics) {
+    goals.emplace_back(metric.maximize ? "maximize" : "minimize");
+  }
+  const Dict object{{"number", trial.number},        {"seed", trial.seed},
+                    {"params", trial.params},        {"is_exact", is_exact},
+                    {"metric", file_.metric().name}, {"goals", std::move(goals)}};
+  return bind({{object_parameter(), Tagged("trial", object)}}, trial.seed);
+}
+
 /// Returns a point with this value. Other dimensions take the first value that keeps it active.
 Dict Binder::point_with(std::size_t dimension, const Value& value) const {
   const std::vector<Dimension>& dimensions = file_.space.dimensions;
@@ -74,15 +105,23 @@ Dict Binder::point_with(std::size_t dimension, const Value& value) const {
 
 void Binder::check_all() const {
   const Words& fields = signature_.result.fields;
-  const auto may_hold_metric = [&](const std::string& field) {
-    return (file_.metric->name + ".").starts_with(field + ".");
-  };
-  // With early stopping, the metric is known to be reported.
-  if (file_.metric && !file_.early_stopping && !fields.empty() &&
-      std::ranges::none_of(fields, may_hold_metric)) {
-    throw SignatureMismatch(fmt::format("{}{} returns no metric {}, only: {}",
-                                        file_.place(file_.metric->line), signature_.name,
-                                        file_.metric->name, join(fields)));
+  for (std::size_t at = 0; at < file_.metrics.size(); ++at) {
+    const Metric& metric = file_.metrics[at];
+    const auto may_hold_metric = [&](const std::string& field) {
+      return (metric.name + ".").starts_with(field + ".");
+    };
+    // The first may be known to be reported.
+    const bool is_reported = at == 0 && (file_.early_stopping || file_.population);
+    if (!is_reported && !fields.empty() && std::ranges::none_of(fields, may_hold_metric)) {
+      throw SignatureMismatch(fmt::format("{}{} returns no metric {}, only: {}",
+                                          file_.place(metric.line), signature_.name, metric.name,
+                                          join(fields)));
+    }
+  }
+  if (file_.is_defined_by_run) {
+    List arguments = bind_object({}, false);
+    check_arguments(signature_, arguments);
+    return;
   }
   for (std::size_t index = 0; index < file_.space.dimensions.size(); ++index) {
     const Distribution& distribution = file_.space.dimensions[index].distribution;

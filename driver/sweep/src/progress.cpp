@@ -19,6 +19,14 @@ std::size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+std::string endless_of(const SweepFile& file) {
+  if (file.time_cap) {
+    return "trials for " + describe_duration(to_duration(*file.time_cap));
+  }
+  return file.population ? fmt::format("a population of {}", file.population->size)
+                         : "trials until it is stopped,";
+}
+
 std::string count_of(std::uint64_t ended, const std::optional<std::uint64_t>& total) {
   return total ? fmt::format("{}/{}", ended, std::max(ended, *total)) : std::to_string(ended);
 }
@@ -33,6 +41,16 @@ std::string describe_params(const Space& space, const Dict& params) {
     }
   }
   return join(settings, " ");
+}
+
+std::string describe_values(const SweepFile& file, const Trial& trial) {
+  Words values;
+  for (const std::string& name : file.judged_names()) {
+    if (const auto found = trial.values.find(name); found != trial.values.end()) {
+      values.push_back(name + " " + cell(found->second));
+    }
+  }
+  return join(values);
 }
 
 std::string describe_failure(const Trial& trial) {
@@ -60,8 +78,7 @@ void Progress::announce(std::uint64_t workers) {
   if (is_shown_) {
     const std::string line = fmt::format(
         "sweeping {}: {} on {}{}{}\n", file.function,
-        tally.total ? counted(*tally.total, "trial") : "trials until it is stopped,",
-        counted(workers, "worker"),
+        tally.total ? counted(*tally.total, "trial") : endless_of(file), counted(workers, "worker"),
         file.method.is_grid() ? "" : fmt::format(", with seed {}", file.seed.value_or(0)),
         tally.ended > 0 ? fmt::format("; resuming after {}", tally.ended) : "");
     std::fputs(line.c_str(), stderr);
@@ -85,21 +102,28 @@ std::string Progress::time_left(const StudyState::Tally& tally) const {
 
 std::string Progress::describe_outcome(const Entry& entry) const {
   const Trial& trial = entry.trial;
-  const std::optional<Metric>& metric = state_.file().metric;
+  const SweepFile& file = state_.file();
   if (trial.state == TrialState::failed) {
     // Show only a traceback's first line, which holds the error.
     return "failed: " + trial.error.substr(0, trial.error.find('\n'));
   }
-  const Dict scalars = metric ? Dict() : scalars_of(entry.result);
+  const Dict scalars = file.has_metric() ? Dict() : scalars_of(entry.result);
+  if (trial.state == TrialState::pruned && !trial.value) {
+    return "pruned with no finite value";
+  }
   const std::string outcome =
-      metric ? metric->name + " " + (trial.value ? cell(*trial.value) : "not finite")
-             : cell(scalars.find("result") != nullptr ? scalars.at("result") : scalars);
+      file.has_metric() ? describe_values(file, trial)
+                        : cell(scalars.find("result") != nullptr ? scalars.at("result") : scalars);
   return trial.state == TrialState::pruned ? "pruned at " + outcome : outcome;
 }
 
-void Progress::update() {
+std::vector<std::uint64_t> Progress::update() {
   const StudyState::Tally tally = state_.tally();
   Words outlook{tally.best ? "best " + cell(*tally.best) : "", time_left(tally)};
+  if (state_.file().metrics.size() > 1) {
+    outlook[0] = fmt::format("{} on the front", tally.front_size);
+  }
+  std::vector<std::uint64_t> ended;
   std::erase(outlook, "");
   std::string text = is_live_ ? clear_line : "";
   state_.take_stored([&](const Entry& entry) {
@@ -108,6 +132,7 @@ void Progress::update() {
                              trial.value == tally.best &&
                              std::exchange(best_shown_, tally.best) != tally.best;
     ++shown_;
+    ended.push_back(trial.number);
     if (is_shown_ && (!is_live_ || is_new_best || trial.state == TrialState::failed)) {
       text += printable(
           fmt::format("[{}] trial {} {}: {}{}\n", count_of(shown_, tally.total), trial.number,
@@ -125,6 +150,7 @@ void Progress::update() {
     text += join(parts + outlook).substr(0, terminal_width() - 1) + "\r";
   }
   std::fwrite(text.data(), 1, text.size(), stderr);
+  return ended;
 }
 
 }  // namespace callsign::driver

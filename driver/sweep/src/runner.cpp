@@ -4,14 +4,13 @@
 #include "os/interruptible.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
+#include "trial_listener.hpp"
 
 #include <fmt/core.h>
 
 namespace callsign::driver {
 namespace {
 
-/// The event for a new TrialEvent. Any other event is the number of a trial whose task has settled.
-constexpr std::size_t trial_event = SIZE_MAX;
 /// The fewest consecutive failures that stop a sweep. Many slots or repeats raise the limit.
 constexpr std::uint64_t least_failures = 10;
 /// Shorter trials are queued in advance, unless there is an adaptive sampler, pruning or a target.
@@ -30,72 +29,6 @@ std::string digest_of_input(const SweepFile& file, const SweepInput& input, cons
 }
 
 }  // namespace
-
-/// Messages from running trials. The cluster's thread posts them.
-struct Runner::Mailbox {
-  struct TrialEvent {
-    /// For Kind::sent, the payload is the worker's id.
-    enum class Kind : std::uint8_t { sent, checkpoint, metrics, output };
-
-    std::uint64_t trial;
-    Kind kind;
-    wire::Attempt attempt;
-    wire::Payload payload;
-    std::shared_ptr<const files::FolderCheckpoint> folder{};
-  };
-
-  void post(TrialEvent event) {
-    const std::lock_guard lock(mutex);
-    trial_events.push_back(std::move(event));
-    events.push(trial_event);
-  }
-
-  detail::CompletionQueue events;
-  std::mutex mutex;
-  std::deque<TrialEvent> trial_events;
-};
-
-/// Adds the trial's number and seed to its call, and posts the task's events to the mailbox.
-class Runner::TrialListener final : public TaskListener {
- public:
-  TrialListener(std::shared_ptr<Mailbox> mailbox, const Trial& trial)
-      : mailbox_(std::move(mailbox)),
-        number_(trial.number),
-        seed_(trial.seed),
-        has_progress_(trial.record.attempts > 1) {}
-
-  void sending(wire::Call& call, std::string_view worker) override {
-    call.trial = static_cast<std::uint32_t>(number_) + 1;
-    call.seed = seed_;
-    mailbox_->post({number_, Kind::sent, call.attempt,
-                    wire::Payload(os::Buffer::copy_of(os::as_bytes(worker)))});
-  }
-  void checkpointed(const wire::Attempt& attempt, wire::Payload checkpoint,
-                    std::shared_ptr<const files::FolderCheckpoint> folder) override {
-    has_progress_ = true;
-    mailbox_->post({number_, Kind::checkpoint, attempt, std::move(checkpoint), std::move(folder)});
-  }
-  void reported(const wire::Attempt& attempt, wire::Payload metrics) override {
-    has_progress_ = true;
-    mailbox_->post({number_, Kind::metrics, attempt, std::move(metrics)});
-  }
-  void printed(const wire::Attempt& attempt, wire::Payload text) override {
-    mailbox_->post({number_, Kind::output, attempt, std::move(text)});
-  }
-  std::string cache_setting() const override {
-    return fmt::format("trial {} seed {} ", number_, seed_);
-  }
-  bool may_be_cached() const override { return !has_progress_; }
-
- private:
-  using Kind = Mailbox::TrialEvent::Kind;
-
-  std::shared_ptr<Mailbox> mailbox_;
-  std::uint64_t number_;
-  std::uint32_t seed_;
-  /// The study has reports or a checkpoint of it, which a cached result would lack.
-  bool has_progress_;
-};
 
 Runner::Runner(const Cluster& cluster, std::shared_ptr<StudyState> state,
                std::optional<Dict> inputs)
@@ -153,6 +86,7 @@ void Runner::prepare(const Dict& inputs) {
 
 void Runner::count_slots() {
   const Room room = Driver::room_for(cluster_, *function_);
+  const SweepFile& file = state_->file();
   const StudyState::Tally tally = state_->tally();
   workers_ = room.workers;
   slots_ = room.slots;
@@ -161,9 +95,13 @@ void Runner::count_slots() {
       std::max<std::uint64_t>(slots_, 1) *
       (tally.is_non_adaptive && mean_run_time_ && *mean_run_time_ < short_time ? sent_ahead_per_slot
                                                                                : 1);
+  const std::uint64_t most = std::min(file.max_concurrent.value_or(UINT64_MAX),
+                                      file.population ? file.population->size : UINT64_MAX);
+  most_running_ = std::min(most_running_, most);
   const std::uint64_t begun = tally.ended + tally.running;
-  const std::uint64_t unbegun =
-      std::max(std::min(tally.total.value_or(UINT64_MAX), bounds::max_trials), begun) - begun;
+  const std::uint64_t unbegun = std::min(
+      std::max(std::min(tally.total.value_or(UINT64_MAX), bounds::max_trials), begun) - begun,
+      most - std::min(most, tally.running));
   const auto wanted = static_cast<std::int64_t>(slots_ > 0 ? unbegun * workers_ / slots_
                                                            : std::min<std::uint64_t>(unbegun, 1));
   Driver::of(cluster_).foresee_workers(wanted - std::exchange(foreseen_workers_, wanted));
@@ -175,14 +113,15 @@ bool Runner::is_hopeless() const {
 
 /// When the cluster closes, an unbounded sweep finishes only the trials that it has started.
 bool Runner::would_hold_up_closing() {
-  return *cluster_is_closing_ && !state_->tally().total &&
-         !state_->file().metric.value_or(Metric()).target;
+  const SweepFile& file = state_->file();
+  return *cluster_is_closing_ && !state_->tally().total && !file.has_target() && !file.time_cap &&
+         !file.population;
 }
 
 wire::Payload Runner::checkpoint_for(const Trial& trial) {
   try {
     std::optional<files::Checkpoint> saved =
-        trial.record.attempts > 1 ? state_->checkpoint(trial.number) : std::nullopt;
+        trial.record.attempts > 1 || trial.parent ? state_->checkpoint(trial.number) : std::nullopt;
     return saved ? wire::encode_value(std::move(*saved).to_value()).copy() : wire::Payload();
   } catch (const BadFile& error) {
     state_->say(fmt::format("trial {} starts over: {}", trial.number, error.what()));
@@ -200,8 +139,11 @@ bool Runner::start_next() {
                           static_cast<std::uint32_t>(trial->record.attempts - 1),
                           checkpoint_for(*trial)};
   try {
+    List arguments = state_->file().is_defined_by_run
+                         ? binder_->bind_object(*trial, state_->is_given(trial->number))
+                         : binder_->bind(trial->params, trial->seed);
     const SubmittedCall call =
-        Driver::call(cluster_, *function_, {binder_->bind(trial->params, trial->seed)},
+        Driver::call(cluster_, *function_, {std::move(arguments)},
                      {.by_value = true, .supervision = &supervision, .is_arranged = true});
     const detail::AnyFuture future(call.state);
     running_.emplace(trial->number, Running{future, call.state->task(), Clock::now()});
@@ -232,17 +174,63 @@ void Runner::take_trial_event() {
   } else if (news.kind == Kind::output) {
     running.run.log = os::as_text(news.payload.contiguous().bytes());
   } else if (news.kind == Kind::checkpoint) {
-    state_->keep_checkpoint({number, std::move(news.payload), news.folder, acknowledge});
+    const std::function<void()> exchange = [mailbox = mailbox_, number, attempt = news.attempt] {
+      mailbox->post({number, Kind::exchange, attempt, {}});
+    };
+    const bool ends = !is_suspending_ && state_->is_at_exchange(number);
+    state_->keep_checkpoint(
+        {number, std::move(news.payload), news.folder, ends ? exchange : acknowledge});
   } else {
-    const auto [step, metrics] =
-        wire::decode_value(news.payload).as<std::pair<Index, Reports::mapped_type>>();
     running.run.record.run_time = Clock::now() - running.since;
-    if (state_->report(number, step, metrics, running.run)) {
-      running_.extract(found).mapped().future.cancel();
-      streak_.add(Ending::worked);
-    } else {
+    if (news.kind == Kind::exchange) {
+      stop_task(number, state_->finish(number, {}, running.run, true));
+    } else if (const Value report = wire::decode_value(news.payload);
+               report.kind() == Value::Kind::dict) {
+      take_note(number, report.as<Dict>());
       acknowledge();
+    } else {
+      take_report(number, report, acknowledge);
     }
+  }
+}
+
+void Runner::stop_task(std::uint64_t number, Ending ending) {
+  running_.extract(number).mapped().future.cancel();
+  streak_.add(ending);
+  last_failed_ = ending != Ending::worked ? number : last_failed_;
+}
+
+void Runner::take_report(std::uint64_t number, const Value& report,
+                         const std::function<void()>& acknowledge) {
+  Running& running = running_.at(number);
+  const auto [step, metrics] = report.as<std::pair<Index, Reports::mapped_type>>();
+  const bool is_poor = state_->report(number, step, metrics, running.run);
+  if (is_poor && !state_->file().is_defined_by_run) {
+    return stop_task(number, Ending::worked);
+  }
+  if (running.should_prune) {
+    state_->prune(number, running.run);
+    return stop_task(number, Ending::worked);
+  }
+  // A suspended task counts as cancelled, but what it sets before it ends still arrives.
+  if (is_poor) {
+    running.should_prune = true;
+    Driver::of(cluster_).suspend(running.task);
+  }
+  acknowledge();
+}
+
+void Runner::take_note(std::uint64_t number, const Dict& note) {
+  const Running& running = running_.at(number);
+  if (const Value* name = note.find("suggested")) {
+    state_->suggested(number, name->as<std::string>(), note.at("settings").as<Dict>(),
+                      note.at("value"));
+  } else if (const Value* attribute = note.find("attribute")) {
+    state_->set_attribute(number, attribute->as<std::string>(), note.at("value"));
+  } else if (running.should_prune || !is_suspending_) {
+    // Otherwise the objective has taken the sweep's stop for its own pruning.
+    state_->prune(number, running.run);
+    stop_task(number, Ending::worked);
   }
 }
 
@@ -251,7 +239,7 @@ void Runner::conclude(std::uint64_t number) {
   if (!node) {
     return;
   }
-  auto& [future, task, since, run] = node.mapped();
+  auto& [future, task, since, run, should_prune] = node.mapped();
   run.record.run_time = Clock::now() - since;
   Value result;
   try {
@@ -259,6 +247,10 @@ void Runner::conclude(std::uint64_t number) {
     run.record = future.record();
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
+    if (should_prune) {
+      streak_.add(Ending::worked);
+      return state_->prune(number, run);
+    }
     // Whatever stopped the sweep has most likely caused this too.
     if (is_suspending_ || is_hopeless()) {
       return state_->interrupt(number);
@@ -288,6 +280,20 @@ void Runner::take_event(std::size_t event) {
   event == trial_event ? take_trial_event() : conclude(event);
 }
 
+void Runner::show_progress() {
+  for (const std::uint64_t number : progress_->update()) {
+    // If it throws, it is not called again.
+    if (OnTrial on_trial = std::exchange(on_trial_, nullptr)) {
+      Trial trial;
+      state_->inspect([&](const StudyContents& contents, const Standings& /*standings*/) {
+        trial = contents.with_reports(contents.entries[number].trial);
+      });
+      on_trial(trial);
+      on_trial_ = std::move(on_trial);
+    }
+  }
+}
+
 void Runner::keep_filled() {
   Progress& progress = progress_.emplace(*state_);
   count_slots();
@@ -307,7 +313,7 @@ void Runner::keep_filled() {
     if (Clock::now() >= next_tick) {
       Interruptible::check();
       count_slots();
-      progress_->update();
+      show_progress();
       next_tick = Clock::now() + bounds::tick;
     }
   }
@@ -325,7 +331,7 @@ void Runner::let_trials_save() {
       take_event(*event);
     }
     Interruptible::check();
-    progress_->update();
+    show_progress();
     if (Clock::now() >= tell_at) {
       tell_at = Time::max();
       state_->say(fmt::format("waiting for {} to save; Ctrl-C stops at once",
@@ -407,7 +413,7 @@ void Runner::close() {
   }
   state_->close();
   if (progress_) {
-    progress_->update();
+    show_progress();
     progress_.reset();
   }
 }

@@ -36,7 +36,8 @@ class TaskContext {
   virtual bool cancelled() const = 0;
   virtual bool draining() const = 0;
 
-  /// Returns once the driver holds the checkpoint, or the task is cancelled.
+  /// Returns once the driver holds the checkpoint, or the task is cancelled. A trial that is ended
+  /// at this checkpoint, as in population training, gets Cancelled.
   virtual void checkpoint(files::Checkpoint saved) = 0;
   /// Like `checkpoint`, for a program. `update` is a FolderCheckpoint without the driver's pieces.
   virtual void checkpoint_folder(const Value& /*update*/) {}
@@ -44,6 +45,9 @@ class TaskContext {
   /// Blocks like `checkpoint`. `step` may be abi::next_step. Throws LimitExceeded or NotData, or
   /// Cancelled if the task was already cancelled at its previous report.
   virtual void report(Index step, const Metrics& metrics) = 0;
+  /// For a trial of a sweep: tells its driver what docs/protocol.md calls a note. Blocks like
+  /// `checkpoint`. Throws LimitExceeded or NotData.
+  virtual void note(const Dict& /*fields*/) {}
 
   /// Returns once there is room for the next item. Throws Cancelled, or SignatureMismatch.
   virtual void yield(Value item) = 0;

@@ -32,6 +32,8 @@ class JobStore {
   std::vector<JobFolder> all() const;
   /// Those that have not ended. The time that this takes doesn't grow with the others.
   std::vector<JobFolder> live() const;
+  /// For a job that has begun: removes the earlier ones of its name.
+  static void remove_earlier(const JobFolder& job);
   /// The earlier jobs of the same name that are still stopping.
   static std::vector<JobFolder> still_stopping(const JobFolder& job);
 

@@ -41,23 +41,6 @@ std::map<std::uint64_t, fs::path> numbered_in(const fs::path& of_name) {
   return jobs;
 }
 
-void remove_earlier(const fs::path& of_name, const fs::path& newest) {
-  std::error_code ignored;
-  for (const auto& [number, path] : numbered_in(of_name)) {
-    if (path == newest) {
-      break;
-    }
-    if (!JobFolder(path).has_driver()) {
-      fs::remove_all(path, ignored);
-    }
-  }
-  for (const fs::path& entry : os::entries_of(of_name)) {
-    if (entry.filename().native().starts_with(".new-") && !is_fresh(entry, submission_life)) {
-      fs::remove_all(entry, ignored);
-    }
-  }
-}
-
 }  // namespace
 
 void check_job_name(const std::string& name) {
@@ -111,7 +94,6 @@ JobFolder JobStore::add(const Dict& description, const Value& request) const {
     throw BadOption(live_job_message(name));
   }
   os::sync_to_disk(of_name);
-  remove_earlier(of_name, of_name / number);
   return JobFolder(of_name / number);
 }
 
@@ -147,6 +129,24 @@ std::vector<JobFolder> JobStore::live() const {
     }
   }
   return jobs;
+}
+
+void JobStore::remove_earlier(const JobFolder& job) {
+  const fs::path of_name = job.path().parent_path();
+  std::error_code ignored;
+  for (const auto& [number, path] : numbered_in(of_name)) {
+    if (path == job.path()) {
+      break;
+    }
+    if (!JobFolder(path).has_driver()) {
+      fs::remove_all(path, ignored);
+    }
+  }
+  for (const fs::path& entry : os::entries_of(of_name)) {
+    if (entry.filename().native().starts_with(".new-") && !is_fresh(entry, submission_life)) {
+      fs::remove_all(entry, ignored);
+    }
+  }
 }
 
 std::vector<JobFolder> JobStore::still_stopping(const JobFolder& job) {
@@ -206,6 +206,10 @@ Value JobStore::answer(const Dict& question) const {
   }
   if (ask == "outcome") {
     return List(1, job->outcome());
+  }
+  if (ask == "withdraw" && job->has_ended() && !job->has_driver()) {
+    live();
+    return fs::remove_all(job->path()) > 0;
   }
   if (ask == "remove") {
     remove(*job);

@@ -280,7 +280,9 @@ class Executor {
       throw TaskHandedBack();
     }
     // A task may return early when its worker drains.
-    facts.witness = witness && !link_.area().draining ? witness->testify() : 0;
+    facts.witness = witness && !link_.area().draining && !functions_.has_unkeyed_code()
+                        ? witness->testify()
+                        : 0;
     if (!has_result) {
       return {};
     }

@@ -2,6 +2,7 @@
 
 #include "bounds.hpp"
 #include "os/file.hpp"
+#include "os/host.hpp"
 
 #include <callsign/error.hpp>
 
@@ -31,6 +32,21 @@ std::string digest_of_contents(const std::filesystem::path& path) {
   return contents.hex();
 }
 
+/// A function may expand `~` in a path, or match it as a pattern in the folder before that.
+std::filesystem::path path_meant_by(const std::filesystem::path& path) {
+  const std::string& text = path.native();
+  if (const std::string home = os::environment("HOME").value_or("");
+      text.starts_with("~/") && home.starts_with('/')) {
+    return home + text.substr(1);
+  }
+  const std::size_t wildcard = text.find_first_of("*?[");
+  if (wildcard == std::string::npos) {
+    return path;
+  }
+  const std::size_t slash = text.rfind('/', wildcard);
+  return slash == std::string::npos ? "." : text.substr(0, slash + 1);
+}
+
 }  // namespace
 
 PathDigester::Digests PathDigester::digest(const std::set<std::string>& paths,
@@ -58,6 +74,9 @@ void PathDigester::add(const std::filesystem::path& path, Walk& walk) {
       refuse_path(path, std::strerror(errno));
     }
     walk.contents.add_text("absent");
+    if (const std::filesystem::path meant = path_meant_by(path); meant != path) {
+      add(meant, walk);
+    }
   } else if (S_ISDIR(status.st_mode)) {
     add_folder(path, {status.st_dev, status.st_ino}, walk);
   } else if (S_ISREG(status.st_mode)) {

@@ -86,7 +86,12 @@ void RunningTask::checkpoint(files::Checkpoint saved) {
   if (counts_steps_) {
     saved.notes.set(next_step_note, next_step_);
   }
+  const bool was_cancelled = claim_.order.cancelled;
   deliver(Report::Kind::checkpoint, std::move(saved).to_value());
+  if (trial_ != 0 && !was_cancelled && is_order_cancelled()) {
+    has_seen_cancellation_ = true;
+    throw Cancelled("the trial has ended at this checkpoint");
+  }
   has_saved_ = true;
   has_saved_since_suspension_ = claim_.order.suspended;
 }
@@ -117,6 +122,17 @@ void RunningTask::report(Index step, const Metrics& metrics) {
   if (has_saved_since_suspension_ && takes_suspension_as_cancellation() &&
       !was_cut_short_.exchange(true)) {
     throw Cancelled("the sweep is stopping, and this trial has saved");
+  }
+}
+
+void RunningTask::note(const Dict& fields) {
+  constexpr std::size_t most_bytes = 16 * mebibyte;
+  refuse_in_forked_child("use its trial");
+  if (wire::encode_value(fields).size() > most_bytes) {
+    throw LimitExceeded("a trial's attribute or parameter can't be larger than 16 MiB");
+  }
+  if (trial_ != 0) {
+    deliver(Report::Kind::metrics, fields);
   }
 }
 

@@ -35,6 +35,7 @@ class RunningTask final : public TaskContext {
   void checkpoint_folder(const Value& update) override;
   std::optional<files::Checkpoint> restore() const override;
   void report(Index step, const Metrics& metrics) override;
+  void note(const Dict& fields) override;
   void yield(Value item) override;
   void parallel_for(Index count, Index grain,
                     const std::function<void(Index, Index)>& body) override {

@@ -46,6 +46,8 @@ class JobHandle {
   /// once no more can come.
   std::string read_log(std::uint64_t& position, bool waits) const;
   void remove() const;
+  /// For a job that was refused before it began: the earlier one of its name stands again.
+  void withdraw() const;
 
  private:
   Value ask(Dict question) const;

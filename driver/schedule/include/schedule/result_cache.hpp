@@ -84,6 +84,8 @@ struct CacheNote {
   wire::TaskId maker{};
   Want want = Want::none;
   bool is_being_summarized = false;
+  /// It was made from other inputs or files than its key says, so no identical call may share it.
+  bool is_off_key = false;
   /// Known early for a result that is found and not yet read.
   std::shared_ptr<const ValueSummary> summary{};
   /// The cached calls that wait for its summary or its end.

@@ -37,6 +37,8 @@ struct Method {
   std::unique_ptr<Sampler> (*make_sampler)(const SamplerSettings& settings);
 
   bool is_grid() const { return name == "grid"; }
+  /// Its sampler only makes the first generation.
+  bool is_population() const { return name == "pbt"; }
 };
 
 const std::vector<Method>& methods();

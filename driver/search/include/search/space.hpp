@@ -40,6 +40,8 @@ struct Space {
   Dict at(const Position& position) const;
   /// Empty if `params` is not a point of this space.
   std::optional<Position> position_of(const Dict& params) const;
+  /// Like `position_of`, but gives NaN for each value that is absent or outside its dimension.
+  Position loose_position_of(const Dict& params) const;
   /// The position of `at(position)`.
   Position snap(Position position) const;
   /// The dimensions that have more than one value.

@@ -11,6 +11,15 @@
 
 namespace callsign::driver {
 
+/// A trial's place in population training.
+struct Ancestry {
+  std::size_t member = 0;
+  /// How many trials came before it, by their parents.
+  std::uint64_t generation = 0;
+  /// It ended at an exchange, and not at the end of its training.
+  bool goes_on = false;
+};
+
 struct Entry {
   /// Its `reports` are empty; they are in StudyContents.
   Trial trial;
@@ -19,6 +28,9 @@ struct Entry {
   bool result_is_in_file = false;
   /// The build of the function that ran the trial.
   std::string build{};
+  Ancestry ancestry{};
+  /// Its parameters are from `start_with`.
+  bool is_given = false;
 };
 
 struct TrialCheckpoint {
@@ -32,7 +44,8 @@ struct TrialCheckpoint {
 
 struct StudyContents {
   /// Defines the study: "search" (the file's settings), "seed", and once a function has run,
-  /// "function", "signature", "build", "code" and "inputs".
+  /// "function", "signature", "build", "code" and "inputs". A space that its trials define is
+  /// "parameters".
   Dict definition;
   std::deque<Entry> entries;
   std::map<std::uint64_t, Reports> reports;

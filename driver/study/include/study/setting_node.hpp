@@ -25,6 +25,8 @@ struct SettingNode {
   static SettingNode of(const Value& value, int depth = 0);
 
   const SettingNode* find(std::string_view name) const;
+  /// Like `find`, but a key with no value counts as absent.
+  const SettingNode* given(std::string_view name) const;
   Value to_value() const;
 };
 

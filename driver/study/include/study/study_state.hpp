@@ -33,6 +33,7 @@ class StudyState {
   static Study study_of(std::shared_ptr<StudyState> state) { return Study(std::move(state)); }
   static StudyState& of(const Study& study) { return *study.state_; }
 
+  /// A space that trials define may be read only in `inspect`, or on the thread that runs them.
   const SweepFile& file() const { return file_; }
   const SweepOptions& options() const { return options_; }
   void say(const std::string& text) const { say_(text); }
@@ -46,16 +47,27 @@ class StudyState {
   std::string resume_hint();
   /// Interrupted trials come first.
   std::optional<Trial> ask();
-  /// Returns whether the trial is pruned. `step` may be abi::next_step.
+  /// Returns whether the trial should be pruned, and then ends it, unless it defines its own space.
+  /// `step` may be abi::next_step.
   bool report(std::uint64_t number, Index step, const std::map<std::string, double>& metrics,
               const Run& run);
-  /// The trial fails if the result lacks a finite metric.
-  Ending finish(std::uint64_t number, Value result, const Run& run);
+  void prune(std::uint64_t number, const Run& run);
+  /// For a trial that defines its own space. `settings` are as in a sweep file. Throws BadOption if
+  /// the method can't search them.
+  void suggested(std::uint64_t number, const std::string& name, const Dict& settings, Value value);
+  void set_attribute(std::uint64_t number, const std::string& name, Value value);
+  /// The trial fails if the result lacks a finite metric. With `goes_on`, it ends at an exchange of
+  /// population training.
+  Ending finish(std::uint64_t number, Value result, const Run& run, bool goes_on = false);
+  /// Whether the trial has made the reports after which a checkpoint ends it.
+  bool is_at_exchange(std::uint64_t number);
+  /// Whether its parameters are from `start_with`.
+  bool is_given(std::uint64_t number);
   void fail(std::uint64_t number, const std::string& error, const Run& run);
   void interrupt(std::uint64_t number);
 
   void keep_checkpoint(TrialCheckpoint checkpoint);
-  /// A trial's checkpoint, as its next attempt gets it.
+  /// A trial's checkpoint, as its next attempt gets it: its own, or else its parent's.
   std::optional<files::Checkpoint> checkpoint(std::uint64_t number);
   /// The same for a person: of a program's checkpoint, only the newest folder.
   std::optional<files::Checkpoint> last_checkpoint(std::uint64_t number);
@@ -67,6 +79,7 @@ class StudyState {
     /// How many there will be, if that is known.
     std::optional<std::uint64_t> total;
     std::optional<double> best;
+    std::uint64_t front_size;
     /// A new trial gains nothing by waiting for others to end.
     bool is_non_adaptive;
   };
@@ -79,6 +92,8 @@ class StudyState {
   /// Nothing changes while `look` runs.
   void inspect(const std::function<void(const StudyContents&, const Standings&)>& look);
   Value result(std::uint64_t number);
+  /// Empty for a study with several metrics too.
+  std::optional<Trial> best();
 
   std::atomic<bool> is_stopped = false;
   /// Running trials get no more time to save.
@@ -106,6 +121,8 @@ class StudyState {
   /// If not empty, why the stored trials are to be dropped.
   std::string reason_to_start_anew_;
   std::string build_;
+  /// From `time_cap`.
+  Time last_start_ = Time::max();
 };
 
 }  // namespace callsign::driver

@@ -3,6 +3,7 @@
 
 #include "search/pruner.hpp"
 #include "search/sampler.hpp"
+#include "study/objectives.hpp"
 #include "study/setting_node.hpp"
 #include "text/words.hpp"
 
@@ -10,16 +11,12 @@
 
 namespace callsign::driver {
 
-struct Metric {
-  std::string name;
-  bool maximize = false;
-  std::optional<double> target{};
-  /// A regular expression that finds the metric in a program's output.
-  std::string pattern{};
-  int line = 0;
-
-  /// Converts a value to a loss, where lower is better. The same call converts back.
-  double loss_of(double value) const { return maximize ? -value : value; }
+struct Population {
+  std::size_t size = 8;
+  /// The reports between two exchanges.
+  std::size_t interval = 1;
+  /// The dimensions that are perturbed.
+  std::vector<std::size_t> moving{};
 };
 
 struct SweepInput {
@@ -33,7 +30,13 @@ struct SweepFile {
   std::string function;
   std::vector<SweepInput> inputs;
   Method method = methods().front();
-  std::optional<Metric> metric;
+  std::vector<Metric> metrics;
+  std::vector<Bound> bounds;
+  std::optional<Population> population;
+  /// `start_with`: values by their dimensions' names.
+  std::vector<Dict> starts;
+  std::optional<Seconds> time_cap;
+  std::optional<std::uint64_t> max_concurrent;
   std::optional<EarlyStopping> early_stopping;
   std::optional<std::uint64_t> run_cap;
   std::optional<std::int64_t> seed;
@@ -41,6 +44,8 @@ struct SweepFile {
   /// `all` is stored as UINT64_MAX.
   std::optional<std::uint64_t> keep_checkpoints;
   CallOptions options;
+  /// There are no `parameters`: the function asks for them, and the study learns the space.
+  bool is_defined_by_run = false;
   Space space;
   /// The command that the `program` and `command` keys give. Empty if neither is set.
   Words command;
@@ -50,6 +55,14 @@ struct SweepFile {
   /// The settings that a study stores: enough to read its trials and to detect changes.
   Dict search;
 
+  bool has_metric() const { return !metrics.empty(); }
+  bool has_target() const {
+    return std::ranges::any_of(metrics, [](const Metric& each) { return each.target.has_value(); });
+  }
+  /// The first, which early stopping uses.
+  const Metric& metric() const { return metrics.front(); }
+  /// The names of the metrics, and then of what else has a constraint.
+  Words judged_names() const;
   /// Returns the prefix "FILE:LINE: " for a message.
   std::string place(int line) const;
   /// Warnings about settings that are valid, but may not be what the user meant.

@@ -14,8 +14,8 @@ class Progress {
   ~Progress();
 
   void announce(std::uint64_t workers);
-  /// A trial is shown only once it is stored.
-  void update();
+  /// A trial is shown only once it is stored. Returns the numbers of those that are new.
+  std::vector<std::uint64_t> update();
 
  private:
   std::string time_left(const StudyState::Tally& tally) const;
@@ -32,6 +32,8 @@ class Progress {
 
 /// Formats parameters like "hidden=64 rate=0.1".
 std::string describe_params(const Space& space, const Dict& params);
+/// Formats metrics like "accuracy 0.9, latency 12".
+std::string describe_values(const SweepFile& file, const Trial& trial);
 /// A failed trial's error, and what it printed last.
 std::string describe_failure(const Trial& trial);
 

@@ -9,6 +9,8 @@
 
 namespace callsign::driver {
 
+struct Mailbox;
+
 /// Keeps a cluster's slots filled with a study's trials. The destructor closes the study.
 class Runner {
  public:
@@ -20,18 +22,20 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
+  using OnTrial = std::function<void(const Trial&)>;
+  /// Takes the place of the option.
+  void set_on_trial(OnTrial on_trial) { on_trial_ = std::move(on_trial); }
   /// Runs the sweep. Closes the study on return, and also if it throws.
   void run();
 
  private:
-  struct Mailbox;
-  class TrialListener;
-
   struct Running {
     detail::AnyFuture future;
     wire::TaskId task;
     Time since;
     StudyState::Run run{};
+    /// For an Optuna objective, which is told so and then ends itself.
+    bool should_prune = false;
   };
 
   void prepare(const Dict& inputs);
@@ -41,6 +45,12 @@ class Runner {
   wire::Payload checkpoint_for(const Trial& trial);
   void take_event(std::size_t event);
   void take_trial_event();
+  void take_report(std::uint64_t number, const Value& report,
+                   const std::function<void()>& acknowledge);
+  void take_note(std::uint64_t number, const Dict& note);
+  /// For a trial that the study has ended.
+  void stop_task(std::uint64_t number, Ending ending);
+  void show_progress();
   void conclude(std::uint64_t number);
   void fail(std::uint64_t number, const Error& error, const StudyState::Run& run);
   void let_trials_save();
@@ -57,6 +67,7 @@ class Runner {
   std::optional<Binder> binder_;
   std::shared_ptr<Mailbox> mailbox_;
   std::optional<Progress> progress_;
+  OnTrial on_trial_ = state_->options().on_trial;
   std::map<std::uint64_t, Running> running_;
 
   std::uint64_t workers_ = 0;

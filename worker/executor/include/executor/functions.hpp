@@ -45,6 +45,8 @@ class Functions {
 
   /// Whether the installed packages have changed since the worker made its catalog.
   virtual bool has_other_packages() { return false; }
+  /// Whether a task has loaded a file of the user's that no result key covers.
+  virtual bool has_unkeyed_code() { return false; }
 
   /// Called between tasks, at most once a second.
   virtual void clean_up() {}
