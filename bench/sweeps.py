@@ -1,109 +1,35 @@
-"""Sweeps beside Optuna: regret, stored trials a second, early stopping, and cost at scale."""
+"""Sweeps beside Optuna: stored trials a second, cost at scale, early stopping, populations."""
 
 import argparse
-import concurrent.futures
-import importlib.util
-import multiprocessing
-import os
-import random
 import statistics
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import objectives
 import optuna
 from figures import print_table, spread
-from objectives import OBJECTIVES, Objective, Params
 
 import callsign
 
 DIGITS = Path(__file__).parents[1] / "examples" / "digits"
-OPTUNA_SAMPLERS: dict[str, Callable[[int], Any]] = {
-    "Optuna TPE": lambda seed: optuna.samplers.TPESampler(seed=seed),
-    "Optuna TPE, univariate": lambda seed: optuna.samplers.TPESampler(
-        seed=seed, multivariate=False
-    ),
-    "Optuna GP": lambda seed: optuna.samplers.GPSampler(seed=seed),
-}
+DATA = {"x": f"@{DIGITS}/digits.npz:images", "y": f"@{DIGITS}/digits.npz:labels"}
+CUBE = {f"x{at}": {"min": 0.0, "max": 1.0} for at in range(6)}
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore")
 
 
-def config_for(objective: Objective, method: str) -> dict[str, Any]:
-    return {"method": method, "metric": {"name": "loss"}, "parameters": objective.parameters}
-
-
-def suggest(trial: Any, objective: Objective) -> Params:
-    params = {}
-    for name, each in objective.parameters.items():
-        if "values" in each:
-            params[name] = trial.suggest_categorical(name, each["values"])
-        elif "distribution" not in each and isinstance(each["min"], int):
-            params[name] = trial.suggest_int(name, each["min"], each["max"])
-        else:
-            is_log = "distribution" in each
-            params[name] = trial.suggest_float(name, each["min"], each["max"], log=is_log)
-    return params
-
-
-def regret(objective: Objective, sampler: str, seed: int, trials: int) -> float:
-    """Of the best point tried, without its noise."""
-    noise = random.Random(seed)
-    truths: list[float] = []
-
-    def observe(params: Params) -> float:
-        truths.append(objective.function(params))
-        return truths[-1] + noise.gauss(0, objective.noise)
-
-    if sampler in OPTUNA_SAMPLERS:
-        peer = optuna.create_study(sampler=OPTUNA_SAMPLERS[sampler](seed))
-        peer.optimize(lambda trial: observe(suggest(trial, objective)), n_trials=trials)
-    else:
-        study = callsign.Study.create(config_for(objective, sampler), trials=trials, seed=seed)
-        while trial := study.ask():
-            study.tell(trial, observe(trial.params))
-    assert len(truths) == trials and min(truths) >= objective.least
-    return min(truths) - objective.least
-
-
-def regret_by_name(name: str, sampler: str, seed: int, trials: int) -> float:
-    return regret(OBJECTIVES[name], sampler, seed, trials)
-
-
-def compare_regret(quick: bool) -> None:
-    seeds, trials = (1, 12) if quick else (20, 100)
-    samplers = ["random", "tpe", "bayes", *OPTUNA_SAMPLERS]
-    if quick or not importlib.util.find_spec("torch"):
-        samplers.remove("Optuna GP")
-    rows = [["Function", *samplers]]
-    medians: dict[str, list[float]] = {sampler: [] for sampler in samplers}
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    spawn = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(mp_context=spawn) as pool:
-        for name in OBJECTIVES:
-            for sampler in samplers:
-                runs = [
-                    pool.submit(regret_by_name, name, sampler, seed, trials)
-                    for seed in range(seeds)
-                ]
-                medians[sampler].append(statistics.median(run.result() for run in runs))
-            rows.append([name, *(f"{each[-1]:.3g}" for each in medians.values())])
-    means = {sampler: statistics.geometric_mean(each) for sampler, each in medians.items()}
-    rows.append(["Geometric mean", *(f"{mean:.3g}" for mean in means.values())])
-    ratios = (f"{mean / means['Optuna TPE']:.3g}" for mean in means.values())
-    rows.append(["Over Optuna TPE's", *ratios])
-    print_table(f"Regret after {trials} trials, median of {seeds} seeds", rows)
+def log_range(low: float, high: float) -> dict[str, Any]:
+    return {"distribution": "log_uniform_values", "min": low, "max": high}
 
 
 def seconds_for(cluster: callsign.Cluster, method: str, trials: int, seed: int) -> float:
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
         start = time.perf_counter()
-        config = config_for(OBJECTIVES["Hartmann-6"], method)
+        config = {"method": method, "metric": {"name": "loss"}, "parameters": CUBE}
         cluster.sweep(
             config, folder, function="bench.hartmann", trials=trials, seed=seed, progress=False
         )
@@ -115,13 +41,15 @@ def seconds_for(cluster: callsign.Cluster, method: str, trials: int, seed: int) 
 
 
 def optuna_seconds_for(trials: int, seed: int) -> float:
-    objective = OBJECTIVES["Hartmann-6"]
+    def objective(trial: Any) -> float:
+        return objectives.hartmann({name: trial.suggest_float(name, 0, 1) for name in CUBE})
+
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
         start = time.perf_counter()
         peer = optuna.create_study(
-            storage=f"sqlite:///{folder}/study.db", sampler=OPTUNA_SAMPLERS["Optuna TPE"](seed)
+            storage=f"sqlite:///{folder}/study.db", sampler=optuna.samplers.TPESampler(seed=seed)
         )
-        peer.optimize(lambda trial: objective.function(suggest(trial, objective)), n_trials=trials)
+        peer.optimize(objective, n_trials=trials)
         return time.perf_counter() - start
 
 
@@ -153,12 +81,12 @@ def compare_stopping(quick: bool) -> None:
     seeds, trials, epochs = (1, 4, 4) if quick else (20, 60, 40)
     config = {
         "function": "mlp.train",
-        "inputs": {"x": f"@{DIGITS}/digits.npz:images", "y": f"@{DIGITS}/digits.npz:labels"},
+        "inputs": DATA,
         "method": "random",
         "metric": {"name": "accuracy", "goal": "maximize"},
         "parameters": {
             "hidden": {"values": [32] if quick else [32, 64, 128]},
-            "rate": objectives.log_range(1e-3, 3),
+            "rate": log_range(1e-3, 3),
             "epochs": {"value": epochs},
         },
     }
@@ -188,8 +116,37 @@ def compare_stopping(quick: bool) -> None:
     print_table(f"Digits MLP: {trials} random trials of {epochs} epochs, {seeds} seeds", rows)
 
 
+def compare_population(quick: bool) -> None:
+    seeds, members, epochs = (1, 2, 4) if quick else (10, 8, 40)
+    config = {
+        "function": "bench.digits",
+        "inputs": {**DATA, "epochs": epochs},
+        "metric": {"name": "loss"},
+        "parameters": {"rate": log_range(1e-3, 3), "decay": log_range(1e-6, 0.1)},
+    }
+    plans = {
+        "Fixed settings, `sobol`": {"method": "sobol", "run_cap": members},
+        "`pbt`": {"method": "pbt", "population": members, "interval": 2},
+    }
+    rows = [["Method", "Best validation loss, median (range)", "Epochs"]]
+    losses: list[list[float]] = []
+    with callsign.Cluster.local(objectives.__file__, cpus=2) as cluster:
+        for name, plan in plans.items():
+            losses.append([])
+            spent = []
+            for seed in range(seeds):
+                with tempfile.TemporaryDirectory() as folder:
+                    study = cluster.sweep(config | plan, folder, seed=seed, progress=False)
+                assert study.best and study.best.value
+                losses[-1].append(study.best.value)
+                spent.append(sum(len(each.reports) for each in study.trials))
+            rows.append([name, spread(losses[-1]), spread(spent)])
+    wins = sum(ours < fixed for fixed, ours in zip(*losses, strict=True))
+    print_table(f"{members} networks on digits: `pbt` is ahead for {wins} of {seeds} seeds", rows)
+
+
 def main() -> None:
-    parts = {"speed": compare_speed, "stopping": compare_stopping, "regret": compare_regret}
+    parts = {"speed": compare_speed, "stopping": compare_stopping, "population": compare_population}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     parser.add_argument("--only", choices=parts)

@@ -135,6 +135,10 @@ if(CALLSIGN_BUILD_PYTHON AND NOT CALLSIGN_SANITIZE)
   add_test(NAME bench_sweeps_runs
            COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python
                    ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/sweeps.py --quick)
+  add_test(NAME bench_search_runs
+           COMMAND ${CMAKE_COMMAND} -E env
+                   PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/search/regret.py --quick --peers)
 endif()
 
 add_test(NAME simulation COMMAND simulate 500)

@@ -159,7 +159,7 @@ TEST_CASE("every subcommand's help has an example of it") {
       ++subcommands;
     }
   });
-  CHECK(subcommands == 17);
+  CHECK(subcommands == 18);
 }
 
 TEST_CASE("a worker says so when its port is taken") {

@@ -206,9 +206,14 @@ def test_a_kill_at_any_step_of_an_upgrade_from_format_1_loses_nothing(tmp_path):
         faults.start(f"kill_{sync}")
         status = python("-c", program, cwd=study, env=os.environ | faults.environment).returncode
         faults.end(f"kill_{sync}")
-        for opened in (callsign.Study.open(study), callsign.Study.create(study / "sweep.yaml", study)):
+        for opened in (
+            callsign.Study.open(study),
+            callsign.Study.create(study / "sweep.yaml", study),
+        ):
             assert [each for each, _ in expected] == opened.trials[:4]
-            assert repr([result for _, result in expected]) == repr([each.result for each in opened.trials[:4]])
+            assert repr([result for _, result in expected]) == repr(
+                [each.result for each in opened.trials[:4]]
+            )
         assert opened.ask().number == 4
         opened.close()
         if status == 0:
