@@ -1,5 +1,6 @@
 """The process in which a worker runs Python functions. The core drives it."""
 
+import atexit
 import dataclasses
 import functools
 import os
@@ -171,5 +172,7 @@ def main() -> None:
     sitecustomize.import_from_synced_copy()
     sitecustomize.hold_to_gpu_share()
     os.chdir, os.fchdir = map(_noting_directory_change, (os.chdir, os.fchdir))
+    # It is registered first, so it runs after the handlers that tasks register.
+    atexit.register(_registry.flush_open_files)
     _core.run_executor(Host())
     _registry.finalise_actor()

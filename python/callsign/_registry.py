@@ -200,14 +200,18 @@ def find(target: object) -> Registration | None:
     return _by_target.get(_key(target))
 
 
+def flush_open_files() -> None:
+    """The garbage collector may close a file before its buffer, as when a module is torn down."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                each.flush()
+
+
 def finalise_actor() -> None:
     """Destroys the actor, so that its `__del__` runs before its modules are torn down."""
     if _instance:
-        # Flush first: in a reference cycle, a file may be closed before its buffer is.
-        for each in gc.get_objects():
-            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):
-                    each.flush()
+        flush_open_files()
         _instance.clear()
         gc.collect()
 

@@ -128,6 +128,7 @@ TEST_CASE("futures stand for arguments and their parts, and a failure names its 
 
 TEST_CASE("an intermediate never passes through the driver, and is freed once it has been used") {
   const Cluster cluster = probe_cluster(2);
+  const std::uint64_t catalogs = sum_of(cluster, &WorkerInfo::bytes_received);
   std::vector<Future<Value>> level;
   while (level.size() < 16) {
     level.push_back(cluster.submit("probe.filled", 4 * mib, 1));
@@ -136,7 +137,7 @@ TEST_CASE("an intermediate never passes through the driver, and is freed once it
     level.push_back(cluster.submit("probe.filled", 4 * mib, 0, std::vector{level[0], level[1]}));
   }
   CHECK(cluster.submit("probe.total", level[0]).get() == Value(16 * 4 * mib));
-  CHECK(sum_of(cluster, &WorkerInfo::bytes_received) < 64 * kibibyte);
+  CHECK(sum_of(cluster, &WorkerInfo::bytes_received) - catalogs < 16 * kibibyte);
   CHECK(sum_of(cluster, &WorkerInfo::bytes_sent) < 64 * kibibyte);
   CHECK(eventually_holds(cluster, 1));
   CHECK(level[0].get() == Value(all(16, 4 * mib)));
