@@ -2,6 +2,7 @@
 
 #include "client/job_client.hpp"
 #include "client/observer.hpp"
+#include "directory/job_store.hpp"
 #include "directory/pool_files.hpp"
 #include "kubernetes.hpp"
 #include "launch/slurm_queue.hpp"
@@ -87,7 +88,9 @@ void cancel_detached_jobs(const ClusterDirectory& directory, StopOutcome& outcom
       }
     }
   } catch (const Error& error) {
-    outcome.problems.push_back(fmt::format("cannot cancel the detached jobs: {}", error.what()));
+    if (!std::string_view(error.what()).starts_with(private_cluster_has_no_jobs)) {
+      outcome.problems.push_back(fmt::format("cannot cancel the detached jobs: {}", error.what()));
+    }
   }
 }
 

@@ -182,7 +182,8 @@ Position Bayes::propose(const History& history, const IsNew& is_new, Random& ran
     std::vector<double> weights(metrics);
     std::ranges::generate(weights, [&] { return -std::log(random.uniform()); });
     const auto first = evidence.targets.begin();
-    const Targets mixed = scalarised({first, first + static_cast<std::ptrdiff_t>(metrics)}, weights);
+    const Targets mixed =
+        scalarised({first, first + static_cast<std::ptrdiff_t>(metrics)}, weights);
     merge(sources, std::exchange(metrics, 1), data_of(evidence.points, mixed));
   }
 

@@ -1,6 +1,5 @@
 #include "gaussian_process.hpp"
 
-
 #include <Eigen/Cholesky>
 
 #include <algorithm>
@@ -31,8 +30,7 @@ Prior prior_of(std::size_t setting, std::size_t inputs) {
   if (setting < 2 * inputs) {
     return {std::log(2 / count), 1.5, -30, 4};
   }
-  return setting == 2 * inputs ? Prior{0, 1.5, -6, 6}
-                               : Prior{-6, 4, -16, 1};
+  return setting == 2 * inputs ? Prior{0, 1.5, -6, 6} : Prior{-6, 4, -16, 1};
 }
 
 }  // namespace

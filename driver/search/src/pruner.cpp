@@ -1,6 +1,5 @@
 #include "search/pruner.hpp"
 
-
 #include <algorithm>
 #include <cmath>
 

@@ -138,8 +138,8 @@ Position propose_by_tpe(const Space& space, const History& history, const IsNew&
       (point.has_ended() ? ended : bad).push_back(&point);
     }
   }
-  const auto wanted = static_cast<std::ptrdiff_t>(
-      std::ceil(good_share * static_cast<double>(ended.size())));
+  const auto wanted =
+      static_cast<std::ptrdiff_t>(std::ceil(good_share * static_cast<double>(ended.size())));
   const auto scored =
       std::ranges::count_if(ended, [](const Point* point) { return point->has_loss(); });
   const auto first_bad = ended.begin() + std::min({wanted, scored, std::ptrdiff_t{most_good}});
