@@ -15,6 +15,8 @@ using callsign::TaskFuture;
 using callsign::Value;
 
 struct Tally {
+  explicit Tally(Index start) : count(start) {}
+
   Index add(Index amount) { return count += amount; }
   Index operator()(Index amount) const { return count + amount; }
 

@@ -58,13 +58,14 @@ void nest_under_parents(List& tasks) {
   }
   std::map<Name, List> children;
   std::vector<std::pair<Value, int>> stack;
-  for (auto task = tasks.rbegin(); task != tasks.rend(); ++task) {
-    const Name parent = name_of(*task, "parent");
+  std::ranges::reverse(tasks);
+  for (Value& task : tasks) {
+    const Name parent = name_of(task, "parent");
     // A parent is older than its children, so there is no cycle.
-    if (listed.contains(parent) && parent < name_of(*task, "task")) {
-      children[parent].push_back(std::move(*task));
+    if (listed.contains(parent) && parent < name_of(task, "task")) {
+      children[parent].push_back(std::move(task));
     } else {
-      stack.emplace_back(std::move(*task), 0);
+      stack.emplace_back(std::move(task), 0);
     }
   }
   for (tasks.clear(); !stack.empty();) {

@@ -46,7 +46,7 @@ std::optional<wire::TaskId> FamilyTable::take_doomed() {
   return id;
 }
 
-void FamilyTable::hold(Task& holder, std::uint64_t number, Kin::Held held) {
+void FamilyTable::hold(Task& holder, std::uint64_t number, Kin::Held&& held) {
   const auto [entry, is_new] = holder.kin->requests.held.try_emplace(number, std::move(held));
   if (!is_new) {
     throw BadMessage("it gave two things one number");

@@ -23,7 +23,7 @@ class FamilyTable {
 
   /// Lets an attempt know something by a number, or takes that away. Throws BadMessage if the
   /// number is taken.
-  void hold(Task& holder, std::uint64_t number, Kin::Held held);
+  void hold(Task& holder, std::uint64_t number, Kin::Held&& held);
   void drop(Task& holder, std::uint64_t number);
   /// These two are for a task that has a Kin.
   void attempt_ended(Task& task);

@@ -94,7 +94,7 @@ Objects::Status Objects::bring(wire::ObjectName name, WorkerId worker, Time now)
 }
 
 Objects::Status Objects::bring_home(wire::ObjectName name) {
-  const Status status = ensure(name);
+  Status status = ensure(name);
   Entry& entry = entries_.at(name);
   if (!status.ready || !entry.value.empty()) {
     return status;

@@ -69,9 +69,10 @@ std::vector<double> scores_by_front(std::vector<Losses> rows, std::size_t count)
     std::vector<Losses> front(members.size());
     std::ranges::transform(members, front.begin(),
                            [&](std::size_t member) { return rows[member]; });
-    const std::vector<std::size_t> order = order_of(room_around(front));
-    for (auto at = order.rbegin(); at != order.rend(); ++at) {
-      scores[places[members[*at]]] = static_cast<double>(scored++);
+    std::vector<std::size_t> order = order_of(room_around(front));
+    std::ranges::reverse(order);
+    for (const std::size_t at : order) {
+      scores[places[members[at]]] = static_cast<double>(scored++);
     }
     std::ranges::sort(members, std::greater());
     for (const std::size_t member : members) {

@@ -2,6 +2,7 @@
 
 #include "search/random.hpp"
 
+#include <algorithm>
 #include <callsign/abi.hpp>
 
 #include <fmt/core.h>
@@ -138,9 +139,9 @@ Values TrialTable::latest_of(std::uint64_t number) const {
   const auto reported = last_reported_.find(number);
   Values latest = reported != last_reported_.end() ? reported->second : Values();
   if (const auto stored = contents_.reports.find(number); stored != contents_.reports.end()) {
-    for (auto report = stored->second.rbegin(); report != stored->second.rend(); ++report) {
-      latest.insert(report->second.begin(), report->second.end());
-    }
+    std::for_each(stored->second.rbegin(), stored->second.rend(), [&](const auto& report) {
+      latest.insert(report.second.begin(), report.second.end());
+    });
   } else if (const std::optional<std::uint64_t> parent = contents_.entries[number].trial.parent) {
     latest = contents_.entries[*parent].trial.values;
   }

@@ -57,6 +57,31 @@ std::string describe_exception(const char* type, const char* message) {
                      message != nullptr ? message : "");
 }
 
+std::exception_ptr handing_back(bool is_draining) {
+  return is_draining ? std::make_exception_ptr(TaskHandedBack())
+                     : std::make_exception_ptr(
+                           TaskFailed("hand_back(), although the worker is not draining"));
+}
+
+/// Gives `take` the value of `compute`, or else its error's kind and message. Returns which.
+template <class Compute>
+bool give_outcome(const Compute& compute, void (*take)(void*, const abi::Value*), void* state) {
+  const auto give = [&](const Value& answer) {
+    detail::Scratch scratch;
+    const abi::Value lent = detail::to_abi(answer, scratch);
+    take(state, &lent);
+  };
+  try {
+    give(compute());
+    return true;
+  } catch (const Error& error) {
+    give(Tuple{{static_cast<int>(error.kind()), error.what()}});
+  } catch (const std::exception& error) {
+    give(Tuple{{static_cast<int>(ErrorKind::task_failed), error.what()}});
+  }
+  return false;
+}
+
 constexpr const char* no_entry_point = "it has no CALLSIGN_MODULE entry point";
 
 void* open_library(const std::string& path) {
@@ -101,11 +126,7 @@ ModuleHost::ModuleHost() {
         std::make_exception_ptr(TaskFailed(describe_exception(type, message)));
   };
   table_.hand_back = [](void* self) {
-    ModuleHost& host = host_of(self);
-    host.visit_.error = host.fact(abi::Fact::draining) != 0
-                            ? std::make_exception_ptr(TaskHandedBack())
-                            : std::make_exception_ptr(
-                                  TaskFailed("hand_back(), although the worker is not draining"));
+    host_of(self).visit_.error = handing_back(host_of(self).fact(abi::Fact::draining) != 0);
   };
   table_.allocate = [](void* self, DType dtype, std::uint32_t rank, const Index* shape,
                        abi::Tensor* out) {
@@ -145,20 +166,10 @@ ModuleHost::ModuleHost() {
   };
   table_.use_cluster = [](void* self, const abi::Value* operation,
                           void (*take)(void*, const abi::Value*), void* state) {
-    const auto give = [&](const Value& answer) {
-      detail::Scratch scratch;
-      const abi::Value lent = detail::to_abi(answer, scratch);
-      take(state, &lent);
+    const auto serve = [&] {
+      return host_of(self).nested_calls()->serve(detail::from_abi(*operation));
     };
-    try {
-      give(host_of(self).nested_calls()->serve(detail::from_abi(*operation)));
-      return true;
-    } catch (const Error& error) {
-      give(Tuple{{static_cast<int>(error.kind()), error.what()}});
-    } catch (const std::exception& error) {
-      give(Tuple{{static_cast<int>(ErrorKind::task_failed), error.what()}});
-    }
-    return false;
+    return give_outcome(serve, take, state);
   };
   table_.multiply = [](void* self, const abi::Product* product) {
     ModuleHost& host = host_of(self);

@@ -63,7 +63,7 @@ Load read_load(schema::Load::Reader in) {
 
 /// For hosts and ids of GPUs, which go into a process's environment.
 std::string read_plain_text(capnp::Text::Reader in) {
-  const std::string text = text_of(in);
+  std::string text = text_of(in);
   const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~'; };
   if (text.size() > bounds::max_inline_bytes || !std::ranges::all_of(text, is_plain)) {
     throw BadMessage("a gang's host or GPU has a name that none can have");
