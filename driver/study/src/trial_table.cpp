@@ -2,10 +2,11 @@
 
 #include "search/random.hpp"
 
-#include <algorithm>
 #include <callsign/abi.hpp>
 
 #include <fmt/core.h>
+
+#include <algorithm>
 
 namespace callsign::driver {
 namespace {
