@@ -205,6 +205,12 @@ class DataWork {
   std::vector<std::pair<Future<Value>, Index>> checks_;
 };
 
+void print_workers(const Cluster& cluster) {
+  for (const WorkerInfo& worker : cluster.workers()) {
+    fmt::print("{}: {}\n", worker.address, worker.problem.empty() ? "serving" : worker.problem);
+  }
+}
+
 int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
   Chaos chaos(seed, namespaces);
   std::deque<std::atomic<int>> settlements;
@@ -246,6 +252,9 @@ int run_chaos(std::size_t tasks, unsigned seed, bool namespaces) {
     chaos.heal(true);
     return serving(cluster) == worker_count;
   });
+  if (!rejoined) {
+    print_workers(cluster);
+  }
   wrong += data->count_wrong();
   fmt::print("{} checks of references and an actor; ", data->size());
   data.reset();
