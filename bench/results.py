@@ -1,7 +1,7 @@
 """Hits in the cache of results, beside joblib.Memory. Usage: results.py [--quick]
 
 Each side stores its entries first, in a temporary folder, and the two then take turns at hitting
-them. The entries are in the page cache. A million entries take 4 GiB of disk.
+them. A million entries take 4 GiB of disk, and may not all stay in the page cache.
 """
 
 import os
