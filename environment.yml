@@ -20,6 +20,7 @@ dependencies:
   - fmt
   - libboost-devel
   - libsodium
+  - openssl
   - libsqlite
   - libzip
   - nlohmann_json

@@ -20,6 +20,8 @@ struct Frame {
   # pauses while 8 MiB are unacknowledged.
 
   messages @1 :List(Message);
+
+  isBulk @2 :Bool;   # The `chunked` payloads of the last message come by the bulk connection.
 }
 
 struct Payload {
@@ -120,6 +122,8 @@ struct Message {
     stalled @37 :Stalled;        # Driver to worker.
     reserved @38 :Reserved;      # Worker to driver: a rank's place is held, or is committed.
     gangStep @39 :GangStep;      # Driver to worker.
+
+    runProgress @40 :RunProgress;   # Worker to driver.
   }
 }
 
@@ -167,6 +171,10 @@ struct Welcome {
   compiler @13 :Text;    # First line of the compiler's --version. Empty if no module is source.
   problems @14 :Text;    # One line for each problem with the worker's compiler or kernel cache.
   edited @15 :Text;      # The files of its build that have changed since it loaded them.
+
+  bulkToken @16 :Text;   # Names this session to the bulk port. Empty if it is not to connect there.
+  bulkPort @17 :UInt16;
+  mainPort @18 :UInt16;  # A peer that dialled another port is behind a tunnel, and doesn't try.
 }
 
 struct Reloaded {
@@ -218,6 +226,10 @@ struct Holding {
   name @0 :ObjectName;
   held @1 :Bool;
   problem @2 :Text;   # Why the object can't be stored. Empty if it is held, or was not found.
+
+  isArriving @3 :Bool;
+  # Not the answer, which still follows: the object has begun to arrive, and other workers may
+  # fetch it from here already.
 }
 
 struct Object {
@@ -273,6 +285,11 @@ struct Call {
   rank @20 :Rank;   # Null unless it is one of a gang.
 
   cacheStep @21 :CacheStep;
+
+  rows @22 :UInt32;
+  # If not 0, the call is a run: `arguments` holds this many payloads end to end, each with no heap,
+  # and the function is called for each in turn. A run is of a plain function, has at most 64 KiB of
+  # arguments, and has no checkpoint or inputs.
 
   enum CacheStep {
     none @0;
@@ -395,11 +412,25 @@ struct Result {
   kernelNanos @5 :UInt64;   # Spent compiling or loading the kernel.
   storedBytes @6 :UInt64;   # If not 0, the worker has stored the value, and this is its size.
   argumentsFree @7 :Bool;   # No process maps the arguments' file any more.
-  checksum @8 :UInt64;      # XXH3-64 of a large value, if the call has a `resultName`; else 0.
+
+  checksum @8 :UInt64;
+  # Of a large value, if the call has a `resultName`; else 0. It is the sum, over blocks of 256 KiB,
+  # of the XXH3-64 of two UInt64: the block's offset, and its own XXH3-64.
 
   witness @9 :UInt64;
   # For `cacheStep = run`: a checksum of the function's result keys and of the files that the task
   # was given. 0 if those changed while it ran, or its packages are not those of the catalog.
+}
+
+struct RunProgress {
+  # Shortens a run. Before any message about one row, such as a `result` or a `checkpoint`, the run
+  # is down to that row, and from then on it is an ordinary call.
+  task @0 :UInt64;
+  attempt @1 :UInt32;
+  done @2 :UInt32;       # This many of its first rows have succeeded.
+  kept @3 :UInt32;       # It goes on with this many of the next, at least 1. The rest never start.
+  value @4 :Payload;     # The results of those that are done, end to end.
+  runNanos @5 :UInt64;   # Of them all.
 }
 
 struct Failure {

@@ -119,6 +119,11 @@ if(CALLSIGN_BUILD_PYTHON AND NOT CALLSIGN_SANITIZE)
   add_test(NAME bench_calls_runs
            COMMAND ${bench} ${PROJECT_SOURCE_DIR}/bench/calls/compare.py ${PROJECT_BINARY_DIR}/bin
                    --quick --peers ProcessPool)
+  add_test(NAME bench_transfers_runs
+           COMMAND ${CMAKE_COMMAND} -E env
+                   PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
+                   ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/bench/calls/transfers.py
+                   ${PROJECT_BINARY_DIR}/bin --quick)
   add_test(NAME bench_scale_runs
            COMMAND ${bench} ${PROJECT_SOURCE_DIR}/bench/calls/scale.py ${PROJECT_BINARY_DIR}/bin
                    --quick)

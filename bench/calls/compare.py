@@ -12,8 +12,21 @@ from pathlib import Path
 
 import measures
 from figures import number, print_table, spread
-from measures import CHAIN, COLD, LARGE, MAP, MEMORY, ROUND_TRIP, SHORTEST, SMALL, START, SUBMIT
-from subject import CPP, CPP_TCP, ECHO, FLOORS, PEERS, PYTHON, PYTHON_TCP, Subject
+from measures import (
+    CHAIN,
+    COLD,
+    LARGE,
+    LARGE_RESULT,
+    MAP,
+    MEMORY,
+    ROUND_TRIP,
+    SHORTEST,
+    SMALL,
+    SMALL_RESULT,
+    START,
+    SUBMIT,
+)
+from subject import CPP, CPP_TCP, ECHO, FLOORS, PEERS, PYTHON, PYTHON_TCP, SOCKET, Subject
 
 # By subject, and then by measure.
 Round = dict[str, dict[str, float]]
@@ -22,7 +35,9 @@ Round = dict[str, dict[str, float]]
 def advantages(rounds: list[Round], measure: str, ours: str, rival: str) -> list[float]:
     """How many times better, in each round."""
     power = 1 if measures.UNITS[measure].endswith("/s") else -1
-    return [(each[ours][measure] / each[rival][measure]) ** power for each in rounds]
+    # A floor's bytes take as long in either direction.
+    theirs = LARGE if measure == LARGE_RESULT and rival in FLOORS else measure
+    return [(each[ours][measure] / each[rival][theirs]) ** power for each in rounds]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,26 +50,32 @@ class Target:
 
     @property
     def label(self) -> str:
-        return self.measure + (" by TCP" if self.rival == ECHO else "")
+        return self.measure + (" by TCP" if self.rival in FLOORS else "")
 
     def advantages(self, rounds: list[Round], language: int) -> list[float]:
-        ours = ((CPP_TCP, PYTHON_TCP) if self.rival == ECHO else (CPP, PYTHON))[language]
-        return advantages(rounds, self.measure, ours, self.rival)
+        """Empty if it is not measured in that language."""
+        ours = ((CPP_TCP, PYTHON_TCP) if self.rival in FLOORS else (CPP, PYTHON))[language]
+        is_measured = self.measure in rounds[0][ours]
+        return advantages(rounds, self.measure, ours, self.rival) if is_measured else []
 
 
 TARGETS = (
     Target(ROUND_TRIP, (20, 8)),
-    Target(SUBMIT, (200, 25)),
+    Target(SUBMIT, (200, 250)),
     Target(MAP, (400, 60)),
+    Target(MAP, (3, 1), "ProcessPool"),
     Target(CHAIN, (15, 10)),
     Target(SMALL, (15, 15)),
     Target(LARGE, (3, 3)),
     Target(COLD, None),
+    Target(SMALL_RESULT, None),
+    Target(LARGE_RESULT, None),
     Target(START, (40, 8)),
     Target(MEMORY, (12, 4)),
     Target(SHORTEST, (100, 25)),
     Target(ROUND_TRIP, (1 / 2, 1 / 4), ECHO),
-    Target(LARGE, (0.8, 0.8), ECHO),
+    Target(LARGE, (0.6, 0.6), SOCKET),
+    Target(LARGE_RESULT, (0.6, 0.6), SOCKET),
 )
 
 
@@ -89,6 +110,9 @@ def print_ratios(rounds: list[Round]) -> None:
             rows.append([target.label, target.rival])
             for language in (0, 1):
                 ratios = target.advantages(rounds, language)
+                if not ratios:
+                    rows[-1] += ["", ""]
+                    continue
                 goal = target.goals[language] if target.goals else 0
                 missed = ", missed" if statistics.median(ratios) < goal else ""
                 rows[-1] += [spread(ratios), f"{goal:g}{missed}" if goal else ""]
@@ -120,7 +144,9 @@ def main() -> None:
     if options.chart:
         import chart
 
-        against_ray = [each for each in TARGETS if each.rival == "Ray"]
+        against_ray = [
+            each for each in TARGETS if each.rival == "Ray" and each.advantages(rounds, 0)
+        ]
         chart.draw(
             {each.label: [each.advantages(rounds, at) for at in (0, 1)] for each in against_ray},
             options.chart,

@@ -53,13 +53,28 @@ class Workloads:
 
         def calls() -> None:
             for call in range(count):
-                expected = size // tasks.PAGE_BYTES
-                for place in range(size // tasks.STAMP_BYTES):
-                    array[place * tasks.STAMP_BYTES] = stamp = (call + place) % 251
-                    expected += (1 + place) * stamp - 1
+                expected = tasks.stamp(array, call)
                 check(self._system.call_with_array(function, array), expected)
 
         return [seconds_for(calls)]
+
+    def result(self, count: int, size: int) -> list[float]:
+        import numpy as np
+
+        function, own = self._system.remote(tasks.stamped), np.ones(size, np.uint8)
+
+        def calls() -> None:
+            for call in range(count):
+                total = tasks.sum_of_pages(self._system.call(function, size + call))
+                check(total, tasks.stamp(own, call))
+
+        return [seconds_for(calls)]
+
+    def pending(self, count: int) -> list[float]:
+        """Submits a map's rows while long tasks hold every CPU, and then cancels them."""
+        assert isinstance(self._system, Callsign)
+        self._system.hold_back(self._system.remote(tasks.increment), range(count))
+        return [0]
 
     def work(self, count: int, steps: int) -> None:
         # They differ, so that no system can send one argument for all.

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 
-from subject import CPP_TCP, FLOORS, PYTHON_TCP, Subject
+from subject import CPP, CPP_TCP, FLOORS, PYTHON_TCP, Subject
 
 MIB = 1 << 20
 
@@ -16,6 +16,7 @@ ROUND_TRIP, SUBMIT, MAP, CHAIN = (
     "Chain, a link",
 )
 SMALL, LARGE, COLD = "1 MiB argument", "256 MiB argument", "256 MiB, the first call"
+SMALL_RESULT, LARGE_RESULT = "1 MiB result", "256 MiB result"
 SHORTEST, WHOLE = "Shortest task at 50% efficiency", "256 MiB in one frame"
 UNITS = {
     ROUND_TRIP: "µs",
@@ -25,6 +26,8 @@ UNITS = {
     SMALL: "GB/s",
     LARGE: "GB/s",
     COLD: "GB/s",
+    SMALL_RESULT: "GB/s",
+    LARGE_RESULT: "GB/s",
     WHOLE: "GB/s",
     START: "ms",
     MEMORY: "MiB",
@@ -105,6 +108,11 @@ def measure(subject: Subject, sizes: Sizes) -> dict[str, float]:
     found[COLD] = sizes.large_bytes / 1e9 / subject.seconds("array", 1, sizes.large_bytes)
     large = seconds_each(subject, sizes, "array", 4, sizes.large_bytes)
     found[LARGE] = sizes.large_bytes / 1e9 / large
+    if subject.name not in (*FLOORS, CPP, CPP_TCP):
+        found[SMALL_RESULT] = MIB / 1e9 / in_turn(subject, sizes, "result", MIB)
+        subject.ask("result", 2, sizes.large_bytes)
+        large = seconds_each(subject, sizes, "result", 2, sizes.large_bytes)
+        found[LARGE_RESULT] = sizes.large_bytes / 1e9 / large
     if subject.name in FLOORS:
         found[WHOLE] = sizes.large_bytes / 1e9 / subject.seconds("frame", 1, sizes.large_bytes)
     if is_whole and sizes is not QUICK:

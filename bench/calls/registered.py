@@ -9,6 +9,7 @@ import tasks
 import callsign
 
 callsign.function("bench.increment")(tasks.increment)
+callsign.function("bench.stamped")(tasks.stamped)
 callsign.function("bench.work")(tasks.work)
 callsign.function("bench.sleep")(tasks.sleep)
 

@@ -115,6 +115,7 @@ def main() -> None:
         print_makespans(programs, rounds, 0.01 if quick else 1.5)
     if "simulated" in options.only:
         sizes = [(10, 10**6), (100, 10**6), (1000, 10**6), (10_000, 10**6), (10_000, 10**7)]
+        sizes.append((100_000, 3 * 10**6))
         print_simulated(programs, [(50, 2000)] if quick else sizes)
 
 

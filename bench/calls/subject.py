@@ -11,7 +11,7 @@ import psutil
 
 HERE = Path(__file__).parent
 PATIENCE_SECONDS = 600
-CPP, PYTHON, ECHO = "Callsign C++", "Callsign Python", "CURVE echo"
+CPP, PYTHON, ECHO, SOCKET = "Callsign C++", "Callsign Python", "CURVE echo", "TCP socket"
 CPP_TCP, PYTHON_TCP = f"{CPP}, TCP", f"{PYTHON}, TCP"
 PEERS = ("Ray", "Dask", "ProcessPool", "HyperQueue")
 # Each with its argument for echo.cpp.
@@ -20,7 +20,7 @@ FLOORS = {
     "CURVE echo, relayed": "relayed",
     "ZeroMQ tcp": "tcp",
     "ZeroMQ ipc": "ipc",
-    "TCP socket": "socket",
+    SOCKET: "socket",
 }
 
 

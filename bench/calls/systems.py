@@ -73,6 +73,16 @@ class Callsign(System):
     def map(self, function: Any, arguments: Sequence[int]) -> Iterable[Any]:
         return self._cluster.map(function, arguments)
 
+    def hold_back(self, function: Any, arguments: Sequence[int]) -> None:
+        cluster: Any = self._cluster.options(grace=0)
+        sleeps = [cluster.submit("bench.sleep", 10**8) for _ in cluster.workers()]
+        rows = cluster.map(function, arguments, buffersize=len(arguments))
+        # This waits for the driver's loop to take the rows.
+        cluster.workers()
+        rows.close()
+        for each in sleeps:
+            each.cancel()
+
     def largest_share(self) -> float:
         """Of the tasks so far, the part that went to the busiest worker."""
         sent = [worker.bytes_sent for worker in self._cluster.workers()]

@@ -1,5 +1,6 @@
 """What every system runs. It imports nothing heavy, so that no system's memory counts that."""
 
+import functools
 import time
 from typing import Any
 
@@ -17,6 +18,31 @@ def sum_of_pages(x: Any) -> int:
     place too."""
     stamps = enumerate(x[::STAMP_BYTES].tolist())
     return int(x[::PAGE_BYTES].sum()) + sum(place * stamp for place, stamp in stamps)
+
+
+@functools.cache
+def _ones(size: int) -> Any:
+    import numpy as np
+
+    return np.ones(size, np.uint8)
+
+
+def stamp(array: Any, call: int) -> int:
+    """Makes the array differ from the last call's, and returns its `sum_of_pages`."""
+    total = len(array) // PAGE_BYTES
+    for place in range(len(array) // STAMP_BYTES):
+        array[place * STAMP_BYTES] = mark = (call + place) % 251
+        total += (1 + place) * mark - 1
+    return int(total)
+
+
+def stamped(size_and_call: int) -> Any:
+    """Returns an array that it has already, as a caller that sends one does. The size is a multiple
+    of STAMP_BYTES, and the call's number is added to it."""
+    call = size_and_call % STAMP_BYTES
+    array = _ones(size_and_call - call)
+    stamp(array, call)
+    return array
 
 
 def work(steps: int) -> int:

@@ -98,9 +98,18 @@ class Comparison:
 
 
 def plain(comparison: Comparison) -> None:
-    methods = comparison.methods("random", "tpe", "bayes", BASELINE, "Optuna GP", "SMAC")
-    outcomes = comparison.run(best_loss, comparison.problems, methods)
+    outcomes = comparison.run(best_loss, comparison.problems, ["random", "tpe", "bayes", BASELINE])
     comparison.show("100 trials", comparison.regrets(outcomes))
+
+
+def models(comparison: Comparison) -> None:
+    """These peers take half a minute a search, so they get only the first problem of each suite."""
+    firsts: dict[str, str] = {}
+    for name in comparison.problems:
+        firsts.setdefault(name.split()[0], name)
+    methods = comparison.methods("bayes", BASELINE, "Optuna GP", "SMAC")
+    outcomes = comparison.run(best_loss, list(firsts.values()), methods)
+    comparison.show("100 trials, beside other models", comparison.regrets(outcomes))
 
 
 def stopping(comparison: Comparison) -> None:
@@ -176,7 +185,7 @@ def proposals(comparison: Comparison) -> None:
 
 
 def main() -> None:
-    every = (plain, stopping, parallel, long, wide, fronts, proposals)
+    every = (plain, models, stopping, parallel, long, wide, fronts, proposals)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only check that it runs")

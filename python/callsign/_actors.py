@@ -8,7 +8,7 @@ from . import _core
 from ._calls import Stream, start
 from ._errors import BadOption
 from ._future import Future
-from ._map import Results
+from ._map import MapCalls, Results
 from ._map_calls import NOT_GIVEN, Caller, start_map
 from ._registry import Registration
 
@@ -24,7 +24,7 @@ class Actor:
         self._name = name
         self._methods = registration.methods if registration else {}
         self._cluster = cluster
-        self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
+        self._maps: weakref.WeakSet[MapCalls[Any]] = weakref.WeakSet()
 
     def submit(self, method: str, /, *arguments: Any, **keywords: Any) -> Future[Any]:
         started = start(self._cluster._core, self._target(method), arguments, keywords, self._actor)
@@ -47,16 +47,16 @@ class Actor:
         """Calls a method for each row, and yields the results in order, as `Cluster.map` does."""
         options = {"timeout": timeout, "buffersize": buffersize, "progress": progress}
         target = self._target(method)
-        results = start_map(self._cluster, target, self._actor, iterables, options, keywords)
-        self._maps.add(results)
-        return results
+        calls = start_map(self._cluster, target, self._actor, iterables, options, keywords)
+        self._maps.add(calls)
+        return Results.of(calls)
 
     def release(self) -> None:
         """This handle makes no more calls. The actor ends once its pending calls are done, and so
         are the tasks that were given it. Dropping it, or leaving its `with` block, does the same.
         """
-        for results in list(self._maps):
-            results.submit_rest()
+        for calls in list(self._maps):
+            calls.submit_rest()
         self._actor.release()
 
     def __enter__(self) -> "Actor":
@@ -64,8 +64,8 @@ class Actor:
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         if error is not None:
-            for results in list(self._maps):
-                results.stop_submitting()
+            for calls in list(self._maps):
+                calls.stop_submitting()
         self.release()
 
     def __repr__(self) -> str:

@@ -99,11 +99,8 @@ def start(
     if isinstance(target, str):
         name, fingerprint, reading = target, "", AS_SENT
     else:
-        name, fingerprint, reading = (
-            target.name,
-            target.compiled.fingerprint,
-            target.compiled.reading,
-        )
+        compiled = target.compiled
+        name, fingerprint, reading = target.name, compiled.fingerprint, compiled.reading
     try:
         task = core.submit(name, arguments, keywords, fingerprint, actor, as_stream, by_value)
     except (UnknownFunction, BuildMismatch) as error:

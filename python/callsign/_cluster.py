@@ -34,7 +34,7 @@ from ._launch import (
     driver_options,
     worker_options,
 )
-from ._map import Results
+from ._map import MapCalls, Results
 from ._map_calls import NOT_GIVEN, start_map
 from ._open_clusters import newest_open, open_clusters
 from ._options import (
@@ -99,7 +99,7 @@ class Cluster:
         self._returns_errors: bool = parent is not None and parent._returns_errors
         if parent is None:
             self._loaded_at = time.time()
-            self._maps: weakref.WeakSet[Results[Any]] = weakref.WeakSet()
+            self._maps: weakref.WeakSet[MapCalls[Any]] = weakref.WeakSet()
             self._process = os.getpid()
             open_clusters[id(self)] = self
             if "joblib" in sys.modules:
@@ -275,7 +275,10 @@ class Cluster:
         By name the result is plain data; otherwise it is rebuilt as its annotation says. Arguments
         are checked and copied now. A Ref or a future can be an argument, or be nested in one.
         """
-        task, reading = start(self._core, self._resolve(function), arguments, keywords)
+        target: Any = _registry.find_by_id(id(function))
+        if self._compared.get(target) != _own_code.reloads.count:
+            target = self._resolve(function)
+        task, reading = start(self._core, target, arguments, keywords)
         return Future(task, reading, self)
 
     @overload
@@ -361,7 +364,9 @@ class Cluster:
         are sent to each worker once.
         """
         options = {"timeout": timeout, "buffersize": buffersize, "progress": progress}
-        return start_map(self, self._resolve(function), None, iterables, options, keywords)
+        return Results.of(
+            start_map(self, self._resolve(function), None, iterables, options, keywords)
+        )
 
     def sweep(
         self,
@@ -445,8 +450,8 @@ class Cluster:
                 self._finish_work()
                 is_finished = True
         finally:
-            for results in list(self._maps):
-                results.stop_submitting()
+            for calls in list(self._maps):
+                calls.stop_submitting()
             try:
                 _study.stop_sweeps_of(self)
             finally:
@@ -460,8 +465,8 @@ class Cluster:
             callbacks_done = None
             while callbacks_done != watcher.actions_done:
                 callbacks_done = watcher.actions_done
-                for results in list(self._maps):
-                    results.submit_rest()
+                for calls in list(self._maps):
+                    calls.submit_rest()
                 self._core.finish_work()
                 watcher.catch_up()
 
@@ -485,8 +490,8 @@ class Cluster:
         )
         return Future(task, reading, self)
 
-    def _keep_map(self, results: Results[Any]) -> None:
-        (self._root or self)._maps.add(results)
+    def _keep_map(self, calls: MapCalls[Any]) -> None:
+        (self._root or self)._maps.add(calls)
 
     def _offers(self, name: str) -> bool:
         return any(function.name == name for function in self.functions())

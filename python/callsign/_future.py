@@ -55,6 +55,11 @@ class Future(concurrent.futures.Future[T]):
         A large result stays on its worker until this fetches it, which `timeout` doesn't limit.
         """
         if self._outcome is None:
+            # A number has no identity to keep, so it needs none of the steps below.
+            is_plain = self._reading is AS_SENT and not self._watched
+            if is_plain and (number := self._task.number()) is not None:
+                self._cluster = None
+                return number  # type: ignore[no-any-return]
             await_task(self._task, timeout)
             if fetch := self._task.fetch():
                 await_task(fetch, None)

@@ -85,6 +85,8 @@ class Registration:
 # The latest registration of each name, and the registration of each function or class.
 by_name: dict[str, Registration] = {}
 _by_target: dict[object, Registration] = {}
+# A quicker `find`, which takes the `id` of a function, and finds no bound method.
+find_by_id = _by_target.get
 # While an executor imports a module, the registrations that the module has made so far.
 collecting: list[Registration] | None = None
 # In an executor: the one actor that it has built.

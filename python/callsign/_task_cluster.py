@@ -19,6 +19,7 @@ class TaskCluster(Cluster):
         self._core = core
         self._root = parent and (parent._root or parent)
         self._returns_errors = parent is not None and parent._returns_errors
+        self._compared = {}
         self._maps = weakref.WeakSet()
 
     def close(self, *, cancel: bool = False) -> None:

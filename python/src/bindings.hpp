@@ -22,6 +22,7 @@ void bind_executor(nb::module_& core);
 void bind_files(nb::module_& core);
 void bind_jobs(nb::module_& core);
 void bind_kept_files(nb::module_& core);
+void bind_rows(nb::module_& core);
 void bind_signatures(nb::module_& core);
 void bind_study(nb::module_& core);
 void bind_tasks(nb::module_& core);

@@ -1,12 +1,9 @@
 #include <callsign/cluster.hpp>
 
 #include "api/descriptions.hpp"
-#include "client/driver.hpp"
+#include "calls.hpp"
 #include "gil.hpp"
-#include "tasks.hpp"
-#include "values.hpp"
 
-#include <fmt/core.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -16,7 +13,6 @@
 namespace callsign::python {
 namespace {
 
-using ActorHandle = InThisProcess<Actor>;
 using driver::CallMode;
 using driver::Driver;
 using driver::SubmittedCall;
@@ -147,18 +143,6 @@ void reload(const ClusterHandle& handle, const nb::kwargs& options) {
   without_gil([&] { handle.get().reload(to); });
 }
 
-/// `fingerprint` is of the signature that the caller has for the function, if it has one.
-const detail::PinnedFunction& pin(const Cluster& cluster, std::string_view name,
-                                  std::string_view fingerprint) {
-  Driver& shared = Driver::of(cluster);
-  const detail::PinnedFunction* function = shared.pinned(name);
-  function = function != nullptr ? function : without_gil([&] { return &shared.pin(name); });
-  if (!fingerprint.empty() && fingerprint != function->fingerprint) {
-    throw BuildMismatch("the workers have " + function->signature.text());
-  }
-  return *function;
-}
-
 nb::dict sources_of(const ClusterHandle& handle, std::string_view name,
                     std::string_view fingerprint) {
   nb::dict files;
@@ -176,33 +160,6 @@ std::vector<std::string> parameters_of(const ClusterHandle& handle, std::string_
     names.push_back(parameter.gathers == Parameter::Gathers::nothing ? parameter.name : "");
   }
   return names;
-}
-
-Value convert(const Signature& signature, nb::handle object, const Parameter* parameter) {
-  try {
-    // An argument that has no parameter is refused by its place or its name.
-    return parameter != nullptr
-               ? from_python(object, parameter->name, Elements::borrowed, parameter->type)
-               : Value();
-  } catch (const Error& error) {
-    detail::raise(error.kind(), fmt::format("{}: argument {}", signature.name, error.what()));
-  }
-}
-
-Arguments arguments_of(const Signature& signature, const nb::tuple& positional,
-                       const nb::dict& keywords) {
-  Arguments arguments;
-  arguments.positional.reserve(signature.parameters.size());
-  for (const nb::handle object : positional) {
-    arguments.positional.push_back(
-        convert(signature, object, signature.parameter_for(arguments.positional.size())));
-  }
-  for (const auto [key, object] : keywords) {
-    const std::string keyword = text_from_python(key);
-    arguments.keywords.push_back(
-        {keyword, convert(signature, object, signature.parameter_for(keyword))});
-  }
-  return arguments;
 }
 
 SubmittedCall call(const Cluster& cluster, const detail::PinnedFunction& function,
@@ -228,9 +185,7 @@ Task submit(const ClusterHandle& handle, std::string_view name, const nb::tuple&
   const Cluster& cluster = handle.get();
   const CallMode how{as_stream ? CallMode::As::stream : CallMode::As::call, by_value, false,
                      actor != nullptr ? &actor->get() : nullptr};
-  const SubmittedCall made =
-      call(cluster, pin(cluster, name, fingerprint), positional, keywords, how);
-  return Task(made.state, made.argument_bytes);
+  return Task(call(cluster, pin(cluster, name, fingerprint), positional, keywords, how).state);
 }
 
 ActorHandle start_actor(const ClusterHandle& handle, std::string_view name,

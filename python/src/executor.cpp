@@ -148,6 +148,8 @@ class PythonFunctions final : public worker::Functions {
     }
   }
 
+  std::shared_ptr<void> begin_run() override { return std::make_shared<nb::gil_scoped_acquire>(); }
+
   bool has_other_packages() override {
     const nb::gil_scoped_acquire gil;
     return nb::cast<bool>(host_.attr("has_other_packages"));
@@ -175,7 +177,8 @@ class PythonFunctions final : public worker::Functions {
 
   static nb::object invoke(const Entry& entry, const List& arguments, const TaskContext& task) {
     try {
-      return entry.invoke(*open_arguments(entry, arguments));
+      return checked(
+          PyObject_Call(entry.invoke.ptr(), open_arguments(entry, arguments).ptr(), nullptr));
     } catch (const nb::python_error& error) {
       if (task.trial()) {
         nb::module_::import_("callsign._objective").attr("end_if_pruned")(exception_of(error));
@@ -184,11 +187,12 @@ class PythonFunctions final : public worker::Functions {
     }
   }
 
-  static nb::list open_arguments(const Entry& entry, const List& arguments) {
+  static nb::object open_arguments(const Entry& entry, const List& arguments) {
     try {
-      nb::list objects;
+      nb::object objects = checked(PyTuple_New(std::ssize(arguments)));
       for (std::size_t at = 0; at < arguments.size(); ++at) {
-        objects.append(to_python(arguments[at], false, entry.parameters.at(at)));
+        PyTuple_SET_ITEM(objects.ptr(), static_cast<Py_ssize_t>(at),
+                         to_python(arguments[at], false, entry.parameters.at(at)).release().ptr());
       }
       return objects;
     } catch (const nb::python_error& error) {

@@ -35,6 +35,7 @@ NB_MODULE(_core, core) {  // NOLINT(performance-unnecessary-value-param): the ma
   bind_signatures(core);
   bind_tasks(core);
   bind_cluster(core);
+  bind_rows(core);
   bind_jobs(core);
   bind_study(core);
   bind_executor(core);

@@ -32,14 +32,6 @@ void check_first(const Signature& signature, nb::handle object) {
   check_alone(signature, signature.parameters.at(0), value);
 }
 
-bool has_tags(const Value& value) {
-  if (const auto* dict = value.get_if<Dict>()) {
-    return std::ranges::any_of(*dict, has_tags, &Dict::Entry::second);
-  }
-  return value.items() != nullptr ? std::ranges::any_of(*value.items(), has_tags)
-                                  : value.kind() == Value::Kind::tagged;
-}
-
 }  // namespace
 
 void bind_signatures(nb::module_& core) {

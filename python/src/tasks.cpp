@@ -48,12 +48,6 @@ std::optional<Task> start_fetch(const Task& task) {
 
 bool is_stored(const Task& task) { return std::get<State::Success>(task->outcome()).is_stored; }
 
-/// The type that the caller's own copy of the function gives its result, or each of its items.
-const Type& result_type(const Signature* own) {
-  static const Type any;
-  return own == nullptr ? any : (own->yields() ? own->result.items[0] : own->result);
-}
-
 /// For a task that has failed with TaskFailed: its exception, encoded. Empty unless Python raised
 /// it.
 nb::bytes encoded_exception(const Task& task) {
@@ -65,11 +59,17 @@ nb::object value_of(const Task& task, const Signature* own) {
   // A row of a map is stored if its task has returned another's future.
   if (is_stored(task)) {
     const Task fetch(task->with_value());
-    wait(*fetch.state.get(), &State::wait, std::nullopt);
+    wait_for(*fetch.state.get(), std::nullopt);
     return value_of(fetch, own);
   }
   return to_python(task->value(), std::get<State::Success>(task->outcome()).is_shared,
                    result_type(own));
+}
+
+/// The result if it is here and is a bool, an int or a float. Otherwise None.
+nb::object number_of(const Task& task) {
+  const std::optional<Value> number = task->tiny_result();
+  return number && number->kind() <= Value::Kind::real ? to_python(*number) : nb::none();
 }
 
 /// Returns a list holding the next item, or an empty list at the end.
@@ -87,19 +87,26 @@ nb::object record_of(const Task& task) { return to_python(driver::as_dict(task->
 
 }  // namespace
 
+bool wait_for(State& state, std::optional<double> seconds) {
+  return wait(state, &State::wait, seconds);
+}
+
+const Type& result_type(const Signature* own) {
+  static const Type any;
+  return own == nullptr ? any : (own->yields() ? own->result.items[0] : own->result);
+}
+
 void bind_tasks(nb::module_& core) {
   ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
   const nb::class_<Ref> ref(core, "Ref",
                             "Stands for a value that was put, in any call's arguments.");
   nb::class_<Task>(core, "Task")
-      .def_ro("argument_bytes", &Task::argument_bytes)
-      .def("unread_bytes", [](const Task& task) { return task->unread_result().size(); })
       .def("done", [](const Task& task) { return task->done(); })
       .def("poll", [](const Task& task) { return task->poll(); })
       .def(
           "wait",
           [](const Task& task, std::optional<double> seconds) {
-            return wait(*task.state.get(), &State::wait, seconds);
+            return wait_for(*task.state.get(), seconds);
           },
           nb::arg().none())
       .def("cancel", [](const Task& task) { return task->cancel(); })
@@ -107,6 +114,7 @@ void bind_tasks(nb::module_& core) {
       .def("is_stored", is_stored)
       .def("fetch", start_fetch)
       .def("value", [](const Task& task) { return value_of(task, nullptr); })
+      .def("number", number_of)
       .def("value_as", value_of)
       .def("exception", encoded_exception)
       .def("next_item", next_item, nb::arg().none())

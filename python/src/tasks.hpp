@@ -21,7 +21,7 @@ class InThisProcess {
     }
   }
 
-  const T& get() const {
+  T& get() const {
     if (forks_then_ != forks) {
       throw BadOption("a cluster can't be used after a fork; open another in the child");
     }
@@ -33,17 +33,22 @@ class InThisProcess {
   int forks_then_ = forks;
 };
 
+using ActorHandle = InThisProcess<Actor>;
 using ClusterHandle = InThisProcess<Cluster>;
 using PythonJob = InThisProcess<Job>;
 
 struct Task {
-  explicit Task(std::shared_ptr<detail::AnyFuture::State> made, std::uint64_t bytes = 0)
-      : state(std::move(made)), argument_bytes(bytes) {}
+  explicit Task(std::shared_ptr<detail::AnyFuture::State> made) : state(std::move(made)) {}
 
   detail::AnyFuture::State* operator->() const { return state.get().get(); }
 
   InThisProcess<std::shared_ptr<detail::AnyFuture::State>> state;
-  std::uint64_t argument_bytes;
 };
+
+/// Waits without the GIL, and lets Ctrl-C through. Returns whether the future is done.
+bool wait_for(detail::AnyFuture::State& state, std::optional<double> seconds);
+
+/// The type that the caller's own copy of the function gives its result, or each of its items.
+const Type& result_type(const Signature* own);
 
 }  // namespace callsign::python

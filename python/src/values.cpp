@@ -277,6 +277,16 @@ class Reader {
 }  // namespace
 
 Value from_python(nb::handle object, std::string_view name, Elements elements, const Type& wanted) {
+  // Most small calls have nothing else.
+  if (PyFloat_CheckExact(object.ptr())) {
+    return PyFloat_AS_DOUBLE(object.ptr());
+  }
+  if (int overflow = 0; PyLong_CheckExact(object.ptr())) {
+    if (const std::int64_t number = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+        overflow == 0) {
+      return number;
+    }
+  }
   return Reader(elements).read_whole(object, name, wanted);
 }
 
@@ -297,6 +307,14 @@ nb::object checkpoint_to_python(const std::optional<files::Checkpoint>& saved) {
     parts.append(to_python(libraries != nullptr ? libraries->as<List>() : List()));
   }
   return parts;
+}
+
+bool has_tags(const Value& value) {
+  if (const auto* dict = value.get_if<Dict>()) {
+    return std::ranges::any_of(*dict, has_tags, &Dict::Entry::second);
+  }
+  return value.items() != nullptr ? std::ranges::any_of(*value.items(), has_tags)
+                                  : value.kind() == Value::Kind::tagged;
 }
 
 nb::object text_to_python(std::string_view text) {

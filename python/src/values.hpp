@@ -37,6 +37,9 @@ enum class Opening : std::uint8_t {
 nb::object to_python(const Value& value, bool copy = false, const Type& wanted = {},
                      Opening opening = Opening::strict);
 
+/// Whether any part of it is a tagged value.
+bool has_tags(const Value& value);
+
 /// If `error` is one of the package's own, throws it as the C++ error of the same name.
 void rethrow_if_ours(const nb::python_error& error);
 

@@ -44,12 +44,17 @@ inline constexpr std::size_t max_drivers = 1024;
 /// Limits on connections that have not yet proved the key: their number, and the bytes each sends.
 inline constexpr std::size_t max_handshakes = 256;
 inline constexpr std::size_t max_handshake_bytes = 4 * kibibyte;
+inline constexpr std::size_t max_bulk_handshakes = 64;
 inline constexpr std::size_t max_alternative_addresses = 8;
 
 // What one driver may have waiting at one worker.
 inline constexpr std::uint32_t max_calls_per_cpu = 1024;
 inline constexpr std::size_t credit_bytes = 64 * mebibyte;
 inline constexpr std::size_t max_unsent_result_bytes = 64 * mebibyte;
+
+// Runs of a map's rows: one row's arguments or result, and all the arguments of a run.
+inline constexpr std::size_t max_packed_row_bytes = 4 * kibibyte;
+inline constexpr std::size_t max_run_bytes = 32 * kibibyte;
 
 // Objects.
 inline constexpr std::size_t max_inlined_put_bytes = 4 * kibibyte;
@@ -61,6 +66,8 @@ inline constexpr std::size_t max_history_bytes = 1024 * mebibyte;
 inline constexpr std::size_t max_history_tasks = 100'000;
 inline constexpr std::size_t max_rescued_bytes = 1024 * mebibyte;
 inline constexpr std::size_t max_unread_result_bytes = 256 * mebibyte;
+/// From this size, a worker passes an object on while it is still arriving, and to one worker only.
+inline constexpr std::size_t least_relayed_bytes = 4 * mebibyte;
 inline constexpr std::size_t max_reused_segments = 64;
 inline constexpr std::size_t max_reused_bytes = 1024 * mebibyte;
 
@@ -164,6 +171,8 @@ inline constexpr std::size_t max_pattern_line_bytes = 4 * kibibyte;
 // Times.
 inline constexpr std::chrono::milliseconds tick{50};
 inline constexpr std::chrono::milliseconds heartbeat{500};
+/// How long memory is kept for the next large value.
+inline constexpr std::chrono::seconds idle_memory_time{5};
 inline constexpr std::chrono::seconds driver_silence{60};
 inline constexpr std::chrono::seconds wait_for_worker{30};
 /// Shorter, because a driver that started its own workers has little reason to expect others.

@@ -12,10 +12,10 @@ namespace callsign {
 
 /// Bucket N counts times from 2^(N-1) up to 2^N µs. The first and last buckets are open-ended.
 struct Histogram {
-  void add(Duration time) {
+  void add(Duration time, std::uint32_t times = 1) {
     const auto micros = static_cast<std::uint64_t>(time / std::chrono::microseconds(1));
-    ++buckets[std::min<std::size_t>(std::bit_width(micros), buckets.size() - 1)];
-    seconds += std::chrono::duration<double>(time).count();
+    buckets[std::min<std::size_t>(std::bit_width(micros), buckets.size() - 1)] += times;
+    seconds += times * std::chrono::duration<double>(time).count();
   }
 
   static double upper_seconds(std::size_t bucket);

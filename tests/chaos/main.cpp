@@ -11,6 +11,7 @@
 #include <atomic>
 #include <csignal>
 #include <deque>
+#include <fstream>
 #include <random>
 #include <thread>
 
@@ -119,7 +120,13 @@ class Chaos {
   bool cause(Fault fault, Slot& slot) {
     note_processes(slot);
     os::Process& process = slot.worker->process();
-    const std::vector<pid_t> executors = slot.worker->executors();
+    std::vector<pid_t> executors = slot.worker->executors();
+    // As a worker exits, LeakSanitizer gives it a child, and waits for ever if that is killed.
+    std::erase_if(executors, [](pid_t child) {
+      std::string name;
+      std::ifstream(fmt::format("/proc/{}/comm", child)) >> name;
+      return name != "callsign-exec";
+    });
     const pid_t executor = executors.empty() ? 0 : executors[random_() % executors.size()];
     const auto signal_executor = [this, executor](int signal) {
       // Its id is ours to signal only while it is the process that we saw.

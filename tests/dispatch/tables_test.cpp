@@ -52,6 +52,7 @@ class DispatcherTables : Dispatcher::Effects {
     return {};
   }
   bool revoke(ExecutorId, Ticket) override { return false; }
+  std::uint32_t revoke_rows(ExecutorId, Ticket) override { return 0; }
   void flag_cancelled(ExecutorId, Ticket) override {}
   void flag_suspended(ExecutorId, Ticket) override {}
   bool has_noticed(ExecutorId, Ticket) override { return false; }

@@ -234,6 +234,20 @@ TEST_CASE("map keeps the order, zips its ranges, and stops at an error") {
   CHECK(error_of([&] { cluster.map("probe.die", Words{"", "throw", ""}); }) == has("TaskFailed"));
 }
 
+TEST_CASE("a map of quick rows names the one that fails, and takes ranges that are not in memory") {
+  const Cluster cluster = probe_cluster(2).options({.retries = 1});
+  Words ways(5000);
+  CHECK(cluster.map("probe.die", ways).size() == ways.size());
+  ways[3456] = "throw";
+  CHECK(error_of([&] { cluster.map("probe.die", ways); }) == has("TaskFailed", "in row 3456 "));
+  std::set<Index> numbers;
+  for (Index number = 0; number < 5000; ++number) {
+    numbers.insert(number);
+  }
+  const std::vector<Value> sums = cluster.map("probe.add", numbers, keyword("b", 0));
+  CHECK(std::equal(numbers.begin(), numbers.end(), sums.begin(), sums.end()));
+}
+
 TEST_CASE("many threads share one cluster") {
   const Cluster cluster = probe_cluster(2);
   std::atomic<int> right = 0;

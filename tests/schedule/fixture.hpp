@@ -49,6 +49,10 @@ class SchedulerTables : Scheduler::Effects {
   void fail(const ResultSlot& /*slot*/, ErrorKind /*kind*/, const std::string& /*text*/) override {}
   void succeed(const ResultSlot& /*slot*/, const std::shared_ptr<const std::string>& /*worker*/,
                wire::Result&& /*result*/) override {}
+  void rows_succeeded(const RowRange& /*rows*/, wire::Payload /*results*/,
+                      Duration /*time*/) override {}
+  void rows_settled(const RowRange& /*rows*/, const ResultSlot& /*slot*/) override {}
+  ResultSlot make_slot(wire::TaskId /*id*/) override { return std::make_shared<Outcome>(); }
   wire::TaskId next_task_id() override { return wire::TaskId{++tasks_made_}; }
   std::uint64_t wall_time() override { return tasks_made_; }
   void item(const ResultSlot& /*slot*/, wire::Payload /*value*/) override {}

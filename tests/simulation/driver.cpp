@@ -16,6 +16,20 @@ struct Ticket : driver::Outcome {
   bool is_fetch;
 };
 
+/// The slot of a task that stands for rows. What it comes to is checked once the rows are named.
+struct RowTicket : driver::Outcome {
+  wire::Payload value;
+  std::optional<ErrorKind> error;
+};
+
+struct Map : driver::RowGroup {
+  std::uint64_t first = 0;
+};
+
+std::uint64_t first_number(const driver::RowRange& rows) {
+  return static_cast<const Map&>(*rows.group).first + rows.first;
+}
+
 const Ticket& ticket_of(const driver::ResultSlot& slot) {
   return static_cast<const Ticket&>(*slot);
 }
@@ -119,6 +133,46 @@ void Driver::submit(std::uint64_t number) {
   });
 }
 
+void Driver::submit_rows(std::uint64_t first, std::uint32_t count) {
+  if (alive_ && scheduler_.functions().empty()) {
+    world_.time.after(5ms, [this, first, count] { submit_rows(first, count); });
+    return;
+  }
+  feed([&] {
+    for (std::uint64_t number = first; number < first + count; ++number) {
+      world_.tasks[number].submitted = true;
+      world_.tasks[number].waiting_since = world_.time.now();
+    }
+    const auto map = std::make_shared<Map>();
+    map->first = first;
+    maps_[first] = map;
+    const Task& task = world_.tasks[first];
+    const Stopwatch counted(scheduler_time_);
+    scheduler_.submit({.id = next_task_id(),
+                       .function = &scheduler_.pin(function_names.at(task.function)),
+                       .arguments = rows_of(first, count),
+                       .options = task.options,
+                       .submitted_at = world_.time.now(),
+                       .slot = make_slot({}),
+                       .rows = {map, 0, count}});
+  });
+}
+
+void Driver::cancel_rows(std::uint64_t first, std::uint32_t count) {
+  if (!maps_.contains(first)) {
+    return;
+  }
+  feed([&] {
+    for (std::uint64_t number = first; number < first + count; ++number) {
+      world_.tasks[number].cancelled = true;
+    }
+    scheduler_.cancel(*maps_.at(first));
+    for (std::uint64_t number = first; number < first + count; ++number) {
+      require(world_.tasks[number].settlements == 1, "a cancelled row did not settle at once");
+    }
+  });
+}
+
 void Driver::fetch(std::uint64_t number) {
   Task& task = world_.tasks[number];
   feed([&] {
@@ -205,40 +259,48 @@ void Driver::receive(const Link& link, wire::Message&& message) {
     if (!is_known) {
       return scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
     }
-    const auto commit = [this](Task& task) {
-      if (task.uncommitted != 0) {
-        world_.tasks[*task.actor].checkpoint_held = std::exchange(task.uncommitted, 0);
-      }
-    };
-    if (const auto* returned = std::get_if<wire::Returned>(&message)) {
-      Task& task = task_of(returned->attempt.task);
-      // Other ranks may have started.
-      task.mishaps +=
-          (returned->started || task.options.ranks > 0) && task.options.retries == 0 ? 1 : 0;
-      connection.unanswered.erase(returned->attempt.task);
-    } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
-      if (failure->kind != ErrorKind::task_crashed) {
-        commit(task_of(failure->attempt.task));
-      }
-      // Three executors in a row were crashed as they loaded an old build.
-      task_of(failure->attempt.task).mishaps +=
-          failure->message.ends_with("no longer loads") ? 1 : 0;
-    } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
-      commit(task_of(lingering->attempt.task));
-    } else if (std::holds_alternative<wire::Reloaded>(message)) {
-      scheduler_.unpin_all();
-    } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
-      Task& task = task_of(checkpoint->attempt.task);
-      (task.actor ? task.uncommitted : task.checkpoint_held) = number_in(checkpoint->value);
-      if (task.options.retries == 0) {
-        commit(task);
-      }
-    } else if (const auto* result = std::get_if<wire::Result>(&message)) {
-      commit(task_of(result->attempt.task));
-    }
+    note_answer(connection, message);
     const Stopwatch counted(scheduler_time_);
     scheduler_.receive(driver::WorkerId{link.number}, std::move(message));
   });
+}
+
+void Driver::note_answer(Connection& connection, const wire::Message& message) {
+  const auto commit = [this](Task& task) {
+    if (task.uncommitted != 0) {
+      world_.tasks[*task.actor].checkpoint_held = std::exchange(task.uncommitted, 0);
+    }
+  };
+  if (const auto* returned = std::get_if<wire::Returned>(&message)) {
+    Task& task = task_of(returned->attempt.task);
+    // Other ranks may have started.
+    task.mishaps +=
+        (returned->started || task.options.ranks > 0) && task.options.retries == 0 ? 1 : 0;
+    connection.unanswered.erase(returned->attempt.task);
+  } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
+    if (failure->kind != ErrorKind::task_crashed) {
+      commit(task_of(failure->attempt.task));
+    }
+    // Three executors in a row were crashed as they loaded an old build.
+    for (Task* task : tasks_of(failure->attempt.task)) {
+      task->mishaps += failure->message.ends_with("no longer loads") ? 1 : 0;
+    }
+  } else if (const auto* progress = std::get_if<wire::RunProgress>(&message)) {
+    own_numbers_.at(progress->attempt.task) += progress->done;
+    run_lengths_.at(progress->attempt.task) = progress->kept;
+  } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
+    commit(task_of(lingering->attempt.task));
+  } else if (std::holds_alternative<wire::Reloaded>(message)) {
+    scheduler_.unpin_all();
+  } else if (const auto* checkpoint = std::get_if<wire::Checkpoint>(&message)) {
+    Task& task = task_of(checkpoint->attempt.task);
+    (task.actor ? task.uncommitted : task.checkpoint_held) = number_in(checkpoint->value);
+    if (task.options.retries == 0) {
+      commit(task);
+    }
+  } else if (const auto* result = std::get_if<wire::Result>(&message)) {
+    commit(task_of(result->attempt.task));
+  }
 }
 
 void Driver::link_closed(const Link& link, bool drained) {
@@ -248,9 +310,10 @@ void Driver::link_closed(const Link& link, bool drained) {
     disturbed_at_ = world_.time.now();
     world_.had_loss = true;
     for (const auto& [id, attempt] : connection.unanswered) {
-      if (Task& task = task_of(id);
-          !drained || (task.options.ranks > 0 && task.options.retries == 0)) {
-        task.add_mishap(attempt);
+      for (Task* task : tasks_of(id)) {
+        if (!drained || (task->options.ranks > 0 && task->options.retries == 0)) {
+          task->add_mishap(attempt);
+        }
       }
     }
     if (connection.welcomed) {
@@ -286,6 +349,14 @@ Task& Driver::task_of(wire::TaskId id) {
   return world_.tasks[own != own_numbers_.end() ? own->second : static_cast<std::uint64_t>(id) - 1];
 }
 
+std::vector<Task*> Driver::tasks_of(wire::TaskId id) {
+  std::vector<Task*> tasks{&task_of(id)};
+  while (tasks[0]->is_row && tasks.size() < run_lengths_.at(id)) {
+    tasks.push_back(&world_.tasks[own_numbers_.at(id) + tasks.size()]);
+  }
+  return tasks;
+}
+
 std::uint64_t Driver::wall_time() {
   return static_cast<std::uint64_t>(world_.time.now().time_since_epoch().count());
 }
@@ -299,6 +370,12 @@ void Driver::note_call(std::uint64_t link, const wire::Call& call) {
   Task& task = world_.tasks[number_in(call.arguments)];
   if (static_cast<std::uint64_t>(id) > world_.tasks.size()) {
     own_numbers_[id] = number_in(call.arguments);
+  }
+  ++world_.calls_sent;
+  if (task.is_row) {
+    run_lengths_[id] = std::max(call.rows, 1U);
+    require(std::ranges::all_of(tasks_of(id), std::logical_not(), &Task::settlements),
+            "a settled row is sent out");
   }
   task.uncommitted = 0;
   const bool is_replica = task.options.replicas > 1;
@@ -342,8 +419,8 @@ void Driver::send(driver::WorkerId id, wire::Message&& message) {
   connection->second.link->send(Link::at_worker, std::move(message));
 }
 
-Task& Driver::settle(const driver::ResultSlot& slot) {
-  Task& task = world_.tasks[ticket_of(slot).number];
+Task& Driver::settle(std::uint64_t number) {
+  Task& task = world_.tasks[number];
   require(++task.settlements == 1, "a task settled twice");
   task.settled_at = world_.time.now();
   return task;
@@ -356,18 +433,53 @@ bool Driver::has_met_loss() const {
 
 void Driver::succeed(const driver::ResultSlot& slot,
                      const std::shared_ptr<const std::string>& /*worker*/, wire::Result&& result) {
-  require(settle(slot).starts > 0, "a task succeeded without running");
-  require(result.value.empty() || number_in(result.value) == right_answer(ticket_of(slot).number),
-          "a task got a wrong value");
+  if (auto* row = dynamic_cast<RowTicket*>(slot.get())) {
+    row->value = result.value;
+  } else {
+    check_success(ticket_of(slot).number, result.value);
+  }
+}
+
+void Driver::check_success(std::uint64_t number, const wire::Payload& value) {
+  require(settle(number).starts > 0, "a task succeeded without running");
+  require(value.empty() || number_in(value) == right_answer(number), "a task got a wrong value");
+}
+
+driver::ResultSlot Driver::make_slot(wire::TaskId /*id*/) { return std::make_shared<RowTicket>(); }
+
+void Driver::rows_succeeded(const driver::RowRange& rows, wire::Payload results,
+                            Duration /*time*/) {
+  const Stopwatch uncounted(scheduler_time_, -1);
+  const std::size_t each = results.size() / rows.count;
+  for (std::uint32_t row = 0; row < rows.count; ++row) {
+    check_success(first_number(rows) + row,
+                  wire::Payload(results.piece(0).slice(row * each, each)));
+  }
+}
+
+void Driver::rows_settled(const driver::RowRange& rows, const driver::ResultSlot& slot) {
+  const auto& ticket = static_cast<const RowTicket&>(*slot);
+  for (std::uint64_t number = first_number(rows); number < first_number(rows) + rows.count;
+       ++number) {
+    ticket.error ? check_failure(number, *ticket.error) : check_success(number, ticket.value);
+  }
 }
 
 void Driver::fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& /*message*/) {
+  if (auto* row = dynamic_cast<RowTicket*>(slot.get())) {
+    row->error = kind;
+    return;
+  }
   if (ticket_of(slot).is_fetch) {
     --world_.tasks[ticket_of(slot).number].fetches_due;
     require(kind == ErrorKind::object_lost && has_met_loss(), "a fetch failed without cause");
     return;
   }
-  Task& task = settle(slot);
+  check_failure(ticket_of(slot).number, kind);
+}
+
+void Driver::check_failure(std::uint64_t number, ErrorKind kind) {
+  Task& task = settle(number);
   task.error = kind;
   // It may have the error of the child whose future it returned, or have lost its retries to one.
   if (task.levels > 0 && !world_.is_calm) {

@@ -6,6 +6,9 @@
 namespace callsign::simulation {
 namespace {
 
+/// The segment table of a message of one word.
+constexpr std::uint64_t row_header = std::uint64_t{1} << 32U;
+
 /// The attempt or the object that a message is about, as a number.
 std::uint64_t subject_of(const wire::Message& message) {
   return std::visit(
@@ -39,10 +42,21 @@ wire::Payload payload_of(std::uint64_t number, std::size_t bytes) {
   return wire::Payload({{buffer.data, reinterpret_cast<const std::byte*>(&table[number])}, bytes});
 }
 
+wire::Payload rows_of(std::uint64_t first, std::uint32_t count) {
+  std::vector<std::uint64_t> words;
+  for (std::uint64_t number = first; number < first + count; ++number) {
+    words.insert(words.end(), {row_header, number});
+  }
+  return wire::Payload(os::Buffer::copy_of(std::as_bytes(std::span(words))));
+}
+
 std::uint64_t number_in(const wire::Payload& payload) {
   std::uint64_t number = 0;
   if (!payload.empty()) {
     std::memcpy(&number, payload.piece(0).data.get(), sizeof number);
+  }
+  if (number == row_header) {
+    std::memcpy(&number, payload.piece(0).data.get() + sizeof number, sizeof number);
   }
   return number;
 }

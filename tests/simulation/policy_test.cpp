@@ -235,6 +235,34 @@ TEST_CASE("an object that all workers want leaves the driver once") {
   CHECK(world.bytes_from_drivers == large_bytes);
 }
 
+TEST_CASE("a large object reaches many workers in little more than the time of one transfer") {
+  World world(1);
+  world.relays = true;
+  world.transfer_time = 2s;
+  world.drivers.emplace_back(world);
+  for (int worker = 0; worker < 9; ++worker) {
+    world.add_worker(1);
+    world.add_task(100ms, {.function = 2, .length = 10s, .data_set = 1});
+  }
+  world.time.run_until(world.time.now() + 2500ms);
+  CHECK(std::ranges::all_of(world.tasks, std::identity(), &Task::running));
+  CHECK(world.bytes_from_drivers == large_bytes);
+}
+
+TEST_CASE("quick rows go in runs, and a slow one holds back none of those behind it") {
+  World world(1);
+  world.add_worker(1);
+  world.add_worker(1);
+  world.drivers.emplace_back(world);
+  std::vector<Task> rows(2000, {.length = 2us});
+  rows[700].length = 1h;
+  world.add_map(50ms, rows);
+  world.time.run_until(world.time.now() + 200ms);
+  CHECK(std::ranges::count(world.tasks, 1, &Task::settlements) == 1999);
+  CHECK(std::ranges::count(world.tasks, 1, &Task::starts) == 2000);
+  CHECK(world.calls_sent < 50);
+}
+
 TEST_CASE("a task waits briefly for the worker that has its input, but not long") {
   for (const Duration length : {100us, 100'000us}) {
     World world(1);

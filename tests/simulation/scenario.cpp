@@ -44,6 +44,7 @@ class Scenario {
     world_.two_languages = time_.one_in(2);
     with_data_ = time_.one_in(2);
     world_.peers_fail = time_.one_in(3);
+    world_.relays = time_.one_in(2);
     world_.disks_fill = time_.one_in(6);
     gpus_ = with_data_ ? time_.below(3) : 0;
     variants_ = time_.one_in(2) ? 0 : (time_.one_in(4) ? 200 : 3);
@@ -65,6 +66,10 @@ class Scenario {
       if (gpus_ > 0 && time_.one_in(3)) {
         const std::array<std::uint64_t, 4> shares{300, 500, whole_unit, gpus_ * whole_unit};
         like.options.resources[gpu_resource] = shares.at(time_.below(shares.size()));
+      }
+      if (time_.one_in(4)) {
+        add_map(delay, like);
+        continue;
       }
       if (with_data_ && time_.one_in(4)) {
         like = add_actor(delay, like);
@@ -93,7 +98,7 @@ class Scenario {
     for (std::uint32_t left = number > 0 && !task.actor ? time_.below(3) : 0; left > 0; --left) {
       const std::uint64_t input = number - 1 - time_.below(std::min<std::uint64_t>(number, 12));
       const Task& other = world_.tasks[input];
-      if (other.driver == task.driver && other.function != constructor_function &&
+      if (other.driver == task.driver && !other.is_row && other.function != constructor_function &&
           (task.inputs.empty() || task.inputs[0] != input)) {
         task.inputs.push_back(input);
       }
@@ -112,14 +117,16 @@ class Scenario {
   }
 
   /// Function 0 is short, with rare long calls that fool the estimates. Function 2 is long.
-  std::uint64_t add_task(Duration delay, Task task) {
+  void choose_behaviour(Task& task) {
     const std::array<Duration, function_names.size()> longest{50us, 10ms, 400ms, 50ms, 10ms};
     task.length =
         time_.one_in(60) ? time_.between(50ms, 4s) : time_.between(2us, longest.at(task.function));
     task.behaviour =
         time_.one_in(8) ? static_cast<Task::Behaviour>(time_.below(4)) : Task::Behaviour::returns;
     task.heeds_flags = time_.one_in(2);
-    task.argument_bytes = time_.one_in(20) ? 8 + time_.below(2 * mebibyte) : 8;
+  }
+
+  void choose_options(Task& task) {
     task.options.retries = time_.one_in(3) ? static_cast<int>(time_.below(2)) : 3;
     task.options.retry_exceptions = time_.one_in(2);
     task.options.timeout =
@@ -128,6 +135,33 @@ class Scenario {
         time_.one_in(20) ? std::optional<Seconds>(time_.between(1ms, 1s)) : std::nullopt;
     task.options.grace =
         std::chrono::floor<std::chrono::milliseconds>(time_.between(1ms, longest_grace));
+  }
+
+  /// Its rows are mostly plain, or there would be no runs.
+  void add_map(Duration delay, Task like) {
+    like.function = 0;
+    like.length = time_.between(1us, 20us);
+    choose_options(like);
+    const std::uint32_t count = 1 + time_.below(300);
+    std::vector<Task> rows(count, like);
+    const std::uint32_t odds = 1 + time_.below(30);
+    for (Task& row : rows) {
+      if (time_.one_in(odds)) {
+        choose_behaviour(row);
+      }
+    }
+    const std::uint64_t first = world_.add_map(delay, std::move(rows));
+    if (time_.one_in(8)) {
+      time_.after(delay + time_.between(1us, 50ms), [this, first, count, driver = like.driver] {
+        world_.drivers[driver].cancel_rows(first, count);
+      });
+    }
+  }
+
+  std::uint64_t add_task(Duration delay, Task task) {
+    choose_behaviour(task);
+    choose_options(task);
+    task.argument_bytes = time_.one_in(20) ? 8 + time_.below(2 * mebibyte) : 8;
     if (task.function >= constructor_function) {
       task.options.retry_exceptions = false;
     }

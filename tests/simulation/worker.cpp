@@ -104,6 +104,9 @@ void Worker::feed(const std::function<void()>& event) {
   dispatcher_.advance(world_.time.now());
   event();
   dispatcher_.dispatch();
+  if (dispatcher_.has_open_runs() && !std::exchange(is_polling_, true)) {
+    world_.time.after(1ms, [this] { feed([&] { is_polling_ = false; }); });
+  }
   if (dispatcher_.cannot_load() && !dispatcher_.draining()) {
     dispatcher_.drain(1s);
   }
@@ -226,8 +229,16 @@ void Worker::pull(worker::DriverId driver, const wire::Hold& hold) {
     if (source.alive_ && !(world_.peers_fail && world_.time.one_in(3))) {
       source.store_.receive(other_worker, fetch);
     }
-    feed([&] { store_.pulled(driver, name, std::exchange(source.fetched_, {})); });
-    source.fetched_ = {};
+    const wire::Payload value = std::exchange(source.fetched_, {});
+    if (value.empty() || !world_.relays) {
+      return feed([&] { store_.pulled(driver, name, value); });
+    }
+    feed([&] { store_.pulling(driver, name, value); });
+    world_.time.after(
+        world_.transfer_time.value_or(world_.time.between(1ms, 200ms)),
+        [this, &source, driver, name, value] {
+          feed([&] { store_.pulled(driver, name, source.alive_ ? value : wire::Payload()); });
+        });
   });
 }
 
@@ -307,7 +318,10 @@ std::optional<Worker::Ticket> Worker::assign(ExecutorId id, const wire::Call& ca
     require(used_cpus_ + resumed + thousandths_of(call) <= usable_cpus(),
             "a task is given CPUs that a parent has taken back");
   }
-  executors_.at(id).ring.push_back({++tickets_, call, sum});
+  executors_.at(id).ring.push_back({.ticket = ++tickets_,
+                                    .call = call,
+                                    .input_sum = sum,
+                                    .rows_left = std::max(call.rows, 1U) - 1});
   world_.time.after(world_.time.between(5us, 200us), [this, id] { run_next(id); });
   return tickets_;
 }
@@ -316,6 +330,12 @@ bool Worker::revoke(ExecutorId id, Ticket ticket) {
   return std::erase_if(executors_.at(id).ring, [&](const Order& order) {
            return order.ticket == ticket && !order.started;
          }) > 0;
+}
+
+std::uint32_t Worker::revoke_rows(ExecutorId id, Ticket ticket) {
+  std::deque<Order>& ring = executors_.at(id).ring;
+  const auto order = std::ranges::find(ring, ticket, &Order::ticket);
+  return order != ring.end() ? std::exchange(order->rows_left, 0) : 0;
 }
 
 void Worker::flag_cancelled(ExecutorId id, Ticket ticket) {
@@ -482,6 +502,7 @@ void Worker::carry_on(ExecutorId id, Order& order) {
       rank == nullptr || rank->rank == acting_rank ? task.behaviour : Task::Behaviour::returns;
   if (behaviour == Task::Behaviour::checkpoints) {
     while_running(id, order.ticket, task.length / 2, [this, id, &task] {
+      executors_.at(id).ring.front().rows_left = 0;
       report(id, {Kind::checkpoint}, payload_of(++task.checkpoints_taken));
     });
   } else if (behaviour == Task::Behaviour::crashes) {
@@ -509,6 +530,15 @@ void Worker::end(ExecutorId id, Kind kind) {
   }
   const bool is_large = task.has_large_result && kind == Kind::result &&
                         (task.levels == 0 || task.style != Task::Style::forwards);
+  if (order.rows_left > 0 && kind == Kind::result && !order.cancelled && !dispatcher_.draining()) {
+    report(id, {.kind = Kind::rows, .run = {world_.time.now() - executor.started_at}, .rows = 1},
+           rows_of(right_answer(number)));
+    Order& next = executor.ring.emplace_front(order);
+    next.call.arguments = rows_of(number + 1);
+    next.started = false;
+    --next.rows_left;
+    return run_next(id);
+  }
   // A task that was told to stop may return anything.
   report(id, {kind, ErrorKind::task_failed, {world_.time.now() - executor.started_at}},
          payload_of(order.cancelled ? 0 : world_.answer_of(number), is_large ? large_bytes : 8));

@@ -13,6 +13,18 @@ std::uint64_t World::add_task(Duration delay, const Task& task) {
   return number;
 }
 
+std::uint64_t World::add_map(Duration delay, std::vector<Task> rows) {
+  const std::uint64_t first = tasks.size();
+  for (Task& row : rows) {
+    row.is_row = true;
+    tasks.push_back(row);
+  }
+  time.after(delay, [this, first, count = static_cast<std::uint32_t>(rows.size())] {
+    drivers[tasks[first].driver].submit_rows(first, count);
+  });
+  return first;
+}
+
 bool World::all_settled() const {
   return std::all_of(tasks.begin(), tasks.end(), [&](const Task& task) {
     return task.parent || (task.settlements > 0 && task.fetches_due == 0) ||

@@ -57,6 +57,9 @@ struct Task {
   /// The task whose answer it gives, if its future stands for another's.
   std::optional<std::uint64_t> answers_for{};
 
+  /// A row of a map. Those of one map have consecutive numbers.
+  bool is_row = false;
+
   bool submitted = false;
   bool cancelled = false;
   int settlements = 0;
@@ -98,6 +101,8 @@ inline constexpr std::size_t large_bytes = 4 * mebibyte;
 
 inline std::uint64_t right_answer(std::uint64_t task) { return task * 31 + 7; }
 wire::Payload payload_of(std::uint64_t number, std::size_t bytes = 8);
+/// Rows of these consecutive numbers, as a run has them.
+wire::Payload rows_of(std::uint64_t first, std::uint32_t count = 1);
 std::uint64_t number_in(const wire::Payload& payload);
 
 class World;
@@ -175,6 +180,8 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
     /// It has lent out its CPUs at some time, and may be running beyond the worker's since.
     bool has_waited = false;
     bool is_waiting = false;
+    /// For a run, whose `call` has only the arguments of its present row. A report makes it 0.
+    std::uint32_t rows_left = 0;
   };
 
   struct Executor {
@@ -209,6 +216,7 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
   std::optional<Ticket> assign(ExecutorId id, const wire::Call& call,
                                std::span<const wire::Payload> stored, bool ahead) override;
   bool revoke(ExecutorId id, Ticket ticket) override;
+  std::uint32_t revoke_rows(ExecutorId id, Ticket ticket) override;
   void flag_cancelled(ExecutorId id, Ticket ticket) override;
   void flag_suspended(ExecutorId /*id*/, Ticket /*ticket*/) override {}
   bool has_noticed(ExecutorId /*id*/, Ticket /*ticket*/) override { return false; }
@@ -253,6 +261,7 @@ class Worker final : worker::Dispatcher::Effects, worker::ObjectStore::Effects {
   std::uint32_t gpus_;
   wire::Capacity capacity_;
   bool alive_ = true;
+  bool is_polling_ = false;
   std::map<worker::DriverId, std::shared_ptr<Link>> links_;
   std::map<ExecutorId, Executor> executors_;
   /// The number of each image's first function.
@@ -279,7 +288,9 @@ class Driver final : driver::Scheduler::Effects {
   ~Driver() override { *self_ = nullptr; }
 
   void submit(std::uint64_t number);
+  void submit_rows(std::uint64_t first, std::uint32_t count);
   void cancel(std::uint64_t task);
+  void cancel_rows(std::uint64_t first, std::uint32_t count);
   void reload();
   void fetch(std::uint64_t number);
   /// Drops the future, and releases the actor if it is one.
@@ -309,6 +320,9 @@ class Driver final : driver::Scheduler::Effects {
   void send(driver::WorkerId id, wire::Message&& message) override;
   void succeed(const driver::ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
                wire::Result&& result) override;
+  void rows_succeeded(const driver::RowRange& rows, wire::Payload results, Duration time) override;
+  void rows_settled(const driver::RowRange& rows, const driver::ResultSlot& slot) override;
+  driver::ResultSlot make_slot(wire::TaskId id) override;
   wire::TaskId next_task_id() override { return wire::TaskId{++own_ids_}; }
   std::uint64_t wall_time() override;
   void fail(const driver::ResultSlot& slot, ErrorKind kind, const std::string& message) override;
@@ -325,7 +339,12 @@ class Driver final : driver::Scheduler::Effects {
   void note_call(std::uint64_t link, const wire::Call& call);
   void note_reply(const wire::Reply& reply);
   bool has_met_loss() const;
-  Task& settle(const driver::ResultSlot& slot);
+  /// The task, or all the rows that a run has now.
+  std::vector<Task*> tasks_of(wire::TaskId id);
+  void note_answer(Connection& connection, const wire::Message& message);
+  Task& settle(std::uint64_t number);
+  void check_success(std::uint64_t number, const wire::Payload& value);
+  void check_failure(std::uint64_t number, ErrorKind kind);
 
   World& world_;
   bool alive_ = true;
@@ -337,6 +356,9 @@ class Driver final : driver::Scheduler::Effects {
   /// The program's tasks have their numbers plus one as ids. The scheduler's own come after them.
   std::uint64_t own_ids_ = std::uint64_t{1} << 32U;
   std::unordered_map<wire::TaskId, std::uint64_t> own_numbers_;
+  std::unordered_map<wire::TaskId, std::uint32_t> run_lengths_;
+  /// By the number of its first row.
+  std::map<std::uint64_t, std::shared_ptr<driver::RowGroup>> maps_;
   Duration scheduler_time_{0};
   driver::Scheduler scheduler_;
 };
@@ -349,6 +371,8 @@ class World {
     return workers.emplace_back(*this, cpus, max_calls, gpus);
   }
   std::uint64_t add_task(Duration delay, const Task& task);
+  /// They must have the same options. Returns the number of the first.
+  std::uint64_t add_map(Duration delay, std::vector<Task> rows);
   bool all_settled() const;
   std::uint64_t answer_of(std::uint64_t task) const {
     return right_answer(tasks[task].answers_for.value_or(task));
@@ -374,9 +398,13 @@ class World {
   /// Whether workers sometimes can't reach each other, and disks are sometimes full.
   bool peers_fail = false;
   bool disks_fill = false;
+  /// Whether workers pass an object on while it arrives, and how long a link takes to carry one.
+  bool relays = false;
+  std::optional<Duration> transfer_time;
   /// Whether a worker, or a connection to one, has gone.
   bool had_loss = false;
   std::uint64_t bytes_from_drivers = 0;
+  std::uint64_t calls_sent = 0;
   /// Whether f2 and the actor are in an image of their own.
   bool two_languages = false;
   /// How many of the next executors hang as they load, and how many a worker has room for.

@@ -60,7 +60,7 @@ TEST_CASE("versions that can't agree are both named, and overlapping ones agree"
   const auto later = served.dial();
   later->send(wire::Hello{7, 9, "from the future"});
   CHECK(later->next<wire::Goodbye>().reason ==
-        has("driver speaks protocol versions 7 to 9", "worker speaks version 3"));
+        has("driver speaks protocol versions 7 to 9", "worker speaks version 4"));
   const auto tolerant = served.dial();
   tolerant->send(wire::Hello{1, 9, "tolerant"});
   CHECK(tolerant->next<wire::Welcome>().version == wire::newest_protocol);

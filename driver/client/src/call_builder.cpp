@@ -88,14 +88,6 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
                                 const CallOptions& options, const CallMode& how,
                                 const std::shared_ptr<FutureState>& actor) {
   require_called_right(function, how);
-  wire::References references;
-  if (allocations_.any()) {
-    references.stand_in = [this](const Tensor& tensor) {
-      return allocations_.stand_in(tensor, [this](wire::Payload sealed) {
-        return hold(std::move(sealed), false, std::nullopt);
-      });
-    };
-  }
   List values = checked_arguments(function.signature, std::move(arguments), how.is_arranged);
   TaskOptions task_options = TaskOptions::from(options, function);
   if (task_options.cache && task_options.ranks == 0 && how.supervision == nullptr) {
@@ -105,19 +97,47 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
   }
   const wire::VariantName variant =
       function.is_kernel ? name_variant(function, values) : wire::VariantName::none;
-  const bool must_copy = how.must_copy || std::ranges::any_of(values, has_exposed_tensor);
-  wire::Payload payload = wire::encode_value(std::move(values), &references);
-  if (must_copy && payload.piece_count() > 1) {
+  Encoded encoded = encode(std::move(values), how.must_copy);
+  encoded.variant = variant;
+  return submit(function, std::move(encoded), std::move(task_options), how, actor);
+}
+
+CallBuilder::Encoded CallBuilder::encode_row(const PinnedFunction& function, Arguments& row,
+                                             bool must_copy) {
+  Value values = checked_arguments(function.signature, std::exchange(row, {}), false);
+  Encoded encoded = encode(values, must_copy);
+  row.positional = std::move(*values.get_if<List>());
+  row.positional.clear();
+  return encoded;
+}
+
+CallBuilder::Encoded CallBuilder::encode(const Value& values, bool must_copy) {
+  Encoded encoded;
+  if (allocations_.any()) {
+    encoded.references.stand_in = [this](const Tensor& tensor) {
+      return allocations_.stand_in(tensor, [this](wire::Payload sealed) {
+        return hold(std::move(sealed), false, std::nullopt);
+      });
+    };
+  }
+  wire::Payload& payload = encoded.arguments = wire::encode_value(values, &encoded.references);
+  if (payload.piece_count() > 1 && (must_copy || has_exposed_tensor(values))) {
     payload = payload.is_large() ? sink_.copy_to_send(payload) : payload.copy();
   }
-  SubmittedCall made{sink_.make_future(), payload.size()};
+  return encoded;
+}
+
+SubmittedCall CallBuilder::submit(const PinnedFunction& function, Encoded encoded,
+                                  TaskOptions options, const CallMode& how,
+                                  const std::shared_ptr<FutureState>& actor) {
+  SubmittedCall made{sink_.make_future(), encoded.arguments.size()};
   made.state->set_function(function);
-  if (task_options.cache && !how.by_value) {
+  if (options.cache && !how.by_value) {
     made.state->set_lazy();
   }
-  TaskRequest request{made.state->task(),      &function, std::move(payload),
-                      std::move(task_options), {},        made.state};
-  for (const auto& [referent, as] : references.found) {
+  TaskRequest request{made.state->task(), &function, std::move(encoded.arguments),
+                      std::move(options), {},        made.state};
+  for (const auto& [referent, as] : encoded.references.found) {
     const std::shared_ptr<FutureState> input = future_of(*referent);
     request.add_input(input, as, input->task());
   }
@@ -127,7 +147,7 @@ SubmittedCall CallBuilder::call(const PinnedFunction& function, Arguments argume
     request.actor = actor->task();
     request.actor_slot = actor;
   }
-  sink_.submit(std::move(request), variant, how.supervision);
+  sink_.submit(std::move(request), encoded.variant, how.supervision);
   return made;
 }
 

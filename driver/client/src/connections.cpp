@@ -84,6 +84,7 @@ bool Connections::flush() {
 
 void Connections::tick() {
   constexpr std::chrono::milliseconds discovery_interval{500};
+  context_.memory->trim(Clock::now());
   since_discovery_ += bounds::tick;
   if (discovery_.source().directory && since_discovery_ >= discovery_interval &&
       !discovery_.is_looking()) {

@@ -86,6 +86,13 @@ SubmittedCall Driver::call(const Cluster& cluster, const PinnedFunction& functio
                                   actor != nullptr ? actor->constructor : nullptr);
 }
 
+RowMap Driver::map(const Cluster& cluster, const PinnedFunction& function, const CallMode& how,
+                   bool is_at_hand) {
+  const Driver& driver = of(cluster);
+  return {cluster, *driver.calls_, driver.parts_ ? &driver.parts_->loop : nullptr, function,
+          how,     is_at_hand};
+}
+
 Stream Driver::stream_of(const Cluster& cluster, const SubmittedCall& call) {
   return Stream(std::shared_ptr<Stream::Shared>(new Stream::Shared{cluster, call.state}));
 }

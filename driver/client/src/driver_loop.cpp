@@ -152,6 +152,9 @@ void DriverLoop::break_down(const std::string& problem) {
     if (request.slot) {
       fail(request.slot, ErrorKind::cancelled, reason);
     }
+    if (request.rows.group) {
+      rows_settled(request.rows, request.slot);
+    }
   }
   take_inbox();
   scheduler().abandon_all(reason);
@@ -228,7 +231,7 @@ void DriverLoop::submit(TaskRequest&& request, wire::VariantName variant,
       !request.options.cache && request.arguments.size() <= most_bytes_at_once) {
     loop_lock = loop_.try_lock();
   }
-  if (loop_lock) {
+  if (loop_lock && !request.rows.group) {
     ResultDelivery::future_of(request.slot).expect_lone_answer();
   }
   std::unique_lock lock(mutex_);
@@ -253,6 +256,11 @@ void DriverLoop::take_inbox() {
   {
     const std::lock_guard lock(mutex_);
     taken_.swap(inbox_);
+  }
+  for (auto& [request, variant] : taken_) {
+    if (request.rows.group) {
+      static_cast<RowBatch&>(*request.rows.group).seal(request);
+    }
   }
   Scheduler& target = scheduler();
   for (auto& [request, variant] : taken_) {
@@ -307,6 +315,19 @@ void DriverLoop::send(WorkerId worker, wire::Message&& message) {
 void DriverLoop::succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
                          wire::Result&& result) {
   results_.succeed(slot, std::move(result), worker, polled_for_ == slot.get());
+}
+
+void DriverLoop::rows_succeeded(const RowRange& rows, wire::Payload results, Duration time) {
+  results_.publish(rows, {rows.count, std::move(results), time});
+}
+
+void DriverLoop::rows_settled(const RowRange& rows, const ResultSlot& slot) {
+  results_.publish(rows,
+                   {.rows = rows.count, .future = std::static_pointer_cast<FutureState>(slot)});
+}
+
+ResultSlot DriverLoop::make_slot(wire::TaskId id) {
+  return std::allocate_shared<FutureState>(os::Recycling<FutureState>(), services_, id);
 }
 
 std::uint64_t DriverLoop::wall_time() {

@@ -84,6 +84,9 @@ class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Liste
   void send(WorkerId worker, wire::Message&& message) override;
   void succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
                wire::Result&& result) override;
+  void rows_succeeded(const RowRange& rows, wire::Payload results, Duration time) override;
+  void rows_settled(const RowRange& rows, const ResultSlot& slot) override;
+  ResultSlot make_slot(wire::TaskId id) override;
   wire::TaskId next_task_id() override { return wire::TaskId{++tasks_made_}; }
   std::uint64_t wall_time() override;
   void fail(const ResultSlot& slot, ErrorKind kind, const std::string& message) override;

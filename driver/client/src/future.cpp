@@ -182,6 +182,16 @@ std::shared_ptr<AnyFuture::State> AnyFuture::State::with_value() {
   return fetch;
 }
 
+std::optional<Value> AnyFuture::State::tiny_result() {
+  constexpr std::size_t most_bytes = 64;
+  const std::lock_guard lock(mutex_);
+  const auto* success = std::get_if<Success>(&outcome_);
+  if (success == nullptr || success->value.empty() || success->value.size() > most_bytes) {
+    return std::nullopt;
+  }
+  return wire::decode_value(success->value);
+}
+
 wire::Payload AnyFuture::State::unread_result() {
   const std::lock_guard lock(mutex_);
   const auto* success = std::get_if<Success>(&outcome_);

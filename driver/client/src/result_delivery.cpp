@@ -30,6 +30,12 @@ void ResultDelivery::fail(const ResultSlot& slot, ErrorKind kind, const std::str
   outcomes_.emplace_back(slot, FutureState::Failure{kind, message});
 }
 
+void ResultDelivery::publish(const RowRange& rows, RowBatch::Piece piece) {
+  if (auto news = static_cast<RowBatch&>(*rows.group).publish(rows.first, std::move(piece))) {
+    outcomes_.emplace_back(std::move(news), FutureState::Settled());
+  }
+}
+
 void ResultDelivery::decide(Decided& decided) {
   for (auto& [slot, outcome] : outcomes_) {
     future_of(slot).decide(std::move(outcome));

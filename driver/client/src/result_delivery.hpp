@@ -1,5 +1,6 @@
 #pragma once
 
+#include "row_batch.hpp"
 #include "unread_results.hpp"
 
 namespace callsign::driver {
@@ -23,6 +24,7 @@ class ResultDelivery {
                const std::shared_ptr<const std::string>& worker, bool is_awaited);
   void fetched(const ResultSlot& slot, wire::Payload value, bool is_shared);
   void fail(const ResultSlot& slot, ErrorKind kind, const std::string& message);
+  void publish(const RowRange& rows, RowBatch::Piece piece);
 
   /// Sets the outcomes that were collected, and adds their futures to `decided`.
   void decide(Decided& decided);

@@ -71,9 +71,10 @@ void WorkerSession::dial() {
     if (route == nullptr) {
       return;  // The next tick looks again.
     }
+    wire::Channel channel(wire::Channel::Storage::private_memory, max_payload_bytes());
+    channel.reuse_memory(context_.memory);
     client_ = std::make_unique<transport::Client>(
-        context_.network, info_.address,
-        wire::Channel(wire::Channel::Storage::private_memory, max_payload_bytes()),
+        context_.network, info_.address, std::move(channel),
         transport::Client::Callbacks{
             [this](wire::Message&& message) { handle(std::move(message)); },
             [this](transport::Dialer::End how) { on_hang_up(how); },

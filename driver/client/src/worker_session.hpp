@@ -52,6 +52,9 @@ class WorkerSession {
     wire::SegmentPool& segments;
     Discovery& discovery;
     Census census{};
+    /// For results that come by TCP.
+    std::shared_ptr<os::MemoryPool> memory =
+        std::make_shared<os::MemoryPool>(bounds::max_reused_bytes);
   };
 
   /// Dials at once. Throws BadOption if the place is no address.

@@ -4,6 +4,7 @@
 #include <callsign/arguments.hpp>
 #include <callsign/future.hpp>
 #include <callsign/job.hpp>
+#include <callsign/map.hpp>
 #include <callsign/options.hpp>
 #include <callsign/study.hpp>
 #include <callsign/value.hpp>
@@ -61,12 +62,6 @@ namespace driver {
 class Driver;
 }
 
-namespace detail {
-
-struct PinnedFunction;
-
-}  // namespace detail
-
 /// A connection to workers. Copies share it, and any thread may use them. It closes when the last
 /// copy or Function is destroyed, and cancels its work only if an exception caused that.
 class Cluster {
@@ -101,10 +96,10 @@ class Cluster {
   /// The first error cancels the remaining calls and is thrown.
   template <class... Ranges>
   std::vector<Value> map(std::string_view name, const Ranges&... ranges) const {
-    const auto call = [&](const auto&... row) {
-      return Future<Value>::of_task(send(pin(name), detail::gather(row...), true));
+    const auto fill = [](Arguments& row, const auto&... items) {
+      detail::gather_into(row, items...);
     };
-    return detail::map_in_order<Future<Value>>(call, shared(ranges)...);
+    return detail::map_rows<Value>(*this, pin(name), fill, shared(ranges)...);
   }
 
   /// Like `map`, but a row that fails doesn't stop the rest. Each future that it returns is done.
@@ -313,8 +308,10 @@ class Function<Result(Parameters...)> {
   /// Like Cluster::map. Takes a range, a Ref or a future for each parameter.
   template <class... Ranges>
   auto map(const Ranges&... ranges) const {
-    return detail::map_in_order<Future<Result>>(
-        [this](const auto&... row) { return this->send(true, row...); }, ranges...);
+    const auto fill = [](Arguments& row, const auto&... items) {
+      detail::gather_into(row, as_argument<Parameters>(items)...);
+    };
+    return detail::map_rows<Result>(cluster_, *function_, fill, ranges...);
   }
 
   template <class... Ranges>

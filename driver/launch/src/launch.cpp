@@ -26,7 +26,7 @@ void remove_cluster(const ClusterDirectory& directory) noexcept {
   const Interruptible uninterrupted(nullptr);
   Words problems;
   try {
-    problems = stop_cluster(directory).problems;
+    problems = stop_cluster(directory, true).problems;
   } catch (const std::exception& error) {
     problems = {error.what()};
   }

@@ -37,7 +37,8 @@ Dict container_for(const Plan& plan, const std::string& image) {
       Words{fmt::format("--cpus={}", std::max(plan.workers.cpus, 1)),
             fmt::format("--gpus={}", plan.workers.gpus.value_or(0)),
             fmt::format("--listen=:{}", pod_port), fmt::format("--cluster={}", mount_point)};
-  std::string script = preparation(plan.where) + "exec callsign " + shell_line(arguments);
+  std::string script = fmt::format("export CALLSIGN_BULK_PORT={}\n", pod_port + 1) +
+                       preparation(plan.where) + "exec callsign " + shell_line(arguments);
   List mounts(1, Dict{{"name", "cluster"}, {"mountPath", mount_point}, {"readOnly", true}});
   if (plan.delivery) {
     script.insert(

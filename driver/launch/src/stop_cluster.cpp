@@ -2,7 +2,6 @@
 
 #include "client/job_client.hpp"
 #include "client/observer.hpp"
-#include "directory/job_store.hpp"
 #include "directory/pool_files.hpp"
 #include "kubernetes.hpp"
 #include "launch/slurm_queue.hpp"
@@ -88,9 +87,7 @@ void cancel_detached_jobs(const ClusterDirectory& directory, StopOutcome& outcom
       }
     }
   } catch (const Error& error) {
-    if (!std::string_view(error.what()).starts_with(private_cluster_has_no_jobs)) {
-      outcome.problems.push_back(fmt::format("cannot cancel the detached jobs: {}", error.what()));
-    }
+    outcome.problems.push_back(fmt::format("cannot cancel the detached jobs: {}", error.what()));
   }
 }
 
@@ -122,7 +119,7 @@ void kill_by_ssh(const ClusterDirectory& directory, const std::vector<WorkerReco
 
 }  // namespace
 
-StopOutcome stop_cluster(const ClusterDirectory& directory) {
+StopOutcome stop_cluster(const ClusterDirectory& directory, bool is_private) {
   StopOutcome outcome;
   const SlurmQueue queue(directory);
   bool has_jobs = std::filesystem::exists(queue.folder());
@@ -137,7 +134,9 @@ StopOutcome stop_cluster(const ClusterDirectory& directory) {
     }
   };
   PoolFiles(directory).close();
-  cancel_detached_jobs(directory, outcome);
+  if (!is_private) {
+    cancel_detached_jobs(directory, outcome);
+  }
   // Cancel pending jobs first, or they would start in the slots that stopping workers free.
   outcome.cancelled = cancel(true);
   std::vector<WorkerRecord> by_ssh;

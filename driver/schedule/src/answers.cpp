@@ -58,6 +58,10 @@ wire::Payload update_folder(Task& task, const wire::Payload& update) {
 }  // namespace
 
 void on_answer(Tables& tables, TaskRef task, wire::Result&& result) {
+  if (task->rows() > 1 && !task->settled) {
+    throw BadMessage("a run has one result for several rows");
+  }
+  task->queue->count_steady_rows(1);
   if (!task->extras || !task->extras->is_probe) {
     task->queue->estimate.observe(result.run.time - result.run.kernel_time);
   }

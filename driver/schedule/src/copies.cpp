@@ -2,6 +2,12 @@
 
 namespace callsign::driver {
 
+/// A small object spreads as a tree. A large one is bound by the links, so each worker gives its
+/// whole link to one other, which passes the bytes on as they come.
+void Copies::set_size(std::uint64_t bytes) {
+  max_uploads_ = bytes >= bounds::least_relayed_bytes ? 1 : 2;
+}
+
 void Copies::set(WorkerId worker, Copy copy) {
   erase(worker);
   by_phase_.emplace(copy.phase, worker);
@@ -38,14 +44,17 @@ std::optional<WorkerId> Copies::first(Copy::Phase phase) const {
                           : std::nullopt;
 }
 
+bool Copies::can_serve(WorkerId worker) const {
+  const Copy* copy = find(worker);
+  return copy != nullptr && (copy->phase == Copy::Phase::held || copy->is_arriving);
+}
+
 std::optional<WorkerId> Copies::free_source() const {
   return free_sources_.empty() ? std::nullopt : std::optional(*free_sources_.begin());
 }
 
 void Copies::review_source(WorkerId worker) {
-  // Each holder serves this many at once, so an object that all workers want spreads as a tree.
-  constexpr std::size_t max_uploads = 2;
-  if (by_phase_.contains({Copy::Phase::held, worker}) && sources_.count(worker) < max_uploads) {
+  if (can_serve(worker) && sources_.count(worker) < max_uploads_) {
     free_sources_.insert(worker);
   } else {
     free_sources_.erase(worker);

@@ -1,6 +1,5 @@
 #include "schedule/objects.hpp"
 
-#include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -20,6 +19,7 @@ void Objects::put(Outcome& outcome, wire::ObjectName name, wire::Payload value) 
   Entry& entry = entries_[name];
   if (entry.value.empty()) {
     entry.size = value.size();
+    entry.copies.set_size(entry.size);
     entry.value = std::move(value);
     entry.keeps_value = true;
   }
@@ -50,6 +50,7 @@ void Objects::add_result(wire::ObjectName name, WorkerId worker, const wire::Res
   }
   entry.checksum = result.run.checksum;
   entry.size = std::max<std::uint64_t>(result.stored_bytes, result.value.size());
+  entry.copies.set_size(entry.size);
   entry.made_by = lineage.request.function;
   entry.recomputing = false;
   entry.loss.clear();
@@ -151,8 +152,14 @@ void Objects::receive(WorkerId worker, const wire::Holding& holding, Time now) {
     throw BadMessage("a worker answers for an object that it was not asked to hold");
   }
   Copy copy = *entry->second.copies.find(worker);
-  if (holding.held) {
+  if (holding.is_arriving) {
+    copy.is_arriving = copy.in_transit();
+  } else if (holding.held) {
     copy = {Copy::Phase::held};
+  } else if (holding.problem.empty() && copy.source &&
+             !entry->second.copies.can_serve(*copy.source)) {
+    // Its source has failed, as all below that in a chain do. They form another.
+    copy = {Copy::Phase::queued};
   } else if (holding.problem.empty() && copy.phase == Copy::Phase::asked) {
     // Workers that can't reach each other go through the driver.
     copy = {Copy::Phase::needs_upload};
@@ -374,7 +381,7 @@ bool Objects::recover_fetched_copy(wire::ObjectName name, Entry& entry) {
   }
   // The copy is what is checked, since the program may be writing to the original now.
   const wire::Payload copy = wire::Payload({fetched, entry.size}).copy();
-  if (checksum(copy.piece(0).bytes()) != entry.checksum) {
+  if (wire::checksum_of_blocks(copy.piece(0).bytes()) != entry.checksum) {
     return false;
   }
   entry.value = copy;

@@ -102,7 +102,7 @@ Placement::Decision Placement::choose(ReadyQueue& queue) {
   if (largest_payload(task) > best->capacity.max_payload_bytes) {
     return {Decision::Kind::too_large, best};
   }
-  const Duration estimate = queue.estimate.get();
+  const Duration estimate = task.estimate();
   const bool is_short_enough =
       estimate < horizon / 2 && !queue.has_parents && !task.request.options.fresh_process &&
       best->expected + estimate * queue.cpus <= horizon * best->capacity.cpus;

@@ -2,6 +2,8 @@
 
 #include "text/wording.hpp"
 
+#include <numeric>
+
 namespace callsign::driver::schedule {
 namespace {
 
@@ -17,6 +19,12 @@ inline bool fit_together(const Resources& held, const Resources& wanted, const R
 std::string ReadyQueue::needs() const {
   const std::string each = describe(cpus, resources, cpu_share);
   return ranks > 0 ? each + " for each of " + counted(ranks, "rank") : each;
+}
+
+std::size_t ReadyQueue::ready_calls() const {
+  return has_runs ? std::transform_reduce(ready.begin(), ready.end(), std::size_t{0}, std::plus(),
+                                          std::mem_fn(&Task::rows))
+                  : ready.size();
 }
 
 const ReadyQueue::Route* ReadyQueue::route_to(const Worker& worker) const {

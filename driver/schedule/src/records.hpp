@@ -20,6 +20,8 @@ struct Worker;
 /// bound only when a CPU is free for it.
 inline constexpr Duration horizon = std::chrono::milliseconds(5);
 
+inline constexpr std::uint32_t most_steady_rows = 32768;
+
 /// The part of a task that most tasks don't need, since they have no inputs and no items.
 struct TaskExtras {
   /// How many of its inputs are results of tasks that have not ended.
@@ -109,6 +111,9 @@ struct Task {
   /// A gang that goes before the children of older tasks.
   bool is_promoted = false;
 
+  std::uint32_t rows() const { return request.rows.count; }
+  /// How long it will probably take.
+  Duration estimate() const;
   /// What it holds at its worker now.
   std::uint32_t cpus() const;
   std::uint32_t cpu_share() const;
@@ -207,7 +212,12 @@ struct ReadyQueue {
   /// How many tasks, in any phase, point to this queue.
   std::size_t users = 0;
   std::vector<Route> routes{};
+  /// For one call.
   DurationEstimate estimate{};
+  /// Some task of it has stood for several rows.
+  bool has_runs = false;
+  /// Rises with each row that succeeds, and halves when a worker hands rows back.
+  std::uint32_t steady_rows = most_steady_rows;
   /// When it last had a route.
   Time unserved_since{};
   /// The user has been told why it waits.
@@ -220,6 +230,11 @@ struct ReadyQueue {
   std::uint64_t blocked_in_pass = 0;
 
   std::int64_t cpu_thousandths() const { return std::int64_t{cpus} * whole_unit + cpu_share; }
+  /// Counts each row of those that are ready.
+  std::size_t ready_calls() const;
+  void count_steady_rows(std::uint32_t rows) {
+    steady_rows = std::min(steady_rows + rows, most_steady_rows);
+  }
   /// As "2 CPUs, 1 GPU".
   std::string needs() const;
   /// Null if the worker can't run these tasks.
@@ -307,6 +322,7 @@ struct Worker {
   bool is_short_of_resources() const;
 };
 
+inline Duration Task::estimate() const { return queue->estimate.get() * rows(); }
 inline std::uint32_t Task::cpus() const { return freed_cpus || is_waiting ? 0 : queue->cpus; }
 inline std::uint32_t Task::cpu_share() const { return is_waiting ? 0 : queue->cpu_share; }
 

@@ -16,6 +16,12 @@ Task* reader_of(Tables& tables, const Task& task) {
                                                                                   : nullptr;
 }
 
+void tell_rows(Tables& tables, const TaskRequest& request) {
+  if (request.rows.group) {
+    tables.effects.rows_settled(request.rows, request.slot);
+  }
+}
+
 }  // namespace
 
 void reply(Tables& tables, Task& holder, wire::Reply&& reply) {
@@ -33,6 +39,7 @@ void tell_success(Tables& tables, Task& task, const std::shared_ptr<const std::s
                   wire::Result&& result) {
   if (!task.request.is_internal) {
     tables.effects.succeed(task.request.slot, worker, std::move(result));
+    tell_rows(tables, task.request);
   } else if (Task* reader = reader_of(tables, task)) {
     const bool is_stored = result.value.empty();
     reply(tables, *reader,
@@ -44,6 +51,7 @@ void tell_success(Tables& tables, Task& task, const std::shared_ptr<const std::s
 void tell_failure(Tables& tables, Task& task, ErrorKind kind, const std::string& message) {
   if (!task.request.is_internal) {
     tables.effects.fail(task.request.slot, kind, message);
+    tell_rows(tables, task.request);
   } else if (Task* reader = reader_of(tables, task)) {
     reply_failure(tables, *reader, task.kin->number,
                   {kind, message, task.request.slot->cause->exception});

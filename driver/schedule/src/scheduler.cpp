@@ -10,6 +10,7 @@
 #include "gangs.hpp"
 #include "pools.hpp"
 #include "rebalancing.hpp"
+#include "runs.hpp"
 #include "sending.hpp"
 #include "text/wording.hpp"
 #include "turns.hpp"
@@ -171,7 +172,7 @@ void Scheduler::worker_lost(WorkerId id, const std::string& reason, bool drained
                                wire::Failure{task->current(), ErrorKind::worker_lost, loss()});
     } else if (drained) {
       requeue(tables, task);
-    } else if (task->went_ahead && task->may_go_ahead()) {
+    } else if ((task->went_ahead || task->rows() > 1) && task->may_go_ahead()) {
       task->was_stranded = true;
       ++task->attempt;
       requeue(tables, task);
@@ -245,6 +246,12 @@ void Scheduler::cancel(wire::TaskId id) {
   // One that makes a lost result again has the id of a task that its caller saw finish.
   if (const auto task = tables_->tasks.find(id); task && !(*task)->recomputes()) {
     give_up(*tables_, *task, ErrorKind::cancelled, (*task)->name() + " was cancelled");
+  }
+}
+
+void Scheduler::cancel(const RowGroup& rows) {
+  for (const wire::TaskId id : std::vector(rows.tasks.begin(), rows.tasks.end())) {
+    cancel(id);
   }
 }
 
@@ -389,7 +396,7 @@ std::uint64_t Scheduler::wanted_workers() const {
   std::uint64_t least =
       tables_->tasks.all().size() > tables_->tasks.cached_calls().dormant.size() ? 1 : 0;
   for (const auto& [first, queue] : tables_->queues.waiting()) {
-    const std::uint64_t count = queue->ready.size() * std::max(queue->ranks, 1U);
+    const std::uint64_t count = queue->ready_calls() * std::max(queue->ranks, 1U);
     cpus += count * queue->cpus + (count * queue->cpu_share + whole_unit - 1) / whole_unit;
     for (const auto& [kind, amount] : queue->resources) {
       resources[kind] += count * amount;

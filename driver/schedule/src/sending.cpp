@@ -5,6 +5,7 @@
 #include "endings.hpp"
 #include "gangs.hpp"
 #include "pools.hpp"
+#include "runs.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -219,6 +220,9 @@ void place_first(Tables& tables, ReadyQueue& queue) {
   if (queue.ranks > 0) {
     return place_gang(tables, task);
   }
+  if (task->rows() > 1) {
+    cut_run(tables, *task);
+  }
   const auto [kind, best] = tables.placement.choose(queue);
   if (kind == Kind::too_large) {
     refuse_too_large(tables, task, *best);
@@ -286,6 +290,7 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
   call.fresh_process = request.options.fresh_process;
   call.parent = request.parent;
   call.depth = request.depth;
+  call.rows = task.rows() > 1 ? task.rows() : 0;
   call.resources = queue.resources;
   call.grace = request.options.grace;
   if (const std::optional<Seconds> limit = request.options.run_timeout) {

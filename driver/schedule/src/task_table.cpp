@@ -10,6 +10,24 @@ std::pair<Time, wire::TaskId> deadline_of(const TaskRequest& request) {
           request.id};
 }
 
+/// A new task goes last, and one that has come back goes first. Rows keep their exact order, since
+/// a map's reader waits for the earliest.
+TaskRef place_for(const Task& task, TaskList& list) {
+  const auto order = [](const Task& of) {
+    const TaskRequest& request = of.request;
+    return std::pair(request.rows.group ? of.turn().root : request.id, request.rows.first);
+  };
+  if (list.empty() || !task.request.rows.group) {
+    const bool is_new =
+        task.worker == nullptr && !list.empty() && order(list.front()) < order(task);
+    return is_new ? list.end() : list.begin();
+  }
+  return order(list.back()) < order(task) ? list.end()
+                                          : std::ranges::find_if(list, [&](const Task& other) {
+                                              return order(task) < order(other);
+                                            });
+}
+
 }  // namespace
 
 TaskRef TaskTable::add(TaskRequest&& request, wire::VariantName variant) {
@@ -25,6 +43,10 @@ TaskRef TaskTable::add(TaskRequest&& request, wire::VariantName variant) {
   if (task->request.options.timeout) {
     deadlines_.insert(deadline_of(task->request));
   }
+  if (RowGroup* group = task->request.rows.group.get()) {
+    group->tasks.insert(task->request.id);
+    queue.has_runs = true;
+  }
   if (task->role() == Role::constructor) {
     actors_[task->request.id];
   }
@@ -39,6 +61,9 @@ void TaskTable::erase(TaskRef task) {
   gone.splice(gone.end(), list_of(*task), task);
   tasks_.erase(task->request.id);
   --task->queue->users;
+  if (RowGroup* group = task->request.rows.group.get()) {
+    group->tasks.erase(task->request.id);
+  }
   const bool was_waiting = task->worker == nullptr && !task->has_delegated();
   take_off_worker(*task);
   if (task->kin) {
@@ -82,9 +107,7 @@ std::optional<TaskRef> TaskTable::next_overdue() const {
 void TaskTable::move_to(TaskRef task, Task::Phase phase) {
   ReadyQueue& queue = *task->queue;
   TaskList& target = phase == Task::Phase::queued ? queue.ready : parked_;
-  const bool is_new =
-      task->worker == nullptr && !target.empty() && target.front().request.id < task->request.id;
-  target.splice(is_new ? target.end() : target.begin(), list_of(*task), task);
+  target.splice(place_for(*task, target), list_of(*task), task);
   take_off_worker(*task);
   task->phase = phase;
   task->since = now_;
@@ -204,7 +227,7 @@ void TaskTable::unbook(Task& task, Worker& worker) {
 void TaskTable::charge(Task& task, Worker& worker) {
   worker.cpus += task.cpus();
   if (task.role() != Role::constructor) {
-    worker.expected += std::min(task.queue->estimate.get(), horizon) * task.cpus();
+    worker.expected += std::min(task.estimate(), horizon) * task.cpus();
   }
   book(task, worker);
 }

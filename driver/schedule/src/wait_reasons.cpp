@@ -139,9 +139,9 @@ Waits WaitReasons::waits() {
     }
     const Duration waited = tables_.now - queue->ready.front().since;
     if (++looks > most_queues) {
-      waits.add_unexplained(queue->ready.size(), waited);
+      waits.add_unexplained(queue->ready_calls(), waited);
     } else {
-      waits.add(queue->function->signature.name, awaited_by(*queue), queue->ready.size(), waited);
+      waits.add(queue->function->signature.name, awaited_by(*queue), queue->ready_calls(), waited);
     }
   }
   looks = 0;

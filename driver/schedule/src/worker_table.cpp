@@ -81,7 +81,7 @@ Worker* WorkerTable::find(WorkerId id) {
 void WorkerTable::book(Task& task, Worker& worker) {
   const ReadyQueue& queue = *task.queue;
   const bool is_actor = task.role() == Role::constructor;
-  task.expected = is_actor ? Duration() : queue.estimate.get() * task.cpus();
+  task.expected = is_actor ? Duration() : task.estimate() * task.cpus();
   worker.backlog += task.expected;
   booked_cpus_ += task.cpus();
   if (!queue.resources.empty()) {

@@ -87,8 +87,10 @@ std::pair<GaussianProcess, std::vector<double>> model_with(
 
 /// The best few of `points`, or their front. `reached` has their losses.
 std::vector<Position> leaders_of(const Points& points, const std::vector<Losses>& reached) {
-  std::vector<std::size_t> places = pareto_front(reached);
-  if (!reached.empty() && reached[0].size() == 1) {
+  std::vector<std::size_t> places;
+  if (reached.empty() || reached[0].size() > 1) {
+    places = pareto_front(reached);
+  } else {
     std::vector<double> losses(reached.size());
     std::ranges::transform(reached, losses.begin(), [](const Losses& row) { return row[0]; });
     places = order_of(losses);

@@ -61,7 +61,7 @@ class ModuleHost {
 
   abi::Host table_{};
   CallOutcome visit_;
-  std::shared_ptr<ArrayPool> arrays_ = std::make_shared<ArrayPool>();
+  ArrayPool arrays_;
   std::once_flag blas_wanted_;
   std::optional<Blas> blas_;
 

@@ -38,7 +38,7 @@ List arrange_arguments(const Signature& signature, List positional, const Dict& 
 
 Bindings check_arguments(const Signature& signature, List& arguments);
 /// For a stream, checks one of its items.
-void check_result(const Signature& signature, Bindings bindings, Value& result);
+void check_result(const Signature& signature, const Bindings& bindings, Value& result);
 /// Checks one argument, or a default, independently of the others.
 void check_alone(const Signature& signature, const Parameter& parameter, Value& value);
 

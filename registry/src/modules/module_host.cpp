@@ -131,7 +131,7 @@ ModuleHost::ModuleHost() {
   table_.allocate = [](void* self, DType dtype, std::uint32_t rank, const Index* shape,
                        abi::Tensor* out) {
     try {
-      ArrayPool& arrays = *host_of(self).arrays_;
+      const ArrayPool& arrays = host_of(self).arrays_;
       *out = detail::lend(*new Tensor(arrays.allocate(dtype, Shape(shape, shape + rank))));
       return true;
     } catch (const std::exception&) {

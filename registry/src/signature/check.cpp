@@ -430,6 +430,13 @@ Bindings check_arguments(const Signature& signature, List& arguments) {
                        arguments.size()));
   }
   Bindings bindings;
+  const auto needs_no_more = [](const Value& value, const Parameter& parameter) {
+    return is_exactly(value, parameter.type) && parameter.variable == no_variable;
+  };
+  if (!signature.is_variadic &&
+      std::ranges::equal(arguments, signature.parameters, needs_no_more)) {
+    return bindings;
+  }
   Checker checker(signature, bindings);
   // A number fits many dtypes and a tensor only one, so check scalars with a dtype variable last.
   for (const bool late : {false, true}) {
@@ -448,11 +455,14 @@ Bindings check_arguments(const Signature& signature, List& arguments) {
   return bindings;
 }
 
-void check_result(const Signature& signature, Bindings bindings, Value& result) {
+void check_result(const Signature& signature, const Bindings& bindings, Value& result) {
+  const Type& type = signature.yields() ? signature.result.items[0] : signature.result;
+  if (is_exactly(result, type)) {
+    return;
+  }
   try {
-    const bool is_item = signature.yields();
-    Checker(signature, bindings)
-        .check(result, is_item ? signature.result.items[0] : signature.result);
+    Bindings own = bindings;
+    Checker(signature, own).check(result, type);
   } catch (const Mismatch& mismatch) {
     refuse(signature,
            fmt::format(

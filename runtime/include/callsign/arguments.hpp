@@ -27,9 +27,9 @@ struct Arguments {
 
 namespace detail {
 
+/// Adds to `arguments`, which must be empty.
 template <class... Items>
-Arguments gather(Items&&... items) {
-  Arguments arguments;
+void gather_into(Arguments& arguments, Items&&... items) {
   arguments.positional.reserve(sizeof...(Items));
   [[maybe_unused]] const auto add = [&]<class Item>(Item&& item) {
     if constexpr (std::is_same_v<std::remove_cvref_t<Item>, Keyword>) {
@@ -41,6 +41,12 @@ Arguments gather(Items&&... items) {
     }
   };
   (add(std::forward<Items>(items)), ...);
+}
+
+template <class... Items>
+Arguments gather(Items&&... items) {
+  Arguments arguments;
+  gather_into(arguments, std::forward<Items>(items)...);
   return arguments;
 }
 
@@ -85,11 +91,26 @@ auto naming_row(std::size_t row, const Action& action) {
   }
 }
 
+/// How many rows of a map may be submitted and not yet read.
+inline constexpr std::size_t max_unread_rows = 65536;
+
+/// Calls `visit` with a Cursor for each range, at each row.
+template <class Visit, class... Ranges>
+void visit_rows(const Visit& visit, const Ranges&... ranges) {
+  static_assert((!Fixed<Ranges> || ...), "map takes a range for each argument that varies");
+  [&](Cursor<Ranges>... at) {
+    for (; (at.has_more() && ...); (at.step(), ...)) {
+      visit(at...);
+    }
+    if (((!Fixed<Ranges> && at.has_more()) || ...)) {
+      throw SignatureMismatch("the ranges given to map differ in length");
+    }
+  }(Cursor<Ranges>{ranges}...);
+}
+
 /// Calls `submit` on each row of the ranges, and gives the futures to `take` in order.
 template <class Future, class Submit, class Take, class... Ranges>
 void for_each_row(const Submit& submit, const Take& take, const Ranges&... ranges) {
-  static_assert((!Fixed<Ranges> || ...), "map takes a range for each argument that varies");
-  constexpr std::size_t max_unread = 65536;
   std::deque<Future> futures;
   std::size_t taken = 0;
   const auto collect = [&](std::size_t leave) {
@@ -99,15 +120,13 @@ void for_each_row(const Submit& submit, const Take& take, const Ranges&... range
     }
   };
   try {
-    [&](Cursor<Ranges>... at) {
-      for (; (at.has_more() && ...); (at.step(), ...)) {
-        futures.push_back(naming_row(taken + futures.size(), [&] { return submit(at.get()...); }));
-        collect(max_unread);
-      }
-      if (((!Fixed<Ranges> && at.has_more()) || ...)) {
-        throw SignatureMismatch("the ranges given to map differ in length");
-      }
-    }(Cursor<Ranges>{ranges}...);
+    visit_rows(
+        [&](const auto&... at) {
+          futures.push_back(
+              naming_row(taken + futures.size(), [&] { return submit(at.get()...); }));
+          collect(max_unread_rows);
+        },
+        ranges...);
     collect(0);
   } catch (...) {
     for (const Future& future : futures) {

@@ -35,6 +35,11 @@ std::shared_ptr<std::byte> map_anonymous(std::size_t size);
 /// Returns false, with errno set, if the host is out of memory.
 bool populate(std::byte* start, std::size_t size);
 
+inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20U;
+/// Gives a new segment's mapping one huge page at `start`. Mapping it again then takes one entry of
+/// a page table, not 512. Does nothing before Linux 6.1, or if the kernel has none to give.
+void populate_huge(std::byte* start);
+
 std::size_t file_size(int descriptor);
 
 /// Maps the whole of a file, read-only.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transport/bulk.hpp"
 #include "transport/local_socket.hpp"
 #include "transport/sockets.hpp"
 #include "wire/channel.hpp"
@@ -19,6 +20,8 @@ class Client {
     std::function<void(ErrorKind kind, const std::string& reason)> failed;
     /// Called after activity on the connection, when there may be something to flush.
     std::function<void()> on_activity;
+    /// As in BulkLink. It is needed only if the channel stores in segments.
+    std::function<void(wire::ObjectName name, wire::Payload unfinished)> arriving{};
   };
 
   /// `address` is the one that the worker advertises. If `route` is given, TCP connects there
@@ -42,6 +45,8 @@ class Client {
  private:
   void dial_once_resolved();
   void receive(ByteSpan frame, ByteSpan chunk, os::Descriptor segment);
+  void deliver(std::vector<wire::Message> messages);
+  void dial_bulk(const wire::BulkOffer& offer);
   void hang_up(Dialer::End how) const;
   template <class Work>
   void guarded(const Work& work);
@@ -53,7 +58,13 @@ class Client {
   /// Empty until there is a socket.
   wire::Channel::Sink sink_;
   std::future<std::optional<Address>> lookup_;
+  /// What the dialer has dialled, and when.
+  Address dialled_;
+  Time dialled_at_{};
   std::optional<Dialer> dialer_;
+  std::optional<BulkLink> bulk_;
+  /// Until then, large payloads wait for the bulk connection to open.
+  Time bulk_due_ = Time::max();
   std::optional<LocalSocket> local_;
 };
 

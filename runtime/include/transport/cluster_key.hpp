@@ -5,7 +5,7 @@
 
 namespace callsign::transport {
 
-/// The one secret that a cluster's members share. Both CURVE key pairs are derived from it.
+/// The one secret that a cluster's members share. Every other key is derived from it.
 class ClusterKey {
  public:
   struct Pair {
@@ -22,6 +22,8 @@ class ClusterKey {
   std::string fingerprint() const;
   Pair server_pair() const { return derive("server"); }
   Pair client_pair() const { return derive("client"); }
+  /// The pre-shared key of bulk connections.
+  std::string bulk_key() const { return derive("bulk").secret_key; }
 
  private:
   explicit ClusterKey(std::string secret) : secret_(std::move(secret)) {}

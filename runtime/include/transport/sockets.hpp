@@ -14,9 +14,11 @@
 
 namespace callsign::transport {
 
+class BulkThreads;
+
 using ByteSpan = std::span<const std::byte>;
 
-/// ZeroMQ's I/O thread and the keys, for the sockets of one loop. It must outlive them.
+/// The I/O threads and the keys, for the sockets of one loop. It must outlive them.
 class Network {
  public:
   Network(EventLoop& loop, const ClusterKey& key);
@@ -25,6 +27,7 @@ class Network {
   ~Network();
 
   EventLoop& loop() const;
+  BulkThreads& bulk_threads() const;
   /// The local socket name of the worker that advertises `address`. Only key holders can derive it.
   std::string local_name(const std::string& address) const;
 
@@ -48,7 +51,8 @@ class Listener {
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
-  std::uint16_t port() const;
+  /// With the IP address and the port that were bound.
+  const Address& address() const;
   /// Returns false if the connection is gone.
   bool send(const Peer& peer, const os::Buffer& frame, const os::Buffer& chunk);
 

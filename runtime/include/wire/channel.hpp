@@ -1,7 +1,7 @@
 #pragma once
 
-#include "wire/messages.hpp"
-#include "wire/segment_pool.hpp"
+#include "wire/held_messages.hpp"
+#include "wire/landing.hpp"
 
 #include <deque>
 #include <functional>
@@ -11,27 +11,48 @@
 
 namespace callsign::wire {
 
+/// A large payload for the bulk connection, with what the receiver needs to know before its
+/// message.
+struct BulkPayload {
+  Payload payload;
+  /// Set if it is the value of an Object.
+  ObjectName object{};
+  bool is_arguments = false;
+};
+
 /// One end of a connection, without the socket: messages in, frames out, and back. It batches
 /// messages, cuts large payloads into chunks, and keeps the unacknowledged bytes within the window.
 class Channel {
  public:
   /// Where to put large payloads as they arrive. With `private_memory`, a payload that doesn't fit
   /// is skipped and arrives empty. With `segments`, one over the size limit is a protocol error.
-  enum class Storage { private_memory, segments };
+  using Storage = Landing::Storage;
   /// Takes a frame and its chunk, which is usually empty.
   using Sink = std::function<void(const os::Buffer& frame, const os::Buffer& chunk)>;
 
   /// Takes a frame, and a payload whose segment goes with it.
   using SegmentSink = std::function<void(const os::Buffer& frame, const Payload& payload)>;
 
-  Channel(Storage storage, std::uint64_t max_payload_bytes)
-      : storage_(storage), max_payload_bytes_(max_payload_bytes) {}
+  Channel(Storage storage, std::uint64_t max_payload_bytes) : site_{storage, max_payload_bytes} {}
 
   /// For a local socket: large payloads go as segments, not in chunks.
   void pass_segments(SegmentSink sink) { segment_sink_ = std::move(sink); }
   /// Receives chunked call arguments into this segment pool, while it has room. Whoever takes such
   /// a call must mark its arguments not reusable, unless nothing maps them any longer.
-  void reuse_segments(std::shared_ptr<SegmentPool> pool) { pool_ = std::move(pool); }
+  void reuse_segments(std::shared_ptr<SegmentPool> pool) { site_.pool = std::move(pool); }
+  void reuse_memory(std::shared_ptr<os::MemoryPool> pool) { site_.memory = std::move(pool); }
+  const Landing::Site& site() const { return site_; }
+
+  /// While a bulk connection may be about to open, sending stops at the first message that has or
+  /// asks for a large payload.
+  void await_bulk(bool awaits) { awaits_bulk_ = awaits; }
+  /// From now on large payloads go to `sink`. Call `bulk_sent` as each has left, in order.
+  void use_bulk(std::function<void(BulkPayload)> sink);
+  void bulk_sent();
+  /// Like `receive`, for a payload from the bulk connection.
+  std::vector<Message> receive_bulk(Payload payload, std::uint64_t size);
+  /// Goes back to chunks. Throws Unreachable, now or from `receive`, if a payload was lost.
+  void bulk_ended();
 
   void send(Message&& message);
   /// Emits as much as the window allows, and an acknowledgement if one is due.
@@ -47,7 +68,9 @@ class Channel {
                                os::Descriptor segment = {});
 
   /// The memory held by messages and payloads that have not been emitted yet.
-  std::uint64_t unsent_bytes() const { return unsent_bytes_; }
+  std::uint64_t unsent_bytes() const { return unsent_bytes_ + bulk_bytes_ + bulk_object_bytes_; }
+  /// The same, less the objects on the bulk connection, which hold up no other message.
+  std::uint64_t backlog_bytes() const { return unsent_bytes_ + bulk_bytes_; }
   std::size_t unsent_messages() const { return waiting_.size() - emitted_; }
   /// The sizes of all payloads so far, whether copied or shared.
   std::uint64_t payload_bytes_sent() const { return payload_bytes_sent_; }
@@ -58,25 +81,24 @@ class Channel {
   struct Arrival {
     Message message;
     std::vector<std::uint64_t> sizes;  ///< For each payload; 0 once it is whole.
-    std::uint64_t filled = 0;
-    std::shared_ptr<std::byte> memory{};
-    os::Descriptor segment{};
-    std::optional<SegmentPool::Blank> blank{};
+    std::unique_ptr<Landing> landing{};
   };
 
-  void emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink);
-  void emit_batch(const Sink& sink);
+  void emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink,
+            bool is_bulk = false);
+  bool can_emit(const Message& message) const;
+  /// Returns false if the first message must wait.
+  bool emit_batch(const Sink& sink);
+  /// Returns whether the message has any.
+  bool queue_large_payloads(const Message& message);
   void emit_chunk(const Sink& sink);
   void emit_segment();
-  void store(std::span<const std::byte> chunk);
-  void store(os::Descriptor segment);
-  std::vector<std::uint64_t>::iterator awaited_size();
-  void arrived(const Payload& whole);
+  void continue_arrival(std::span<const std::byte> chunk, os::Descriptor segment,
+                        std::vector<Message>& ready);
+  Payload open_segment(os::Descriptor segment, std::uint64_t size) const;
+  std::vector<Message> counted(std::vector<Message> messages);
 
-  Storage storage_;
-  std::uint64_t max_payload_bytes_;
-
-  std::shared_ptr<SegmentPool> pool_;
+  Landing::Site site_;
 
   std::vector<Message> waiting_;
   std::size_t emitted_ = 0;        ///< The number of messages in `waiting_` already sent.
@@ -89,6 +111,15 @@ class Channel {
   std::uint64_t sent_cost_ = 0;
   std::uint64_t acknowledged_cost_ = 0;
   Duration since_sent_{0};
+
+  std::function<void(BulkPayload)> bulk_sink_;
+  bool awaits_bulk_ = false;
+  bool has_bulk_ended_ = false;
+  /// What `bulk_sink_` has yet to send: each size, and whether it is an object's; and their sums.
+  std::deque<std::pair<std::uint64_t, bool>> in_bulk_;
+  std::uint64_t bulk_bytes_ = 0;
+  std::uint64_t bulk_object_bytes_ = 0;
+  HeldMessages held_;
 
   std::optional<Arrival> arrival_;
   std::uint64_t received_cost_ = 0;

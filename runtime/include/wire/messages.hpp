@@ -14,8 +14,8 @@
 
 namespace callsign::wire {
 
-inline constexpr std::uint32_t oldest_protocol = 3;
-inline constexpr std::uint32_t newest_protocol = 3;
+inline constexpr std::uint32_t oldest_protocol = 4;
+inline constexpr std::uint32_t newest_protocol = 4;
 
 enum class TaskId : std::uint64_t {};
 enum class VariantName : std::uint64_t { none };
@@ -99,6 +99,13 @@ struct Health {
   std::string edited{};
 };
 
+/// Where a session may connect for its large payloads. The token is empty if it may not.
+struct BulkOffer {
+  std::string token{};
+  std::uint16_t port = 0;
+  std::uint16_t main_port = 0;
+};
+
 struct Welcome {
   std::uint32_t version = newest_protocol;
   std::string worker;
@@ -109,6 +116,7 @@ struct Welcome {
   Load load;
   std::vector<VariantName> variants{};
   Health health{};
+  BulkOffer bulk{};
 };
 
 /// Orders gangs by age, the same way at every worker.
@@ -159,6 +167,8 @@ struct Call {
   CacheStep cache_step = CacheStep::none;
   TaskId parent{};
   std::uint32_t depth = 0;
+  /// 0 unless it is a run.
+  std::uint32_t rows = 0;
   std::shared_ptr<const Rank> rank{};
 
   std::uint64_t payload_bytes() const {
@@ -183,6 +193,14 @@ struct Result {
   Payload value;
   RunFacts run;
   std::uint64_t stored_bytes = 0;
+};
+
+struct RunProgress {
+  Attempt attempt;
+  std::uint32_t done = 0;
+  std::uint32_t kept = 1;
+  Payload value{};
+  Duration time{0};
 };
 
 /// In a failure's message, what the task printed comes after this.
@@ -291,6 +309,7 @@ struct Holding {
   ObjectName name;
   bool held = false;
   std::string problem{};
+  bool is_arriving = false;
 };
 
 struct Object {
@@ -364,7 +383,7 @@ using Message =
                  Cancel, Checkpoint, Acknowledged, Load, Draining, Shutdown, Reload, Reloaded, Item,
                  Taken, Started, Hold, Holding, Fetch, Object, Release, Prepared, Metrics, Output,
                  Printed, Timing, Backlog, Question, Answer, Lingering, Suspend, Request, Reply,
-                 Stalled, Reserved, GangStep>;
+                 Stalled, Reserved, GangStep, RunProgress>;
 
 /// Calls `visit` on each payload of a message, in the order in which they are sent. Apart from a
 /// Call's, they are named `details`, `value` or `catalog`.

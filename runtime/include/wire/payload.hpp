@@ -9,6 +9,8 @@
 
 namespace callsign::wire {
 
+class Growth;
+
 /// Immutable encoded bytes, cheap to copy. They may lie in several pieces, so that large tensors
 /// are sent from where they are. A payload that was received is in one piece.
 class Payload {
@@ -19,6 +21,9 @@ class Payload {
 
   /// The contents of a segment or a file, up to `size`.
   static Payload of_segment(os::Descriptor segment, std::size_t size = SIZE_MAX);
+  /// `bytes` is a prefix of `segment`. With a `growth`, they are still being written.
+  static Payload of_mapped(os::Buffer bytes, os::Descriptor segment,
+                           std::shared_ptr<Growth> growth = nullptr);
   /// `bytes` is a prefix of `segment`, which is reused once both are freed, unless `is_single_use`.
   static Payload of_reusable(os::Buffer bytes, std::shared_ptr<const os::Descriptor> segment,
                              std::atomic<bool>& is_single_use);
@@ -46,6 +51,8 @@ class Payload {
   bool is_reusable() const { return extra_ && extra_->is_single_use != nullptr; }
   /// Call if another process may still map the segment, which must then never be written again.
   void mark_not_reusable() const;
+  /// Null unless the payload was made while its bytes were arriving.
+  Growth* growth() const { return extra_ ? extra_->growth.get() : nullptr; }
 
  private:
   struct Extra {
@@ -53,10 +60,16 @@ class Payload {
     std::size_t rest_size = 0;
     std::shared_ptr<const os::Descriptor> segment;
     std::atomic<bool>* is_single_use = nullptr;
+    std::shared_ptr<Growth> growth{};
   };
 
   os::Buffer first_;
   std::shared_ptr<const Extra> extra_;
 };
+
+/// A payload's checksum is a sum over its blocks, so that threads can take it as they copy them.
+inline constexpr std::size_t checksum_block_bytes = 256 * kibibyte;
+/// `bytes` start at `offset` of their payload, which is at the start of a block.
+std::uint64_t checksum_of_blocks(std::span<const std::byte> bytes, std::size_t offset = 0);
 
 }  // namespace callsign::wire

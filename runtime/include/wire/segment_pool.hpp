@@ -27,7 +27,8 @@ class SegmentPool : public std::enable_shared_from_this<SegmentPool> {
 
   /// These two return nullopt if the pool is at its limits.
   std::optional<Blank> take_blank(std::size_t size);
-  std::optional<Payload> copy(const Payload& payload);
+  /// It also sets `checksum`, if that is given, as `checksum_of_blocks` would.
+  std::optional<Payload> copy(const Payload& payload, std::uint64_t* checksum = nullptr);
   /// Frees segments that have been idle for a while.
   void trim(Time now);
 

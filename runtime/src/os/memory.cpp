@@ -1,5 +1,6 @@
 #include "os/memory.hpp"
 
+#include "bounds.hpp"
 #include "os/recycling.hpp"
 
 #include <fcntl.h>
@@ -9,14 +10,29 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 
 namespace callsign::os {
 namespace {
 
+/// Huge pages can be mapped whole only at such an address. It is a hint: another thread may take
+/// it.
+void* free_aligned_address(std::size_t size) {
+  std::size_t room = size + huge_page_bytes;
+  void* start =
+      ::mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) {
+    return nullptr;
+  }
+  ::munmap(start, room);
+  return std::align(huge_page_bytes, size, start, room);
+}
+
 std::shared_ptr<std::byte> map(int descriptor, std::size_t size, int protection, int flags) {
-  void* start = ::mmap(nullptr, size, protection, flags, descriptor, 0);
+  void* start = ::mmap(size >= huge_page_bytes ? free_aligned_address(size) : nullptr, size,
+                       protection, flags, descriptor, 0);
   if (start == MAP_FAILED) {
     throw_errno("map " + std::to_string(size) + " bytes");
   }
@@ -70,6 +86,18 @@ bool populate(std::byte* start, std::size_t size) {
       reinterpret_cast<std::uintptr_t>(start) % static_cast<std::size_t>(::getpagesize());
   return ::madvise(start - past_page, size + past_page, populate_write) == 0 ||
          (errno != ENOMEM && errno != EFAULT);
+}
+
+void populate_huge(std::byte* start) {
+  // MADV_COLLAPSE. It works where huge pages are otherwise off for shared memory, as they are by
+  // default, but it needs a page to start from.
+  constexpr int collapse = 25;
+  // A refusal may have come after a long search for free memory.
+  static std::atomic<Time> next_try{};
+  if (Clock::now() >= next_try.load() && populate(start, 1) &&
+      ::madvise(start, huge_page_bytes, collapse) != 0 && errno != EAGAIN) {
+    next_try = Clock::now() + std::chrono::seconds(1);
+  }
 }
 
 std::size_t file_size(int descriptor) {

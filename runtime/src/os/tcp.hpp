@@ -1,5 +1,7 @@
 #pragma once
 
+#include "os/descriptor.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,5 +19,15 @@ struct TcpFacts {
   /// Returns nullopt if the descriptor is not a TCP connection.
   static std::optional<TcpFacts> of(int descriptor);
 };
+
+/// These three give sockets that don't block, and throw std::system_error. `host` is an IP address.
+/// A connection ends if its peer has not answered the kernel for a minute, even while it is idle.
+Descriptor dial_tcp(const std::string& host, std::uint16_t port);
+Descriptor listen_tcp(const std::string& host, std::uint16_t port);
+/// Gives none if no connection is waiting.
+Descriptor accept_tcp(int listener);
+std::uint16_t local_port(int socket);
+/// A corked socket sends only full packets.
+void cork_tcp(int socket, bool is_corked);
 
 }  // namespace callsign::os

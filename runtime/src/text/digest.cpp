@@ -2,6 +2,10 @@
 
 #include <sodium.h>
 #include <xxhash.h>
+#ifdef CALLSIGN_XXHASH_DISPATCH
+// It replaces the XXH3 functions by ones that use this CPU's widest vectors, for the same results.
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <bit>
 #include <cstdint>

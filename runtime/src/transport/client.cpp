@@ -49,6 +49,9 @@ void Client::dial_once_resolved() {
   if (!address) {
     throw Unreachable("its host name is unknown");
   }
+  dialled_ = *address;
+  dialled_at_ = Clock::now();
+  channel_.await_bulk(true);
   dialer_.emplace(
       network_, *address, [this](ByteSpan frame, ByteSpan chunk) { receive(frame, chunk, {}); },
       [this](Dialer::End how) { hang_up(how); });
@@ -71,12 +74,59 @@ void Client::guarded(const Work& work) {
 void Client::receive(ByteSpan frame, ByteSpan chunk, os::Descriptor segment) {
   guarded([&] {
     callbacks_.on_activity();
-    for (wire::Message& message : channel_.receive(frame, chunk, std::move(segment))) {
-      if (!closed_) {
-        callbacks_.receive(std::move(message));
-      }
-    }
+    deliver(channel_.receive(frame, chunk, std::move(segment)));
   });
+}
+
+void Client::deliver(std::vector<wire::Message> messages) {
+  for (wire::Message& message : messages) {
+    if (const auto* welcome = std::get_if<wire::Welcome>(&message); welcome != nullptr && dialer_) {
+      dial_bulk(welcome->bulk);
+    }
+    if (!closed_) {
+      callbacks_.receive(std::move(message));
+    }
+  }
+}
+
+/// If it can't be opened, large payloads go in chunks.
+void Client::dial_bulk(const wire::BulkOffer& offer) {
+  channel_.await_bulk(false);
+  if (bulk_ || offer.token.empty() || offer.main_port != dialled_.port) {
+    return;
+  }
+  const auto on_news = [this](auto work) {
+    return [this, work](const auto&... news) {
+      guarded([&] {
+        callbacks_.on_activity();
+        work(news...);
+      });
+    };
+  };
+  try {
+    bulk_.emplace(
+        network_.bulk_threads(), Address{dialled_.host, offer.port}, offer.token, channel_.site(),
+        BulkLink::Callbacks{on_news([this](const std::string& /*token*/) {
+                              channel_.use_bulk([this](wire::BulkPayload payload) {
+                                bulk_->send(std::move(payload));
+                              });
+                            }),
+                            on_news([this] { channel_.bulk_ended(); }),
+                            on_news([this] { channel_.bulk_sent(); }),
+                            on_news([this](wire::ObjectName name, const wire::Payload& unfinished) {
+                              callbacks_.arriving(name, unfinished);
+                            }),
+                            on_news([this](const wire::Payload& payload, std::uint64_t size) {
+                              deliver(channel_.receive_bulk(payload, size));
+                            })});
+  } catch (const std::system_error&) {
+    return;
+  }
+  // It takes fewer round trips than the first connection did. A firewall may never answer it.
+  constexpr std::chrono::milliseconds least_patience{200};
+  const Time now = Clock::now();
+  bulk_due_ = now + std::max<Duration>(2 * (now - dialled_at_), least_patience);
+  channel_.await_bulk(true);
 }
 
 void Client::hang_up(Dialer::End how) const {
@@ -92,6 +142,11 @@ void Client::flush() {
 }
 
 Duration Client::tick() {
+  if (bulk_due_ != Time::max() && Clock::now() >= bulk_due_) {
+    bulk_due_ = Time::max();
+    channel_.await_bulk(false);
+    callbacks_.on_activity();
+  }
   if (lookup_.valid()) {
     guarded([this] {
       dial_once_resolved();

@@ -1,6 +1,7 @@
 #include "transport/sockets.hpp"
 
 #include "text/digest.hpp"
+#include "transport/bulk.hpp"
 #include "transport/handshakes.hpp"
 
 #include <callsign/error.hpp>
@@ -152,16 +153,19 @@ struct Network::State {
   EventLoop& loop;
   ClusterKey::Pair server;
   ClusterKey::Pair client;
+  BulkThreads bulk_threads;
   zmq::context_t context = make_context();
   std::uint64_t monitors = 0;
 };
 
 Network::Network(EventLoop& loop, const ClusterKey& key)
-    : state_(new State{loop, key.server_pair(), key.client_pair()}) {}
+    : state_(new State{loop, key.server_pair(), key.client_pair(), {loop, key.bulk_key()}}) {}
 
 Network::~Network() = default;
 
 EventLoop& Network::loop() const { return state_->loop; }
+
+BulkThreads& Network::bulk_threads() const { return state_->bulk_threads; }
 
 std::string Network::local_name(const std::string& address) const {
   return "callsign-" + digest({"local", state_->client.secret_key, address});
@@ -212,6 +216,7 @@ struct Listener::State {
     }
   }
 
+  Address address;
   std::string client_key;
   Socket gate;
   Socket router;
@@ -253,7 +258,10 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
       }
     }
   }
-  state_->handshakes = PendingHandshakes(port());
+  const std::string endpoint = router.get(zmq::sockopt::last_endpoint);
+  state_->address = {
+      bound.host, static_cast<std::uint16_t>(std::stoi(endpoint.substr(endpoint.rfind(':') + 1)))};
+  state_->handshakes = PendingHandshakes(state_->address.port);
   state_->on_tick = network.loop().every(bounds::tick, [this] { state_->handshakes.tick(); });
   state_->monitor.read_later_if_waiting();
   state_->gate.read_later_if_waiting();
@@ -262,10 +270,7 @@ Listener::Listener(Network& network, const Address& address, Receive receive)
 
 Listener::~Listener() = default;
 
-std::uint16_t Listener::port() const {
-  const std::string endpoint = state_->router.raw.get(zmq::sockopt::last_endpoint);
-  return static_cast<std::uint16_t>(std::stoi(endpoint.substr(endpoint.rfind(':') + 1)));
-}
+const Address& Listener::address() const { return state_->address; }
 
 bool Listener::send(const Peer& peer, const os::Buffer& frame, const os::Buffer& chunk) {
   Socket& router = state_->router;

@@ -23,13 +23,7 @@ std::uint64_t cost_of(std::size_t frame_bytes, std::size_t chunk_bytes) {
   return frame_bytes + chunk_bytes + kibibyte;
 }
 
-std::shared_ptr<std::byte> memory_if_available(std::size_t size) {
-  try {
-    return os::map_anonymous(size);
-  } catch (const std::system_error&) {
-    return nullptr;
-  }
-}
+[[noreturn]] void throw_cut() { throw Unreachable("the connection closed"); }
 
 }  // namespace
 
@@ -46,10 +40,10 @@ void Channel::flush(const Sink& sink) {
   while (unsent_bytes_ > 0 && sent_cost_ - acknowledged_cost_ < bounds::window_bytes) {
     if (!segments_.empty()) {
       emit_segment();
-    } else if (pieces_.empty()) {
-      emit_batch(sink);
-    } else {
+    } else if (!pieces_.empty()) {
       emit_chunk(sink);
+    } else if (!emit_batch(sink)) {
+      break;
     }
   }
   if (received_cost_ - reported_cost_ >= bounds::chunk_bytes) {
@@ -76,8 +70,9 @@ void Channel::close(const Goodbye& goodbye, const Sink& sink) {
   emit({&message, 1}, {}, sink);
 }
 
-void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink) {
-  const os::Buffer frame = encode_frame(received_cost_, messages);
+void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, const Sink& sink,
+                   bool is_bulk) {
+  const os::Buffer frame = encode_frame(received_cost_, messages, is_bulk);
   reported_cost_ = received_cost_;
   since_sent_ = {};
   if (!messages.empty() || chunk.size > 0) {
@@ -86,31 +81,69 @@ void Channel::emit(std::span<const Message> messages, const os::Buffer& chunk, c
   sink(frame, chunk);
 }
 
-void Channel::emit_batch(const Sink& sink) {
-  std::size_t bytes = 0;
-  const auto first = waiting_.begin() + static_cast<std::ptrdiff_t>(emitted_);
-  auto end = first;
-  while (end != waiting_.end() && bytes < batch_bytes && pieces_.empty() && segments_.empty()) {
-    const Message& message = *end++;
-    bytes += encoded_bytes(message);
-    for_each_payload(message, [&](const Payload& payload) {
-      if (!payload.is_large()) {
-        return;
-      }
-      if (segment_sink_) {
-        segments_.push_back(payload);
-        return;
-      }
+bool Channel::can_emit(const Message& message) const {
+  // An object that is still arriving can be passed on only by the bulk connection.
+  if (const auto* object = std::get_if<Object>(&message);
+      object != nullptr && object->value.growth() != nullptr) {
+    const Growth::Filled filled = object->value.growth()->filled();
+    if (filled && *filled < object->value.size() && !bulk_sink_) {
+      return false;
+    }
+    if (!filled) {
+      throw_cut();
+    }
+  }
+  bool is_large = std::holds_alternative<Fetch>(message);
+  if (awaits_bulk_) {
+    for_each_payload(message,
+                     [&](const Payload& payload) { is_large = is_large || payload.is_large(); });
+  }
+  return !awaits_bulk_ || !is_large;
+}
+
+bool Channel::queue_large_payloads(const Message& message) {
+  bool has_any = false;
+  for_each_payload(message, [&](const Payload& payload) {
+    if (!payload.is_large()) {
+      return;
+    }
+    has_any = true;
+    if (segment_sink_) {
+      segments_.push_back(payload);
+    } else if (bulk_sink_) {
+      const auto* object = std::get_if<Object>(&message);
+      const auto* call = std::get_if<Call>(&message);
+      unsent_bytes_ -= payload.size();
+      (object != nullptr ? bulk_object_bytes_ : bulk_bytes_) += payload.size();
+      in_bulk_.emplace_back(payload.size(), object != nullptr);
+      bulk_sink_({payload, object != nullptr ? object->name : ObjectName(),
+                  call != nullptr && &payload == &call->arguments});
+    } else {
       for (std::size_t position = 0; position < payload.piece_count(); ++position) {
         if (payload.piece(position).size > 0) {
           pieces_.push_back(payload.piece(position));
         }
       }
       pieces_.emplace_back();
-    });
+    }
+  });
+  return has_any;
+}
+
+bool Channel::emit_batch(const Sink& sink) {
+  std::size_t bytes = 0;
+  const auto first = waiting_.begin() + static_cast<std::ptrdiff_t>(emitted_);
+  auto end = first;
+  bool has_large = false;
+  for (; end != waiting_.end() && bytes < batch_bytes && !has_large && can_emit(*end); ++end) {
+    bytes += encoded_bytes(*end);
+    has_large = queue_large_payloads(*end);
+  }
+  if (first == end) {
+    return false;
   }
   unsent_bytes_ -= bytes;
-  emit({first, end}, {}, sink);
+  emit({first, end}, {}, sink, has_large && bulk_sink_);
   emitted_ += static_cast<std::size_t>(end - first);
   if (2 * emitted_ >= waiting_.size()) {
     waiting_.erase(waiting_.begin(), end);
@@ -118,6 +151,7 @@ void Channel::emit_batch(const Sink& sink) {
   } else {
     std::fill(first, end, Draining());  // Frees the payloads of the sent messages.
   }
+  return true;
 }
 
 void Channel::emit_segment() {
@@ -157,9 +191,12 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
   since_heard_ = {};
   Frame decoded = decode_frame(frame);
   std::vector<Message>& messages = decoded.messages;
-  if (!messages.empty() && std::holds_alternative<Goodbye>(messages.front())) {
-    messages.resize(1);
-    return std::move(messages);
+  std::vector<Message> ready;
+  if (auto* goodbye = messages.empty() ? nullptr : std::get_if<Goodbye>(&messages.front())) {
+    // This one says that what is unanswered has not run, so it must follow every answer.
+    goodbye->drained ? held_.add(std::move(*goodbye), {}, ready)
+                     : ready.push_back(std::move(*goodbye));
+    return ready;
   }
   if (decoded.acknowledged < acknowledged_cost_ || decoded.acknowledged > sent_cost_) {
     throw BadMessage("a frame acknowledges what was never sent");
@@ -174,95 +211,105 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
     throw BadMessage("a frame is out of order with the chunks of a payload");
   }
   if (arrival_) {
-    segment ? store(std::move(segment)) : store(chunk);
-    if (std::ranges::all_of(arrival_->sizes, std::logical_not())) {
-      messages.push_back(std::move(arrival_->message));
-      arrival_.reset();
-    }
-  } else if (!decoded.chunked.empty()) {
-    const std::uint64_t largest = *std::ranges::max_element(decoded.chunked);
-    if (storage_ == Storage::segments && largest > max_payload_bytes_) {
-      throw LimitExceeded(fmt::format("a payload of {} is over the receiver's limit of {}",
-                                      describe_bytes(largest), describe_bytes(max_payload_bytes_)));
-    }
-    arrival_ = Arrival{std::move(messages.back()), std::move(decoded.chunked)};
-    messages.pop_back();
+    continue_arrival(chunk, std::move(segment), ready);
+    return counted(std::move(ready));
   }
+  if (decoded.chunked.empty() && held_.empty()) {
+    return counted(std::move(messages));
+  }
+  for (Message& whole :
+       std::span(messages).first(messages.size() - (decoded.chunked.empty() ? 0 : 1))) {
+    held_.add(std::move(whole), {}, ready);
+  }
+  if (!decoded.chunked.empty()) {
+    const std::uint64_t largest = *std::ranges::max_element(decoded.chunked);
+    if (site_.storage == Storage::segments && largest > site_.max_payload_bytes) {
+      throw LimitExceeded(fmt::format("a payload of {} is over the receiver's limit of {}",
+                                      describe_bytes(largest),
+                                      describe_bytes(site_.max_payload_bytes)));
+    }
+    if (decoded.is_bulk) {
+      held_.add(std::move(messages.back()), std::move(decoded.chunked), ready);
+    } else {
+      arrival_ = Arrival{std::move(messages.back()), std::move(decoded.chunked)};
+    }
+  }
+  if (has_bulk_ended_ && !held_.empty()) {
+    throw_cut();
+  }
+  return counted(std::move(ready));
+}
+
+std::vector<Message> Channel::counted(std::vector<Message> messages) {
   for (const Message& message : messages) {
     for_each_payload(message,
                      [&](const Payload& payload) { payload_bytes_received_ += payload.size(); });
   }
-  return std::move(messages);
+  return messages;
 }
 
-std::vector<std::uint64_t>::iterator Channel::awaited_size() {
-  return std::ranges::find_if(arrival_->sizes, std::identity());
+void Channel::continue_arrival(std::span<const std::byte> chunk, os::Descriptor segment,
+                               std::vector<Message>& ready) {
+  auto& [message, sizes, landing] = *arrival_;
+  const auto size = std::ranges::find_if(sizes, std::identity());
+  Payload whole;
+  if (segment) {
+    whole = open_segment(std::move(segment), *size);
+  } else {
+    if (!landing) {
+      landing = std::make_unique<Landing>(
+          site_, *size, size == sizes.begin() && std::holds_alternative<Call>(message));
+    }
+    if (chunk.size() > landing->missing()) {
+      throw BadMessage("a chunk runs past the end of its payload");
+    }
+    landing->write(chunk);
+    if (landing->missing() > 0) {
+      return;
+    }
+    whole = landing->finish();
+  }
+  landing.reset();
+  if (fill_next_payload(message, sizes, whole)) {
+    held_.add(std::move(message), {}, ready);
+    arrival_.reset();
+  }
 }
 
-void Channel::store(os::Descriptor segment) {
-  const std::uint64_t size = *awaited_size();
+Payload Channel::open_segment(os::Descriptor segment, std::uint64_t size) const {
   if (os::file_size(segment.get()) < size) {
     throw BadMessage("a segment is shorter than its payload");
   }
-  if (storage_ == Storage::segments) {
-    return arrived(Payload::of_segment(std::move(segment), size));
+  if (site_.storage == Storage::segments) {
+    return Payload::of_segment(std::move(segment), size);
   }
-  const Payload mapped(os::map_copy_on_write(segment.get()).slice(0, size));
-  arrived(size < least_mapped_bytes ? Payload(os::Buffer::copy_of(mapped.piece(0).bytes()))
-                                    : mapped);
+  const os::Buffer mapped = os::map_copy_on_write(segment.get()).slice(0, size);
+  return Payload(size < least_mapped_bytes ? os::Buffer::copy_of(mapped.bytes()) : mapped);
 }
 
-void Channel::store(std::span<const std::byte> chunk) {
-  Arrival& arrival = *arrival_;
-  const auto size = awaited_size();
-  if (chunk.size() > *size - arrival.filled) {
-    throw BadMessage("a chunk runs past the end of its payload");
-  }
-  if (pool_ && arrival.filled == 0 && size == arrival.sizes.begin() &&
-      std::holds_alternative<Call>(arrival.message)) {
-    arrival.blank = pool_->take_blank(*size);
-  }
-  if (arrival.blank) {
-    arrival.blank->write(arrival.filled, chunk);
-  } else if (storage_ == Storage::segments) {
-    if (arrival.filled == 0) {
-      arrival.segment = os::make_segment("callsign-payload");
-    }
-    os::write_all(arrival.segment.get(), os::as_text(chunk));
-  } else {
-    if (arrival.filled == 0) {
-      arrival.memory = *size <= max_payload_bytes_ ? memory_if_available(*size) : nullptr;
-    }
-    if (arrival.memory) {
-      std::copy(chunk.begin(), chunk.end(), arrival.memory.get() + arrival.filled);
-    }
-  }
-  arrival.filled += chunk.size();
-  if (arrival.filled < *size) {
-    return;
-  }
-  if (arrival.blank) {
-    return arrived(std::exchange(arrival.blank, std::nullopt)->payload);
-  }
-  if (arrival.segment) {
-    os::seal(arrival.segment.get());
-  }
-  const std::size_t kept = arrival.memory ? *size : 0;
-  arrived(arrival.segment ? Payload::of_segment(std::move(arrival.segment))
-                          : Payload({std::move(arrival.memory), kept}));
+void Channel::use_bulk(std::function<void(BulkPayload)> sink) {
+  bulk_sink_ = std::move(sink);
+  awaits_bulk_ = false;
 }
 
-void Channel::arrived(const Payload& whole) {
-  Arrival& arrival = *arrival_;
-  const auto size = awaited_size();
-  std::ptrdiff_t position = 0;
-  for_each_payload(arrival.message, [&](Payload& payload) {
-    if (position++ == size - arrival.sizes.begin()) {
-      payload = whole;
-    }
-  });
-  *size = 0;
-  arrival.filled = 0;
+void Channel::bulk_sent() {
+  const auto [size, is_object] = in_bulk_.front();
+  in_bulk_.pop_front();
+  (is_object ? bulk_object_bytes_ : bulk_bytes_) -= size;
+}
+
+std::vector<Message> Channel::receive_bulk(Payload payload, std::uint64_t size) {
+  std::vector<Message> ready;
+  held_.add(std::move(payload), size, ready);
+  return counted(std::move(ready));
+}
+
+void Channel::bulk_ended() {
+  use_bulk(nullptr);
+  has_bulk_ended_ = true;
+  if (!in_bulk_.empty() || !held_.empty()) {
+    throw_cut();
+  }
 }
 
 }  // namespace callsign::wire

@@ -47,23 +47,31 @@ FlatItem item_of(const Value& value) {
   return {flag == nullptr ? none : boolean | (*flag ? true_bit : 0), 0, 0};
 }
 
-bool read_item(const FlatItem& item, Value& value) {
+bool is_valid(const FlatItem& item) {
+  const auto [member, number, pointer] = item;
+  return pointer == 0 && (member == integer || member == real ||
+                          (number == 0 && (member == none || (member & ~true_bit) == boolean)));
+}
+
+/// Has `make` construct the item's Value where it is to stay, since moving one costs more.
+template <class Make>
+auto make_item(const FlatItem& item, const Make& make) {
   const auto [member, number, pointer] = item;
   if (member == integer) {
-    value = static_cast<std::int64_t>(number);
-  } else if (member == real) {
-    value = std::bit_cast<double>(number);
-  } else if (number == 0 && (member & ~true_bit) == boolean) {
-    value = member != boolean;
-  } else if (number != 0 || member != none) {
-    return false;
+    return make(static_cast<std::int64_t>(number));
   }
-  return pointer == 0;
+  if (member == real) {
+    return make(std::bit_cast<double>(number));
+  }
+  return member == none ? make() : make(member != boolean);
 }
 
 template <class Words>
 void put(std::byte*& at, const Words& words) {
-  std::memcpy(std::exchange(at, at + sizeof words), &words, sizeof words);
+  // Word by word: a wider copy would have to wait for the stores that have just made them.
+  for (const Word word : words) {
+    std::memcpy(std::exchange(at, at + sizeof word), &word, sizeof word);
+  }
 }
 
 template <class Words>
@@ -105,11 +113,9 @@ std::optional<Value> decode_flat(std::span<const std::byte> bytes) {
     return std::nullopt;
   }
   if (bytes.size() == sizeof(Head) + sizeof(FlatItem)) {
-    std::optional<Value> value(std::in_place);
-    if (!read_item(take<FlatItem>(at), *value)) {
-      value.reset();
-    }
-    return value;
+    const auto item = take<FlatItem>(at);
+    const auto make = [](auto... scalar) { return std::optional<Value>(std::in_place, scalar...); };
+    return is_valid(item) ? make_item(item, make) : std::nullopt;
   }
   const std::size_t item_bytes = bytes.size() - sizeof(Head) - sizeof(ListHead);
   const std::size_t count = item_bytes / sizeof(FlatItem);
@@ -117,11 +123,14 @@ std::optional<Value> decode_flat(std::span<const std::byte> bytes) {
       take<ListHead>(at) != list_head_of(count)) {
     return std::nullopt;
   }
-  List items(count);
-  for (Value& item : items) {
-    if (!read_item(take<FlatItem>(at), item)) {
+  List items;
+  items.reserve(count);
+  while (items.size() < count) {
+    const auto item = take<FlatItem>(at);
+    if (!is_valid(item)) {
       return std::nullopt;
     }
+    make_item(item, [&](auto... scalar) { items.emplace_back(scalar...); });
   }
   return items;
 }

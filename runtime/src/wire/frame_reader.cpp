@@ -95,6 +95,7 @@ class FrameReader {
  public:
   Frame read(schema::Frame::Reader in) {
     frame_.acknowledged = in.getAcknowledged();
+    frame_.is_bulk = in.getIsBulk();
     const auto messages = in.getMessages();
     if (messages.size() > max_messages) {
       throw BadMessage("a frame holds more than " + std::to_string(max_messages) + " messages");
@@ -200,6 +201,11 @@ class FrameReader {
       }
       case schema::Message::OUTPUT:
         return Output{read_attempt(in.getOutput()), read_payload(in.getOutput().getValue())};
+      case schema::Message::RUN_PROGRESS: {
+        const auto fields = in.getRunProgress();
+        return RunProgress{read_attempt(fields), fields.getDone(), fields.getKept(),
+                           read_payload(fields.getValue()), read_nanos(fields.getRunNanos())};
+      }
       case schema::Message::PREPARED:
         return Prepared{read_attempt(in.getPrepared())};
       case schema::Message::TAKEN:
@@ -214,7 +220,8 @@ class FrameReader {
       case schema::Message::HOLDING: {
         const auto fields = in.getHolding();
         return Holding{read_name(fields.getName()), fields.getHeld(),
-                       read_text(fields.getProblem(), max_short_text_bytes)};
+                       read_text(fields.getProblem(), max_short_text_bytes),
+                       fields.getIsArriving()};
       }
       case schema::Message::FETCH:
         return Fetch{read_name(in.getFetch())};
@@ -309,7 +316,8 @@ class FrameReader {
             std::move(variants),
             {read_text(in.getCallsignVersion(), max_name_bytes),
              read_text(in.getCompiler(), max_name_bytes), read_text(in.getProblems(), 4 * kibibyte),
-             read_text(in.getEdited(), max_short_text_bytes)}};
+             read_text(in.getEdited(), max_short_text_bytes)},
+            {read_text(in.getBulkToken(), max_name_bytes), in.getBulkPort(), in.getMainPort()}};
   }
 
   void read_call(schema::Call::Reader in, Call& call) {
@@ -327,6 +335,7 @@ class FrameReader {
     call.cache_step = read_up_to<CacheStep::run>(in.getCacheStep(), "cache step");
     call.parent = TaskId{in.getParent()};
     call.depth = in.getDepth();
+    call.rows = in.getRows();
     if (in.hasRank()) {
       call.rank = std::make_shared<Rank>(read_rank(in.getRank()));
     }

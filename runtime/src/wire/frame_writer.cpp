@@ -107,6 +107,9 @@ void write(const Welcome& welcome, Out out) {
   fields.setCompiler(mend_utf8(abridge(welcome.health.compiler, max_name_bytes)));
   fields.setProblems(mend_utf8(abridge(welcome.health.problems, 4 * kibibyte)));
   fields.setEdited(mend_utf8(abridge(welcome.health.edited, max_short_text_bytes)));
+  fields.setBulkToken(welcome.bulk.token);
+  fields.setBulkPort(welcome.bulk.port);
+  fields.setMainPort(welcome.bulk.main_port);
   auto variants = fields.initVariants(static_cast<unsigned>(welcome.variants.size()));
   for (unsigned at = 0; at < variants.size(); ++at) {
     variants.set(at, static_cast<std::uint64_t>(welcome.variants[at]));
@@ -161,6 +164,7 @@ void write(const Call& call, Out out) {
   fields.setCacheStep(static_cast<schema::Call::CacheStep>(call.cache_step));
   fields.setParent(static_cast<std::uint64_t>(call.parent));
   fields.setDepth(call.depth);
+  fields.setRows(call.rows);
   if (call.rank) {
     write_rank(*call.rank, fields.initRank());
   }
@@ -209,6 +213,14 @@ void write(const Result& result, Out out) {
   fields.setArgumentsFree(result.run.arguments_free);
   fields.setChecksum(result.run.checksum);
   fields.setWitness(result.run.witness);
+}
+
+void write(const RunProgress& progress, Out out) {
+  auto fields = with_attempt(out.initRunProgress(), progress.attempt);
+  fields.setDone(progress.done);
+  fields.setKept(progress.kept);
+  write_payload(progress.value, fields.initValue());
+  fields.setRunNanos(in_nanos(progress.time));
 }
 
 template <class Failed>
@@ -266,6 +278,7 @@ void write(const Holding& holding, Out out) {
   auto fields = out.initHolding();
   write_name(holding.name, fields.initName());
   fields.setHeld(holding.held);
+  fields.setIsArriving(holding.is_arriving);
   fields.setProblem(abridge(holding.problem, max_short_text_bytes));
 }
 
@@ -335,7 +348,7 @@ void write(const Answer& answer, Out out) {
 }  // namespace
 
 std::size_t encoded_bytes(const Message& message) {
-  constexpr std::size_t fixed_bytes = 224;
+  constexpr std::size_t fixed_bytes = 232;
   std::size_t bytes = fixed_bytes;
   for_each_payload(
       message, [&](const Payload& payload) { bytes += payload.is_large() ? 0 : payload.size(); });
@@ -364,13 +377,15 @@ std::size_t encoded_bytes(const Message& message) {
   return bytes;
 }
 
-os::Buffer encode_frame(std::uint64_t acknowledged, std::span<const Message> messages) {
+os::Buffer encode_frame(std::uint64_t acknowledged, std::span<const Message> messages,
+                        bool is_bulk) {
   std::size_t expected_bytes = 64;
   for (const Message& message : messages) {
     expected_bytes += encoded_bytes(message);
   }
   return build_message<schema::Frame>(expected_bytes, [&](schema::Frame::Builder out) {
     out.setAcknowledged(acknowledged);
+    out.setIsBulk(is_bulk);
     auto list = out.initMessages(static_cast<unsigned>(messages.size()));
     unsigned position = 0;
     for (const Message& message : messages) {

@@ -1,6 +1,9 @@
 #include "wire/payload.hpp"
 
+#include "text/digest.hpp"
+
 #include <algorithm>
+#include <array>
 
 namespace callsign::wire {
 
@@ -15,9 +18,14 @@ Payload::Payload(os::Buffer first, std::vector<os::Buffer> rest) : first_(std::m
 
 Payload Payload::of_segment(os::Descriptor segment, std::size_t size) {
   const os::Buffer whole = os::map_file(segment.get());
-  Payload payload(whole.slice(0, std::min(size, whole.size)));
-  payload.extra_ =
-      std::make_shared<Extra>(Extra{{}, 0, std::make_shared<os::Descriptor>(std::move(segment))});
+  return of_mapped(whole.slice(0, std::min(size, whole.size)), std::move(segment));
+}
+
+Payload Payload::of_mapped(os::Buffer bytes, os::Descriptor segment,
+                           std::shared_ptr<Growth> growth) {
+  Payload payload(std::move(bytes));
+  payload.extra_ = std::make_shared<Extra>(Extra{
+      {}, 0, std::make_shared<os::Descriptor>(std::move(segment)), nullptr, std::move(growth)});
   return payload;
 }
 
@@ -58,6 +66,17 @@ Payload Payload::in_segment() const {
   }
   os::seal(segment.get());
   return of_segment(std::move(segment));
+}
+
+std::uint64_t checksum_of_blocks(std::span<const std::byte> bytes, std::size_t offset) {
+  std::uint64_t sum = 0;
+  for (std::size_t at = 0; at < bytes.size(); at += checksum_block_bytes) {
+    const std::array<std::uint64_t, 2> block{
+        offset + at,
+        checksum(bytes.subspan(at, std::min(checksum_block_bytes, bytes.size() - at)))};
+    sum += checksum(std::as_bytes(std::span(block)));
+  }
+  return sum;
 }
 
 }  // namespace callsign::wire

@@ -12,8 +12,6 @@
 namespace callsign::wire {
 namespace {
 
-constexpr std::chrono::seconds idle_time{5};
-
 /// Rounds up to a size class, by at most a quarter, so that similar payloads share segments.
 std::size_t capacity_for(std::size_t size) {
   const std::size_t step = std::bit_floor(size) / 4;
@@ -30,17 +28,39 @@ void in_parallel_parts(std::size_t size, const Work& work) {
       size < 2 * least_part_bytes
           ? 1
           : std::min({size / least_part_bytes, most_parts, std::size_t{os::available_cpus()}});
+  const std::size_t each = size / parts / os::huge_page_bytes * os::huge_page_bytes;
   std::vector<std::jthread> helpers;
   try {
     while (helpers.size() + 1 < parts) {
-      helpers.emplace_back(work, helpers.size() * (size / parts), size / parts);
+      helpers.emplace_back(work, helpers.size() * each, each);
     }
   } catch (const std::system_error&) {
     // No more threads can start, so this thread does the rest.
   }
-  const std::size_t start = helpers.size() * (size / parts);
+  const std::size_t start = helpers.size() * each;
   work(start, size - start);
 }
+
+/// Reads a payload from some offset on.
+class PieceReader {
+ public:
+  PieceReader(const Payload& payload, std::size_t start) : payload_(payload), offset_(start) {}
+
+  /// At least one byte, which must be left, and at most `most`.
+  std::span<const std::byte> next(std::size_t most) {
+    for (; offset_ >= payload_.piece(piece_).size; ++piece_) {
+      offset_ -= payload_.piece(piece_).size;
+    }
+    const std::span<const std::byte> rest = payload_.piece(piece_).bytes().subspan(offset_);
+    offset_ += std::min(most, rest.size());
+    return rest.first(std::min(most, rest.size()));
+  }
+
+ private:
+  const Payload& payload_;
+  std::size_t piece_ = 0;
+  std::size_t offset_;
+};
 
 }  // namespace
 
@@ -50,13 +70,18 @@ void SegmentPool::Blank::write(std::size_t offset, std::span<const std::byte> by
     return;
   }
   // Populate and copy in steps, so that the new pages are still in the cache when written.
+  constexpr std::size_t step_bytes = 256 * kibibyte;
   for (std::size_t done = 0, step = 0; done < bytes.size(); done += step) {
-    step = std::min(bytes.size() - done, 256 * kibibyte);
-    if (!os::populate(memory + offset + done, step)) {
+    const std::size_t at = offset + done;
+    step = std::min(bytes.size() - done, step_bytes - at % step_bytes);
+    if (at % os::huge_page_bytes == 0 && payload.size() - at >= os::huge_page_bytes) {
+      os::populate_huge(memory + at);
+    }
+    if (!os::populate(memory + at, step)) {
       payload.mark_not_reusable();
       os::throw_errno("get pages of shared memory");
     }
-    std::copy_n(bytes.data() + done, step, memory + offset + done);
+    std::copy_n(bytes.data() + done, step, memory + at);
   }
 }
 
@@ -74,23 +99,32 @@ std::optional<SegmentPool::Blank> SegmentPool::take_blank(std::size_t size) {
                segment->memory.get(), segment->idle_since == Time()};
 }
 
-std::optional<Payload> SegmentPool::copy(const Payload& payload) {
+std::optional<Payload> SegmentPool::copy(const Payload& payload, std::uint64_t* checksum) {
   const std::optional<Blank> blank = take_blank(payload.size());
   if (!blank) {
     return std::nullopt;
   }
   std::atomic<bool> failed = false;
-  std::size_t offset = 0;
-  for (std::size_t position = 0; position < payload.piece_count(); ++position) {
-    const std::span<const std::byte> bytes = payload.piece(position).bytes();
-    in_parallel_parts(bytes.size(), [&](std::size_t start, std::size_t size) {
-      try {
-        blank->write(offset + start, bytes.subspan(start, size));
-      } catch (const std::system_error&) {
-        failed = true;
+  std::atomic<std::uint64_t> sum = 0;
+  in_parallel_parts(payload.size(), [&](std::size_t start, std::size_t size) {
+    // Each block is summed while it is still in the cache.
+    const std::size_t step = checksum != nullptr ? checksum_block_bytes : size;
+    PieceReader source(payload, start);
+    try {
+      for (std::size_t at = start; at < start + size; at += step) {
+        const std::size_t end = std::min(at + step, start + size);
+        for (std::size_t filled = at; filled < end;) {
+          const std::span<const std::byte> bytes = source.next(end - filled);
+          blank->write(std::exchange(filled, filled + bytes.size()), bytes);
+        }
+        sum += checksum != nullptr ? checksum_of_blocks({blank->memory + at, end - at}, at) : 0;
       }
-    });
-    offset += bytes.size();
+    } catch (const std::system_error&) {
+      failed = true;
+    }
+  });
+  if (checksum != nullptr) {
+    *checksum = sum;
   }
   return failed ? std::nullopt : std::optional(blank->payload);
 }
@@ -136,7 +170,7 @@ void SegmentPool::give_back(std::unique_ptr<Segment> segment) {
 
 void SegmentPool::trim(Time now) {
   const std::lock_guard lock(mutex_);
-  while (!idle_.empty() && now - idle_.front()->idle_since > idle_time) {
+  while (!idle_.empty() && now - idle_.front()->idle_since > bounds::idle_memory_time) {
     drop_oldest();
   }
 }

@@ -6,6 +6,7 @@
 #include "placing.hpp"
 #include "reservations.hpp"
 #include "running.hpp"
+#include "runs.hpp"
 #include "survey.hpp"
 #include "text/wording.hpp"
 
@@ -58,6 +59,9 @@ void accept(Tables& tables, Driver& driver, wire::Call&& call) {
   const Function& function = image->functions[call.function];
   if ((call.cpus == 0 && function.role == Role::function) || (call.rank && !function.is_plain)) {
     throw BadMessage("a task asks for no CPU, or a gang is of actors or streams");
+  }
+  if (call.rows > 0) {
+    accept_run(tables, driver, function, call);
   }
   Executor* host = host_of(driver, call, *image);
   if (host != nullptr) {
@@ -208,7 +212,9 @@ void Dispatcher::executor_reported(ExecutorId id, const Report& report, wire::Pa
 }
 
 void Dispatcher::executor_requested(ExecutorId id, wire::Request&& request) {
-  on_request(*tables_, tables_->executors.at(id), std::move(request));
+  Executor& executor = tables_->executors.at(id);
+  isolate_row(*tables_, executor);
+  on_request(*tables_, executor, std::move(request));
 }
 
 void Dispatcher::executor_exited(ExecutorId id, const std::string& how) {
@@ -259,7 +265,10 @@ void Dispatcher::dispatch() {
   }
   serve_actors(*tables_);
   place_jobs(*tables_);
+  tables_->has_open_runs = shorten_slow_runs(*tables_);
 }
+
+bool Dispatcher::has_open_runs() const { return tables_->has_open_runs; }
 
 wire::Load Dispatcher::load_for(DriverId id) const {
   return load(*tables_, &tables_->drivers.at(id));

@@ -52,7 +52,7 @@ bool assign(Tables& tables, Jobs::iterator job, Executor& executor) {
   }
   job->executor = &executor;
   job->ticket = *ticket;
-  job->expected = job->function().estimate.get();
+  job->expected = job->estimate();
   executor.expected += job->expected;
   ++executor.assigned;
   executor.jobs.splice(executor.jobs.end(), job->queue(), job);

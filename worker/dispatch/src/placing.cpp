@@ -86,7 +86,7 @@ void send_ahead(Tables& tables, Driver& driver) {
            !call.fresh_process && !next.reservation && !executor.jobs.front().parenthood &&
            executor.jobs.size() < max_ahead && call.payload_bytes() <= bounds::max_inline_bytes &&
            tables.now - executor.head_since <= horizon &&
-           executor.expected + next.function().estimate.get() <= horizon &&
+           executor.expected + next.estimate() <= horizon &&
            (tables.settings.max_calls == 0 || executor.assigned < tables.settings.max_calls);
   };
   tables.drivers.served(driver);

@@ -88,6 +88,8 @@ struct Job {
   Executor* executor = nullptr;
   Dispatcher::Ticket ticket = 0;
   Duration expected{0};
+  /// For a run: when its last row was seen to end.
+  Time row_since{};
   std::optional<Stop> stop{};
   /// Set once its driver has suspended it.
   Time save_by = Time::max();
@@ -112,6 +114,7 @@ struct Job {
     return {call.cpus, allotted.gpus, allotted.gpu_share, call.cpu_share};
   }
   Function& function() const { return image->functions[call.function]; }
+  Duration estimate() const { return function().estimate.get() * std::max(call.rows, 1U); }
   /// The queue that it waits in while no executor has it.
   Jobs& queue() const;
 };

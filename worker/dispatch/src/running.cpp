@@ -2,6 +2,7 @@
 
 #include "actors.hpp"
 #include "jobs.hpp"
+#include "runs.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -107,6 +108,10 @@ void on_report(Tables& tables, Executor& executor, const Report& report, wire::P
     executor.image->load_failures = 0;
   }
   const auto job = executor.jobs.begin();
+  if (report.kind == Report::Kind::rows) {
+    return rows_ended(tables, *job, report, std::move(payload));
+  }
+  isolate_row(tables, executor);
   if (report.is_interim()) {
     return pass_on(tables, *job, report.kind, std::move(payload));
   }
@@ -127,6 +132,7 @@ void on_exit(Tables& tables, Executor& executor, const std::string& how) {
   const bool had_jobs = !executor.jobs.empty();
   // A rank has given up its place to this executor, so it can't wait for another.
   take_back_newest(tables, executor, had_jobs && executor.jobs.front().reservation ? 1 : 0);
+  isolate_row(tables, executor);
   Image& image = *executor.image;
   if (!executor.jobs.empty()) {
     image.load_failures = 0;
@@ -168,7 +174,8 @@ void supervise(Tables& tables, Executor& executor) {
   }
   const wire::Call& call = job.call;
   const std::uint64_t memory_limit = amount_of(call.resources, memory_resource);
-  if (executor.ready && call.run_timeout.count() > 0 && running > call.run_timeout) {
+  if (executor.ready && call.run_timeout.count() > 0 && call.rows <= 1 &&
+      std::min(running, tables.now - job.row_since) > call.run_timeout) {
     stop(tables, job, ErrorKind::task_timeout,
          "ran longer than its run_timeout of " + describe_duration(call.run_timeout), call.grace);
   }

@@ -28,6 +28,7 @@ struct Tables {
   std::optional<Time> drain_deadline{};
   /// When a job last ended.
   Time last_busy{};
+  bool has_open_runs = false;
 };
 
 }  // namespace callsign::worker::dispatch

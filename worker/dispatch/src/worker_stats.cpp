@@ -34,6 +34,14 @@ void WorkerStats::count_run(const Job& job, const wire::RunFacts& run, Time now)
   tally.latency.add(std::max(now - job.arrived, run.time));
 }
 
+void WorkerStats::count_rows(const Job& job, std::uint32_t rows, Duration time, Time now) {
+  Tally& tally = *job.function().tally;
+  finished_ += rows;
+  tally.succeeded += rows;
+  tally.run.add(time / rows, rows);
+  tally.latency.add(std::max(now - job.arrived, time), rows);
+}
+
 void WorkerStats::count_failure(const Job& job, const wire::Failure& failure, Time now) {
   if (failure.kind == ErrorKind::cancelled) {
     return;

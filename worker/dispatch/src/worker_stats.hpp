@@ -14,6 +14,8 @@ class WorkerStats {
   Tally& tally_of(const std::string& function) { return tallies_[function]; }
   static void count_run(const Job& job, const wire::RunFacts& run, Time now);
   void count_finished() { ++finished_; }
+  /// For rows that have succeeded in `time`, all together.
+  void count_rows(const Job& job, std::uint32_t rows, Duration time, Time now);
   void count_failure(const Job& job, const wire::Failure& failure, Time now);
 
   std::uint64_t finished() const { return finished_; }

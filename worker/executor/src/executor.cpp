@@ -4,8 +4,8 @@
 #include "os/host.hpp"
 #include "os/process_table.hpp"
 #include "os/signals.hpp"
+#include "result_segments.hpp"
 #include "running_task.hpp"
-#include "text/digest.hpp"
 #include "text/wording.hpp"
 #include "wire/value_codec.hpp"
 
@@ -29,14 +29,17 @@ wire::Payload text_payload(const std::string& text) {
   return wire::Payload(os::Buffer::copy_of(os::as_bytes(abridge(text, bounds::max_error_bytes))));
 }
 
-/// Kills this process and its descendants as soon as the node is gone, for whatever reason.
-void follow_node_in_death() {
+/// Kills this process and its descendants as soon as the node is gone, for whatever reason. Until
+/// then the same thread frees idle segments, since the main one may be asleep or in a long task.
+void follow_node_in_death(std::shared_ptr<ResultSegments> segments) {
   // Orphaned grandchildren come to us, so that they stay in our tree.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  std::thread([] {
+  std::thread([segments = std::move(segments)] {
     os::block_signals_on_this_thread();
     pollfd node{socket_descriptor, POLLRDHUP, 0};
-    while (::poll(&node, 1, -1) <= 0) {
+    constexpr int millis_between_trims = 1000;
+    while (::poll(&node, 1, millis_between_trims) <= 0) {
+      segments->trim(Clock::now());
     }
     bool has_spared = false;
     for (const pid_t child : os::children_of(::getpid())) {
@@ -98,8 +101,10 @@ Value decode_arguments(const NodeLink::Claim& claim, Nesting& nesting) {
 
 class Executor {
  public:
-  Executor(Functions& functions, ConnectNestedCalls connect)
+  Executor(Functions& functions, ConnectNestedCalls connect,
+           std::shared_ptr<ResultSegments> segments)
       : functions_(functions),
+        segments_(std::move(segments)),
         setup_(ExecutorSetup::decode(wire::Payload(os::map_file(setup_descriptor)))),
         nesting_(link_, connect) {
     for (int descriptor = setup_descriptor; descriptor < first_module_descriptor; ++descriptor) {
@@ -120,19 +125,23 @@ class Executor {
     const os::Descriptor directory(::open(".", O_PATH | O_CLOEXEC));
     serving_link = &link_;
     while ((!functions_.needs_replacing() && clean_up()) || hosts_actor_) {
-      const std::optional<NodeLink::Claim> claim = link_.claim();
+      std::optional<NodeLink::Claim> claim = link_.claim();
       if (!claim) {
         break;
       }
       // A system call would slow the shortest tasks by a third, so they get one only after a noted
       // chdir. A longer task may have changed the directory in a way that nothing noted.
       constexpr std::chrono::microseconds short_time{5};
-      const bool was_short = answer(*claim) < short_time;
-      link_.release();
-      if (!hosts_actor_ && (!was_short || directory_has_changed)) {
-        std::ignore = ::fchdir(directory.get());
-        directory_has_changed = false;
+      run_ = claim->order.is_run ? functions_.begin_run() : nullptr;
+      Time start = Clock::now();
+      for (bool has_next_row = true; has_next_row; start = last_call_ended_) {
+        has_next_row = answer(*claim, start);
+        if (!hosts_actor_ && (last_call_ended_ - start >= short_time || directory_has_changed)) {
+          std::ignore = ::fchdir(directory.get());
+          directory_has_changed = false;
+        }
       }
+      link_.release();
     }
     nesting_.end_call(false);
     serving_link = nullptr;
@@ -171,11 +180,12 @@ class Executor {
     return {};
   }
 
-  /// Returns how long the task took.
-  Duration answer(const NodeLink::Claim& claim) {
-    const Time start = Clock::now();
+  /// Returns whether the claim is of a run, and has moved to its next row.
+  bool answer(NodeLink::Claim& claim, Time start) {
     const std::uint64_t forks_before = forks;
-    Report report{Report::Kind::result};
+    // Copying this is quicker than clearing one.
+    static const Report blank{Report::Kind::result};
+    Report report = blank;
     const auto fail = [&](ErrorKind kind, const std::string& message) {
       report.kind = Report::Kind::failure;
       report.error = kind;
@@ -188,8 +198,9 @@ class Executor {
     try {
       payload = wire::encode_value(run(claim, report.run));
       if (payload.is_large()) {
-        payload = payload.in_segment();
-        report.run.checksum = claim.order.stores_result ? checksum(payload.piece(0).bytes()) : 0;
+        // A segment that stays mapped here would count as this task's memory, or a later one's.
+        payload = segments_->share(payload, !claim.order.limits_memory,
+                                   claim.order.stores_result ? &report.run.checksum : nullptr);
       }
     } catch (const TaskHandedBack&) {
       report.kind = Report::Kind::handed_back;
@@ -210,6 +221,9 @@ class Executor {
     } catch (const std::exception& error) {
       payload = fail(ErrorKind::task_failed, fmt::format("{}: {}", subject(), error.what()));
     }
+    if (report.kind != Report::Kind::result) {
+      run_.reset();
+    }
     nesting_.end_call(hosts_actor_);
     if (report.kind == Report::Kind::failure) {
       wait_for_drain(Clock::now() - start);
@@ -220,8 +234,12 @@ class Executor {
     report.run.time = last_call_ended_ - start;
     report.run.arguments_free =
         claim.arguments.piece(0).data.use_count() == 1 && forks == forks_before;
+    if (link_.answer_row(claim, report, payload, last_call_ended_)) {
+      return true;
+    }
+    run_.reset();
     link_.answer(report, payload, last_call_ended_);
-    return report.run.time;
+    return false;
   }
 
   /// Slurm signals a job's processes one by one, so a task may fail because its child was killed
@@ -261,15 +279,19 @@ class Executor {
       link_.report({Report::Kind::prepared}, {});
     }
     if (claim.order.limits_memory) {
+      segments_->trim(Time::max());
       memory_at_start_ = hosts_actor_ ? memory_at_start_ : os::tree_memory_bytes(::getpid());
       claim.order.memory_at_start = memory_at_start_;
     }
-    std::optional<CacheWitness> witness;
+    std::unique_ptr<CacheWitness> witness;
     if (claim.order.cache_step == wire::CacheStep::run && !functions_.has_other_packages()) {
-      witness.emplace(entry, decoded, digester_);
+      witness = std::make_unique<CacheWitness>(entry, decoded, digester_);
     }
     RunningTask task(claim, signature, bindings, link_, functions_, nesting_);
     Value result = functions_.call(claim.order.function, *arguments, task);
+    if (nesting_.is_open()) {
+      run_.reset();  // It may wait for children now.
+    }
     // A gang's result is rank 0's, and its other ranks often return nothing.
     const bool may_forward =
         entry.role == Role::function && task.ranks() == 1 && !task.was_cut_short();
@@ -294,11 +316,14 @@ class Executor {
   }
 
   Functions& functions_;
+  std::shared_ptr<ResultSegments> segments_;
   ExecutorSetup setup_;
   NodeLink link_;
   Nesting nesting_;
   Catalog catalog_;
   PathDigester digester_;
+  /// From Functions::begin_run.
+  std::shared_ptr<void> run_;
   bool hosts_actor_ = false;
   std::uint64_t memory_at_start_ = 0;
   /// The page faults of reaped children. A change shows that a child has ended.
@@ -311,14 +336,15 @@ class Executor {
 
 void run_executor(Functions& functions, ConnectNestedCalls connect) {
   leave_stop_signals_to_node();
-  follow_node_in_death();
+  const auto segments = std::make_shared<ResultSegments>();
+  follow_node_in_death(segments);
   ::pthread_atfork(
       nullptr, [] { ++forks; }, enter_forked_child);
   // When the host runs out of memory, the kernel should take a task, not the node.
   std::ofstream("/proc/self/oom_score_adj") << 500;
   ::prctl(PR_SET_NAME, "callsign-exec");
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  Executor(functions, connect).serve();
+  Executor(functions, connect, segments).serve();
 }
 
 void note_directory_change() { directory_has_changed = true; }

@@ -1,6 +1,7 @@
 #include "node_link.hpp"
 
 #include "link/stored_inputs.hpp"
+#include "wire/rows.hpp"
 
 #include <fcntl.h>
 #include <stdio_ext.h>
@@ -14,6 +15,12 @@
 #include <thread>
 
 namespace callsign::worker {
+
+void NodeLink::Claim::move_to_next_row() {
+  const std::size_t size = wire::bytes_of_rows(later_rows, 1);
+  arguments = wire::Payload(os::Buffer::unowned(later_rows.first(size)));
+  later_rows = later_rows.subspan(size);
+}
 
 NodeLink::NodeLink()
     : memory_(os::map_writable(area_descriptor, sizeof(SharedArea))),
@@ -68,6 +75,12 @@ std::optional<NodeLink::Claim> NodeLink::claim() {
             order.bundle_is_in_ring ? take(order.bundle_bytes) : segments.back(),
             {segment, segment + order.stored_segments});
       }
+      if (order.is_run) {
+        has_reported_ = false;
+        pipe_reads_before_ = area_->pipe_reads;
+        claim.later_rows = claim.arguments.piece(0).bytes();
+        claim.move_to_next_row();
+      }
       return claim;
     }
     orders_.release();
@@ -118,12 +131,7 @@ void NodeLink::answer(const Report& report, const wire::Payload& payload, Time n
   // Both limits are well below what the node queues ahead, so it refills the ring in time.
   constexpr std::chrono::microseconds longest_quiet{250};
   constexpr std::uint32_t most_unannounced = 256;
-  // Checking the pipe would slow the shortest tasks. A first write wakes the node, so it takes
-  // longer than this. Later writes may be faster, so the check also runs for a second after output.
-  constexpr std::chrono::microseconds too_short_to_print{5};
-  if ((report.run.time > too_short_to_print || now - printed_at_ < std::chrono::seconds(1) ||
-       ::__fpending(stdout) > 0) &&
-      has_unread_output()) {
+  if (has_left_output(report, now)) {
     printed_at_ = now;
     return report_after_output(report, payload);
   }
@@ -133,6 +141,34 @@ void NodeLink::answer(const Report& report, const wire::Payload& payload, Time n
     woke_node_at_ = now;
     wake_node();
   }
+}
+
+bool NodeLink::answer_row(Claim& claim, const Report& report, const wire::Payload& payload,
+                          Time now) {
+  // If the node has emptied the pipe, it counted that first, so the pipe is asked before the count.
+  if (!claim.order.is_run || report.kind != Report::Kind::result || !wire::can_be_packed(payload) ||
+      has_reported_ || claim.order.cancelled || area_->draining || has_left_output(report, now) ||
+      area_->pipe_reads != pipe_reads_before_ || claim.order.rows_left.fetch_sub(1) <= 0) {
+    return false;
+  }
+  // No lock is needed: only a task that has reported can have a thread that writes here.
+  std::byte* record = reserve(sizeof(RowResult) + payload.size(), false);
+  new (record) RowResult{.nanos = static_cast<std::uint32_t>(std::min<std::int64_t>(
+                             std::chrono::nanoseconds(report.run.time).count(), UINT32_MAX))};
+  payload.copy_to(record + sizeof(RowResult));
+  reports_.commit();
+  claim.move_to_next_row();
+  return true;
+}
+
+/// Checking the pipe would slow the shortest tasks. A first write wakes the node, so it takes
+/// longer than they do. Later writes may be faster, so the check also runs for a second after
+/// output.
+bool NodeLink::has_left_output(const Report& report, Time now) const {
+  constexpr std::chrono::microseconds too_short_to_print{5};
+  return (report.run.time > too_short_to_print || now - printed_at_ < std::chrono::seconds(1) ||
+          ::__fpending(stdout) > 0) &&
+         has_unread_output();
 }
 
 void NodeLink::report_after_output(Report report, const wire::Payload& payload) {
@@ -154,13 +190,24 @@ bool NodeLink::has_unread_output() const {
 
 void NodeLink::write(const Report& report, const wire::Payload& payload) {
   const std::lock_guard lock(reports_mutex_);
+  has_reported_.store(true, std::memory_order_relaxed);
   if (payload.is_large()) {
     const wire::Payload shared = payload.in_segment();
     if (!os::send_descriptors(socket_descriptor, std::array{shared.segment()})) {
       os::throw_errno("pass a result to the worker");
     }
   }
-  const std::size_t size = sizeof report + bytes_in_ring(payload.size());
+  std::byte* record = reserve(sizeof report + bytes_in_ring(payload.size()),
+                              report.kind >= Report::Kind::request_value);
+  (new (record) Report(report))->payload_bytes = payload.size();
+  if (!payload.is_large()) {
+    payload.copy_to(record + sizeof report);
+  }
+  reports_.commit();
+}
+
+/// Waits until the ring of reports has room.
+std::byte* NodeLink::reserve(std::size_t size, bool is_request) {
   std::byte* record = reports_.reserve(size);
   while (record == nullptr) {
     reports_.ask_to_be_woken();
@@ -168,16 +215,10 @@ void NodeLink::write(const Report& report, const wire::Payload& payload) {
     if (record == nullptr) {
       signal_node();
       // Another thread may be waiting for the node's signal, and only one would get it.
-      report.kind >= Report::Kind::request_value
-          ? std::this_thread::sleep_for(std::chrono::microseconds(100))
-          : wait();
+      is_request ? std::this_thread::sleep_for(std::chrono::microseconds(100)) : wait();
     }
   }
-  (new (record) Report(report))->payload_bytes = payload.size();
-  if (!payload.is_large()) {
-    payload.copy_to(record + sizeof report);
-  }
-  reports_.commit();
+  return record;
 }
 
 void NodeLink::wake_node() {

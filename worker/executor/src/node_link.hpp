@@ -17,6 +17,10 @@ class NodeLink {
     wire::Payload checkpoint;
     wire::Payload inputs;
     std::vector<wire::Payload> stored;
+    /// For a run: the arguments of the rows after this one.
+    std::span<const std::byte> later_rows{};
+
+    void move_to_next_row();
   };
 
   NodeLink();
@@ -36,6 +40,9 @@ class NodeLink {
   /// Sends an order's final report. Waking the node costs more than a short task does, so the
   /// wakeup may be deferred while more orders are queued.
   void answer(const Report& report, const wire::Payload& payload, Time now);
+  /// Sends a row's result and moves the claim to its next row. Does neither, and returns false, if
+  /// there is no such row, or if this one needs a Report, which ends the run.
+  bool answer_row(Claim& claim, const Report& report, const wire::Payload& payload, Time now);
   /// Like `report`, but returns only once the node has read all the output so far.
   void report_after_output(Report report, const wire::Payload& payload);
   /// Wakes the node to read the last answers and to start this process's exit timeout.
@@ -49,6 +56,8 @@ class NodeLink {
  private:
   static std::vector<wire::Payload> map_segments(const Order& order, bool wanted);
   void write(const Report& report, const wire::Payload& payload);
+  std::byte* reserve(std::size_t size, bool is_request);
+  bool has_left_output(const Report& report, Time now) const;
   void wake_node();
   void signal_node();
   bool has_unread_output() const;
@@ -63,6 +72,9 @@ class NodeLink {
   Time printed_at_{};
   Time woke_node_at_{};
   std::uint32_t unannounced_answers_ = 0;
+  /// These two are since the last claim.
+  std::atomic<bool> has_reported_ = false;
+  std::uint32_t pipe_reads_before_ = 0;
 };
 
 }  // namespace callsign::worker

@@ -39,7 +39,8 @@ RunningTask::RunningTask(const NodeLink::Claim& claim, const Signature& signatur
       rank_(claim.order.rank),
       ranks_(claim.order.ranks) {
   if (!claim.checkpoint.empty()) {
-    restored_ = files::Checkpoint::from_value(wire::decode_value(claim.checkpoint));
+    restored_ = std::make_unique<files::Checkpoint>(
+        files::Checkpoint::from_value(wire::decode_value(claim.checkpoint)));
     const Value* step = restored_->notes.find(next_step_note);
     counts_steps_ = step != nullptr;
     next_step_ = step != nullptr ? step->as<Index>() : 0;
@@ -100,7 +101,9 @@ void RunningTask::checkpoint_folder(const Value& update) {
   deliver(Report::Kind::folder_update, update);
 }
 
-std::optional<files::Checkpoint> RunningTask::restore() const { return restored_; }
+std::optional<files::Checkpoint> RunningTask::restore() const {
+  return restored_ ? std::optional(*restored_) : std::nullopt;
+}
 
 void RunningTask::report(Index step, const Metrics& metrics) {
   refuse_in_forked_child("report");

@@ -79,7 +79,7 @@ class RunningTask final : public TaskContext {
   std::uint32_t seed_;
   std::uint32_t rank_;
   std::uint32_t ranks_;
-  std::optional<files::Checkpoint> restored_;
+  std::unique_ptr<files::Checkpoint> restored_;
 };
 
 }  // namespace callsign::worker

@@ -9,6 +9,8 @@ namespace {
 
 /// The socket to an executor can hold only a limited number of descriptors.
 constexpr std::size_t max_passed_segments = 4096;
+/// Marks the size of an input that is in a segment, which may be longer than the input.
+constexpr std::uint64_t is_mapped = std::uint64_t{1} << 63U;
 
 constexpr std::size_t padding_for(std::size_t size) { return -size % Tensor::alignment; }
 
@@ -26,7 +28,7 @@ StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
   for (const wire::Payload& input : inputs) {
     if (input.segment() >= 0 && packed.segments.size() < max_passed_segments) {
       packed.segments.push_back(input.segment());
-      header.push_back(0);
+      header.push_back(input.size() | is_mapped);
     } else {
       pieces.push_back(os::Buffer::unowned(std::span(zeros).first(padding_for(last_size))));
       pieces.push_back(input.contiguous());
@@ -34,25 +36,20 @@ StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
       header.push_back(last_size);
     }
   }
-  if (!pieces.empty()) {
-    packed.bundle = {os::Buffer::copy_of(std::as_bytes(std::span(header))), std::move(pieces)};
-  }
+  packed.bundle = {os::Buffer::copy_of(std::as_bytes(std::span(header))), std::move(pieces)};
   return packed;
 }
 
 std::vector<wire::Payload> StoredInputs::unpack(const wire::Payload& bundle,
-                                                std::vector<wire::Payload> mapped) {
-  if (bundle.empty()) {
-    return mapped;
-  }
+                                                const std::vector<wire::Payload>& mapped) {
   const os::Buffer& whole = bundle.piece(0);
   const auto* header = reinterpret_cast<const std::uint64_t*>(whole.data.get());
   std::size_t end = (1 + header[0]) * sizeof(std::uint64_t);
   std::vector<wire::Payload> inputs;
   auto next_mapped = mapped.begin();
   for (const std::uint64_t size : std::span(header + 1, header[0])) {
-    if (size == 0) {
-      inputs.push_back(std::move(*next_mapped++));
+    if ((size & is_mapped) != 0) {
+      inputs.emplace_back(next_mapped++->piece(0).slice(0, size & ~is_mapped));
     } else {
       const std::size_t start = end + padding_for(end);
       inputs.emplace_back(whole.slice(start, size));

@@ -4,6 +4,7 @@
 #include "link/stored_inputs.hpp"
 #include "os/process_table.hpp"
 #include "programs/program_functions.hpp"
+#include "wire/rows.hpp"
 
 #include <unistd.h>
 
@@ -12,6 +13,37 @@
 #include <new>
 
 namespace callsign::worker {
+namespace {
+
+void write_order(std::byte* record, const wire::Call& call, std::uint32_t cpus,
+                 const StoredInputs& inputs, bool bundle_is_in_ring) {
+  new (record) Order{.state = Order::State::queued,
+                     .cancelled = false,
+                     .function = call.function,
+                     .attempt = call.attempt.number,
+                     .cpus = cpus,
+                     .argument_bytes = call.arguments.size(),
+                     .checkpoint_bytes = call.checkpoint.size(),
+                     .input_bytes = call.inputs.size(),
+                     .stored_segments = static_cast<std::uint32_t>(inputs.segments.size()),
+                     .bundle_is_in_ring = bundle_is_in_ring,
+                     .bundle_bytes = inputs.bundle.size(),
+                     .items_taken = 0,
+                     .limits_memory = call.resources.contains(memory_resource),
+                     .memory_at_start = 0,
+                     .awaits_variant = call.variant != wire::VariantName::none,
+                     .trial = call.trial,
+                     .seed = call.seed,
+                     .stores_result = static_cast<bool>(call.result_name),
+                     .grace = call.grace,
+                     .rank = call.rank ? call.rank->rank : 0,
+                     .ranks = call.rank ? call.rank->ranks : 1,
+                     .cache_step = call.cache_step,
+                     .is_run = call.rows > 0,
+                     .rows_left = static_cast<std::int32_t>(call.rows) - 1};
+}
+
+}  // namespace
 
 struct ExecutorProcess::Wiring {
   Wiring() { os::checked(::ftruncate(area.get(), sizeof(SharedArea)), "size shared memory"); }
@@ -129,28 +161,7 @@ std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
   if (!send_segments(segments)) {
     return std::nullopt;
   }
-  new (record) Order{Order::State::queued,
-                     false,
-                     call.function,
-                     call.attempt.number,
-                     cpus_,
-                     call.arguments.size(),
-                     call.checkpoint.size(),
-                     call.inputs.size(),
-                     static_cast<std::uint32_t>(inputs.segments.size()),
-                     bundle_is_in_ring,
-                     bundle_bytes,
-                     0,
-                     call.resources.contains(memory_resource),
-                     0,
-                     call.variant != wire::VariantName::none,
-                     call.trial,
-                     call.seed,
-                     static_cast<bool>(call.result_name),
-                     call.grace,
-                     call.rank ? call.rank->rank : 0,
-                     call.rank ? call.rank->ranks : 1,
-                     call.cache_step};
+  write_order(record, call, cpus_, inputs, bundle_is_in_ring);
   grace_ = std::max<Duration>(grace_.value_or(call.grace), call.grace);
   unannounced_orders_ = true;
   ++open_orders_;
@@ -175,6 +186,12 @@ bool ExecutorProcess::revoke(std::uint64_t ticket) {
       order != nullptr && order->state.compare_exchange_strong(expected, Order::State::revoked);
   open_orders_ -= revoked ? 1 : 0;
   return revoked;
+}
+
+std::uint32_t ExecutorProcess::revoke_rows(std::uint64_t ticket) {
+  auto* order = reinterpret_cast<Order*>(orders_.unreleased(ticket));
+  return order != nullptr ? static_cast<std::uint32_t>(std::max(order->rows_left.exchange(0), 0))
+                          : 0;
 }
 
 void ExecutorProcess::flag_cancelled(std::uint64_t ticket) {
@@ -230,9 +247,11 @@ void ExecutorProcess::read_reports() {
   try {
     while (!damaged_) {
       if (const std::span<const std::byte> record = reports_.peek(); !record.empty()) {
-        read_report(record);
+        static_cast<Report::Kind>(record[0]) == Report::Kind::rows ? gather_row(record)
+                                                                   : read_report(record);
         reports_.release();
       } else if (reports_.ask_to_be_woken()) {
+        pass_on_rows();
         break;
       }
     }
@@ -245,7 +264,32 @@ void ExecutorProcess::read_reports() {
   }
 }
 
+void ExecutorProcess::gather_row(std::span<const std::byte> record) {
+  const std::span<const std::byte> result =
+      record.subspan(std::min(record.size(), sizeof(RowResult)));
+  if (wire::bytes_of_rows(result, 1) != result.size() ||
+      result.size() > bounds::max_packed_row_bytes) {
+    throw BadMessage("a row's result is damaged");
+  }
+  if (row_results_.size() + result.size() > bounds::max_inline_bytes) {
+    pass_on_rows();
+  }
+  row_results_.insert(row_results_.end(), result.begin(), result.end());
+  ++rows_.rows;
+  rows_.run.time +=
+      std::chrono::nanoseconds(reinterpret_cast<const RowResult*>(record.data())->nanos);
+}
+
+void ExecutorProcess::pass_on_rows() {
+  if (rows_.rows > 0) {
+    wire::Payload results(os::Buffer::copy_of(row_results_));
+    row_results_.clear();
+    receive_.report(std::exchange(rows_, {Report::Kind::rows}), std::move(results));
+  }
+}
+
 void ExecutorProcess::read_report(std::span<const std::byte> record) {
+  pass_on_rows();
   Report report;
   std::memcpy(static_cast<void*>(&report), record.data(), std::min(record.size(), sizeof report));
   if (record.size() != sizeof report + bytes_in_ring(report.payload_bytes) ||
@@ -286,7 +330,7 @@ wire::Payload ExecutorProcess::payload_of(const Report& report, std::span<const 
   if (segments.empty()) {
     throw BadMessage("a report came without its segment");
   }
-  return wire::Payload::of_segment(std::move(segments.front()));
+  return wire::Payload::of_segment(std::move(segments.front()), report.payload_bytes);
 }
 
 void ExecutorProcess::watch_output(transport::EventLoop& loop, bool is_watched) {
@@ -305,6 +349,7 @@ void ExecutorProcess::read_output() {
   }
   const std::uint32_t taken_before = outputs_taken_;
   read_reports();
+  ++area_.pipe_reads;
   if (outputs_taken_ == taken_before && !output_.read_once()) {
     on_output_.reset();  // Readable with nothing to read: closed.
   }

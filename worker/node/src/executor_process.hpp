@@ -38,6 +38,7 @@ class ExecutorProcess {
   std::optional<std::uint64_t> assign(const wire::Call& call, std::span<const wire::Payload> stored,
                                       bool ahead);
   bool revoke(std::uint64_t ticket);
+  std::uint32_t revoke_rows(std::uint64_t ticket);
   void flag_cancelled(std::uint64_t ticket);
   void flag_suspended(std::uint64_t ticket);
   bool has_noticed(std::uint64_t ticket) const;
@@ -75,6 +76,8 @@ class ExecutorProcess {
                   OutputPipe::Print print, Wiring&& wiring);
 
   void read_report(std::span<const std::byte> record);
+  void gather_row(std::span<const std::byte> record);
+  void pass_on_rows();
   wire::Payload payload_of(const Report& report, std::span<const std::byte> record);
   std::string take_last_output();
 
@@ -96,6 +99,9 @@ class ExecutorProcess {
   transport::EventLoop::Subscription on_output_;
   /// The value of the request whose details come next.
   wire::Payload request_value_;
+  /// The RowResults that have been read since the last report.
+  Report rows_{Report::Kind::rows};
+  std::vector<std::byte> row_results_;
   std::uint32_t outputs_taken_ = 0;
   std::int64_t open_orders_ = 0;
   /// The longest grace period of any call that it was given.

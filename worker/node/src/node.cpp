@@ -140,7 +140,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       dispatcher().dispatch();
       for (auto& [id, executor] : executors_) {
         executor.wake();
-        if (!on_poll_ && executor.has_several_orders()) {
+        if (!on_poll_ && (executor.has_several_orders() || dispatcher_.has_open_runs())) {
           on_poll_ = loop_.every(poll_interval, [this] { poll_results(); });
         }
       }
@@ -160,7 +160,7 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   /// Reads results that an executor wrote without waking the node, in case its next task is long.
   void poll_results() {
-    bool goes_on = false;
+    bool goes_on = dispatcher_.has_open_runs();
     for (auto& [id, executor] : executors_) {
       executor.read_reports();
       goes_on = goes_on || executor.has_several_orders();
@@ -341,6 +341,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     try {
       sessions_.emplace(network_, settings_.endpoint.listen, capacity_,
                         static_cast<Sessions::Listener&>(*this), log_);
+      if (settings_.bulk_port) {
+        sessions_->listen_for_bulk(*settings_.bulk_port);
+      }
       transport::Address address = settings_.endpoint.advertised;
       address.port = address.port != 0 ? address.port : sessions_->port();
       sessions_->listen_locally(address.text());
@@ -464,6 +467,12 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
     });
   }
 
+  void arriving(DriverId driver, wire::ObjectName name, wire::Payload unfinished) override {
+    if (!fetchers_.contains(driver)) {
+      storage_.store().arriving(driver, name, std::move(unfinished));
+    }
+  }
+
   std::size_t stored_objects() override { return storage_.store().size(); }
 
   void left(DriverId driver) override {
@@ -523,6 +532,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
 
   bool revoke(ExecutorId id, Dispatcher::Ticket ticket) override {
     return executors_.at(id).revoke(ticket);
+  }
+  std::uint32_t revoke_rows(ExecutorId id, Dispatcher::Ticket ticket) override {
+    return executors_.at(id).revoke_rows(ticket);
   }
   void flag_cancelled(ExecutorId id, Dispatcher::Ticket ticket) override {
     executors_.at(id).flag_cancelled(ticket);

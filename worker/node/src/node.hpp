@@ -27,6 +27,8 @@ struct NodeSettings {
   /// If not 0, the node stops at once when this process is no longer its parent.
   pid_t owner = 0;
   JobHost::Settings jobs{};
+  /// 0 picks a free one. With none, large payloads share the port of the calls.
+  std::optional<std::uint16_t> bulk_port{};
 };
 
 struct NodeHooks {

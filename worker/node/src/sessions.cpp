@@ -1,5 +1,6 @@
 #include "sessions.hpp"
 
+#include "text/digest.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -37,6 +38,16 @@ void Sessions::listen_locally(const std::string& address) {
                    [this](os::Descriptor connected) { accept(std::move(connected)); });
   } catch (const std::system_error& error) {
     log_.note(fmt::format("drivers on this host will use TCP: {}", error.what()));
+  }
+}
+
+void Sessions::listen_for_bulk(std::uint16_t port) {
+  try {
+    bulk_.emplace(
+        network_.loop(), network_.bulk_threads(), transport::Address{socket_.address().host, port},
+        [this](const std::string& token, auto link) { accept_bulk(token, std::move(link)); });
+  } catch (const std::system_error& error) {
+    log_.note(fmt::format("large values will take the slower connection: {}", error.what()));
   }
 }
 
@@ -95,28 +106,56 @@ void Sessions::receive(DriverId id, transport::ByteSpan frame, transport::ByteSp
     if (!session.joined && !session.hello && messages.empty()) {
       throw BadMessage("a connection must start with a Hello");
     }
-    for (wire::Message& message : messages) {
-      if (std::holds_alternative<wire::Goodbye>(message)) {
-        return end(id, "left");
-      }
-      if (session.hello) {
-        welcome(id, session);
-      }
-      if (session.joined) {
-        listener_.received(id, std::move(message));
-      } else {
-        take_hello(id, session, message);
-      }
-    }
-    // Unsent messages are at most an answer, a RecallRefused, a checkpoint and a Timing per call, a
-    // stream's items per CPU, and a Holding and a value per object. Output is paused before it
-    // exceeds that.
-    if (session.channel.unsent_messages() > 5 * std::size_t{capacity_.max_calls} +
-                                                bounds::max_transfers +
-                                                2 * listener_.stored_objects()) {
-      throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
-    }
+    deliver(id, std::move(messages));
   });
+}
+
+void Sessions::accept_bulk(const std::string& token, std::unique_ptr<transport::BulkLink> link) {
+  const auto found = std::ranges::find_if(
+      sessions_, [&](const auto& entry) { return entry.second.bulk_token == token; });
+  if (token.empty() || found == sessions_.end() || found->second.bulk) {
+    return;
+  }
+  const DriverId id = found->first;
+  Session& session = found->second;
+  session.bulk = std::move(link);
+  session.bulk->accept(
+      session.channel.site(),
+      {nullptr, [this, id, &session] { guarded(id, [&] { session.channel.bulk_ended(); }); },
+       [&session] { session.channel.bulk_sent(); },
+       [this, id](wire::ObjectName name, wire::Payload unfinished) {
+         listener_.arriving(id, name, std::move(unfinished));
+       },
+       [this, id, &session](wire::Payload payload, std::uint64_t size) {
+         guarded(id, [&] { deliver(id, session.channel.receive_bulk(std::move(payload), size)); });
+       }});
+  session.channel.use_bulk(
+      [&session](wire::BulkPayload payload) { session.bulk->send(std::move(payload)); });
+}
+
+void Sessions::deliver(DriverId id, std::vector<wire::Message> messages) {
+  Session& session = sessions_.at(id);
+  for (wire::Message& message : messages) {
+    if (std::holds_alternative<wire::Goodbye>(message)) {
+      return end(id, "left");
+    }
+    if (session.hello) {
+      welcome(id, session);
+    }
+    if (session.joined) {
+      listener_.received(id, std::move(message));
+    } else {
+      take_hello(id, session, message);
+    }
+  }
+  // Unsent messages are at most an answer, a RecallRefused, a checkpoint and a Timing per call, a
+  // stream's items per CPU, and a Holding and a value per object. Output is paused before it
+  // exceeds that.
+  if (session.channel.unsent_messages() > 5 * std::size_t{capacity_.max_calls} +
+                                              bounds::max_transfers +
+                                              2 * listener_.stored_objects()) {
+    throw LimitExceeded("the driver keeps sending, but doesn't read the answers");
+  }
 }
 
 void Sessions::take_hello(DriverId id, Session& session, const wire::Message& first) {
@@ -148,6 +187,11 @@ void Sessions::welcome(DriverId id, Session& session) {
   }
   wire::Welcome welcome = listener_.joined(id, *hello);
   welcome.version = std::min(hello->newest_version, wire::newest_protocol);
+  if (bulk_ && !session.local && !hello->is_observer) {
+    constexpr std::size_t token_bytes = 16;
+    session.bulk_token = to_hex(random_bytes(token_bytes));
+    welcome.bulk = {session.bulk_token, bulk_->port(), port()};
+  }
   session.joined = true;
   session.channel.send(std::move(welcome));
   if (!session.name.empty()) {
@@ -174,7 +218,7 @@ void Sessions::send(DriverId driver, wire::Message&& message) {
 
 std::uint64_t Sessions::unsent_bytes(DriverId driver) const {
   const auto session = sessions_.find(driver);
-  return session != sessions_.end() ? session->second.channel.unsent_bytes() : 0;
+  return session != sessions_.end() ? session->second.channel.backlog_bytes() : 0;
 }
 
 wire::Channel::Sink Sessions::sink_for(Session& session) {
@@ -191,10 +235,12 @@ bool Sessions::flush() {
   const std::size_t before = sessions_.size();
   for (auto entry = sessions_.begin(); entry != sessions_.end();) {
     auto& [id, session] = *entry++;
-    session.channel.flush(sink_for(session));
-    if (session.unreachable) {
-      end(id, "is gone");
-    }
+    guarded(id, [this, id = id, &session = session] {
+      session.channel.flush(sink_for(session));
+      if (session.unreachable) {
+        end(id, "is gone");
+      }
+    });
   }
   return sessions_.size() != before;
 }
@@ -202,6 +248,9 @@ bool Sessions::flush() {
 void Sessions::tick() {
   const Time now = Clock::now();
   segments_->trim(now);
+  if (bulk_) {
+    bulk_->tick();
+  }
   if (std::ranges::any_of(sessions_, [&](const auto& entry) {
         return entry.second.hello && now >= entry.second.welcome_by;
       })) {

@@ -2,6 +2,7 @@
 
 #include "link/ids.hpp"
 #include "link/log.hpp"
+#include "transport/bulk.hpp"
 #include "transport/local_socket.hpp"
 #include "transport/sockets.hpp"
 #include "wire/channel.hpp"
@@ -24,6 +25,8 @@ class Sessions {
     virtual wire::Welcome joined(DriverId driver, const wire::Hello& hello) = 0;
     /// May throw an Error, which ends the session.
     virtual void received(DriverId driver, wire::Message&& message) = 0;
+    /// An Object has begun to arrive, and may be passed on already.
+    virtual void arriving(DriverId driver, wire::ObjectName name, wire::Payload unfinished) = 0;
     virtual std::size_t stored_objects() = 0;
     virtual void left(DriverId driver) = 0;
   };
@@ -31,7 +34,9 @@ class Sessions {
   Sessions(transport::Network& network, const transport::Address& address,
            const wire::Capacity& capacity, Listener& listener, Log& log);
 
-  std::uint16_t port() const { return socket_.port(); }
+  std::uint16_t port() const { return socket_.address().port; }
+  /// Also takes bulk connections, at this port or with 0 at a free one.
+  void listen_for_bulk(std::uint16_t port);
   /// Also takes connections from this host, at the local socket for this address.
   void listen_locally(const std::string& address);
   std::size_t size() const { return sessions_.size(); }
@@ -41,6 +46,7 @@ class Sessions {
   void drop_all(const std::string& reason);
 
   void send(DriverId driver, wire::Message&& message);
+  /// As Channel::backlog_bytes.
   std::uint64_t unsent_bytes(DriverId driver) const;
 
   /// Sends the queued messages. Returns whether a session ended, which the dispatcher must act on.
@@ -56,6 +62,9 @@ class Sessions {
     /// A session uses either `peer` (TCP) or `local` (a Unix socket).
     transport::Listener::Peer peer{};
     std::unique_ptr<transport::LocalSocket> local{};
+    /// Null unless a session by TCP has opened one, by giving its token.
+    std::unique_ptr<transport::BulkLink> bulk{};
+    std::string bulk_token{};
     std::string name{};
     /// The unanswered Hello, if any. It is answered by `welcome_by` at the latest.
     std::optional<wire::Hello> hello{};
@@ -70,6 +79,8 @@ class Sessions {
   void accept(os::Descriptor connected);
   void receive(DriverId id, transport::ByteSpan frame, transport::ByteSpan chunk,
                os::Descriptor segment);
+  void accept_bulk(const std::string& token, std::unique_ptr<transport::BulkLink> link);
+  void deliver(DriverId id, std::vector<wire::Message> messages);
   void take_hello(DriverId id, Session& session, const wire::Message& first);
   void welcome(DriverId id, Session& session);
   /// Runs `work`, and ends the session if it throws.
@@ -89,6 +100,7 @@ class Sessions {
   std::uint64_t sessions_started_ = 0;
   transport::Listener socket_;
   std::optional<transport::LocalListener> local_;
+  std::optional<transport::BulkListener> bulk_;
 };
 
 }  // namespace callsign::worker

@@ -10,6 +10,7 @@
 #include "os/process_table.hpp"
 #include "store/spiller.hpp"
 #include "text/digest.hpp"
+#include "text/number.hpp"
 #include "text/wording.hpp"
 
 #include <fmt/core.h>
@@ -20,6 +21,17 @@
 
 namespace callsign::worker {
 namespace {
+
+/// Whoever names a worker's port expects it to open no other.
+std::optional<std::uint16_t> bulk_port_beside(const transport::Address& listen) {
+  const std::optional<std::string> given = os::environment("CALLSIGN_BULK_PORT");
+  std::uint16_t port = 0;
+  if (given && !read_number(*given, port)) {
+    throw BadOption("CALLSIGN_BULK_PORT must be a port up to 65535, or 0 for a free one, not " +
+                    *given);
+  }
+  return given || listen.port == 0 ? std::optional(port) : std::nullopt;
+}
 
 /// One worker's life: its key, its record, and what its launcher is told.
 class Worker {
@@ -88,6 +100,7 @@ class Worker {
                 options_.resources);
     settings.store_bytes = options_.store_bytes > 0 ? options_.store_bytes : memory / 10 * 3;
     settings.spill_directory = Spiller::choose_directory(options_.spill_directory);
+    settings.bulk_port = bulk_port_beside(settings.endpoint.listen);
     settings.max_calls = options_.max_calls;
     settings.drain_time = options_.drain_time;
     settings.owner = options_.launch == Launch::owned ? ::getppid() : 0;

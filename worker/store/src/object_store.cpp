@@ -24,15 +24,28 @@ bool ObjectStore::receive(DriverId driver, wire::Message& message) {
     }
     arrive({driver, object->name, std::move(object->value)});
   } else if (const auto* fetch = std::get_if<wire::Fetch>(&message)) {
-    const auto found = objects_.find(fetch->name);
-    effects_.send(driver, found != objects_.end() ? wire::Object{fetch->name, found->second.payload}
-                                                  : wire::Object{fetch->name, {}, false});
+    const wire::Payload value = find(fetch->name);
+    effects_.send(driver, wire::Object{fetch->name, value, !value.empty()});
   } else if (const auto* released = std::get_if<wire::Release>(&message)) {
     release(driver, released->name);
   } else {
     return false;
   }
   return true;
+}
+
+/// Empty if the object is neither here nor arriving.
+wire::Payload ObjectStore::find(wire::ObjectName name) const {
+  if (const auto found = objects_.find(name); found != objects_.end()) {
+    return found->second.payload;
+  }
+  const auto found = unfinished_.lower_bound({name, DriverId{}});
+  return found != unfinished_.end() && found->first.first == name ? found->second : wire::Payload();
+}
+
+void ObjectStore::arriving(DriverId driver, wire::ObjectName name, wire::Payload unfinished) {
+  unfinished_[{name, driver}] = std::move(unfinished);
+  effects_.send(driver, wire::Holding{.name = name, .is_arriving = true});
 }
 
 void ObjectStore::hold(DriverId driver, const wire::Hold& hold) {
@@ -48,12 +61,19 @@ void ObjectStore::hold(DriverId driver, const wire::Hold& hold) {
   }
 }
 
+void ObjectStore::pulling(DriverId driver, wire::ObjectName name, wire::Payload unfinished) {
+  if (pulling_.contains({driver, name})) {
+    arriving(driver, name, std::move(unfinished));
+  }
+}
+
 void ObjectStore::pulled(DriverId driver, wire::ObjectName name, wire::Payload payload) {
   pulled_bytes_ += payload.size();
   if (pulling_.erase({driver, name}) == 0) {
     return;
   }
   if (payload.empty()) {
+    unfinished_.erase({name, driver});
     effects_.send(driver, wire::Holding{name, false});
   } else {
     arrive({driver, name, std::move(payload)});
@@ -117,11 +137,13 @@ void ObjectStore::admit(Arrival& arrival) {
     entry->second.place = in_memory_.insert(in_memory_.end(), arrival.name);
   }
   entry->second.leases.insert(arrival.driver);
+  unfinished_.erase({arrival.name, arrival.driver});
   effects_.send(arrival.driver, arrival.result ? wire::Message(std::move(*arrival.result))
                                                : wire::Holding{arrival.name, true});
 }
 
 void ObjectStore::refuse(const Arrival& arrival, const std::string& problem) {
+  unfinished_.erase({arrival.name, arrival.driver});
   const std::string text = fmt::format("the worker on {} cannot store {} of {}: {}", settings_.host,
                                        arrival.result ? "a result" : "an input",
                                        describe_bytes(arrival.payload.size()), problem);
@@ -182,6 +204,7 @@ void ObjectStore::release(DriverId driver, wire::ObjectName name) {
 void ObjectStore::driver_left(DriverId driver) {
   std::erase_if(arrivals_, [&](const Arrival& arrival) { return arrival.driver == driver; });
   std::erase_if(pulling_, [&](const auto& pull) { return pull.first == driver; });
+  std::erase_if(unfinished_, [&](const auto& entry) { return entry.first.second == driver; });
   for (auto entry = objects_.begin(); entry != objects_.end();) {
     release(driver, entry++->first);
   }

@@ -11,11 +11,12 @@ const wire::Goodbye farewell{ErrorKind::cancelled, "it has nothing more to fetch
 }  // namespace
 
 Peers::Peers(transport::Network& network, std::string name, std::uint64_t max_payload_bytes,
-             Log& log, Pulled pulled)
+             Log& log, Pulled pulling, Pulled pulled)
     : network_(network),
       name_(std::move(name)),
       max_payload_bytes_(max_payload_bytes),
       log_(log),
+      pulling_(std::move(pulling)),
       pulled_(std::move(pulled)) {}
 
 Peers::~Peers() {
@@ -45,10 +46,21 @@ void Peers::connect(Peer& peer, const std::string& address) {
         network_, address, wire::Channel(wire::Channel::Storage::segments, max_payload_bytes_),
         transport::Client::Callbacks{
             [this, &peer](wire::Message&& message) { receive(peer, std::move(message)); }, end, end,
-            [] {}});
+            [] {},
+            [this, &peer](wire::ObjectName name, wire::Payload unfinished) {
+              arriving(peer, name, std::move(unfinished));
+            }});
     peer.client->send(wire::Hello{.driver = name_, .is_worker = true});
   } catch (const Error&) {
     end();
+  }
+}
+
+void Peers::arriving(const Peer& peer, wire::ObjectName name, wire::Payload unfinished) const {
+  const auto asked =
+      std::ranges::find_if(peer.asked, [&](const auto& each) { return each.second == name; });
+  if (asked != peer.asked.end()) {
+    pulling_(asked->first, name, std::move(unfinished));
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/call.hpp"
+#include "client/row_map.hpp"
 #include "client/worker_source.hpp"
 
 #include <callsign/cluster.hpp>
@@ -43,6 +43,9 @@ class Driver {
   /// Checks and encodes the arguments, and submits the task with the cluster's options.
   static SubmittedCall call(const Cluster& cluster, const PinnedFunction& function,
                             Arguments arguments, const CallMode& how);
+  /// `how.actor` must outlive the map.
+  static RowMap map(const Cluster& cluster, const PinnedFunction& function, const CallMode& how,
+                    bool is_at_hand);
   static Stream stream_of(const Cluster& cluster, const SubmittedCall& call);
   static Actor actor_of(const Cluster& cluster, const std::string& name,
                         std::shared_ptr<FutureState> constructor);

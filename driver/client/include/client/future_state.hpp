@@ -71,6 +71,9 @@ class AnyFuture::State : public driver::Outcome, public std::enable_shared_from_
   /// the result stayed on a worker; then the first call starts to fetch it.
   std::shared_ptr<State> with_value();
 
+  /// The result, if it is here, is tiny and has not been decoded. Unlike `value`, this keeps no
+  /// copy.
+  std::optional<Value> tiny_result();
   /// The encoded result, if that is here and has not been decoded.
   wire::Payload unread_result();
   /// Takes the same bytes in another place, unless they have been decoded meanwhile.

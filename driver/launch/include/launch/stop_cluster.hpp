@@ -20,8 +20,9 @@ struct StopOutcome {
   std::vector<std::string> detached{};
 };
 
-/// Stops the workers that have a record in `directory`, its pool and its jobs, and no others.
-StopOutcome stop_cluster(const ClusterDirectory& directory);
+/// Stops the workers that have a record in `directory`, its pool and its jobs, and no others. A
+/// private cluster has no detached jobs to cancel.
+StopOutcome stop_cluster(const ClusterDirectory& directory, bool is_private = false);
 
 /// Withdraws the records of SSH workers that are not `answering`, if their hosts say they are gone.
 /// Returns their ids.

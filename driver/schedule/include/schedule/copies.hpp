@@ -15,6 +15,8 @@ struct Copy {
   std::optional<WorkerId> source{};
   std::string problem{};
   Time refused_at{};
+  /// While in transit: its first bytes are there, so it can be passed on.
+  bool is_arriving = false;
 
   bool in_transit() const { return phase == Phase::asked || phase == Phase::uploading; }
 };
@@ -22,6 +24,8 @@ struct Copy {
 /// All copies of an object. Every worker may have one, so no question looks at them all.
 class Copies {
  public:
+  /// Comes before the first `set`.
+  void set_size(std::uint64_t bytes);
   void set(WorkerId worker, Copy copy);
   void erase(WorkerId worker);
 
@@ -32,7 +36,9 @@ class Copies {
     return count(Copy::Phase::asked) + count(Copy::Phase::uploading) > 0;
   }
   std::optional<WorkerId> first(Copy::Phase phase) const;
-  /// A holder that can serve one more worker.
+  /// Whether the worker has the object, or has begun to get it.
+  bool can_serve(WorkerId worker) const;
+  /// Such a worker, that can serve one more.
   std::optional<WorkerId> free_source() const;
 
  private:
@@ -44,6 +50,7 @@ class Copies {
   /// A worker stands here once for each copy that it is serving.
   std::multiset<WorkerId> sources_;
   std::set<WorkerId> free_sources_;
+  std::size_t max_uploads_ = 2;
 };
 
 }  // namespace callsign::driver

@@ -8,6 +8,7 @@
 #include "wire/value_codec.hpp"
 
 #include <forward_list>
+#include <set>
 
 namespace callsign::driver {
 
@@ -80,6 +81,20 @@ struct Handle {
   wire::TaskId actor;
 };
 
+/// Rows of a map that were submitted together. The scheduler's owner derives from it.
+struct RowGroup {
+  /// The tasks that have its rows now. Only the scheduler's thread uses this.
+  std::set<wire::TaskId> tasks;
+};
+
+/// The rows that a task stands for. Their arguments lie end to end, as in wire/rows.hpp.
+struct RowRange {
+  /// Null for a task that is submitted by itself.
+  std::shared_ptr<RowGroup> group{};
+  std::uint32_t first = 0;
+  std::uint32_t count = 1;
+};
+
 struct TaskRequest {
   wire::TaskId id{};
   const PinnedFunction* function = nullptr;
@@ -93,13 +108,14 @@ struct TaskRequest {
   wire::TaskId actor{};
   ResultSlot actor_slot{};
   std::vector<Handle> handles{};
+  RowRange rows{};
 
   // The scheduler sets the rest.
 
   /// For a method of a pool: the pool. `actor` is then the replica that has the call, if one has.
   wire::TaskId pool{};
   /// For a child: the task that submitted it, the one at the top that the program submitted, and
-  /// how far below that it is.
+  /// how far below that it is. For rows, `root` is the task that their group came as.
   wire::TaskId parent{};
   wire::TaskId root{};
   std::uint32_t depth = 0;

@@ -23,6 +23,12 @@ class Scheduler {
     /// Each task gets exactly one call of this or of `fail`. A stored result has no value.
     virtual void succeed(const ResultSlot& slot, const std::shared_ptr<const std::string>& worker,
                          wire::Result&& result) = 0;
+    /// Each row of a group gets exactly one call of these two. `rows_settled` follows `succeed` or
+    /// `fail` for the slot of the task that had the rows; only a failure is of more than one.
+    virtual void rows_succeeded(const RowRange& rows, wire::Payload results, Duration time) = 0;
+    virtual void rows_settled(const RowRange& rows, const ResultSlot& slot) = 0;
+    /// For a task that takes over rows from another.
+    virtual ResultSlot make_slot(wire::TaskId id) = 0;
     /// Each item of a stream, once. `item_taken` makes room for more.
     virtual void item(const ResultSlot& slot, wire::Payload value) = 0;
     virtual void reported(const ResultSlot& slot, wire::Payload metrics) = 0;
@@ -58,6 +64,7 @@ class Scheduler {
   /// Lets a supervised task go on after a report or a checkpoint.
   void acknowledge(const wire::Attempt& attempt);
   void cancel(wire::TaskId id);
+  void cancel(const RowGroup& rows);
   /// Lets a running task save and end. It is cancelled if it has no result by then.
   void suspend(wire::TaskId id);
   void item_taken(wire::TaskId id);

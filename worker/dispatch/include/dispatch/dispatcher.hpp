@@ -40,6 +40,8 @@ class Dispatcher {
                                          std::span<const wire::Payload> stored, bool ahead) = 0;
     /// Returns false if the order has started.
     virtual bool revoke(ExecutorId executor, Ticket ticket) = 0;
+    /// Takes back the rows of a run that have not been claimed, and returns how many there were.
+    virtual std::uint32_t revoke_rows(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_cancelled(ExecutorId executor, Ticket ticket) = 0;
     virtual void flag_suspended(ExecutorId executor, Ticket ticket) = 0;
     /// Whether the order's task has asked if it is cancelled, and been told that it is.
@@ -105,6 +107,8 @@ class Dispatcher {
   /// Call every bounds::tick.
   void tick();
   void dispatch();
+  /// While this is true, read the executors' reports and call `dispatch` every millisecond.
+  bool has_open_runs() const;
 
   wire::Load load_for(DriverId id) const;
   /// What runs, what waits and why, and what has run, with the keys of docs/protocol.md.

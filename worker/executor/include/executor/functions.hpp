@@ -38,6 +38,9 @@ class Functions {
   /// TaskHandedBack.
   virtual Value call(std::uint32_t function, const List& arguments, TaskContext& task) = 0;
 
+  /// While the result lives, calls follow each other at once, so what each takes may stay taken.
+  virtual std::shared_ptr<void> begin_run() { return nullptr; }
+
   virtual void parallel_for(std::uint32_t /*cpus*/, Index count, Index /*grain*/,
                             const std::function<void(Index, Index)>& body) {
     body(0, count);

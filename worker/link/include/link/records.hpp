@@ -18,6 +18,8 @@ struct SharedArea {
   std::atomic<std::uint32_t> reports_acknowledged;
   /// Counts the reports with `left_output` that the node has read.
   std::atomic<std::uint32_t> outputs_read;
+  /// The node adds to this before it reads the pipe of output unasked.
+  std::atomic<std::uint32_t> pipe_reads;
   /// Which module the executor is loading, for the error if that kills it.
   std::atomic<std::uint32_t> loading_module;
 };
@@ -69,6 +71,10 @@ struct Order {
   std::uint32_t rank;
   std::uint32_t ranks;
   wire::CacheStep cache_step;
+  /// The arguments are those of several rows of a map, of which this many are still to be claimed.
+  /// The executor takes them one at a time, and the node takes back the rest by exchanging 0.
+  bool is_run;
+  std::atomic<std::int32_t> rows_left;
   /// The task has seen `cancelled`.
   std::atomic<bool> noticed = false;
   /// Set when the driver sends wire::Suspend.
@@ -93,7 +99,9 @@ struct Report {
     request_value,
     request,
     /// The node makes this one itself, before a report that `ends_trial`.
-    output
+    output,
+    /// The node makes this one too, of the RowResults that it finds in a row.
+    rows
   };
 
   Kind kind = Kind::ready;
@@ -110,10 +118,18 @@ struct Report {
   std::uint32_t exception_bytes = 0;
   wire::Request::Kind request{};
   std::uint64_t request_number = 0;
+  std::uint32_t rows = 0;
 
   bool is_last() const { return kind >= Kind::result && !is_interim(); }
   /// Whether the order keeps running after this report.
   bool is_interim() const { return kind >= Kind::item; }
+};
+
+/// Stands in place of a Report for a row that has only returned a small result, and whose run goes
+/// on. After a Report of any kind, the executor claims no further row of that run.
+struct RowResult {
+  Report::Kind kind = Report::Kind::rows;
+  std::uint32_t nanos = 0;
 };
 
 /// The bytes that a payload takes in the ring after its record. A large payload takes none.

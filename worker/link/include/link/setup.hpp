@@ -8,7 +8,7 @@ namespace callsign::worker {
 
 /// The Python package has its own executor, which may come from a different release than the node.
 /// Increment this with any change to the files in this folder.
-inline constexpr int link_version = 7;
+inline constexpr int link_version = 8;
 
 /// What a node tells a new executor. It all comes from the node's own command line and disk.
 struct ExecutorSetup {

@@ -8,13 +8,13 @@ namespace callsign::worker {
 /// passed by descriptor. The others are copied into one bundle.
 struct StoredInputs {
   std::vector<int> segments{};
-  /// Empty if every input has a segment. Otherwise it holds the number of inputs, each one's size
-  /// (0 means the next segment), and then the contents, aligned like tensors.
+  /// The number of inputs, each one's size, and then the contents of those that have no segment,
+  /// aligned like tensors. Empty if there is no input.
   wire::Payload bundle{};
 
   static StoredInputs pack(std::span<const wire::Payload> inputs);
   static std::vector<wire::Payload> unpack(const wire::Payload& bundle,
-                                           std::vector<wire::Payload> mapped);
+                                           const std::vector<wire::Payload>& mapped);
 };
 
 }  // namespace callsign::worker

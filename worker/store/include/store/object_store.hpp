@@ -49,11 +49,17 @@ class ObjectStore {
   /// Returns the object and marks it as recently used. Null unless the driver leases it.
   const wire::Payload* use(DriverId driver, wire::ObjectName name);
 
+  /// An object has begun to arrive, from its driver or from another worker. Others may fetch it
+  /// now.
+  void arriving(DriverId driver, wire::ObjectName name, wire::Payload unfinished);
+  void pulling(DriverId driver, wire::ObjectName name, wire::Payload unfinished);
   /// The payload is empty if the other worker didn't supply it.
   void pulled(DriverId driver, wire::ObjectName name, wire::Payload payload);
   void spilled(wire::Payload on_disk, const std::string& problem);
 
-  bool empty() const { return objects_.empty() && arrivals_.empty() && pulling_.empty(); }
+  bool empty() const {
+    return objects_.empty() && arrivals_.empty() && pulling_.empty() && unfinished_.empty();
+  }
   std::size_t size() const { return objects_.size(); }
   void describe(wire::Load& load) const;
 
@@ -74,6 +80,7 @@ class ObjectStore {
     bool on_disk = false;
   };
 
+  wire::Payload find(wire::ObjectName name) const;
   void hold(DriverId driver, const wire::Hold& hold);
   void arrive(Arrival arrival);
   void release(DriverId driver, wire::ObjectName name);
@@ -89,6 +96,8 @@ class ObjectStore {
   std::list<wire::ObjectName> in_memory_;
   std::deque<Arrival> arrivals_;
   std::set<std::pair<DriverId, wire::ObjectName>> pulling_;
+  /// From `arriving` until the driver is answered.
+  std::map<std::pair<wire::ObjectName, DriverId>, wire::Payload> unfinished_;
   /// The object being spilled. The payload distinguishes it from a later one of the same name.
   std::optional<std::pair<wire::ObjectName, wire::Payload>> spilling_;
   std::uint64_t memory_bytes_ = 0;

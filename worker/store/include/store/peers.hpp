@@ -14,8 +14,9 @@ class Peers {
   /// The payload is empty if the fetch failed. Never called from inside `pull`.
   using Pulled = std::function<void(DriverId driver, wire::ObjectName name, wire::Payload payload)>;
 
+  /// `pulling` may come first, with a payload that has begun to arrive.
   Peers(transport::Network& network, std::string name, std::uint64_t max_payload_bytes, Log& log,
-        Pulled pulled);
+        Pulled pulling, Pulled pulled);
   Peers(const Peers&) = delete;
   Peers& operator=(const Peers&) = delete;
   ~Peers();
@@ -36,12 +37,14 @@ class Peers {
   };
 
   void connect(Peer& peer, const std::string& address);
+  void arriving(const Peer& peer, wire::ObjectName name, wire::Payload unfinished) const;
   void receive(Peer& peer, wire::Message&& message);
 
   transport::Network& network_;
   std::string name_;
   std::uint64_t max_payload_bytes_;
   Log& log_;
+  Pulled pulling_;
   Pulled pulled_;
   std::map<std::string, Peer> peers_;
 };

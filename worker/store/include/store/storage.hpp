@@ -19,10 +19,14 @@ class Storage final : ObjectStore::Effects {
                  [this](wire::Payload on_disk, const std::string& problem) {
                    store_.spilled(std::move(on_disk), problem);
                  }),
-        peers_(network, "a worker on " + settings.host, max_payload_bytes, log,
-               [this](DriverId driver, wire::ObjectName name, wire::Payload payload) {
-                 store_.pulled(driver, name, std::move(payload));
-               }) {}
+        peers_(
+            network, "a worker on " + settings.host, max_payload_bytes, log,
+            [this](DriverId driver, wire::ObjectName name, wire::Payload unfinished) {
+              store_.pulling(driver, name, std::move(unfinished));
+            },
+            [this](DriverId driver, wire::ObjectName name, wire::Payload payload) {
+              store_.pulled(driver, name, std::move(payload));
+            }) {}
 
   ObjectStore& store() { return store_; }
   Peers& peers() { return peers_; }
