@@ -291,6 +291,9 @@ struct Call {
   # and the function is called for each in turn. A run is of a plain function, has at most 64 KiB of
   # arguments, and has no checkpoint or inputs.
 
+  rowsDone @23 :UInt32;
+  # How many rows of this task have ended. People know its next row by the sum of that and `task`.
+
   enum CacheStep {
     none @0;
 

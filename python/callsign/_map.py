@@ -58,6 +58,8 @@ class Results(itertools.chain[T]):
         return results
 
     def close(self) -> None:
+        """Cancels the rest. If another thread is reading, it gets `Cancelled`."""
+        self._calls.closed_by = threading.get_ident()
         self._calls.close()
 
 
@@ -79,6 +81,7 @@ class MapCalls(Generic[T]):
         # Keeps the cluster open for as long as the map is in use.
         self._cluster = cluster
         self._is_started = False
+        self.closed_by: int | None = None
         self._process = os.getpid()
         # Held while rows are read, since a thread that closes the cluster reads them too.
         self._lock = threading.RLock()
@@ -111,6 +114,8 @@ class MapCalls(Generic[T]):
                 self._fill()
             if not self._refused or self._refused[0][0] > self._rows.taken():
                 self._await_row()
+            if self.closed_by not in (None, threading.get_ident()):
+                raise Cancelled("another thread has closed the map")
             if not self._unread():
                 raise self._input_error or StopIteration
             self._last_given = self._take()

@@ -10,6 +10,7 @@ namespace {
 
 using driver::RowMap;
 
+constexpr std::size_t rows_between_looks = 256;
 constexpr std::uint64_t max_argument_bytes = 256 * mebibyte;
 /// How long reading the input may delay a result that is ready.
 constexpr std::chrono::milliseconds input_patience{2};
@@ -33,7 +34,6 @@ class MapRows {
   /// Submits until `most` rows are unread, or `least` if they are large. Returns false at the end
   /// of the input.
   bool submit_some(nb::handle input, std::size_t most, std::size_t least) {
-    constexpr std::size_t rows_between_looks = 256;
     const Time patient_until = Clock::now() + input_patience;
     return submit_while(input, [&](bool was_quick) {
       const RowMap::Amount unread = map().unread();
@@ -46,7 +46,11 @@ class MapRows {
 
   /// Submits to the end of the input, at the workers' pace.
   bool submit_all(nb::handle input, std::size_t least, bool keeps_results) {
-    return submit_while(input, [&](bool /*was_quick*/) {
+    return submit_while(input, [&](bool was_quick) {
+      // An input such as a range runs no Python code, which would notice Ctrl-C.
+      if ((!was_quick || map().added() % rows_between_looks == 0) && PyErr_CheckSignals() != 0) {
+        throw nb::python_error();
+      }
       for (RowMap::Amount left = map().unfinished();
            left.rows > detail::max_unread_rows ||
            (left.argument_bytes > max_argument_bytes && left.rows > least);
@@ -91,8 +95,17 @@ class MapRows {
     const Type& type = result_type(own);
     nb::list results;
     for (std::size_t count = 0; count < most && rows.ready() > 0 && !rows.next_future(); ++count) {
-      const Value result = rows.next_result();
-      // Only a tagged value can fail to open.
+      Value result;
+      try {
+        result = rows.next_result();
+      } catch (const Error&) {
+        if (count > 0) {
+          break;
+        }
+        rows.pop();
+        throw;
+      }
+      // Once it is decoded, only a tagged value can fail to open.
       if (count > 0 && has_tags(result)) {
         break;
       }

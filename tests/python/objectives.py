@@ -115,3 +115,23 @@ def descend(
 
 def loss_of(rates):
     return math.prod(1 - rate / 2 if rate <= 0.9 else math.nan for rate in rates)
+
+
+@callsign.function("forgetful")
+def forgetful(rate: float, width: int) -> float:
+    """Saves, but never restores."""
+    for epoch in range(6):
+        callsign.context().report(loss=rate)
+        callsign.context().checkpoint(epoch)
+    return rate
+
+
+@callsign.function("overrun")
+def overrun(rate: float, width: int) -> float:
+    """Trial 0 misses its first checkpoint, as a kill at that moment can make it."""
+    task = callsign.context()
+    for epoch in range(task.restore() or 0, 8):
+        task.report(loss=rate / (epoch + 1))
+        if (task.trial, epoch) != (0, 1):
+            task.checkpoint(epoch + 1)
+    return rate / 8

@@ -136,6 +136,13 @@ def test_a_study_refuses_other_metrics_and_takes_other_limits(tmp_path):
     assert [trial.number for trial in looser.front] == by_brute_force(looser.trials)
 
 
+def test_a_study_goes_on_once_a_misspelt_constraint_is_mended(tmp_path):
+    with searched({"constraints": {"memry": {"max": 60}}}, 3, study=tmp_path) as study:
+        assert all('no "memry", which has a constraint' in each.error for each in study.trials)
+    with searched(LIMITED, 3, study=tmp_path, retry_failed=True) as study:
+        assert [each.state for each in study.trials] == ["complete"] * 3
+
+
 def test_the_page_plots_the_front(stored, tmp_path):
     run([CALLSIGN, "results", stored.path, "--html", tmp_path / "page.html"])
     with new_page(tmp_path / "profile") as page:

@@ -3,7 +3,9 @@
 import collections
 import concurrent.futures
 import datetime
+import itertools
 import re
+import signal
 import threading
 
 import numpy as np
@@ -110,7 +112,7 @@ def test_what_a_row_prints_is_marked_as_a_task_of_its_own(capfd):
         assert list(cluster.map("row", range(ROWS), odd=100, how="print")) == [*range(ROWS)]
     lines = re.findall(r"row task (\d+).* row (\d+)$", capfd.readouterr().err, re.MULTILINE)
     assert sorted(int(number) for _, number in lines) == [*range(0, ROWS, 100)]
-    assert len({task for task, _ in lines}) == len(lines)
+    assert all(int(task) == ROWS + 1 + int(number) for task, number in lines)
 
 
 def test_each_row_starts_in_the_workers_directory(cluster):
@@ -148,3 +150,29 @@ def test_another_thread_may_close_the_cluster_while_a_map_is_read():
     closer.start()
     assert list(rows) == [*range(1, 200_000)]
     closer.join()
+
+
+def test_a_reader_is_told_if_another_thread_closes_its_map(cluster, log):
+    calls = cluster.options(grace=0)
+    rows = calls.map("row", range(ROWS), log=str(log), odd=ODD, how="wait")
+    with concurrent.futures.ThreadPoolExecutor() as reader:
+        results = reader.submit(list, rows)
+        eventually(lambda: ODD in starts(log))
+        rows.close()
+        with pytest.raises(callsign.Cancelled):
+            results.result()
+
+
+def test_ctrl_c_stops_an_endless_map_that_nobody_reads():
+    cluster = open_cluster()
+    rows = cluster.map("row", itertools.repeat(1))
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            cluster.close()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+        rows.close()
+        cluster.close(cancel=True)

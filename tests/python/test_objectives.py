@@ -158,6 +158,20 @@ def test_start_with_comes_first_once_and_the_rest_is_sampled(cluster, tmp_path):
     assert (points[0], sorted(points)) == ((0.5, 0), list(itertools.product([0, 0.5, 1], [0, 1])))
 
 
+def test_an_objective_that_cannot_use_start_with_as_given_gets_a_notice(cluster, capfd):
+    given = {"kind": "bowl", "layers": 1, "rate": 5.0, "widht0": 16}
+    assert sweep(cluster, objectives.branches, 1, start_with=[given]).best.params["rate"] == 5
+    notices = [line for line in capfd.readouterr().err.splitlines() if "start_with" in line]
+    assert len(notices) == 2
+    assert "rate the value 5, outside its range" in notices[0]
+    assert "widht0, which trial 0 never asked for; did you mean width0" in notices[1]
+
+
+def test_an_attribute_that_is_a_list_has_a_column(cluster):
+    study = sweep(cluster, objectives.branches, 1, start_with=[{"kind": "bowl"}])
+    assert list(study.to_dataframe()["widths"]) == [str(study.best.user_attrs["widths"])]
+
+
 def test_max_concurrent_bounds_the_trials_that_run_at_once(cluster, tmp_path):
     config = {"method": "random", "parameters": {"x": SQUARE["x"]}, "max_concurrent": 1}
     study = cluster.sweep(
@@ -212,6 +226,8 @@ def test_learning_curves_are_a_dataframe(cluster):
         ("constraints: {memory: 512}", "memory: {max: ...}"),
         ("constraints: {memory: {most: 1}}", "unknown key most"),
         ("constraints: {memory: {min: 2, max: 1}}", "above its max"),
+        ("constraints: [memory]", "write constraints like"),
+        ("n_jobs: 4", "here that is max_concurrent"),
         ("population: 4", "goes with method pbt"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -97,6 +98,18 @@ def test_a_member_that_diverges_is_replaced(cluster):
     check_lineages(study)
 
 
+def test_a_function_that_never_restores_stops_the_sweep(cluster):
+    with pytest.raises(callsign.BadOption, match=r"without calling restore\(\)"):
+        cluster.sweep(PBT | {"function": "forgetful"})
+
+
+def test_a_member_that_overruns_its_interval_falls_back_in_step(cluster):
+    trials = cluster.sweep(PBT | {"function": "overrun", "start_with": [{"rate": 0.01}]}).trials
+    assert list(trials[0].reports) == [0, 1, 2]
+    assert {tuple(each.reports) for each in trials if each.parent == 0} == {(3,)}
+    assert all(max(each.reports) % 2 == 1 for each in trials[1:] if each.reports)
+
+
 def test_it_survives_a_kill(tmp_path):
     gate = tmp_path / "open"
     file = write(tmp_path / "s.json", json.dumps(PBT | {"inputs": {"gate": str(gate)}}))
@@ -140,6 +153,9 @@ def test_a_program_is_continued_from_its_folder(tmp_path):
 def test_the_page_shows_the_winners_lineage_and_schedule(cluster, tmp_path):
     study = cluster.sweep(PBT | {"max_concurrent": 1})
     run([CALLSIGN, "results", study.path, "--html", tmp_path / "page.html"])
+    changes = itertools.groupby(enumerate(study.best_checkpoint()), lambda each: each[1])
+    printed = re.findall(r"from step (\d+): rate=", run([CALLSIGN, "results", study.path]).stdout)
+    assert [int(step) for step in printed] == [next(steps)[0] for _, steps in changes]
     with new_page(tmp_path / "profile") as page:
         page.open((tmp_path / "page.html").as_uri())
         assert {"Lineage", "Schedule of rate"} <= set(eventually(lambda: page.texts("h2")))

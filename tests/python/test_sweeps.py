@@ -220,9 +220,12 @@ def test_a_trials_value_is_what_it_said_last(tmp_path):
 def test_failed_trials_that_left_results_are_not_dropped_for_a_mended_sweep(cluster, tmp_path):
     config = {"method": "grid", "function": "measure", "parameters": {"size": {"value": 1}}}
     assert cluster.sweep({**config, "metric": {"name": "od"}}, tmp_path).best is None
-    with pytest.raises(callsign.BadFile, match="the metric was od"):
-        cluster.sweep({**config, "metric": {"name": "odd"}}, tmp_path)
+    mended = {**config, "metric": {"name": "odd"}}
+    assert [trial.state for trial in cluster.sweep(mended, tmp_path).trials] == ["failed"]
     assert callsign.Study.open(tmp_path).trials[0].result["odd"] == 1
+    assert cluster.sweep(mended, tmp_path, retry_failed=True).best.value == 1
+    with pytest.raises(callsign.BadFile, match="the metric was odd"):
+        cluster.sweep({**config, "metric": {"name": "od"}}, tmp_path)
 
 
 def test_a_dataclass_keeps_its_defaults_for_what_is_left_out(cluster):

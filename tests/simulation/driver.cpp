@@ -148,7 +148,7 @@ void Driver::submit_rows(std::uint64_t first, std::uint32_t count) {
     maps_[first] = map;
     const Task& task = world_.tasks[first];
     const Stopwatch counted(scheduler_time_);
-    scheduler_.submit({.id = next_task_id(),
+    scheduler_.submit({.id = wire::TaskId{std::exchange(own_ids_, own_ids_ + count) + 1},
                        .function = &scheduler_.pin(function_names.at(task.function)),
                        .arguments = rows_of(first, count),
                        .options = task.options,

@@ -43,6 +43,11 @@ function scale(numbers, from, to, mayBeLog = true) {
   const count = Math.min(Math.floor(bend(high) / step + 1e-9) - first + 1, 12) || 0;
   place.ticks = Array.from({ length: count }, (_, at) => (first + at) * step)
     .map((tick) => (isLog ? 10 ** tick : tick));
+  if (isLog && span < 3) {
+    const lowest = Math.floor(Math.log10(low));
+    place.ticks = [0, 1, 2, 3].flatMap((at) => [1, 3].map((each) => each * 10 ** (lowest + at)))
+      .filter((tick) => low <= tick && tick <= high);
+  }
   return place;
 }
 

@@ -17,11 +17,11 @@ function bestSoFar(study) {
   steps.push([study.rows.length - 1, steps.at(-1)[1]]);
   const dots = thinned(scored, MOST_DOTS);
   const pointOf = (row) => [row[0], row[study.metric]];
-  return [note(`${study.columns[study.metric].name} of each trial; pruned ones are grey.`),
+  return [note(`${study.columns[study.metric].name} of each trial; pruned ones${study.feasible < 0 ? "" : ", and those that break a constraint,"} are grey.`),
     chart([...dots.map(pointOf), ...steps], "trial", (pixels) => [
       ...dots.map((row) => {
         const [cx, cy] = pixels(pointOf(row));
-        return svg("circle", { class: row[study.state], cx, cy, r: 3 },
+        return svg("circle", { class: row[study.feasible] === false ? "pruned" : row[study.state], cx, cy, r: 3 },
           svg("title", {}, `trial ${row[0]}: ${show(row[study.metric])}`));
       }),
       line(steps.map(pixels), "best", "best so far")])];
@@ -48,7 +48,7 @@ function paretoFront(study, other) {
   const dots = [...thinned(complete.filter((row) => !study.leaders.has(row[0])), MOST_DOTS), ...front];
   const [xName, yName] = [other, study.metric].map((at) => study.columns[at].name);
   const broken = study.feasible < 0 ? "" : ", and those that break a constraint are grey";
-  return [note(`${yName} against ${xName}. The front's ${front.length} trials are orange${broken}.`),
+  return [note(`${yName} (up) against ${xName} (across). The front's ${front.length} trials are orange${broken}.`),
     chart(dots.map(pointOf), xName, (pixels) => [
       ...(study.metrics.length === 2 ? [line(front.map(pointOf).map(pixels), "best", "the front")] : []),
       ...dots.map((row) => {
@@ -65,7 +65,7 @@ function lineage(study) {
     const settings = study.settingsOf(row);
     const before = stretches.at(-1);
     if (before?.member === row[study.member] && before.settings === settings) {
-      Object.assign(before, { last, trials: [before.trials[0], trial], value: row[study.metric] });
+      Object.assign(before, { last, trials: [...before.trials, trial], value: row[study.metric] });
     } else {
       stretches.push({ member: row[study.member], settings, first, last, trials: [trial], value: row[study.metric] });
     }
@@ -75,7 +75,7 @@ function lineage(study) {
     html("div", { class: "scroll" }, html("table", {},
       html("thead", {}, cells("th", ["steps", "member", "trials", study.columns[study.metric].name, "parameters"])),
       html("tbody", {}, stretches.map((each) => cells("td", [`${each.first} to ${each.last}`, show(each.member),
-        each.trials.join(" to "), show(each.value), each.settings])))))];
+        shortened(each.trials.join(", "), 60), show(each.value), each.settings])))))];
 }
 
 function schedule(study, parameter) {
@@ -107,15 +107,18 @@ function parallelCoordinates(study) {
   const complete = study.rows.filter((row) => row[study.state] === "complete");
   const rows = study.score < 0 ? complete : study.scored;
   const varies = (at) => rows.some((row) => show(row[at]) !== show(rows[0][at]));
-  const shown = study.parameters.filter(varies).concat(study.score < 0 ? [] : [study.score]);
+  const shown = study.parameters.filter(varies).concat(study.metrics.map(study.meanOf).reverse());
   if (!rows.length || shown.length < 2) return [note("There is too little to compare.")];
   const worstFirst = (a, b) => (a[study.score] - b[study.score]) * (study.maximize ? 1 : -1) || 0;
   const lines = thinned([...rows].sort(worstFirst).reverse(), MOST_LINES).reverse();
   const width = Math.max(1140, shown.length * 110);
   const x = (at) => 70 + ((width - 170) * at) / (shown.length - 1);
   const axes = shown.map((column) =>
-    axisFor(lines.map((row) => row[column]), column === study.score, 40, 270));
-  return [note("Complete trials; the better, the stronger. An absent parameter is below its axis."),
+    axisFor(lines.map((row) => row[column]), !study.parameters.includes(column), 40, 270));
+  const within = study.feasible < 0 ? "" : " within the constraints";
+  const ranked = study.score < 0 ? ""
+    : `; the better its ${study.columns[study.metric].name}, the stronger, and the ${study.leading} is orange`;
+  return [note(`Each complete trial${within} is a line${ranked}. An absent parameter is below its axis.`),
     svg("svg", { viewBox: `0 0 ${width} 305`, role: "img" },
       lines.map((row, rank) => {
         const points = shown.map((column, at) => [x(at), axes[at].place(row[column]).toFixed(1)]);
@@ -136,7 +139,7 @@ function importance(study) {
   const shares = [...study.importances].sort((a, b) => b[1] - a[1]).slice(0, 20);
   if (!shares.length) return [note("It takes a metric, and four complete trials.")];
   const longest = greatest(shares.map((each) => each[1])) || 1;
-  return [note("Each parameter's share of what a random forest explains of the trials' ranks."),
+  return [note(`Each parameter's share of what a random forest explains of the trials' ranks by ${study.columns[study.metric].name}.`),
     svg("svg", { viewBox: `0 0 1140 ${shares.length * 24 + 8}`, role: "img" },
       shares.flatMap(([name, share], at) => {
         const [y, width] = [at * 24 + 8, (880 * share) / longest];
@@ -193,6 +196,7 @@ function heading(study) {
   const settings = row && study.settingsOf(row);
   return html("header", {}, html("h1", {}, study.title),
     note(`${study.function ? study.function + ": " : ""}${study.rows.length} trials. ${states}`),
+    study.aims ? note(`The aim: ${study.aims}.`) : [],
     row ? html("p", {}, html("b", {}, `Best ${study.columns[study.score].name} ${show(study.best.value)}`),
       ` in trial ${row[0]}: ${settings}`) : []);
 }
@@ -231,6 +235,7 @@ function drawStudy(root, data) {
     ...(study.lineage.length ? [section("Lineage", "wide", lineage)] : []),
     ...scheduled.map((at) => section(`Schedule of ${study.columns[at].name}`, "half", () => schedule(study, at))),
     section("Parallel coordinates", "wide", parallelCoordinates),
-    section("Parameter importance", "wide", importance),
+    // In population training, a trial's value depends mostly on those before it.
+    ...(study.member < 0 ? [section("Parameter importance", "wide", importance)] : []),
     section("Trials", "wide", trialTable));
 }

@@ -5,6 +5,7 @@
 #include "study/table.hpp"
 #include "text/json.hpp"
 #include "text/utf8.hpp"
+#include "text/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -58,6 +59,18 @@ Index fact_column(const driver::StudyTable& table, std::string_view name) {
   return found != table.facts.end() ? static_cast<Index>(found->first) : -1;
 }
 
+std::string describe_aims(const driver::SweepFile& file) {
+  Words aims;
+  for (const driver::Metric& metric : file.metrics) {
+    aims.push_back((metric.maximize ? "maximize " : "minimize ") + metric.name);
+  }
+  for (const driver::Bound& bound : file.bounds) {
+    aims.push_back(
+        fmt::format("{} at {} {}", bound.name, bound.is_least ? "least" : "most", bound.limit));
+  }
+  return join(aims);
+}
+
 }  // namespace
 
 Dict plots_of(const std::filesystem::path& directory) {
@@ -74,6 +87,7 @@ Dict plots_of(const std::filesystem::path& directory) {
   Dict plots{{"title", mend_utf8(std::filesystem::canonical(directory).filename().string())},
              {"function", file.function},
              {"maximize", file.has_metric() && file.metric().maximize},
+             {"aims", describe_aims(file)},
              {"repeats", file.repeats},
              {"feasible", fact_column(table, "feasible")},
              {"member", fact_column(table, "member")},
@@ -101,18 +115,15 @@ Dict plots_of(const std::filesystem::path& directory) {
     const std::vector<std::uint64_t> front = numbers_of(standings.front());
     std::set<std::uint64_t> leaders(front.begin(), front.end());
     List lineage;
-    for (const Trial* trial = best && file.population ? &*best : nullptr; trial != nullptr;
-         trial = trial->parent ? &contents.entries[*trial->parent].trial : nullptr) {
-      leaders.insert(trial->number);
-      if (const auto reports = contents.reports.find(trial->number);
-          reports != contents.reports.end() && !reports->second.empty()) {
-        lineage.emplace_back(Dict{{"trial", trial->number},
-                                  {"first", reports->second.begin()->first},
-                                  {"last", reports->second.rbegin()->first}});
-      }
+    for (const Trial& trial :
+         best&& file.population ? contents.lineage_of(best->number) : std::vector<Trial>()) {
+      leaders.insert(trial.number);
+      lineage.emplace_back(Dict{{"trial", trial.number},
+                                {"first", trial.reports.begin()->first},
+                                {"last", trial.reports.rbegin()->first}});
     }
     plots.set("front", to_value(front));
-    plots.set("lineage", List(lineage.rbegin(), lineage.rend()));
+    plots.set("lineage", std::move(lineage));
     plots.set("curves", curves_of(contents, curve_name, leaders));
   });
   return plots;

@@ -85,6 +85,21 @@ void print_front(const Study& study) {
   }
 }
 
+void print_schedule(StudyState& state, const Trial& best) {
+  std::vector<Trial> lineage;
+  state.inspect([&](const driver::StudyContents& contents, const driver::Standings& /*standings*/) {
+    lineage = contents.lineage_of(best.number);
+  });
+  std::string before;
+  for (const Trial& trial : lineage) {
+    const std::string params = driver::describe_params(state.file().space, trial.params);
+    if (std::exchange(before, params) != params) {
+      print_line(
+          printable(fmt::format("  from step {}: {}", trial.reports.begin()->first, params)));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::uint64_t> numbers_of(const std::vector<Trial>& trials) {
@@ -120,11 +135,14 @@ void print_summary(const Study& study) {
     print_line(
         printable(fmt::format("best {} {}{}: {}", file.metric().name, cell(to_value(best->value)),
                               where, driver::describe_params(file.space, best->params))));
+    if (file.population) {
+      print_schedule(state, *best);
+    }
   }
   if (file.metrics.size() > 1) {
     print_front(study);
   }
-  if (!file.bounds.empty() && study.front().empty()) {
+  if (!file.bounds.empty() && counts.contains(TrialState::complete) && study.front().empty()) {
     print_line("no complete trial is within the constraints");
   }
   if (auto kernels = count_kernels(trials);

@@ -39,6 +39,10 @@ class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Liste
   // Any thread may call these.
 
   std::shared_ptr<FutureState> make_future() override;
+  /// Returns the first of that many in a row.
+  wire::TaskId take_task_ids(std::uint64_t count) {
+    return wire::TaskId{tasks_made_.fetch_add(count) + 1};
+  }
   bool has_made(const FutureState& future) const override {
     return &future.services() == services_.get();
   }
@@ -87,7 +91,7 @@ class DriverLoop final : public TaskSink, Scheduler::Effects, Connections::Liste
   void rows_succeeded(const RowRange& rows, wire::Payload results, Duration time) override;
   void rows_settled(const RowRange& rows, const ResultSlot& slot) override;
   ResultSlot make_slot(wire::TaskId id) override;
-  wire::TaskId next_task_id() override { return wire::TaskId{++tasks_made_}; }
+  wire::TaskId next_task_id() override { return take_task_ids(1); }
   std::uint64_t wall_time() override;
   void fail(const ResultSlot& slot, ErrorKind kind, const std::string& message) override;
   std::string address_of(WorkerId worker) override;

@@ -52,7 +52,13 @@ void RowMap::add_call(SubmittedCall call) {
 }
 
 void RowMap::add_to_batch(std::span<const std::byte> arguments) {
-  if (parts_.empty() || !parts_.back().batch || !parts_.back().batch->add(arguments)) {
+  // A batch's ids have no gap.
+  bool may_join = true;
+  if (!is_at_hand_) {
+    const wire::TaskId before = std::exchange(last_id_, loop_->take_task_ids(1));
+    may_join = static_cast<std::uint64_t>(last_id_) == static_cast<std::uint64_t>(before) + 1;
+  }
+  if (!may_join || parts_.empty() || !parts_.back().batch || !parts_.back().batch->add(arguments)) {
     flush();
     kept_ = std::make_shared<RowBatch>();
     kept_->add(arguments);
@@ -69,7 +75,10 @@ void RowMap::flush() {
   if (!kept_) {
     return;
   }
-  const std::shared_ptr<FutureState> slot = loop_->make_future();
+  const Part& part = parts_.back();
+  const auto slot = std::make_shared<FutureState>(
+      loop_->services(),
+      is_at_hand_ ? loop_->take_task_ids(between(part.start, part.end).rows) : last_id_);
   slot->set_function(function_);
   TaskRequest request{.id = slot->task(),
                       .function = &function_,

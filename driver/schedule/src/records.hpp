@@ -112,6 +112,14 @@ struct Task {
   bool is_promoted = false;
 
   std::uint32_t rows() const { return request.rows.count; }
+  /// How many of the rows that it began with have ended.
+  std::uint32_t rows_done() const {
+    const auto began_at =
+        static_cast<std::uint64_t>(request.id) - static_cast<std::uint64_t>(request.root);
+    return request.rows.first - (request.rows.group && request.root != wire::TaskId{}
+                                     ? static_cast<std::uint32_t>(began_at)
+                                     : 0);
+  }
   /// How long it will probably take.
   Duration estimate() const;
   /// What it holds at its worker now.

@@ -32,9 +32,9 @@ void drop_first_rows(TaskRequest& request, std::uint32_t count) {
 void split(Tables& tables, Task& task, std::uint32_t kept) {
   TaskRequest rest = task.request;
   drop_first_rows(rest, kept);
-  rest.id = tables.effects.next_task_id();
-  rest.slot = tables.effects.make_slot(rest.id);
   rest.root = task.turn().root;
+  rest.id = wire::TaskId{static_cast<std::uint64_t>(rest.root) + rest.rows.first};
+  rest.slot = tables.effects.make_slot(rest.id);
   const os::Buffer rows = task.request.arguments.piece(0);
   task.request.arguments = wire::Payload(rows.slice(0, rows.size - rest.arguments.size()));
   task.request.rows.count = kept;

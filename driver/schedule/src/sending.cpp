@@ -291,6 +291,7 @@ void describe_call(Tables& tables, Task& task, const Worker& worker, wire::Call&
   call.parent = request.parent;
   call.depth = request.depth;
   call.rows = task.rows() > 1 ? task.rows() : 0;
+  call.rows_done = task.rows_done();
   call.resources = queue.resources;
   call.grace = request.options.grace;
   if (const std::optional<Seconds> limit = request.options.run_timeout) {

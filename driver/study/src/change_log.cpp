@@ -30,8 +30,8 @@ std::map<std::uint64_t, fs::path> logs_in(const fs::path& directory) {
   std::map<std::uint64_t, fs::path> logs;
   for (const fs::path& file : os::entries_of(directory)) {
     const std::string name = file.filename();
-    if (std::uint64_t writer = 0;
-        name.starts_with(log_prefix) && read_number(name.substr(log_prefix.size()), writer)) {
+    if (std::uint64_t writer = 0; name.starts_with(log_prefix) &&
+                                  callsign::read_number(name.substr(log_prefix.size()), writer)) {
       logs[writer] = file;
     }
   }

@@ -43,11 +43,22 @@ std::string describe_metrics(const SweepFile& file) {
 
 }  // namespace
 
-Drift search_drift(const SweepFile& stored, const SweepFile& given) {
+Drift search_drift(const SweepFile& stored, const SweepFile& given, const StudyContents& contents) {
   Drift drift;
   if (describe_metrics(stored) != describe_metrics(given)) {
-    drift.fatal.push_back(fmt::format("the metric was {}, and is {}", describe_metrics(stored),
-                                      describe_metrics(given)));
+    // A misspelt name fails every trial that has a result, and those can run again once it is
+    // mended.
+    const bool has_only_failed_results =
+        std::ranges::none_of(contents.entries,
+                             [](const Entry& entry) {
+                               return entry.trial.state == TrialState::complete ||
+                                      entry.trial.state == TrialState::pruned;
+                             }) &&
+        std::ranges::any_of(contents.entries,
+                            [](const Entry& entry) { return !entry.result.is_none(); });
+    (has_only_failed_results ? drift.harmless : drift.fatal)
+        .push_back(fmt::format("the metric was {}, and is {}", describe_metrics(stored),
+                               describe_metrics(given)));
   }
   if (stored.population.has_value() != given.population.has_value()) {
     drift.fatal.push_back(

@@ -45,6 +45,17 @@ void add_scalars(const std::string& name, const Value& value, Dict& scalars) {
 
 }  // namespace
 
+std::vector<Trial> StudyContents::lineage_of(std::uint64_t number) const {
+  std::vector<Trial> lineage;
+  for (std::optional<std::uint64_t> at = number; at; at = entries[*at].trial.parent) {
+    if (Trial trial = with_reports(entries[*at].trial); !trial.reports.empty()) {
+      lineage.push_back(std::move(trial));
+    }
+  }
+  std::ranges::reverse(lineage);
+  return lineage;
+}
+
 Ending ending_of(const Trial& trial) {
   if (trial.state != TrialState::failed) {
     return Ending::worked;

@@ -42,7 +42,10 @@ void read_metrics(const SettingsReader& reader, const SettingNode& node, SweepFi
                                     bounds::max_metrics));
   }
   for (SettingNode item : node.children) {
-    item.key = "each of metrics";
+    item.key = "an item of metrics";
+    if (item.kind != SettingNode::Kind::mapping) {
+      reader.refuse(item, "write each of the metrics like {name: loss, goal: minimize}");
+    }
     Metric metric = read_metric(reader, item, false, file.ignored_keys);
     if (std::ranges::count(file.metrics, metric.name, &Metric::name) > 0) {
       reader.refuse(item, fmt::format("metrics has {} twice", metric.name));
@@ -73,6 +76,9 @@ void read_objectives(const SettingsReader& reader, const SettingNode& root, Swee
   if (one != nullptr && several != nullptr) {
     reader.refuse(*several, "give metric or metrics, not both");
   }
+  if (one != nullptr && one->kind == SettingNode::Kind::sequence) {
+    reader.refuse(*one, "a list of several goes under metrics, not metric");
+  }
   if (several != nullptr) {
     read_metrics(reader, *several, file);
   } else if (one != nullptr) {
@@ -81,7 +87,10 @@ void read_objectives(const SettingsReader& reader, const SettingNode& root, Swee
     file.metrics = {{objectives_value}};
   }
   if (const SettingNode* constraints = root.given("constraints")) {
-    if (file.metrics.empty() || reader.entries(*constraints).size() > bounds::max_metrics) {
+    if (constraints->kind != SettingNode::Kind::mapping) {
+      reader.refuse(*constraints, "write constraints like {memory_mib: {max: 512}}");
+    }
+    if (file.metrics.empty() || constraints->children.size() > bounds::max_metrics) {
       reader.refuse(*constraints,
                     fmt::format("constraints need a metric, and there can be {} of them",
                                 bounds::max_metrics));

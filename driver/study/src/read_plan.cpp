@@ -116,8 +116,9 @@ class StartReader {
       }
     }
     if (file_.method.is_grid() ? !range.grid_index(value) : !range.position_of(value)) {
-      reader_.refuse(node, fmt::format("start_with gives {} the value {}, which it can't have",
-                                       dimension.name(), abridge(to_json(value), 80)));
+      reader_.refuse(node, fmt::format("start_with gives {} the value {}, which is outside {}",
+                                       dimension.name(), abridge(to_json(value), 80),
+                                       abridge(to_json(dimension.settings), 160)));
     }
     return value;
   }

@@ -132,7 +132,9 @@ std::optional<Entry> Search::propose() {
   if (entry) {
     entry->trial.parent = step->parent;
     entry->ancestry = {step->member,
-                       step->parent ? entries[*step->parent].ancestry.generation + 1 : 0};
+                       std::max<std::uint64_t>(
+                           step->parent ? entries[*step->parent].ancestry.generation + 1 : 0,
+                           trials_.iterations_before(step->parent) / file_.population->interval)};
   }
   return entry;
 }

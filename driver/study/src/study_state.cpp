@@ -1,5 +1,6 @@
 #include "study/study_state.hpp"
 
+#include "advice.hpp"
 #include "learned_space.hpp"
 #include "retention.hpp"
 #include "search.hpp"
@@ -145,7 +146,7 @@ StudyState::StudyState(SweepFile file, const SweepOptions& options, Say say,
   if (!contents.definition.empty()) {
     const SweepFile stored = stored_sweep(contents.definition, parts_->directory);
     file_.space = file_.is_defined_by_run && stored.is_defined_by_run ? stored.space : file_.space;
-    if (settle_drift(contents, search_drift(stored, file_))) {
+    if (settle_drift(contents, search_drift(stored, file_, contents))) {
       contents = {};
     }
     file_.seed = file_.seed ? file_.seed : stored.seed;
@@ -335,6 +336,12 @@ Entry& StudyState::running_entry(std::uint64_t number) {
   return parts_->trials.running_at(number);
 }
 
+void StudyState::advise(const std::string& advice) const {
+  if (!advice.empty()) {
+    say_(advice);
+  }
+}
+
 bool StudyState::report(std::uint64_t number, Index step,
                         const std::map<std::string, double>& metrics, const Run& run) {
   const std::lock_guard lock(mutex_);
@@ -365,6 +372,9 @@ void StudyState::suggested(std::uint64_t number, const std::string& name, const 
   const std::lock_guard lock(mutex_);
   Entry& entry = running_entry(number);
   parts_->learner.suggested(number, name, settings, file_.method.is_grid());
+  if (entry.is_given) {
+    advise(advice_on_given(entry.trial, name, settings, value));
+  }
   const Value* proposed = entry.trial.params.find(name);
   if (proposed == nullptr || !is_same(*proposed, value)) {
     entry.trial.params.set(name, std::move(value));
@@ -381,7 +391,13 @@ void StudyState::set_attribute(std::uint64_t number, const std::string& name, Va
 
 bool StudyState::is_at_exchange(std::uint64_t number) {
   const std::lock_guard lock(mutex_);
-  return file_.population && parts_->trials.iterations_of(number) >= file_.population->interval;
+  if (!file_.population) {
+    return false;
+  }
+  const std::size_t before =
+      parts_->trials.iterations_before(parts_->trials.at(number).trial.parent);
+  const std::size_t interval = file_.population->interval;
+  return before % interval + parts_->trials.iterations_of(number) >= interval;
 }
 
 bool StudyState::is_given(std::uint64_t number) {
@@ -403,18 +419,10 @@ Ending StudyState::finish(std::uint64_t number, Value result, const Run& run, bo
     entry.trial.error = mend_utf8(describe(error));
   }
   entry.ancestry.goes_on = goes_on;
-  if (file_.population && !goes_on && !entry.trial.parent && entry.trial.value &&
-      entry.ancestry.member == 0) {
-    say_(fmt::format("trial {} ended with no exchange: pbt needs {} of {}, and then a checkpoint",
-                     number, counted(file_.population->interval, "report"), file_.metric().name));
+  if (entry.trial.value) {
+    advise(advice_at_end(file_, parts_->trials, entry, parts_->search->prunes()));
   }
-  if (parts_->search->prunes() && entry.trial.value &&
-      !parts_->trials.has_reported_metric(number) &&
-      parts_->trials.standings().count(TrialState::complete) == 0) {
-    say_(fmt::format(
-        "trial {} never reported {} as it ran, so early_terminate can't prune such trials", number,
-        file_.metric().name));
-  }
+  const Dict given = file_.is_defined_by_run && entry.is_given ? entry.trial.params : Dict();
   entry.result_is_in_file = parts_->writer && size > bounds::max_result_row_bytes;
   entry.result = std::move(result);
   Value whole =
@@ -425,6 +433,9 @@ Ending StudyState::finish(std::uint64_t number, Value result, const Run& run, bo
                   batch.results.emplace_back(number, std::move(whole));
                 }
               });
+  for (const std::string& advice : advice_on_unused(entry.trial, given)) {
+    advise(advice);
+  }
   return ending_of(entry.trial);
 }
 
@@ -462,7 +473,8 @@ StudyState::Tally StudyState::tally() {
           search != nullptr ? search->total() : total_trials(file_, standings),
           standings.best_value(),
           standings.front_size(),
-          search != nullptr && search->is_non_adaptive()};
+          search != nullptr && search->is_non_adaptive(),
+          standings.has_reached_target()};
 }
 
 void StudyState::take_stored(const std::function<void(const Entry&)>& look) {

@@ -30,6 +30,7 @@ class Reader : SettingsReader {
     if (root.kind != SettingNode::Kind::mapping) {
       refuse(root, "a sweep file is a mapping, with keys such as function, method and parameters");
     }
+    refuse_other_tools_keys(root);
     allow_only(root, Words{"function", "inputs", "run_cap", "seed", "resources", "keep_checkpoints",
                            "time_cap", "max_concurrent"} +
                          search_keys + service_keys);
@@ -59,6 +60,18 @@ class Reader : SettingsReader {
   }
 
  private:
+  void refuse_other_tools_keys(const SettingNode& root) const {
+    const std::map<std::string, const char*> ours{
+        {"timeout", "time_cap"},           {"n_jobs", "max_concurrent"},
+        {"n_trials", "run_cap"},           {"num_samples", "run_cap"},
+        {"population_size", "population"}, {"on_trial", "an argument of sweep()"}};
+    for (const SettingNode& entry : root.children) {
+      if (const auto found = ours.find(entry.key); found != ours.end()) {
+        refuse(entry, fmt::format("unknown key {}; here that is {}", entry.key, found->second));
+      }
+    }
+  }
+
   void read_call(const SettingNode& root) {
     if (const SettingNode* function = root.given("function")) {
       file_.function = word(*function);

@@ -118,6 +118,11 @@ class Builder {
       for (const auto& [name, value] : scalars_of(entry.trial.user_attrs)) {
         own.set(name, value);
       }
+      for (const auto& [name, value] : entry.trial.user_attrs) {
+        if (value.kind() == Value::Kind::list) {
+          own.set(name, scalars_of(value).at("result"));
+        }
+      }
       for (const Dict::Entry& scalar : own) {
         if (names.size() < bounds::max_result_columns) {
           names.set(scalar.first, {});

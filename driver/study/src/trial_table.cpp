@@ -159,4 +159,12 @@ std::size_t TrialTable::iterations_of(std::uint64_t number) const {
              : 0;
 }
 
+std::size_t TrialTable::iterations_before(std::optional<std::uint64_t> parent) const {
+  std::size_t count = 0;
+  for (; parent; parent = contents_.entries[*parent].trial.parent) {
+    count += iterations_of(*parent);
+  }
+  return count;
+}
+
 }  // namespace callsign::driver

@@ -47,6 +47,8 @@ class TrialTable {
   Values latest_of(std::uint64_t number) const;
   /// For how many steps it has reported the first metric.
   std::size_t iterations_of(std::uint64_t number) const;
+  /// The sum of that over `parent` and the trials that it continues.
+  std::size_t iterations_before(std::optional<std::uint64_t> parent) const;
 
  private:
   const SweepFile& file_;

@@ -47,17 +47,21 @@ Dict result_by_name(const SweepFile& file, const Value& result) {
   return named;
 }
 
-[[noreturn]] void refuse_missing(const std::string& name, const Value& result) {
+[[noreturn]] void refuse_missing(const SweepFile& file, const std::string& name,
+                                 const Value& result) {
+  const bool is_metric = std::ranges::count(file.metrics, name, &Metric::name) > 0;
+  const std::string problem =
+      is_metric ? fmt::format("the result has no metric \"{}\"", name)
+                : fmt::format("the result has no \"{}\", which has a constraint", name);
   const auto* dict = result.get_if<Dict>();
   if (dict == nullptr) {
-    throw SignatureMismatch(fmt::format(
-        "the result has no metric \"{}\"; return a dict that has it, or report it", name));
+    throw SignatureMismatch(problem + "; return a dict that has it, or report it");
   }
   Words keys;
   for (const Dict::Entry& entry : *dict) {
     keys.push_back(detail::quote_key(entry.first));
   }
-  throw SignatureMismatch(fmt::format("the result has no metric \"{}\"; {}", name,
+  throw SignatureMismatch(fmt::format("{}; {}", problem,
                                       keys.empty()
                                           ? "it is empty. A program must print its metrics as "
                                             "JSON lines, or have a pattern for them"
@@ -86,7 +90,7 @@ Values values_of_trial(const SweepFile& file, const Trial& trial, const Value& r
           fmt::format("the metric {} must be a number, not {}", name, given->describe()));
     }
     if (!found) {
-      refuse_missing(name, result);
+      refuse_missing(file, name, result);
     }
     if (!std::isfinite(values[name] = found->as<double>())) {
       // This gives `divergence_error`.

@@ -140,6 +140,9 @@ std::vector<std::uint64_t> Progress::update() {
                       is_live_ || outlook.empty() ? "" : " (" + join(outlook) + ")"));
     }
   });
+  if (is_shown_ && tally.has_reached_target && !std::exchange(has_shown_target_, true)) {
+    text += "the target is reached, so no more trials start\n";
+  }
   if (is_live_) {
     Words parts{count_of(shown_, tally.total) + " trials",
                 fmt::format("{} running", tally.running)};

@@ -227,6 +227,14 @@ void Runner::take_note(std::uint64_t number, const Dict& note) {
                       note.at("value"));
   } else if (const Value* attribute = note.find("attribute")) {
     state_->set_attribute(number, attribute->as<std::string>(), note.at("value"));
+  } else if (note.find("ignores_checkpoint") != nullptr) {
+    // In any other sweep, a trial that is run again may well start over.
+    if (state_->file().population) {
+      throw BadOption(fmt::format(
+          "pbt needs a function that resumes, but trial {} has saved a checkpoint without calling "
+          "restore() for the one that it was given",
+          number));
+    }
   } else if (running.should_prune || !is_suspending_) {
     // Otherwise the objective has taken the sweep's stop for its own pruning.
     state_->prune(number, running.run);

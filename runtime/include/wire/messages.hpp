@@ -169,7 +169,13 @@ struct Call {
   std::uint32_t depth = 0;
   /// 0 unless it is a run.
   std::uint32_t rows = 0;
+  std::uint32_t rows_done = 0;
   std::shared_ptr<const Rank> rank{};
+
+  /// The task's number as people see it: a rank has its gang's, and each row of a run has its own.
+  std::uint64_t shown_number() const {
+    return static_cast<std::uint64_t>(rank ? rank->gang.task : attempt.task) + rows_done;
+  }
 
   std::uint64_t payload_bytes() const {
     return arguments.size() + checkpoint.size() + inputs.size();

@@ -156,6 +156,14 @@ void BulkStream::begin_payload() {
 
 bool BulkStream::write_some() {
   for (std::size_t done = 0; done < turn_bytes;) {
+    // A worker may leave once its results are sent, so none may be left in this process's buffer.
+    if (is_sent_but_buffered_) {
+      if (!tls_->flush()) {
+        return false;
+      }
+      is_sent_but_buffered_ = false;
+      tell_([](const BulkLink::Callbacks& owner) { owner.sent(); });
+    }
     const std::span<const std::byte> bytes =
         outgoing_.empty() ? std::span<const std::byte>() : unwritten();
     if (bytes.empty()) {
@@ -198,12 +206,10 @@ void BulkStream::advance(std::size_t count) {
     ++piece_;
   }
   if (piece_ > payload.piece_count()) {
-    const bool is_greeting = payload.empty();
+    // An empty one is the greeting.
+    is_sent_but_buffered_ = !payload.empty();
     piece_ = 0;
     outgoing_.pop_front();
-    if (!is_greeting) {
-      tell_([](const BulkLink::Callbacks& owner) { owner.sent(); });
-    }
   }
 }
 

@@ -50,6 +50,7 @@ class BulkStream : public std::enable_shared_from_this<BulkStream> {
   bool is_worker_ = false;
   bool has_shaken_hands_ = false;
   bool is_pump_posted_ = false;
+  bool is_sent_but_buffered_ = false;
   EventLoop::Subscription readable_;
   EventLoop::Subscription writable_;
 

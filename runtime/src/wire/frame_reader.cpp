@@ -336,6 +336,7 @@ class FrameReader {
     call.parent = TaskId{in.getParent()};
     call.depth = in.getDepth();
     call.rows = in.getRows();
+    call.rows_done = in.getRowsDone();
     if (in.hasRank()) {
       call.rank = std::make_shared<Rank>(read_rank(in.getRank()));
     }

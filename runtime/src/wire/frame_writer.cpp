@@ -165,6 +165,7 @@ void write(const Call& call, Out out) {
   fields.setParent(static_cast<std::uint64_t>(call.parent));
   fields.setDepth(call.depth);
   fields.setRows(call.rows);
+  fields.setRowsDone(call.rows_done);
   if (call.rank) {
     write_rank(*call.rank, fields.initRank());
   }

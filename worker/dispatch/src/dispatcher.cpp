@@ -289,12 +289,11 @@ std::optional<Dispatcher::Owner> Dispatcher::owner_of_output(ExecutorId id) cons
   const Job& job = jobs.front();
   const wire::Call& call = job.call;
   const bool is_trial = call.trial != 0;
-  const auto task =
-      static_cast<std::uint64_t>(call.rank ? call.rank->gang.task : call.attempt.task);
-  return Owner{job.driver->id,
-               fmt::format("{} {} {}{}", abridge(job.function().name, 128),
-                           is_trial ? "trial" : "task", is_trial ? call.trial - 1 : task,
-                           call.rank ? fmt::format(" rank {}", call.rank->rank) : "")};
+  return Owner{
+      job.driver->id,
+      fmt::format("{} {} {}{}", abridge(job.function().name, 128), is_trial ? "trial" : "task",
+                  is_trial ? call.trial - 1 : call.shown_number(),
+                  call.rank ? fmt::format(" rank {}", call.rank->rank) : "")};
 }
 
 const RecentVariants& Dispatcher::variants() const { return tables_->variants; }

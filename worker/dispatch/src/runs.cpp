@@ -41,6 +41,7 @@ void rows_ended(Tables& tables, Job& job, const Report& report, wire::Payload&& 
     throw BadMessage("an executor reported on more rows than it had");
   }
   job.call.rows -= report.rows;
+  job.call.rows_done += report.rows;
   job.row_since = tables.now;
   job.function().estimate.observe(report.run.time / report.rows);
   tables.stats.count_rows(job, report.rows, report.run.time, tables.now);

@@ -13,8 +13,7 @@ double in_seconds(Duration time) { return std::chrono::duration<double>(time).co
 Dict describe_job(const Job& job, Duration age) {
   const wire::Rank* rank = job.call.rank.get();
   return {{"function", job.function().name},
-          {"task",
-           static_cast<std::int64_t>(rank != nullptr ? rank->gang.task : job.call.attempt.task)},
+          {"task", static_cast<std::int64_t>(job.call.shown_number())},
           {"trial", job.call.trial != 0 ? Value(job.call.trial - 1) : Value()},
           {"parent", job.call.parent != wire::TaskId{}
                          ? Value(static_cast<std::int64_t>(job.call.parent))

@@ -84,6 +84,9 @@ bool RunningTask::draining() const {
 
 void RunningTask::checkpoint(files::Checkpoint saved) {
   refuse_in_forked_child("checkpoint");
+  if (restored_ && !has_restored_.exchange(true)) {
+    note({{"ignores_checkpoint", true}});
+  }
   if (counts_steps_) {
     saved.notes.set(next_step_note, next_step_);
   }
@@ -102,6 +105,7 @@ void RunningTask::checkpoint_folder(const Value& update) {
 }
 
 std::optional<files::Checkpoint> RunningTask::restore() const {
+  has_restored_ = true;
   return restored_ ? std::optional(*restored_) : std::nullopt;
 }
 

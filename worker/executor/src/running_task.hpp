@@ -68,7 +68,8 @@ class RunningTask final : public TaskContext {
   bool has_seen_cancellation_ = false;
   bool has_saved_ = false;
   bool has_saved_since_suspension_ = false;
-  // Any of the task's threads may set these three.
+  // Any of the task's threads may set these four.
+  mutable std::atomic<bool> has_restored_ = false;
   mutable std::atomic<bool> has_seen_suspension_ = false;
   mutable std::atomic<bool> heeds_draining_ = false;
   mutable std::atomic<bool> was_cut_short_ = false;

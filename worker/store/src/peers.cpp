@@ -20,7 +20,7 @@ Peers::Peers(transport::Network& network, std::string name, std::uint64_t max_pa
       pulled_(std::move(pulled)) {}
 
 Peers::~Peers() {
-  for (auto& [address, peer] : peers_) {
+  for (auto& [key, peer] : peers_) {
     if (peer.client) {
       peer.client->close(farewell);
     }
@@ -28,12 +28,13 @@ Peers::~Peers() {
 }
 
 void Peers::pull(DriverId driver, const wire::Hold& hold) {
-  const auto [entry, is_new] = peers_.try_emplace(hold.source);
+  const auto [entry, is_new] = peers_.try_emplace({hold.source, driver});
   Peer& peer = entry->second;
   if (is_new) {
+    peer.driver = driver;
     connect(peer, hold.source);
   }
-  peer.asked.emplace_back(driver, hold.name);
+  peer.asked.push_back(hold.name);
   if (peer.client) {
     peer.client->send(wire::Fetch{hold.name});
   }
@@ -57,10 +58,8 @@ void Peers::connect(Peer& peer, const std::string& address) {
 }
 
 void Peers::arriving(const Peer& peer, wire::ObjectName name, wire::Payload unfinished) const {
-  const auto asked =
-      std::ranges::find_if(peer.asked, [&](const auto& each) { return each.second == name; });
-  if (asked != peer.asked.end()) {
-    pulling_(asked->first, name, std::move(unfinished));
+  if (std::ranges::find(peer.asked, name) != peer.asked.end()) {
+    pulling_(peer.driver, name, std::move(unfinished));
   }
 }
 
@@ -69,13 +68,12 @@ void Peers::receive(Peer& peer, wire::Message&& message) {
     return;
   }
   auto* object = std::get_if<wire::Object>(&message);
-  if (object == nullptr || peer.asked.empty() || peer.asked.front().second != object->name) {
+  if (object == nullptr || peer.asked.empty() || peer.asked.front() != object->name) {
     peer.ended = true;
     return;
   }
-  const DriverId driver = peer.asked.front().first;
   peer.asked.pop_front();
-  pulled_(driver, object->name, std::move(object->value));
+  pulled_(peer.driver, object->name, std::move(object->value));
 }
 
 bool Peers::flush() {
@@ -93,10 +91,11 @@ bool Peers::flush() {
       peer.client->close(farewell);
     }
     if (!peer.asked.empty()) {
-      log_.note("cannot fetch from " + entry->first + "; the driver will pass its objects on");
+      log_.note("cannot fetch from " + entry->first.first +
+                "; the driver will pass its objects on");
     }
-    for (const auto& [driver, name] : peer.asked) {
-      pulled_(driver, name, {});
+    for (const wire::ObjectName name : peer.asked) {
+      pulled_(peer.driver, name, {});
       failed = true;
     }
     entry = peers_.erase(entry);
@@ -105,7 +104,7 @@ bool Peers::flush() {
 }
 
 void Peers::tick() {
-  for (auto& [address, peer] : peers_) {
+  for (auto& [key, peer] : peers_) {
     peer.idle = peer.asked.empty() ? peer.idle + bounds::tick : Duration(0);
     if (!peer.ended && (peer.client->tick() > silence_limit || peer.idle > idle_limit)) {
       peer.ended = true;

@@ -88,6 +88,8 @@ class RowMap {
   std::size_t finished_parts_ = 0;
   /// The last part's batch, until it is submitted.
   std::shared_ptr<RowBatch> kept_;
+  /// Of the last row in a batch, unless the rows are at hand, and so get their ids all at once.
+  wire::TaskId last_id_{};
   Amount added_;
   Amount taken_;
 

@@ -61,8 +61,9 @@ struct TaskOptions {
   bool cache = false;
   /// For an actor with no whole CPU: the thousandths of one that it holds.
   std::uint32_t cpu_share = 0;
-  std::optional<Seconds> timeout{};
-  std::optional<Seconds> run_timeout{};
+  /// In floats, since every pending task has these.
+  std::optional<std::chrono::duration<float>> timeout{};
+  std::optional<std::chrono::duration<float>> run_timeout{};
   Resources resources{};
   std::chrono::milliseconds grace = bounds::grace;
   /// A child that has none takes its parent's.
@@ -81,7 +82,8 @@ struct Handle {
   wire::TaskId actor;
 };
 
-/// Rows of a map that were submitted together. The scheduler's owner derives from it.
+/// Rows of a map that were submitted together. The scheduler's owner derives from it, and keeps a
+/// task id for each row, counting up from that of the task that they come as.
 struct RowGroup {
   /// The tasks that have its rows now. Only the scheduler's thread uses this.
   std::set<wire::TaskId> tasks;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "signature/catalog.hpp"
+#include "study/entry.hpp"
 #include "study/sweep_file.hpp"
 
 namespace callsign::driver {
@@ -14,7 +15,7 @@ struct Drift {
   Words harmless{};
 };
 
-Drift search_drift(const SweepFile& stored, const SweepFile& given);
+Drift search_drift(const SweepFile& stored, const SweepFile& given, const StudyContents& contents);
 
 /// Identifies the function and inputs that a sweep's trials run with.
 struct SweptCall {

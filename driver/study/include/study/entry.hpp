@@ -14,7 +14,7 @@ namespace callsign::driver {
 /// A trial's place in population training.
 struct Ancestry {
   std::size_t member = 0;
-  /// How many trials came before it, by their parents.
+  /// How many intervals of training came before it.
   std::uint64_t generation = 0;
   /// It ended at an exchange, and not at the end of its training.
   bool goes_on = false;
@@ -58,6 +58,10 @@ struct StudyContents {
     }
     return trial;
   }
+
+  /// The trials that this one continues, from the first, and itself. Those with no reports have not
+  /// trained, and are left out.
+  std::vector<Trial> lineage_of(std::uint64_t number) const;
 };
 
 inline constexpr std::array state_names{"pending", "running", "complete", "pruned", "failed"};

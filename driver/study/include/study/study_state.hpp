@@ -59,7 +59,8 @@ class StudyState {
   /// The trial fails if the result lacks a finite metric. With `goes_on`, it ends at an exchange of
   /// population training.
   Ending finish(std::uint64_t number, Value result, const Run& run, bool goes_on = false);
-  /// Whether the trial has made the reports after which a checkpoint ends it.
+  /// Whether the trial has made the reports after which a checkpoint ends it. They are counted
+  /// along its lineage, so that a member that has overrun once falls back in step.
   bool is_at_exchange(std::uint64_t number);
   /// Whether its parameters are from `start_with`.
   bool is_given(std::uint64_t number);
@@ -82,6 +83,7 @@ class StudyState {
     std::uint64_t front_size;
     /// A new trial gains nothing by waiting for others to end.
     bool is_non_adaptive;
+    bool has_reached_target;
   };
   Tally tally();
   /// Shows `look` each trial that has ended and been stored since the last call.
@@ -108,6 +110,7 @@ class StudyState {
   bool settle_drift(const StudyContents& contents, const Drift& drift);
   void start(const SweptCall* call);
   Entry& running_entry(std::uint64_t number);
+  void advise(const std::string& advice) const;
 
   SweepFile file_;
   SweepOptions options_;

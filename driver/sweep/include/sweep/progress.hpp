@@ -28,6 +28,7 @@ class Progress {
   std::uint64_t ended_before_;
   std::uint64_t shown_;
   std::optional<double> best_shown_;
+  bool has_shown_target_ = false;
 };
 
 /// Formats parameters like "hidden=64 rate=0.1".

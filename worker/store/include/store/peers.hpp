@@ -29,9 +29,10 @@ class Peers {
 
  private:
   struct Peer {
+    DriverId driver{};
     std::optional<transport::Client> client{};
     /// Answers come in this order.
-    std::deque<std::pair<DriverId, wire::ObjectName>> asked{};
+    std::deque<wire::ObjectName> asked{};
     Duration idle{0};
     bool ended = false;
   };
@@ -46,7 +47,9 @@ class Peers {
   Log& log_;
   Pulled pulling_;
   Pulled pulled_;
-  std::map<std::string, Peer> peers_;
+  /// By address and driver. An object may come only as fast as its driver uploads it, and that must
+  /// not hold up other drivers' objects.
+  std::map<std::pair<std::string, DriverId>, Peer> peers_;
 };
 
 }  // namespace callsign::worker
