@@ -194,8 +194,11 @@ std::vector<Message> Channel::receive(std::span<const std::byte> frame,
   std::vector<Message> ready;
   if (auto* goodbye = messages.empty() ? nullptr : std::get_if<Goodbye>(&messages.front())) {
     // This one says that what is unanswered has not run, so it must follow every answer.
-    goodbye->drained ? held_.add(std::move(*goodbye), {}, ready)
-                     : ready.push_back(std::move(*goodbye));
+    if (goodbye->drained) {
+      held_.add(std::move(*goodbye), {}, ready);
+    } else {
+      ready.emplace_back(std::move(*goodbye));
+    }
     return ready;
   }
   if (decoded.acknowledged < acknowledged_cost_ || decoded.acknowledged > sent_cost_) {
