@@ -271,6 +271,11 @@ def gang_sum(x: np.ndarray, log: str) -> int:
         return whole
 
 
+@callsign.function("gang.port")
+def gang_port() -> int:
+    return int(os.environ["MASTER_PORT"])
+
+
 @callsign.function("gang.steps")
 def gang_steps(log: str, trouble: str) -> int:
     """Rank 1 meets its trouble once rank 0 has saved, and the others then wait for ever."""

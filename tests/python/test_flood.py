@@ -6,6 +6,7 @@ import os
 import resource
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 from support import eventually
@@ -42,14 +43,25 @@ def is_open(connection):
     return False
 
 
+def count_network_sockets(pid):
+    """Closed ones too. Other descriptors come and go with the executors."""
+    count = 0
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            count += os.getxattr(descriptor, "system.sockprotoname").startswith(b"TCP")
+    return count
+
+
 def test_strangers_are_bounded_in_number_and_a_busy_host_displaces_only_itself(lab, worker):
     pid, address = worker
     with lab.connect() as cluster, contextlib.ExitStack() as stack:
-        before = len(os.listdir(f"/proc/{pid}/fd"))
+        # Once a large call has ended, this driver has both of its connections.
+        cluster.submit("say", "x" * (4 << 20), 0).result()
+        before = count_network_sockets(pid)
         quiet = stack.enter_context(knock(address, source="127.0.0.2"))
         flood = [stack.enter_context(knock(address, GREETING)) for _ in range(900)]
         eventually(lambda: sum(map(is_open, flood)) == 255)
-        eventually(lambda: len(os.listdir(f"/proc/{pid}/fd")) <= before + 256)
+        eventually(lambda: before + 250 < count_network_sockets(pid) <= before + 256)
         assert is_open(quiet)
         assert cluster.options(retries=0).submit("score", 1.0).result() is not None
 

@@ -41,6 +41,10 @@ def test_each_rank_has_a_new_process_with_torchruns_variables(four, tmp_path):
     assert (callsign.context().rank, callsign.context().ranks) == (0, 1)
 
 
+def test_the_port_is_not_one_that_the_kernel_may_give_to_another_program(four):
+    assert 20000 <= four.options(ranks=2).submit(tasks.gang_port).result() < 30000
+
+
 def test_no_rank_starts_until_all_can(four, tmp_path):
     gate, log = Gate(tmp_path), tmp_path / "log"
     four.submit(tasks.hold, gate.path)

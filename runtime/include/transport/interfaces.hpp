@@ -26,7 +26,8 @@ void sort_by_reachability(std::vector<std::string>& addresses);
 /// The interface that has this IP address. Empty if none has, or if it is a name.
 std::string interface_with(const std::string& host);
 
-/// A port that was free on every IPv4 address a moment ago. Throws std::system_error.
+/// A port for another process to bind. It was free on every IPv4 address a moment ago, and the
+/// kernel does not hand it out unasked. Throws std::system_error.
 std::uint16_t free_port();
 
 }  // namespace callsign::transport

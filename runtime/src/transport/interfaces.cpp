@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <random>
 
 namespace callsign::transport {
 namespace {
@@ -144,13 +145,20 @@ std::string interface_with(const std::string& host) {
 }
 
 std::uint16_t free_port() {
+  // Linux gives ports from 32768 up to any program that connects, or that asks for a free one, so
+  // one of those could be taken before its user binds it. Kubernetes has those from 30000.
+  std::uniform_int_distribution<std::uint16_t> ports(20000, 29999);
+  std::random_device random;
   const os::Descriptor probe(
       os::checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-  sockaddr_in address{AF_INET, 0, {htonl(INADDR_ANY)}, {}};
-  socklen_t size = sizeof address;
-  os::checked(::bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), "find a free port");
-  ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);
-  return ntohs(address.sin_port);
+  constexpr int max_tries = 100;
+  for (int tries = 0; tries < max_tries; ++tries) {
+    const sockaddr_in address{AF_INET, htons(ports(random)), {htonl(INADDR_ANY)}, {}};
+    if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
+      return ntohs(address.sin_port);
+    }
+  }
+  os::throw_errno("find a free port");
 }
 
 }  // namespace callsign::transport
