@@ -1,1 +1,0 @@
-callsign up --module stats.py --local 1 --cluster lab
