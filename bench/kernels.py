@@ -28,7 +28,8 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "kernels"
 sys.path.insert(0, str(EXAMPLES))
 
 import jax  # noqa: E402
-import kernel_peers  # noqa: E402
+import jax_kernels  # noqa: E402
+import numba_kernels  # noqa: E402
 import reference  # noqa: E402
 
 import callsign  # noqa: E402
@@ -125,7 +126,7 @@ class Trial:
 
     def run(self, portable: Path, turns: int) -> dict[str, float]:
         name = self.workload.function
-        jitted, compiled = jax.jit(kernel_peers.JAX[name]), kernel_peers.numba_functions()[name]
+        jitted, compiled = jax.jit(jax_kernels.JAX[name]), numba_kernels.numba_functions()[name]
         on_device = ready(jax.device_put(self.arguments))
         with contextlib.ExitStack() as stack:
             sides = {
@@ -168,7 +169,7 @@ def report(results: dict[str, list[dict[str, float]]]) -> None:
 def run_round(programs: Path, top: Path, quick: bool) -> dict[str, dict[str, float]]:
     # Neither peer's first call should pay for starting the peer up.
     jax.jit(lambda x: (x @ x).sum())(jax.numpy.ones((2, 2))).block_until_ready()
-    kernel_peers.numba_functions()["nn.gelu"](reference.inputs("nn.gelu", [1])[0])
+    numba_kernels.numba_functions()["nn.gelu"](reference.inputs("nn.gelu", [1])[0])
     times = {}
     for workload in WORKLOADS[2:3] if quick else WORKLOADS:
         folder = Path(tempfile.mkdtemp(dir=top))

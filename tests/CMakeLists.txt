@@ -10,6 +10,15 @@ if(NOT CALLSIGN_SANITIZE)
   target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 endif()
 
+find_package(CUDAToolkit QUIET)
+if(CUDAToolkit_FOUND AND NOT CALLSIGN_SANITIZE)
+  add_library(stand_in_driver MODULE support/stand_in_driver.cpp)
+  set_target_properties(stand_in_driver PROPERTIES
+    OUTPUT_NAME cuda SUFFIX .so.1 CXX_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+  target_include_directories(stand_in_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
 add_library(test_support STATIC support/processes.cpp)
 # Tests may include private headers too, by their paths from the top of the checkout.
 target_include_directories(test_support PUBLIC . .. ../runtime/src ../registry/src)

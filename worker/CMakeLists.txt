@@ -1,5 +1,6 @@
 set(from_runtime arguments call_options column convert dtype error native_type table tensor value view)
-set(from_registry abi bridge kernel lanes matmul module nested operations passes task value_bridge)
+set(from_registry abi bridge cuda cuda_call kernel lanes matmul module nested operations passes task
+                  value_bridge)
 list(TRANSFORM from_runtime REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/include/callsign/\\0.hpp")
 list(TRANSFORM from_registry REPLACE ".+" "${PROJECT_SOURCE_DIR}/registry/include/callsign/\\0.hpp")
 set(sitecustomize ${PROJECT_SOURCE_DIR}/python/callsign/_site/sitecustomize.py)

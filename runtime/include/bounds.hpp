@@ -129,6 +129,8 @@ inline constexpr std::size_t max_constant_extents = 4;
 inline constexpr std::size_t max_shaped_variants = 16;
 inline constexpr std::size_t max_loaded_variants = 256;
 inline constexpr std::size_t max_named_variants = 64;
+/// The freed arrays that an executor keeps on its GPU, to use again.
+inline constexpr std::size_t max_spare_device_blocks = 256;
 inline constexpr std::size_t max_idle_array_bytes = 64 * mebibyte;
 inline constexpr std::size_t max_compiled_bytes = 1024 * mebibyte;
 inline constexpr std::size_t default_cache_bytes = 1024 * mebibyte;

@@ -1,4 +1,5 @@
 #include "support/checks.hpp"
+#include "support/kernels.hpp"
 #include "support/modules.hpp"
 
 namespace callsign::test {
@@ -53,6 +54,31 @@ TEST_CASE("a reload that fails on one worker leaves the driver on the build that
   folder.write("a/m.cpp", answer_module(2));
   folder.write("b/m.cpp", "");
   CHECK(error_of([&] { cluster.reload(); }) == has("1 worker did not reload", two.record().id));
+  CHECK(cluster.submit("answer").get() == Value(1));
+}
+
+TEST_CASE("a reload compiles the variants in use, and moves nobody if one no longer compiles") {
+  const Folder folder;
+  const Cluster cluster = Cluster::local({.modules = {write_kernel(folder)}, .cpus = 1});
+  CHECK(summary(cluster.submit("facts", matrix(3, 1), 5)) == has("[4, 3, 5, 0, 1]"));
+  const std::string before = os::read_file(folder / "kernel.cpp", mebibyte);
+  const auto forbid = [&](const std::string& value) {
+    folder.write("kernel.cpp", std::string(before).replace(before.find("13"), 2, value));
+  };
+
+  forbid("5");
+  for (int tries = 0; tries < 2; ++tries) {
+    CHECK(error_of([&] { cluster.reload(); }) ==
+          has("did not reload", "T = f32, n = 3, k = 5", "does not compile", "is not allowed"));
+  }
+  CHECK(summary(cluster.submit("facts", matrix(3, 1), 5)) == "[4, 3, 5, 0, 2] memory");
+
+  forbid("6");
+  cluster.reload();
+  CHECK(summary(cluster.submit("facts", matrix(3, 1), 5)) == has("[4, 3, 5, 0, 1]", "memory"));
+
+  folder.write("kernel.cpp", answer_module(1));
+  cluster.reload();
   CHECK(cluster.submit("answer").get() == Value(1));
 }
 

@@ -19,7 +19,7 @@ class BuildCommand final : public Command {
         "and _ is any length. By default every dtype is built, with each static int at its default "
         "and each dimension left to run time.",
         "callsign build mlp.cpp d=64 hidden=64,128 --out mlp.so");
-    flags.text("MODULE", "", module_, "The C++ source file");
+    flags.text("MODULE", "", module_, "The C++ or CUDA source file");
     flags.rest(wanted_);
     flags.text("--out", "FILE", out_, "The library (default: the module's name, with .so)");
     compiler_.declare(flags);
@@ -51,7 +51,7 @@ class BuildCommand final : public Command {
   std::string module_;
   std::vector<std::string> wanted_;
   std::string out_;
-  CompilerFlags compiler_;
+  AheadFlags compiler_;
 };
 
 }  // namespace

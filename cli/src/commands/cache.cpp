@@ -26,7 +26,8 @@ class CacheCommand final : public Command {
         "callsign cache warm nn.softmax T=f32 d=512,1024 --module activations.cpp");
     flags.text("ACTION", "", action_, "list, clear or warm");
     flags.rest(wanted_);
-    flags.list("--module", "FILE", modules_, false, "A C++ module to warm; may be repeated");
+    flags.list("--module", "FILE", modules_, false,
+               "A C++ or CUDA module to warm; may be repeated");
     compiler_.declare(flags);
     flags.text("--results", "DIR", results_,
                "List or clear only the cached results in this folder");
@@ -157,7 +158,7 @@ class CacheCommand final : public Command {
   std::string results_;
   std::vector<std::string> wanted_;
   std::vector<std::string> modules_;
-  CompilerFlags compiler_;
+  AheadFlags compiler_;
   bool json_ = false;
 };
 

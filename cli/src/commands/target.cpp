@@ -6,6 +6,8 @@
 #include "resources.hpp"
 #include "terminal/table.hpp"
 
+#include <sstream>
+
 namespace callsign::cli {
 namespace {
 
@@ -43,11 +45,33 @@ worker::CompilerSettings CompilerFlags::settings() const {
   return {command_, timeout_ ? to_duration(Seconds(*timeout_)) : bounds::compile_time};
 }
 
+void AheadFlags::declare(Flags& flags) {
+  compiler_.declare(flags);
+  flags.list("--gpu-arch", "ARCH", gpu_architectures_, false,
+             "For CUDA modules, as sm_90; may be repeated (default: those of this host's GPUs)");
+}
+
+worker::CompilerSettings AheadFlags::settings() const {
+  worker::CompilerSettings settings = compiler_.settings();
+  settings.needs_gpu_architecture = true;
+  for (const std::string& given : gpu_architectures_) {
+    std::istringstream names(given + ",");
+    for (std::string name; std::getline(names, name, ',');) {
+      if (!name.starts_with("sm_") || name.size() < 5 ||
+          name.find_first_not_of("0123456789af", 3) != std::string::npos) {
+        throw BadOption(fmt::format("--gpu-arch takes names such as sm_90, not '{}'", name));
+      }
+      settings.gpu_architectures.push_back(name);
+    }
+  }
+  return settings;
+}
+
 void WorkerFlags::declare(Flags& flags, bool makes_calls) {
   WorkerOptions& options = options_;
   const bool greedy_modules = !makes_calls;
   flags.list("--module", "FILE", options.modules, greedy_modules,
-             greedy_modules ? "Python files or names, C++ source files or shared libraries"
+             greedy_modules ? "Python files or names, C++ or CUDA source files, or shared libraries"
                             : "Use private workers that serve this module; may be repeated");
   flags.list("--program", "'NAME(KEY: TYPE, ...)=COMMAND'", options.programs, false,
              "Serve an existing program, which gets --KEY=VALUE; may be repeated");

@@ -23,6 +23,18 @@ class CompilerFlags {
   std::optional<double> timeout_;
 };
 
+/// The flags of the commands that compile before any call.
+class AheadFlags {
+ public:
+  void declare(Flags& flags);
+  worker::CompilerSettings settings() const;
+  bool any() const { return compiler_.any() || !gpu_architectures_.empty(); }
+
+ private:
+  CompilerFlags compiler_;
+  std::vector<std::string> gpu_architectures_;
+};
+
 /// The flags that `worker`, `up` and a private cluster have in common.
 class WorkerFlags {
  public:

@@ -47,7 +47,7 @@ bool is_cluster_key(const std::string& text) { return opens_with(text, "callsign
 /// Whether the file holds a private key: a cluster's, PEM, PGP, PuTTY or a cloud service account's.
 /// Source files are exempt, so they are sent even if they quote a key.
 bool holds_key(const fs::path& file) {
-  const std::set<fs::path> of_source{".cpp", ".h", ".hpp", ".py", ".sh"};
+  const std::set<fs::path> of_source{".cpp", ".cu", ".cuh", ".h", ".hpp", ".py", ".sh"};
   const std::string text = of_source.contains(file.extension()) ? "" : text_if_small(file);
   const auto has = [&](const char* words) { return text.find(words) != std::string::npos; };
   return is_cluster_key(text) || opens_with(text, "PuTTY-User-Key-File") ||

@@ -10,7 +10,7 @@
 
 namespace callsign::abi {
 
-inline constexpr std::uint32_t version = 4;
+inline constexpr std::uint32_t version = 5;
 
 struct Tensor {
   void* data;
@@ -103,6 +103,22 @@ struct Product {
 
 enum class Fact : std::uint32_t { attempt, cpus, cancelled, draining, trial, seed, rank, ranks };
 
+/// The executor's side of the task's GPU. Each function takes Host::self first, and returns null or
+/// an error message. All work is ordered on the one stream.
+struct Gpu {
+  /// Makes the GPU current on this thread, and gives its cudaStream_t. The executor will wait for
+  /// the GPU at the end of the call.
+  const char* (*open)(void* self, void** stream);
+  const char* (*allocate)(void* self, std::uint64_t bytes, bool is_zeroed, void** data);
+  /// Gives back what `allocate` gave.
+  void (*release)(void* self, void* data);
+  /// Gives a read-only copy of an argument's elements, which lasts until the call ends.
+  const char* (*lend)(void* self, const void* elements, std::uint64_t bytes, void** data);
+  const char* (*upload)(void* self, void* to, const void* from, std::uint64_t bytes);
+  /// Waits for the GPU, and then copies to the host.
+  const char* (*download)(void* self, void* to, const void* from, std::uint64_t bytes);
+};
+
 /// The executor's side. Each function takes `self` first.
 struct Host {
   std::uint32_t version;
@@ -141,6 +157,8 @@ struct Host {
   /// this returns false, and the answer is a tuple of the ErrorKind and the message.
   bool (*use_cluster)(void* self, const Value* operation,
                       void (*take)(void* state, const Value* answer), void* state);
+
+  const Gpu* gpu;
 };
 
 // A module exports two C symbols:

@@ -7,6 +7,10 @@
 #include <callsign/passes.hpp>
 #include <callsign/task.hpp>
 
+#ifdef __CUDACC__
+#include <callsign/cuda_call.hpp>
+#endif
+
 #include <typeinfo>
 
 namespace callsign {
@@ -35,7 +39,13 @@ struct Caller {
   template <class Function>
   static void invoke(void* state, const abi::Value* arguments) noexcept {
     guarded([&] {
+#ifdef __CUDACC__
+      begin_call();
+#endif
       call(*static_cast<Function*>(state), arguments, std::index_sequence_for<Parameters...>());
+#ifdef __CUDACC__
+      end_call();
+#endif
     });
   }
 

@@ -3,6 +3,7 @@
 #include "modules/array_pool.hpp"
 #include "modules/blas.hpp"
 #include "modules/task_context.hpp"
+#include "modules/task_gpu.hpp"
 
 #include <callsign/abi.hpp>
 #include <callsign/bridge.hpp>
@@ -40,6 +41,8 @@ class ModuleHost {
 
   /// Throws TaskFailed if the function throws, or TaskHandedBack.
   Value call(const abi::Function& function, const List& arguments, TaskContext& task);
+  /// Whether a call has left the GPU unusable for this process.
+  bool is_gpu_broken() const { return gpu_.is_broken(); }
 
  private:
   /// What the module has told us since we entered it.
@@ -52,6 +55,8 @@ class ModuleHost {
   std::vector<Declaration> enter(void* entry_point);
   CallOutcome leave();
   void end_task();
+  void serve_gpu();
+  void wait_for_gpu();
   void parallel_for(Index count, Index grain, const std::function<void(Index, Index)>& body);
   std::int64_t fact(abi::Fact which) const;
   /// Runs `action` on the running task. Returns null, or an error message.
@@ -60,6 +65,8 @@ class ModuleHost {
   std::shared_ptr<NestedCalls> nested_calls();
 
   abi::Host table_{};
+  abi::Gpu gpu_table_{};
+  TaskGpu gpu_;
   CallOutcome visit_;
   ArrayPool arrays_;
   std::once_flag blas_wanted_;

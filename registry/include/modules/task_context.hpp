@@ -33,6 +33,9 @@ class TaskContext {
   }
   /// The time between cancelling the task and killing it.
   virtual Duration grace() const { return bounds::grace; }
+  /// If `elements` are those of a tensor in a stored object, returns a name that stands for their
+  /// contents for ever. Otherwise it is empty.
+  virtual std::string name_of(const void* /*elements*/) const { return ""; }
   virtual bool cancelled() const = 0;
   virtual bool draining() const = 0;
 

@@ -82,6 +82,19 @@ bool give_outcome(const Compute& compute, void (*take)(void*, const abi::Value*)
   return false;
 }
 
+/// Returns null if `action` succeeds, or else its error, which lasts until this thread's next.
+template <class Action>
+const char* problem_of(const Action& action) {
+  try {
+    action();
+    return nullptr;
+  } catch (const std::exception& error) {
+    thread_local std::string problem;
+    problem = error.what();
+    return problem.c_str();
+  }
+}
+
 constexpr const char* no_entry_point = "it has no CALLSIGN_MODULE entry point";
 
 void* open_library(const std::string& path) {
@@ -176,6 +189,33 @@ ModuleHost::ModuleHost() {
     std::call_once(host.blas_wanted_, [&] { host.blas_.emplace(); });
     return host.blas_->multiply(*product);
   };
+  serve_gpu();
+}
+
+void ModuleHost::serve_gpu() {
+  table_.gpu = &gpu_table_;
+  gpu_table_.open = [](void* self, void** stream) {
+    return problem_of([&] { *stream = host_of(self).gpu_.open(); });
+  };
+  gpu_table_.allocate = [](void* self, std::uint64_t bytes, bool is_zeroed, void** data) {
+    return problem_of([&] { *data = host_of(self).gpu_.allocate(bytes, is_zeroed); });
+  };
+  gpu_table_.release = [](void* self, void* data) { host_of(self).gpu_.release(data); };
+  gpu_table_.lend = [](void* self, const void* elements, std::uint64_t bytes, void** data) {
+    // Only the thread that runs the call converts its arguments, so there is a task.
+    ModuleHost& host = host_of(self);
+    return problem_of([&] {
+      // An empty tensor may share its address with the next one.
+      *data = bytes > 0 ? host.gpu_.lend(elements, bytes, host.task_.load()->name_of(elements))
+                        : nullptr;
+    });
+  };
+  gpu_table_.upload = [](void* self, void* to, const void* from, std::uint64_t bytes) {
+    return problem_of([&] { host_of(self).gpu_.upload(to, from, bytes); });
+  };
+  gpu_table_.download = [](void* self, void* to, const void* from, std::uint64_t bytes) {
+    return problem_of([&] { host_of(self).gpu_.download(to, from, bytes); });
+  };
 }
 
 std::vector<Declaration> ModuleHost::load(const std::string& path) {
@@ -208,7 +248,18 @@ Value ModuleHost::call(const abi::Function& function, const List& arguments, Tas
   task_.store(&task, std::memory_order_release);
   function.invoke(function.state, lent);
   end_task();
+  if (gpu_.is_in_use()) {
+    wait_for_gpu();
+  }
   return leave().result;
+}
+
+/// The GPU's error replaces the function's own, which is then only a consequence.
+void ModuleHost::wait_for_gpu() {
+  if (const std::optional<std::string> problem = gpu_.end_call()) {
+    visit_.error = std::make_exception_ptr(TaskFailed(
+        *problem + (gpu_.is_broken() ? "; this process can use its GPU no more, so it ends" : "")));
+  }
 }
 
 void ModuleHost::end_task() {

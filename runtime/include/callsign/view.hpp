@@ -7,11 +7,17 @@
 
 namespace callsign {
 
+#ifdef __CUDACC__
+// nvcc can't launch a __global__ template that has an argument of a class, an enum or an alias.
+inline constexpr auto dynamic = nullptr;
+using Dynamic = decltype(nullptr);
+#else
 /// The type of `dynamic`. It is not a number, so code that uses it as a length doesn't compile.
 struct Dynamic {};
 
 /// An extent that is known only at run time.
 inline constexpr Dynamic dynamic{};
+#endif
 
 namespace detail {
 

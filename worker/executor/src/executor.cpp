@@ -79,7 +79,8 @@ void enter_forked_child() {
   }
 }
 
-Value decode_arguments(const NodeLink::Claim& claim, Nesting& nesting) {
+/// `tensors` may be null.
+Value decode_arguments(const NodeLink::Claim& claim, Nesting& nesting, StoredTensors* tensors) {
   if (claim.inputs.empty()) {
     return wire::decode_value(claim.arguments);
   }
@@ -90,8 +91,15 @@ Value decode_arguments(const NodeLink::Claim& claim, Nesting& nesting) {
     if (bytes == nullptr && stored == claim.stored.end()) {
       throw BadMessage("a call has fewer stored inputs than it refers to");
     }
-    input = wire::decode_value(bytes != nullptr ? wire::Payload(os::Buffer::copy_of(*bytes))
-                                                : *stored++);
+    if (bytes != nullptr) {
+      input = wire::decode_value(wire::Payload(os::Buffer::copy_of(*bytes)));
+    } else {
+      input = wire::decode_value(stored->payload);
+      if (tensors != nullptr) {
+        tensors->add(stored->name, input);
+      }
+      ++stored;
+    }
     if (const Value* position = input.content_of(handle_tag)) {
       input = nesting.calls()->adopt(position->as<std::uint64_t>());
     }
@@ -124,7 +132,8 @@ class Executor {
     // Opened after loading, since a module may change the working directory as it loads.
     const os::Descriptor directory(::open(".", O_PATH | O_CLOEXEC));
     serving_link = &link_;
-    while ((!functions_.needs_replacing() && clean_up()) || hosts_actor_) {
+    while (!functions_.is_broken() &&
+           ((!functions_.needs_replacing() && clean_up()) || hosts_actor_)) {
       std::optional<NodeLink::Claim> claim = link_.claim();
       if (!claim) {
         break;
@@ -265,7 +274,9 @@ class Executor {
   Value run(const NodeLink::Claim& claim, wire::RunFacts& facts) {
     const CatalogEntry& entry = catalog_.at(claim.order.function);
     const Signature& signature = entry.signature;
-    Value decoded = decode_arguments(claim, nesting_);
+    StoredTensors stored;
+    Value decoded =
+        decode_arguments(claim, nesting_, functions_.keeps_objects() ? &stored : nullptr);
     if (claim.order.cache_step == wire::CacheStep::probe) {
       return probe_paths(entry, decoded, digester_);
     }
@@ -274,7 +285,11 @@ class Executor {
       throw BadMessage("a call's arguments are not a list");
     }
     const Bindings bindings = check_arguments(signature, *arguments);
-    functions_.prepare(claim.order.function, bindings, *arguments, facts);
+    if (const std::string variant =
+            functions_.prepare(claim.order.function, bindings, *arguments, facts);
+        !variant.empty()) {
+      link_.report({Report::Kind::variant_in_use}, text_payload(variant));
+    }
     if (claim.order.awaits_variant) {
       link_.report({Report::Kind::prepared}, {});
     }
@@ -287,7 +302,7 @@ class Executor {
     if (claim.order.cache_step == wire::CacheStep::run && !functions_.has_other_packages()) {
       witness = std::make_unique<CacheWitness>(entry, decoded, digester_);
     }
-    RunningTask task(claim, signature, bindings, link_, functions_, nesting_);
+    RunningTask task(claim, signature, bindings, link_, functions_, nesting_, stored);
     Value result = functions_.call(claim.order.function, *arguments, task);
     if (nesting_.is_open()) {
       run_.reset();  // It may wait for children now.

@@ -37,14 +37,22 @@ class NativeFunctions final : public Functions {
                                   setup.modules[module].origin.path, error.what()));
       }
     }
+    if (setup.catalog_digest.empty()) {
+      kernels_->check(setup.variants_in_use);
+    }
     return {table_.catalog()};
   }
 
-  void prepare(std::uint32_t function, const Bindings& bindings, const List& arguments,
-               wire::RunFacts& facts) override {
+  std::string prepare(std::uint32_t function, const Bindings& bindings, const List& arguments,
+                      wire::RunFacts& facts) override {
     const FunctionTable::Entry& entry = table_.at(function);
-    prepared_ = entry.is_kernel() ? &kernels_->variant_for(entry, bindings, arguments, facts)
-                                  : &entry.declaration.function;
+    if (!entry.is_kernel()) {
+      prepared_ = &entry.declaration.function;
+      return "";
+    }
+    Kernels::Choice choice = kernels_->variant_for(entry, bindings, arguments, facts);
+    prepared_ = &choice.function;
+    return std::move(choice.in_use);
   }
 
   Value call(std::uint32_t /*function*/, const List& arguments, TaskContext& task) override {
@@ -57,6 +65,8 @@ class NativeFunctions final : public Functions {
   }
 
   bool needs_replacing() const override { return kernels_->full(); }
+  bool keeps_objects() const override { return true; }
+  bool is_broken() const override { return host_.is_gpu_broken(); }
 
  private:
   void load_module(std::size_t index) {

@@ -1,6 +1,5 @@
 #include "node_link.hpp"
 
-#include "link/stored_inputs.hpp"
 #include "wire/rows.hpp"
 
 #include <fcntl.h>

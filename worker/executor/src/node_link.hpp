@@ -1,6 +1,7 @@
 #pragma once
 
 #include "link/records.hpp"
+#include "link/stored_inputs.hpp"
 
 #include <mutex>
 #include <optional>
@@ -16,7 +17,7 @@ class NodeLink {
     wire::Payload arguments;
     wire::Payload checkpoint;
     wire::Payload inputs;
-    std::vector<wire::Payload> stored;
+    std::vector<StoredInput> stored;
     /// For a run: the arguments of the rows after this one.
     std::span<const std::byte> later_rows{};
 

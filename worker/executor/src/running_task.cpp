@@ -25,13 +25,14 @@ void refuse_in_forked_child(const char* verb) {
 
 RunningTask::RunningTask(const NodeLink::Claim& claim, const Signature& signature,
                          const Bindings& bindings, NodeLink& link, Functions& functions,
-                         Nesting& nesting)
+                         Nesting& nesting, const StoredTensors& stored)
     : claim_(claim),
       signature_(signature),
       bindings_(bindings),
       link_(link),
       functions_(functions),
       nesting_(nesting),
+      stored_(stored),
       attempt_(claim.order.attempt),
       cpus_(claim.order.cpus),
       trial_(claim.order.trial),

@@ -3,6 +3,7 @@
 #include "executor/functions.hpp"
 #include "nesting.hpp"
 #include "node_link.hpp"
+#include "stored_tensors.hpp"
 
 #include <list>
 
@@ -12,7 +13,7 @@ namespace callsign::worker {
 class RunningTask final : public TaskContext {
  public:
   RunningTask(const NodeLink::Claim& claim, const Signature& signature, const Bindings& bindings,
-              NodeLink& link, Functions& functions, Nesting& nesting);
+              NodeLink& link, Functions& functions, Nesting& nesting, const StoredTensors& stored);
   RunningTask(const RunningTask&) = delete;
   RunningTask& operator=(const RunningTask&) = delete;
   ~RunningTask() override { nesting_.follow(nullptr); }
@@ -27,6 +28,7 @@ class RunningTask final : public TaskContext {
   std::uint32_t ranks() const override { return ranks_; }
   std::shared_ptr<NestedCalls> nested_calls() override;
   Duration grace() const override { return claim_.order.grace; }
+  std::string name_of(const void* elements) const override { return stored_.name_of(elements); }
   /// Also true for a suspended task that has never called `draining`.
   bool cancelled() const override;
   bool draining() const override;
@@ -60,6 +62,7 @@ class RunningTask final : public TaskContext {
   NodeLink& link_;
   Functions& functions_;
   Nesting& nesting_;
+  const StoredTensors& stored_;
   std::list<std::size_t> untaken_sizes_;  ///< Unlike a deque, an empty list allocates nothing.
   std::uint64_t items_taken_ = 0;
   Index next_step_ = 0;

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 enum class Takes { header_path, macro, library_path, library, for_linker, for_compiler };
 
 /// The flags whose value may be the next word.
-constexpr std::array<std::pair<std::string_view, Takes>, 14> valued_flags{{
+constexpr std::array<std::pair<std::string_view, Takes>, 21> valued_flags{{
     {"-I", Takes::header_path},
     {"-isystem", Takes::header_path},
     {"-iquote", Takes::header_path},
@@ -34,6 +34,13 @@ constexpr std::array<std::pair<std::string_view, Takes>, 14> valued_flags{{
     {"--param", Takes::for_compiler},
     {"-mllvm", Takes::for_compiler},
     {"-target", Takes::for_compiler},
+    {"-Xcompiler", Takes::for_compiler},
+    {"-Xptxas", Takes::for_compiler},
+    {"-arch", Takes::for_compiler},
+    {"-code", Takes::for_compiler},
+    {"-gencode", Takes::for_compiler},
+    {"-ccbin", Takes::for_compiler},
+    {"-maxrregcount", Takes::for_compiler},
 }};
 
 std::string absolute_from(const fs::path& base, const std::string& path) {

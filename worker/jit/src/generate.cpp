@@ -34,7 +34,7 @@ std::string define(const KernelConstant& constant, Index value) {
                        element_types.at(static_cast<std::size_t>(value)));
   }
   if (constant.sort == Sort::dimension && value == detail::any_extent) {
-    return fmt::format("constexpr ::callsign::Dynamic {}{{}};\n", constant.name);
+    return fmt::format("constexpr auto {} = ::callsign::dynamic;\n", constant.name);
   }
   // C++ has no literal for the lowest integer.
   const bool lowest = value == std::numeric_limits<Index>::min();

@@ -9,6 +9,49 @@
 #include <sstream>
 
 namespace callsign::worker {
+namespace {
+
+std::string describe_use(const FunctionTable::Entry& kernel, const Variant& variant,
+                         const Variant& exact) {
+  std::string text =
+      fmt::format("{}\n{}\n", kernel.signature.name, kernel.constants.describe(variant));
+  for (std::size_t at = 0; at < exact.size(); ++at) {
+    const KernelConstant& constant = kernel.constants.all()[at];
+    text += fmt::format("{} {} {} ", constant.name, static_cast<int>(constant.sort), exact[at]);
+  }
+  return text;
+}
+
+/// The constants of the call in `use`, which describe_use wrote for an earlier build. Empty if that
+/// was no call of `kernel`, or if its signature now has other constants or refuses the dtype.
+std::optional<Variant> call_in(const std::string& use, const FunctionTable::Entry& kernel) {
+  if (!use.starts_with(kernel.signature.name + "\n")) {
+    return std::nullopt;
+  }
+  std::map<std::pair<std::string, int>, Index> values;
+  std::istringstream words(use.substr(use.rfind('\n')));
+  std::pair<std::string, int> key;
+  while (words >> key.first >> key.second) {
+    words >> values[key];
+  }
+  Variant exact;
+  for (const KernelConstant& constant : kernel.constants.all()) {
+    const auto found = values.find({constant.name, static_cast<int>(constant.sort)});
+    if (found == values.end()) {
+      return std::nullopt;
+    }
+    if (constant.sort == KernelConstant::Sort::dtype && constant.variable != no_variable &&
+        std::ranges::count(
+            kernel.signature.variables[static_cast<std::size_t>(constant.variable)].dtypes,
+            static_cast<DType>(found->second)) == 0) {
+      return std::nullopt;
+    }
+    exact.push_back(found->second);
+  }
+  return exact;
+}
+
+}  // namespace
 
 void check_variant(const KernelVariant& variant, const abi::Function& function) {
   try {
@@ -46,9 +89,8 @@ void Kernels::add_prebuilt(const FunctionTable::Entry& entry,
   kernels_.emplace(&entry, std::move(kernel));
 }
 
-const abi::Function& Kernels::variant_for(const FunctionTable::Entry& entry,
-                                          const Bindings& bindings, const List& arguments,
-                                          wire::RunFacts& facts) {
+Kernels::Choice Kernels::variant_for(const FunctionTable::Entry& entry, const Bindings& bindings,
+                                     const List& arguments, wire::RunFacts& facts) {
   constexpr std::size_t most_remembered = 4096;
   Kernel& kernel = kernels_.at(&entry);
   const Variant exact = entry.constants.of_call(entry.signature, bindings, arguments);
@@ -64,10 +106,40 @@ const abi::Function& Kernels::variant_for(const FunctionTable::Entry& entry,
     found = kernel.served_by.emplace(exact, &loaded).first;
     facts.kernel_time = Clock::now() - start;
   }
-  if (!found->second->problem.empty()) {
-    throw BadFile(found->second->problem);
+  const Loaded& loaded = *found->second;
+  if (!loaded.problem.empty()) {
+    throw BadFile(loaded.problem);
   }
-  return found->second->function;
+  const Time now = Clock::now();
+  if (kernel.source < 0 || now < loaded.next_report_at) {
+    return {loaded.function, ""};
+  }
+  loaded.next_report_at = now + std::chrono::minutes(1);
+  return {loaded.function, describe_use(entry, loaded.constants, exact)};
+}
+
+void Kernels::check(const Words& variants_in_use) {
+  // The node gives up on a load after bounds::load_time.
+  const Time deadline = Clock::now() + bounds::load_time / 2;
+  for (const std::string& use : variants_in_use) {
+    for (auto& [entry, kernel] : kernels_) {
+      const std::optional<Variant> exact = call_in(use, *entry);
+      if (!exact || kernel.source < 0 || Clock::now() > deadline) {
+        continue;
+      }
+      std::string problem;
+      try {
+        wire::RunFacts unused;
+        problem = specialise(kernel, *exact, unused).problem;
+      } catch (const Error& error) {
+        problem = error.what();
+      }
+      if (!problem.empty()) {
+        throw BadFile(fmt::format("the kernel {} was called in the last hour, and now {}",
+                                  entry->signature.name, problem));
+      }
+    }
+  }
 }
 
 /// Picks the prebuilt variant that fits the call with the fewest run-time dimensions.
@@ -175,7 +247,7 @@ const Kernels::Loaded& Kernels::install(Kernel& kernel, const Variant& variant,
     const abi::Function function =
         host_.load_variants(os::path_of(libraries_.back().get())).at(0).function;
     check_variant({&kernel.entry, variant}, function);
-    return kernel.variants[variant] = {function};
+    return kernel.variants[variant] = {function, "", variant};
   } catch (const BadFile& error) {
     return note_failure(kernel, variant, error.what());
   }

@@ -1,5 +1,6 @@
 #include "jit/module_compiler.hpp"
 
+#include "cuda_compiler.hpp"
 #include "text/digest.hpp"
 #include "text/wording.hpp"
 
@@ -39,15 +40,16 @@ DiskCache::Found ModuleCompiler::library(const std::string& trailer, const std::
   const Toolchain& toolchain = module_.toolchain;
   const bool is_native = std::ranges::any_of(
       toolchain.command, [](const std::string& flag) { return flag.ends_with("=native"); });
-  const std::string label =
-      fmt::format("{}: {} ({}{})", path.filename().string(), what,
-                  std::filesystem::path(toolchain.command.front()).filename().string(),
-                  is_native ? "" : ", portable");
+  const std::string label = fmt::format(
+      "{}: {} ({}{})", path.filename().string(), what,
+      std::filesystem::path(toolchain.command.front()).filename().string(),
+      toolchain.cuda ? ", " + toolchain.cuda->architectures : (is_native ? "" : ", portable"));
   return cache_.get_or_make(key_of(trailer), label, toolchain.time_limit, [&] {
     compiling();
     const os::Buffer source = os::map_file(source_);
-    return compile(toolchain, std::string(os::as_text(source.bytes())) + trailer,
-                   path.parent_path());
+    const std::string_view text = os::as_text(source.bytes());
+    return toolchain.cuda ? compile_cuda(toolchain, text, trailer)
+                          : compile(toolchain, std::string(text) + trailer, path.parent_path());
   });
 }
 

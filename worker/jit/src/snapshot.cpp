@@ -1,5 +1,7 @@
 #include "jit/snapshot.hpp"
 
+#include "compiler_process.hpp"
+#include "cuda_compiler.hpp"
 #include "jit/module_compiler.hpp"
 #include "jit/shared_libraries.hpp"
 #include "os/file.hpp"
@@ -33,6 +35,9 @@ struct Preprocessed : Compiler::Preprocessed {
   FileDigests files{};
   /// Of the compiler's version and the system's headers.
   std::string packages{};
+  bool has_entry_point = false;
+  /// As in ExecutorSetup::Module.
+  bool sets_up = false;
 };
 
 /// Adds the installed header that a line marker enters, if it enters one. The compiler's own are
@@ -89,6 +94,29 @@ std::optional<std::string> entered_user_file(std::string_view marker) {
   return fs::path(name).lexically_normal();
 }
 
+/// Fingerprints the user's `files`, which are named as the preprocessor names them. `rest` stands
+/// for all else that the compiler reads.
+void add_own_files(const fs::path& path, const std::map<std::string, std::string>& files,
+                   std::string_view rest, Preprocessed& result) {
+  const Words& libraries = result.toolchain.libraries.own;
+  std::vector<std::string_view> texts{rest};
+  std::vector<std::string_view> parts(libraries.begin(), libraries.end());
+  // The `// callsign:` flags count as code, though they are written in comments.
+  Words code_parts = libraries + flags_named_in(files.at(path.filename()));
+  for (const auto& [name, contents] : files) {
+    texts.push_back(contents);
+    result.files[(path.parent_path() / name).lexically_normal()] = digest({contents});
+    // An absolute path, from an -I flag, may differ between hosts.
+    const std::string_view short_name =
+        std::string_view(name).substr(name.starts_with('/') ? name.rfind('/') : 0);
+    parts.insert(parts.end(), {short_name, contents});
+    code_parts.insert(code_parts.end(), {std::string(short_name), cpp_without_comments(contents)});
+  }
+  result.content_digest = digest(texts);
+  result.build = digest(parts);
+  result.code = digest({code_parts.begin(), code_parts.end()});
+}
+
 Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
   // File systems keep coarse times, and a network one has its own clock.
   const std::time_t recently = std::time(nullptr) - 2;
@@ -111,29 +139,35 @@ Preprocessed preprocess(const Compiler& compiler, const fs::path& path) {
     }
   }
   result.packages = digest_of_packages(result.toolchain, system_headers);
-  const Words& libraries = result.toolchain.libraries.own;
-  // A line of a raw string may be mistaken for a marker, so the files are hashed as well.
-  std::vector<std::string_view> texts{code};
-  std::vector<std::string_view> parts(libraries.begin(), libraries.end());
-  // The `// callsign:` flags count as code, though they are written in comments.
-  Words code_parts = libraries + flags_named_in(source);
   for (auto& [name, contents] : files) {
     const fs::path file = path.parent_path() / name;
     contents = file == path ? source : os::read_file(file, bounds::max_compiled_bytes);
-    texts.push_back(contents);
-    result.files[file.lexically_normal()] = digest({contents});
-    // An absolute path, from an -I flag, may differ between hosts.
-    const std::string_view short_name =
-        std::string_view(name).substr(name.starts_with('/') ? name.rfind('/') : 0);
-    parts.insert(parts.end(), {short_name, contents});
-    code_parts.insert(code_parts.end(), {std::string(short_name), cpp_without_comments(contents)});
     struct stat status {};
     result.unsettled =
         result.unsettled || ::stat(file.c_str(), &status) != 0 || status.st_ctime >= recently;
   }
-  result.content_digest = digest(texts);
-  result.build = digest(parts);
-  result.code = digest({code_parts.begin(), code_parts.end()});
+  // A line of a raw string may be mistaken for a marker, so the files are hashed as well.
+  add_own_files(path, files, code, result);
+  result.has_entry_point = result.text.find("callsign_declare") != std::string::npos;
+  result.sets_up = result.has_entry_point && does_more_than_register(result.text);
+  return result;
+}
+
+Preprocessed read_cuda(const CompilerSettings& settings, const fs::path& path) {
+  CudaSource source = read_cuda_source(path, settings);
+  Preprocessed result{{std::move(source.snapshot), std::move(source.toolchain)}, "", "", ""};
+  // The text is not preprocessed, so each file's name matters as well as its contents.
+  Words rest{source.installed};
+  for (const auto& [name, contents] : source.files) {
+    rest.push_back(name);
+    result.has_entry_point =
+        result.has_entry_point || contents.find("CALLSIGN_MODULE") != std::string::npos;
+  }
+  source.files.emplace(path.filename(), source.files.at(as_input(path.filename())));
+  add_own_files(path, source.files, digest({rest.begin(), rest.end()}), result);
+  result.packages = digest({release(), result.toolchain.version, source.installed});
+  // A macro may hide what the body does.
+  result.sets_up = true;
   return result;
 }
 
@@ -191,7 +225,7 @@ class Snapshotter {
     } else {
       throw BadFile(
           fmt::format("{} is not a module: it is not a shared library, C++ source (.cpp, .cc, "
-                      ".cxx) or Python (.py)",
+                      ".cxx), CUDA source (.cu) or Python (.py)",
                       path));
     }
   }
@@ -212,13 +246,15 @@ class Snapshotter {
 
   void add_source(const std::string& path) {
     ExecutorSetup& setup = snapshot.setup;
-    if (!compiler_) {
-      compiler_.emplace(settings_);
-      setup.cache = cache_from_environment();
-    }
     const fs::path absolute = fs::absolute(path);
-    const Preprocessed source = preprocess_consistently(*compiler_, absolute);
-    if (source.text.find("callsign_declare") == std::string::npos) {
+    const bool is_cuda = absolute.extension() == ".cu";
+    if (!is_cuda && !compiler_) {
+      compiler_.emplace(settings_);
+    }
+    setup.cache = cache_from_environment();
+    const Preprocessed source =
+        is_cuda ? read_cuda(settings_, absolute) : preprocess_consistently(*compiler_, absolute);
+    if (!source.has_entry_point) {
       throw BadFile(fmt::format("the module {} has no CALLSIGN_MODULE(registry) {{ ... }}", path));
     }
     setup.modules.push_back({{path, source.build, {source.code, source.build}, source.packages},
@@ -226,7 +262,7 @@ class Snapshotter {
                              source.content_digest,
                              source.toolchain,
                              {},
-                             does_more_than_register(source.text)});
+                             source.sets_up});
     os::Descriptor text = os::sealed_segment("callsign-source", source.text);
     const DiskCache::Found library =
         ModuleCompiler(setup.modules.back(), text.get(), setup.cache).module({}, [&] {
@@ -274,7 +310,7 @@ class Snapshotter {
 
 bool is_cpp_source(const fs::path& path) {
   std::string ending = path.extension();
-  if (ending == ".C") {
+  if (ending == ".C" || ending == ".cu") {
     return true;
   }
   std::transform(ending.begin(), ending.end(), ending.begin(),

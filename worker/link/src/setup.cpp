@@ -11,7 +11,10 @@ template <class Struct>
 auto fields_of(Struct& of) {
   using Plain = std::remove_const_t<Struct>;
   if constexpr (std::is_same_v<Plain, Toolchain>) {
-    return std::tie(of.command, of.libraries.flags, of.relies_on, of.identity, of.time_limit);
+    return std::tie(of.command, of.libraries.flags, of.relies_on, of.identity, of.time_limit,
+                    of.cuda);
+  } else if constexpr (std::is_same_v<Plain, Toolchain::Cuda>) {
+    return std::tie(of.preprocess, of.architectures);
   } else if constexpr (std::is_same_v<Plain, SharedLibrary>) {
     return std::tie(of.name, of.path, of.contents);
   } else if constexpr (std::is_same_v<Plain, ExecutorSetup::Module>) {
@@ -22,7 +25,8 @@ auto fields_of(Struct& of) {
     return std::tie(of.directory, of.python, of.metric_patterns);
   } else if constexpr (std::is_same_v<Plain, ExecutorSetup>) {
     return std::tie(of.modules, of.programs, of.cache.directory, of.cache.max_bytes, of.cpus,
-                    of.catalog_digest, of.kept, of.build_id, of.script_arguments);
+                    of.catalog_digest, of.kept, of.build_id, of.script_arguments,
+                    of.variants_in_use);
   } else {
     return std::tie(of.first, of.second);
   }

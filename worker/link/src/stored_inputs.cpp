@@ -12,11 +12,15 @@ constexpr std::size_t max_passed_segments = 4096;
 /// Marks the size of an input that is in a segment, which may be longer than the input.
 constexpr std::uint64_t is_mapped = std::uint64_t{1} << 63U;
 
+/// The size, and the two halves of the name.
+constexpr std::size_t words_per_input = 3;
+
 constexpr std::size_t padding_for(std::size_t size) { return -size % Tensor::alignment; }
 
 }  // namespace
 
-StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
+StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs,
+                                std::span<const wire::ObjectName> names) {
   static constexpr std::array<std::byte, Tensor::alignment> zeros{};
   StoredInputs packed;
   if (inputs.empty()) {
@@ -24,7 +28,8 @@ StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
   }
   std::vector<std::uint64_t> header{inputs.size()};
   std::vector<os::Buffer> pieces;
-  std::size_t last_size = (1 + inputs.size()) * sizeof(std::uint64_t);
+  std::size_t last_size = (1 + words_per_input * inputs.size()) * sizeof(std::uint64_t);
+  auto name = names.begin();
   for (const wire::Payload& input : inputs) {
     if (input.segment() >= 0 && packed.segments.size() < max_passed_segments) {
       packed.segments.push_back(input.segment());
@@ -35,24 +40,29 @@ StoredInputs StoredInputs::pack(std::span<const wire::Payload> inputs) {
       last_size = input.size();
       header.push_back(last_size);
     }
+    header.insert(header.end(), {name->high, name->low});
+    ++name;
   }
   packed.bundle = {os::Buffer::copy_of(std::as_bytes(std::span(header))), std::move(pieces)};
   return packed;
 }
 
-std::vector<wire::Payload> StoredInputs::unpack(const wire::Payload& bundle,
-                                                const std::vector<wire::Payload>& mapped) {
+std::vector<StoredInput> StoredInputs::unpack(const wire::Payload& bundle,
+                                              const std::vector<wire::Payload>& mapped) {
   const os::Buffer& whole = bundle.piece(0);
   const auto* header = reinterpret_cast<const std::uint64_t*>(whole.data.get());
-  std::size_t end = (1 + header[0]) * sizeof(std::uint64_t);
-  std::vector<wire::Payload> inputs;
+  std::size_t end = (1 + words_per_input * header[0]) * sizeof(std::uint64_t);
+  std::vector<StoredInput> inputs;
   auto next_mapped = mapped.begin();
-  for (const std::uint64_t size : std::span(header + 1, header[0])) {
+  for (const std::uint64_t* words = header + 1; inputs.size() < header[0];
+       words += words_per_input) {
+    const std::uint64_t size = words[0];
+    const wire::ObjectName name{words[1], words[2]};
     if ((size & is_mapped) != 0) {
-      inputs.emplace_back(next_mapped++->piece(0).slice(0, size & ~is_mapped));
+      inputs.push_back({name, wire::Payload(next_mapped++->piece(0).slice(0, size & ~is_mapped))});
     } else {
       const std::size_t start = end + padding_for(end);
-      inputs.emplace_back(whole.slice(start, size));
+      inputs.push_back({name, wire::Payload(whole.slice(start, size))});
       end = start + size;
     }
   }

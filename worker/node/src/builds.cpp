@@ -19,6 +19,11 @@ Builds::Builds(const Sources& sources, std::uint32_t cpus, Dispatcher& dispatche
 void Builds::load(std::vector<Snapshot> snapshots) {
   deadline_ = Clock::now() + bounds::load_time;
   for (Snapshot& snapshot : snapshots) {
+    for (const auto& [used_at, entry] : variants_in_use_) {
+      if (Clock::now() - used_at < bounds::variant_history) {
+        snapshot.setup.variants_in_use.push_back(entry);
+      }
+    }
     const ImageId image{++images_made_};
     snapshots_.emplace(image, std::move(snapshot));
     pending_[image];
@@ -91,6 +96,13 @@ void Builds::fail(const std::string& problem) {
     dispatcher_.discard_image(image);
   }
   ended_(problem);
+}
+
+void Builds::note_variant_in_use(std::string entry) {
+  const std::string_view variant = std::string_view(entry).substr(0, entry.rfind('\n') + 1);
+  std::erase_if(variants_in_use_, [&](const auto& use) { return use.second.starts_with(variant); });
+  variants_in_use_.emplace_front(Clock::now(), std::move(entry));
+  variants_in_use_.resize(std::min(variants_in_use_.size(), bounds::max_named_variants));
 }
 
 void Builds::tick() {

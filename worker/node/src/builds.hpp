@@ -5,6 +5,7 @@
 #include "link/log.hpp"
 #include "node/sources.hpp"
 
+#include <deque>
 #include <future>
 
 namespace callsign::worker {
@@ -35,6 +36,8 @@ class Builds {
   void image_loaded(ImageId image, const wire::Payload& loaded);
   /// Abandons the load. The current build is still served.
   void fail(const std::string& problem);
+  /// Takes an executor's entry for ExecutorSetup::variants_in_use.
+  void note_variant_in_use(std::string entry);
   /// Call every bounds::tick.
   void tick();
 
@@ -61,6 +64,8 @@ class Builds {
   /// The images of the build that is loading, each with its catalog once that has arrived.
   std::map<ImageId, std::optional<Catalog>> pending_;
   Time deadline_{};
+  /// When each entry came, the latest first.
+  std::deque<std::pair<Time, std::string>> variants_in_use_;
 };
 
 }  // namespace callsign::worker

@@ -32,6 +32,7 @@ void describe_rank(const wire::Rank& rank, std::size_t gpus, std::vector<std::st
   }
   if (!own.empty()) {
     set("JAX_LOCAL_DEVICE_IDS", join(own, ","));
+    set("CALLSIGN_GPU_INDEX", own.front());
   }
 }
 

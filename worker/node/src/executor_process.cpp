@@ -122,7 +122,7 @@ ExecutorProcess::ExecutorProcess(transport::EventLoop& loop, const Plan& plan, R
 std::optional<std::uint64_t> ExecutorProcess::assign(const wire::Call& call,
                                                      std::span<const wire::Payload> stored,
                                                      bool ahead) {
-  StoredInputs inputs = StoredInputs::pack(stored);
+  StoredInputs inputs = StoredInputs::pack(stored, call.stored);
   const std::size_t payload_bytes = bytes_in_ring(call.arguments.size()) +
                                     bytes_in_ring(call.checkpoint.size()) +
                                     bytes_in_ring(call.inputs.size());

@@ -257,6 +257,9 @@ class Node final : Dispatcher::Effects, Sessions::Listener {
       load_problems_[id] = os::as_text(payload.contiguous().bytes());
       return;
     }
+    if (report.kind == Report::Kind::variant_in_use) {
+      return builds_.note_variant_in_use(std::string(os::as_text(payload.contiguous().bytes())));
+    }
     if (report.kind == Report::Kind::ready && builds_.awaits(dispatcher().image_of(id))) {
       builds_.image_loaded(dispatcher_.image_of(id), payload);
     }

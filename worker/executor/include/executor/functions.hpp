@@ -31,9 +31,12 @@ class Functions {
   virtual LoadedModules load(const ExecutorSetup& setup,
                              std::atomic<std::uint32_t>& loading_module) = 0;
 
-  /// Runs before `call`. Memory used here doesn't count against the task's limit.
-  virtual void prepare(std::uint32_t /*function*/, const Bindings& /*bindings*/,
-                       const List& /*arguments*/, wire::RunFacts& /*facts*/) {}
+  /// Runs before `call`. Memory used here doesn't count against the task's limit. Returns an entry
+  /// for ExecutorSetup::variants_in_use, if the node is due one.
+  virtual std::string prepare(std::uint32_t /*function*/, const Bindings& /*bindings*/,
+                              const List& /*arguments*/, wire::RunFacts& /*facts*/) {
+    return "";
+  }
   /// The arguments' memory is private to this call. Throws TaskFailed if the function throws, or
   /// TaskHandedBack.
   virtual Value call(std::uint32_t function, const List& arguments, TaskContext& task) = 0;
@@ -46,6 +49,8 @@ class Functions {
     body(0, count);
   }
 
+  /// Whether a call may use TaskContext::name_of.
+  virtual bool keeps_objects() const { return false; }
   /// Whether the installed packages have changed since the worker made its catalog.
   virtual bool has_other_packages() { return false; }
   /// Whether a task has loaded a file of the user's that no result key covers.
@@ -55,6 +60,8 @@ class Functions {
   virtual void clean_up() {}
   /// Whether this executor should exit and be replaced.
   virtual bool needs_replacing() const = 0;
+  /// Whether it must exit even if it hosts an actor.
+  virtual bool is_broken() const { return false; }
 };
 
 }  // namespace callsign::worker

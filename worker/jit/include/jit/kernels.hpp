@@ -20,10 +20,20 @@ class Kernels {
   /// `variants` lists every variant that the module's library declares. Throws BadFile.
   void add_prebuilt(const FunctionTable::Entry& entry, const std::vector<Declaration>& variants);
 
+  struct Choice {
+    const abi::Function& function;
+    /// An entry for ExecutorSetup::variants_in_use. Each variant gives one about once a minute.
+    std::string in_use;
+  };
+
   /// Notes in `facts` where the variant came from. Throws BadFile if it doesn't compile, and
   /// TaskCrashed, which is worth a retry, if the compiler was killed or couldn't run.
-  const abi::Function& variant_for(const FunctionTable::Entry& entry, const Bindings& bindings,
-                                   const List& arguments, wire::RunFacts& facts);
+  Choice variant_for(const FunctionTable::Entry& entry, const Bindings& bindings,
+                     const List& arguments, wire::RunFacts& facts);
+
+  /// Loads what the calls of an earlier build would need now. Leaves out those whose kernel or
+  /// constants are gone. Throws BadFile if one doesn't compile.
+  void check(const Words& variants_in_use);
 
   /// Code is never unloaded, so an executor with too many variants should be replaced.
   bool full() const { return libraries_.size() + failures_ >= bounds::max_loaded_variants; }
@@ -33,6 +43,8 @@ class Kernels {
     abi::Function function{};
     /// The compile or load error, if any. It is cached so that later calls don't compile again.
     std::string problem{};
+    Variant constants{};
+    mutable Time next_report_at{};
   };
 
   struct Kernel {

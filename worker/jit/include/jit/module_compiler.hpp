@@ -10,7 +10,7 @@ namespace callsign::worker {
 /// Compiles libraries from the snapshot of one source module, using the disk cache.
 class ModuleCompiler {
  public:
-  /// `source` is the descriptor of the preprocessed text. It and `module` must outlive this. Throws
+  /// `source` is Snapshot::Module::source. It and `module` must outlive this. Throws
   /// BadFile if the cache is not private.
   ModuleCompiler(const ExecutorSetup::Module& module, int source, const CacheSettings& cache)
       : module_(module), source_(source), cache_(cache) {}

@@ -16,7 +16,7 @@ namespace callsign::worker {
 struct Snapshot {
   struct Module {
     os::Descriptor library;
-    /// The preprocessed source. None for a prebuilt module.
+    /// The preprocessed source, or a CUDA module's files. None for a prebuilt module.
     os::Descriptor source;
   };
 
@@ -30,6 +30,7 @@ struct Snapshot {
   std::time_t taken_at = std::time(nullptr);
 };
 
+/// CUDA source counts too.
 bool is_cpp_source(const std::filesystem::path& path);
 
 /// Snapshots C++ modules, compiling any source that isn't in the cache. Throws BadFile.

@@ -30,6 +30,10 @@ struct CompilerSettings {
   Duration time_limit = bounds::compile_time;
   /// Compile for any CPU of this architecture, not just this host's.
   bool portable = false;
+  /// For CUDA modules, such as "sm_90". If empty, those of this host's GPUs.
+  Words gpu_architectures{};
+  /// Refuse a CUDA module if that leaves no architecture. Otherwise it gets nvcc's default.
+  bool needs_gpu_architecture = false;
 };
 
 /// Returns the bytes of a shared library. Diagnostics quote the source files in `directory`.

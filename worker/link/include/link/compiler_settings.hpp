@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 
 namespace callsign::worker {
 
@@ -26,6 +27,14 @@ struct Libraries {
 
 /// A compiler, with the flags of one module.
 struct Toolchain {
+  /// nvcc preprocesses for the host and for each architecture, so it gets the raw files.
+  struct Cuda {
+    /// The preprocessor's flags.
+    Words preprocess;
+    /// For listings: "sm_90".
+    std::string architectures;
+  };
+
   /// The program and the flags that `compile` uses.
   Words command;
   Libraries libraries;
@@ -37,6 +46,8 @@ struct Toolchain {
   /// The compiler's version, for display. It is not sent to executors.
   std::string version{};
   std::time_t checked_at = std::time(nullptr);
+  /// Present if the compiler is nvcc.
+  std::optional<Cuda> cuda{};
 };
 
 struct SharedLibrary {

@@ -91,6 +91,8 @@ struct Report {
     handed_back,
     item,
     prepared,
+    /// The payload is an entry for ExecutorSetup::variants_in_use.
+    variant_in_use,
     metrics,
     checkpoint,
     folder_update,

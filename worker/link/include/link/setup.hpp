@@ -8,7 +8,7 @@ namespace callsign::worker {
 
 /// The Python package has its own executor, which may come from a different release than the node.
 /// Increment this with any change to the files in this folder.
-inline constexpr int link_version = 8;
+inline constexpr int link_version = 9;
 
 /// What a node tells a new executor. It all comes from the node's own command line and disk.
 struct ExecutorSetup {
@@ -46,6 +46,10 @@ struct ExecutorSetup {
   std::string build_id;
   /// Encoded by the driver's Python package, and opaque to the node.
   std::string script_arguments;
+  /// At a reload, the kernel variants that have served calls lately, the latest first. The first
+  /// executor compiles them anew. Each has three lines: the kernel's name, the variant's constants,
+  /// and those of a call that it served, each as its name, sort and value.
+  Words variants_in_use;
 
   wire::Payload encode() const;
   static ExecutorSetup decode(const wire::Payload& payload);
