@@ -1,6 +1,6 @@
 // Calls one kernel as an executor does, but in this process: with no transport, as JAX has none.
 //
-//   bench_kernels MODULE FUNCTION ARGUMENTS RESULT
+//   bench_kernels MODULE FUNCTION ARGUMENTS RESULT THREADS
 //
 // Loads the module and prints how long that took. Then, for each number on standard input, it makes
 // that many calls and prints their median time. The first round's last result is saved.
@@ -18,20 +18,26 @@ namespace {
 
 using namespace callsign;
 
-class OneCpu final : public TaskContext {
+class Task final : public TaskContext {
  public:
+  Task(worker::Functions& functions, std::uint32_t cpus) : functions_(functions), cpus_(cpus) {}
+
   std::uint32_t attempt() const override { return 0; }
-  std::uint32_t cpus() const override { return 1; }
+  std::uint32_t cpus() const override { return cpus_; }
   bool cancelled() const override { return false; }
   bool draining() const override { return false; }
   void checkpoint(files::Checkpoint /*saved*/) override {}
   std::optional<files::Checkpoint> restore() const override { return std::nullopt; }
   void report(Index /*step*/, const Metrics& /*metrics*/) override {}
   void yield(Value /*item*/) override {}
-  void parallel_for(Index count, Index /*grain*/,
+  void parallel_for(Index count, Index grain,
                     const std::function<void(Index, Index)>& body) override {
-    body(0, count);
+    functions_.parallel_for(cpus_, count, grain, body);
   }
+
+ private:
+  worker::Functions& functions_;
+  std::uint32_t cpus_;
 };
 
 /// In memory that has been touched, as a peer's arrays are.
@@ -58,6 +64,7 @@ int main(int argc, char** argv) {
   Catalog catalog;
   std::cout << bench::seconds_for([&] {
     snapshot = worker::take_snapshot({words[0]}, {}, [](const std::string& /*line*/) {});
+    snapshot.setup.cpus = static_cast<std::uint32_t>(std::stoul(words.at(4)));
     std::atomic<std::uint32_t> loading = 0;
     catalog = functions->load(snapshot.setup, loading).catalog;
   }) << std::endl;
@@ -70,7 +77,7 @@ int main(int argc, char** argv) {
   wire::RunFacts facts;
   Value result;
   const auto call = [&] {
-    OneCpu task;
+    Task task(*functions, snapshot.setup.cpus);
     result = Value();
     const Bindings bindings = check_arguments(signature, arguments);
     functions->prepare(index, bindings, arguments, facts);

@@ -4,7 +4,8 @@ Usage: kernels.py BIN [--quick], where BIN holds the callsign and bench_kernels 
 
 Everything runs on one core, compilers included, and every side's answer is checked. Each side is
 timed inside its own process, on arrays that are there already, with the allocation of its result.
-Each round is a new process with empty caches, and the sides take turns within it.
+Each round is a new process with empty caches, and the sides take turns within it. One more row has
+attention, which is the example that uses parallel_for, on two cores.
 """
 
 import contextlib
@@ -22,8 +23,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# Before the frameworks count the cores.
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "kernels"
 sys.path.insert(0, str(EXAMPLES))
 
@@ -55,7 +54,6 @@ COMPARISONS = [
     ("steady", "JAX"),
     ("steady", "Numba"),
     ("steady", "portable"),
-    ("steady", "portable, no BLAS"),
     ("whole call", "JAX"),
     ("first call", "JAX first call"),
     ("first call", "Numba first call"),
@@ -97,15 +95,16 @@ class Trial:
         return lambda count: statistics.median(timed() for _ in range(count))
 
     @contextlib.contextmanager
-    def native(self, module: Path, origin: int, **environment: str) -> Iterator[Side]:
+    def native(self, module: Path, origin: int) -> Iterator[Side]:
         command: list[str | Path] = [
             self.programs / "bench_kernels",
             module,
             self.workload.function,
         ]
         command += [self.folder / "arguments", self.folder / "result"]
+        command.append(str(len(os.sched_getaffinity(0))))
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
+        with subprocess.Popen(command, **pipes) as process:
 
             def calls(count: int, expected: int = MEMORY) -> float:
                 assert process.stdin and process.stdout
@@ -136,9 +135,6 @@ class Trial:
             stack.enter_context(self.native(self.source, DISK))
             sides["Numba"] = self.in_python("Numba", lambda: compiled(*self.arguments))
             sides["portable"] = stack.enter_context(self.native(portable, MEMORY))
-            sides["portable, no BLAS"] = stack.enter_context(
-                self.native(portable, MEMORY, CALLSIGN_BLAS="none")
-            )
             cluster = stack.enter_context(callsign.Cluster.local(self.source, cpus=1))
             held = [cluster.put(argument) for argument in self.arguments]
             sides["whole call"] = self.in_python(
@@ -147,13 +143,21 @@ class Trial:
             rounds = [{key: side(20) for key, side in sides.items()} for _ in range(turns)]
         return self.times | {key: statistics.median(r[key] for r in rounds) for key in sides}
 
+    def beside_jax(self, turns: int) -> dict[str, float]:
+        jitted = jax.jit(jax_kernels.JAX[self.workload.function])
+        on_device = ready(jax.device_put(self.arguments))
+        with self.native(self.source, COMPILED) as ours:
+            sides = {"steady": ours, "JAX": self.in_python("JAX", lambda: ready(jitted(*on_device)))}
+            rounds = [{key: side(20) for key, side in sides.items()} for _ in range(turns)]
+        return {key: statistics.median(r[key] for r in rounds) for key in sides}
+
 
 def describe(seconds: float) -> str:
     return f"{seconds * 1e3:.0f} ms" if seconds >= 0.01 else f"{seconds * 1e6:.0f} us"
 
 
-def report(results: dict[str, list[dict[str, float]]]) -> None:
-    for ours, other in COMPARISONS:
+def report(results: dict[str, list[dict[str, float]]], comparisons: list[tuple[str, str]]) -> None:
+    for ours, other in comparisons:
         print(f"\n{ours} / {other}")
         medians = []
         for title, rounds in results.items():
@@ -183,17 +187,32 @@ def run_round(programs: Path, top: Path, quick: bool) -> dict[str, dict[str, flo
     return times
 
 
+def run_attention(programs: Path, top: Path, quick: bool) -> dict[str, float]:
+    folder = Path(tempfile.mkdtemp(dir=top))
+    os.environ["CALLSIGN_CACHE"] = str(folder / "cache")
+    return Trial(programs, folder, WORKLOADS[3]).beside_jax(1 if quick else 5)
+
+
+def on_cores(cores: list[int], run: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, since XLA keeps compiled parts even when JAX's caches are cleared."""
+    os.sched_setaffinity(0, cores)
+    with multiprocessing.get_context("spawn").Pool(1) as process:
+        return process.apply(run, arguments)
+
+
 def main() -> None:
     programs, quick = Path(sys.argv[1]).resolve(), "--quick" in sys.argv
     os.environ["CALLSIGN_COMMAND"] = str(programs / "callsign")
-    rounds = []
+    cores = sorted(os.sched_getaffinity(0))[-2:]
+    rounds, threaded = [], []
     with tempfile.TemporaryDirectory() as top:
         for _ in range(1 if quick else 5):
-            # XLA keeps compiled parts even when JAX's caches are cleared.
-            with multiprocessing.get_context("spawn").Pool(1) as process:
-                rounds.append(process.apply(run_round, (programs, Path(top), quick)))
+            rounds.append(on_cores(cores[-1:], run_round, programs, Path(top), quick))
+            threaded.append(on_cores(cores, run_attention, programs, Path(top), quick))
     print(f"JAX {jax.__version__}; medians of {len(rounds)} rounds, with the ratio's range")
-    report({title: [times[title] for times in rounds] for title in rounds[0]})
+    report({title: [times[title] for times in rounds] for title in rounds[0]}, COMPARISONS)
+    print(f"\nOn {len(cores)} cores:", end="")
+    report({WORKLOADS[3].title: threaded}, COMPARISONS[:1])
 
 
 if __name__ == "__main__":

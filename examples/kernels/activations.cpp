@@ -20,7 +20,7 @@ template <class T, auto D>
 auto softmax(Shaped<const T, callsign::dynamic, D> x) {
   auto y = uninitialized_like(x);
   for (Index row = 0; row < x.extent(0); ++row) {
-    softmax_row(y.row(row), x.row(row));
+    divide(y.row(row), exponentiate(y.row(row), x.row(row), max(x.row(row))));
   }
   return y;
 }

@@ -13,12 +13,17 @@ auto attention(Heads<T, Length, Width> q, Heads<T, Length, Width> k, Heads<T, Le
   const T scale = 1 / callsign::sqrt(static_cast<T>(q.extent(2)));
   callsign::parallel_for(q.extent(0), [&](Index first, Index last) {
     const auto scores = callsign::ShapedArray<T, Length, Length>::uninitialized(length, length);
+    const auto totals = callsign::Array<T, 1>::uninitialized(length);
     for (Index head = first; head < last; ++head) {
       matmul(scores, q.row(head), transposed(k.row(head)), scale);
       for (Index row = 0; row < length; ++row) {
-        softmax_row(scores.row(row), scores.row(row));
+        totals[row] = exponentiate(scores.row(row), scores.row(row), max(scores.row(row)));
       }
       matmul(out.row(head), scores, v.row(head));
+      // The softmax's division comes last, where the rows are shorter.
+      for (Index row = 0; row < length; ++row) {
+        divide(out.row(head).row(row), totals[row]);
+      }
     }
   });
   return out;

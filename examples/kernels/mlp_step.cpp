@@ -70,8 +70,11 @@ auto mlp_step(Matrix<T> x, Vector<Index> labels, Matrix<T> w1, Vector<T> b1, Mat
     if (label < 0 || label >= scores.extent(1)) {
       throw "a label is not the number of a class";
     }
-    const T score = scores(row, label);
-    loss += softmax_row(scores.row(row), scores.row(row)) - score;
+    const T highest = max(scores.row(row));
+    loss += highest - scores(row, label);
+    const T total = exponentiate(scores.row(row), scores.row(row), highest);
+    loss += callsign::log(total);
+    divide(scores.row(row), total);
     scores(row, label) -= 1;
   }
   const auto g2 = backward<T>(h2, w3, g3);

@@ -2,14 +2,16 @@
 
 #include <callsign/kernel.hpp>
 
-/// `out` may be `in`. Returns the logarithm of the sum of the exponentials.
-template <class Out, class In>
-auto softmax_row(const Out& out, const In& in) {
-  const auto highest = callsign::max(in);
+/// Sets `out`, which may be `in`, to e^(in - highest). Returns the sum of that.
+template <class Out, class In, class T>
+T exponentiate(const Out& out, const In& in, T highest) {
   transform(
       out, [highest](auto x) { return callsign::exp(x - highest); }, in);
-  const auto total = callsign::sum(out);
+  return callsign::sum(out);
+}
+
+template <class Row, class T>
+void divide(const Row& row, T total) {
   transform(
-      out, [share = 1 / total](auto x) { return x * share; }, out);
-  return highest + callsign::log(total);
+      row, [share = 1 / total](auto x) { return x * share; }, row);
 }

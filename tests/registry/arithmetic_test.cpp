@@ -1,5 +1,6 @@
 // The kernel header's edges, where the sanitizers can see them. tests/python/test_kernels.py has
 // its accuracy, with each compiler.
+#include "modules/multiplier.hpp"
 #include "support/checks.hpp"
 
 #include <callsign/kernel.hpp>
@@ -19,7 +20,9 @@ Array<float, 2> pattern(Index rows, Index columns, Index seed) {
   return out;
 }
 
-bool multiplies_right(Index m, Index k, Index n, bool flip_a, bool flip_b, float beta) {
+/// With the executor's code for vectors of this many bytes, or with the header's if that is 0.
+template <std::size_t VectorBytes>
+bool multiplies_right_by(Index m, Index k, Index n, bool flip_a, bool flip_b, float beta) {
   const auto a = flip_a ? pattern(k, m, 1) : pattern(m, k, 1);
   const auto b = flip_b ? pattern(n, k, 2) : pattern(k, n, 2);
   const auto before = pattern(m, n, 3);
@@ -27,7 +30,13 @@ bool multiplies_right(Index m, Index k, Index n, bool flip_a, bool flip_b, float
   if (beta == 0) {
     std::fill(c.begin(), c.end(), NAN);
   }
-  matmul(c, flip_a ? transposed(a) : a, flip_b ? transposed(b) : b, 2, beta);
+  if constexpr (VectorBytes == 0) {
+    matmul(c, flip_a ? transposed(a) : a, flip_b ? transposed(b) : b, 2, beta);
+  } else {
+    using Own = Multiplier<float, VectorBytes>;
+    Own::multiply({DType::f32, flip_a, flip_b, m, n, k, a.data(), b.data(), c.data(), 2, beta},
+                  Array<std::uint8_t, 1>::uninitialized(Own::room_bytes).data());
+  }
   for (Index at = 0; at < c.size(); ++at) {
     float right = beta * before[at];
     for (Index step = 0; step < k; ++step) {
@@ -39,6 +48,12 @@ bool multiplies_right(Index m, Index k, Index n, bool flip_a, bool flip_b, float
     }
   }
   return true;
+}
+
+bool multiplies_right(Index m, Index k, Index n, bool flip_a, bool flip_b, float beta) {
+  return std::ranges::all_of(std::array{multiplies_right_by<0>, multiplies_right_by<16>,
+                                        multiplies_right_by<32>, multiplies_right_by<64>},
+                             [&](auto check) { return check(m, k, n, flip_a, flip_b, beta); });
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ struct Host {
   const char* (*yield)(void* self, const Value* item);
   /// Returns null once the driver has the metrics, or else an error message.
   const char* (*report)(void* self, Index step, const Metric* metrics, std::uint64_t count);
-  /// Uses the host's BLAS. Returns false, having done nothing, if there is none.
+  /// Returns true. (Up to version 4, false told the module to do the product itself.)
   bool (*multiply)(void* self, const Product* product);
 
   /// The number of the task that this thread belongs to, or 0 if it may serve any.

@@ -48,6 +48,31 @@ LaneOf<V> fold_lanes(V lanes, const Combine& combine) {
   return items[0];
 }
 
+/// Whether a view's length is a constant, and enough for `transform_by_fours` to pay.
+template <class V>
+inline constexpr bool is_long = DeclaredBy<V>::size >= 16 * lane_count<ElementOf<V>>;
+
+/// A function such as exp is one long chain of steps, and a CPU can't look far enough ahead to
+/// overlap several. So this takes four vectors at a time, and has g++ interleave their steps.
+template <class T, class Function, class... In>
+#ifndef __clang__
+[[gnu::optimize("schedule-insns")]]
+#endif
+[[gnu::flatten, gnu::noinline]] void
+transform_by_fours(T* to, Index count, Function function, const In*... from) {
+  constexpr Index width = lane_count<T>;
+  for (Index at = 0; at < count; at += 4 * width) {
+    const Lanes<T> first = function(load(from + at)...);
+    const Lanes<T> second = function(load(from + at + width)...);
+    const Lanes<T> third = function(load(from + at + 2 * width)...);
+    const Lanes<T> fourth = function(load(from + at + 3 * width)...);
+    store(to + at, first);
+    store(to + at + width, second);
+    store(to + at + 2 * width, third);
+    store(to + at + 3 * width, fourth);
+  }
+}
+
 /// The greatest element if `Sign` is 1, and the least if it is -1.
 template <int Sign, class In>
 ElementOf<In> extreme(const In& in) {
@@ -106,8 +131,15 @@ template <detail::AnyView Out, class Function, detail::AnyView... In>
   const Index whole = size - size % width;
   // Copy the pointers, or the compiler must assume that each store may change them.
   [&](auto* to, const auto*... from) {
-    for (Index at = 0; at < whole; at += width) {
-      detail::store(to + at, function(detail::load(from + at)...));
+    constexpr Index length = detail::DeclaredBy<Out>::size;
+    constexpr Index by_fours = detail::is_long<Out> ? length - length % (4 * width) : 0;
+    if constexpr (by_fours > 0) {
+      detail::transform_by_fours(to, by_fours, function, from...);
+    }
+    if constexpr (by_fours != length) {
+      for (Index at = by_fours; at < whole; at += width) {
+        detail::store(to + at, function(detail::load(from + at)...));
+      }
     }
     if constexpr (detail::may_have_remainder<Out>) {
       if (const Index rest = size - whole; rest > 0) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "modules/array_pool.hpp"
-#include "modules/blas.hpp"
+#include "modules/products.hpp"
 #include "modules/task_context.hpp"
 #include "modules/task_gpu.hpp"
 
@@ -69,8 +69,7 @@ class ModuleHost {
   TaskGpu gpu_;
   CallOutcome visit_;
   ArrayPool arrays_;
-  std::once_flag blas_wanted_;
-  std::optional<Blas> blas_;
+  Products products_;
 
   /// A task's threads may checkpoint, restore, report and yield at the same time.
   std::mutex task_mutex_;

@@ -185,9 +185,8 @@ ModuleHost::ModuleHost() {
     return give_outcome(serve, take, state);
   };
   table_.multiply = [](void* self, const abi::Product* product) {
-    ModuleHost& host = host_of(self);
-    std::call_once(host.blas_wanted_, [&] { host.blas_.emplace(); });
-    return host.blas_->multiply(*product);
+    host_of(self).products_.multiply(*product);
+    return true;
   };
   serve_gpu();
 }

@@ -46,11 +46,32 @@ DiskCache::Found ModuleCompiler::library(const std::string& trailer, const std::
       toolchain.cuda ? ", " + toolchain.cuda->architectures : (is_native ? "" : ", portable"));
   return cache_.get_or_make(key_of(trailer), label, toolchain.time_limit, [&] {
     compiling();
-    const os::Buffer source = os::map_file(source_);
-    const std::string_view text = os::as_text(source.bytes());
-    return toolchain.cuda ? compile_cuda(toolchain, text, trailer)
-                          : compile(toolchain, std::string(text) + trailer, path.parent_path());
+    return compile_with(trailer);
   });
+}
+
+std::string ModuleCompiler::compile_with(const std::string& trailer) const {
+  const Toolchain& toolchain = module_.toolchain;
+  const std::filesystem::path directory =
+      std::filesystem::path(module_.absolute_path).parent_path();
+  if (!module_.precompiled.empty()) {
+    try {
+      return compile(
+          toolchain,
+          fmt::format("#pragma GCC pch_preprocess \"{}\"\n{}", module_.precompiled, trailer),
+          directory);
+    } catch (const CompileTimeout&) {
+      throw;
+    } catch (const CompilerLost&) {
+      throw;
+    } catch (const CompileError&) {
+      // The header may be the cause, as when a wrapper compiles elsewhere, so try without it.
+    }
+  }
+  const os::Buffer source = os::map_file(source_);
+  const std::string_view text = os::as_text(source.bytes());
+  return toolchain.cuda ? compile_cuda(toolchain, text, trailer)
+                        : compile(toolchain, std::string(text) + trailer, directory);
 }
 
 }  // namespace callsign::worker

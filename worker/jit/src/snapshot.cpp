@@ -264,12 +264,21 @@ class Snapshotter {
                              {},
                              source.sets_up});
     os::Descriptor text = os::sealed_segment("callsign-source", source.text);
+    os::Descriptor precompiled;
+    const auto compiling = [&] {
+      say_("compiling " + path);
+      // New code's variants are still to be compiled, while cached code's are probably cached too.
+      const bool has_kernels = !is_cuda && source.text.find(".add_kernel") != std::string::npos;
+      if (const std::string header = has_kernels ? precompile(source.toolchain, source.text) : "";
+          !header.empty()) {
+        precompiled = os::sealed_segment("callsign-precompiled", header);
+        setup.modules.back().precompiled = os::path_for_children(precompiled.get());
+      }
+    };
     const DiskCache::Found library =
-        ModuleCompiler(setup.modules.back(), text.get(), setup.cache).module({}, [&] {
-          say_("compiling " + path);
-        });
-    snapshot.modules.push_back(
-        {os::sealed_segment("callsign-module", library.contents), std::move(text)});
+        ModuleCompiler(setup.modules.back(), text.get(), setup.cache).module({}, compiling);
+    snapshot.modules.push_back({os::sealed_segment("callsign-module", library.contents),
+                                std::move(text), std::move(precompiled)});
     snapshot.files.insert(source.files.begin(), source.files.end());
     const Libraries& linked = source.toolchain.libraries;
     snapshot.files.insert(linked.copied.begin(), linked.copied.end());

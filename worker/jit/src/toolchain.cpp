@@ -103,6 +103,27 @@ Compiler::Preprocessed Compiler::preprocess(const fs::path& source,
           std::move(toolchain)};
 }
 
+std::string precompile(const Toolchain& toolchain, std::string_view preprocessed) {
+  // The header is about 30 times as large as the text, and a worker holds it in memory.
+  if (preprocessed.size() > 2 * mebibyte || toolchain.version.find("clang") != std::string::npos) {
+    return "";
+  }
+  const os::LockedDirectory scratch = make_workspace();
+  os::replace_file(scratch.path() / "module.ii", preprocessed);
+  try {
+    run_compiler({.arguments = toolchain.command + Words{"-fpreprocessed", "-x", "c++-header",
+                                                         "module.ii", "-o", "module.gch"},
+                  .directory = scratch.path(),
+                  .environment = {"TMPDIR=" + scratch.path().string()}},
+                 toolchain.time_limit);
+    return os::read_file(scratch.path() / "module.gch", bounds::max_compiled_bytes);
+  } catch (const CompileTimeout&) {
+    throw;
+  } catch (const std::exception&) {
+    return "";  // If the code is at fault, compiling it will say so.
+  }
+}
+
 std::string compile(const Toolchain& toolchain, std::string_view preprocessed,
                     const fs::path& directory) {
   const os::LockedDirectory scratch = make_workspace();

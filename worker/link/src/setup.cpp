@@ -20,7 +20,8 @@ auto fields_of(Struct& of) {
   } else if constexpr (std::is_same_v<Plain, ExecutorSetup::Module>) {
     return std::tie(of.origin.path, of.origin.build, of.origin.study_keys.code,
                     of.origin.study_keys.format1_build, of.origin.packages, of.absolute_path,
-                    of.content_digest, of.toolchain, of.shared_libraries, of.sets_up);
+                    of.content_digest, of.toolchain, of.shared_libraries, of.sets_up,
+                    of.precompiled);
   } else if constexpr (std::is_same_v<Plain, ExecutorSetup::Programs>) {
     return std::tie(of.directory, of.python, of.metric_patterns);
   } else if constexpr (std::is_same_v<Plain, ExecutorSetup>) {

@@ -28,6 +28,7 @@ class ModuleCompiler {
 
  private:
   std::string trailer_of(const KernelVariant& variant) const;
+  std::string compile_with(const std::string& trailer) const;
   DiskCache::Found library(const std::string& trailer, const std::string& what,
                            const std::function<void()>& compiling) const;
 

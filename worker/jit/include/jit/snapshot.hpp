@@ -18,6 +18,8 @@ struct Snapshot {
     os::Descriptor library;
     /// The preprocessed source, or a CUDA module's files. None for a prebuilt module.
     os::Descriptor source;
+    /// Holds ExecutorSetup::Module::precompiled.
+    os::Descriptor precompiled{};
   };
 
   ExecutorSetup setup;

@@ -40,6 +40,10 @@ struct CompilerSettings {
 std::string compile(const Toolchain& toolchain, std::string_view preprocessed,
                     const std::filesystem::path& directory);
 
+/// Returns a precompiled header of the whole text, with which a variant needs no parsing. Returns
+/// nothing if the compiler can't make one, or if it would be large.
+std::string precompile(const Toolchain& toolchain, std::string_view preprocessed);
+
 /// This host's compiler. Everything throws CompileError, or BadOption for a flag.
 class Compiler {
  public:

@@ -23,6 +23,8 @@ struct ExecutorSetup {
     std::vector<SharedLibrary> shared_libraries{};
     /// Whether its CALLSIGN_MODULE body may set up globals. Each variant has its own copy of them.
     bool sets_up = false;
+    /// The path of the source as a precompiled header, in the node's memory. May be empty.
+    std::string precompiled{};
 
     bool has_source() const { return !toolchain.command.empty(); }
   };
