@@ -3,13 +3,14 @@ set(from_registry abi bridge cuda cuda_call kernel lanes matmul module nested op
                   value_bridge)
 list(TRANSFORM from_runtime REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/include/callsign/\\0.hpp")
 list(TRANSFORM from_registry REPLACE ".+" "${PROJECT_SOURCE_DIR}/registry/include/callsign/\\0.hpp")
-set(sitecustomize ${PROJECT_SOURCE_DIR}/python/callsign/_site/sitecustomize.py)
+set(site_files sitecustomize wandb_bridge)
+list(TRANSFORM site_files REPLACE ".+" "${PROJECT_SOURCE_DIR}/python/callsign/_site/\\0.py")
 set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake)
 add_custom_command(
   OUTPUT embedded_headers.cpp
   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${from_runtime};${from_registry}"
-          -DSITECUSTOMIZE=${sitecustomize} -DOUTPUT=embedded_headers.cpp -P ${embed}
-  DEPENDS ${from_runtime} ${from_registry} ${sitecustomize} ${embed}
+          "-DSITE_FILES=${site_files}" -DOUTPUT=embedded_headers.cpp -P ${embed}
+  DEPENDS ${from_runtime} ${from_registry} ${site_files} ${embed}
   VERBATIM)
 
 callsign_add_part(link IN link ON registry USES Threads::Threads)

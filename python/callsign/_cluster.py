@@ -36,6 +36,7 @@ from ._launch import (
 )
 from ._map import MapCalls, Results
 from ._map_calls import NOT_GIVEN, start_map
+from ._notebook import LaterModules, later_modules
 from ._open_clusters import newest_open, open_clusters
 from ._options import (
     checked_amount,
@@ -101,6 +102,7 @@ class Cluster:
             self._loaded_at = time.time()
             self._maps: weakref.WeakSet[MapCalls[Any]] = weakref.WeakSet()
             self._process = os.getpid()
+            self._later_modules: LaterModules | None = None
             open_clusters[id(self)] = self
             if "joblib" in sys.modules:
                 from . import _joblib  # noqa: F401
@@ -140,7 +142,12 @@ class Cluster:
         folder of cached results, by default under $CALLSIGN_HOME.
         """
         _refuse_while_importing()
-        return cls(_core.Cluster.local(worker_options(locals(), has_this_interpreter=True)))
+        options = worker_options(locals(), has_this_interpreter=True)
+        later = later_modules(options["modules"])
+        options["modules"] += [later.as_module] if later else []
+        cluster = cls(_core.Cluster.local(options))
+        cluster._later_modules = later
+        return cluster
 
     @classmethod
     def up(

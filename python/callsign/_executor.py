@@ -159,6 +159,13 @@ def _noting_directory_change(change: Callable[..., None]) -> Callable[..., None]
     return noting
 
 
+def _break(*_: Any, **__: Any) -> None:
+    # Imported here, since pdb is slow to import.
+    from ._debugger import stop_in
+
+    stop_in(sys._getframe(1))
+
+
 def main() -> None:
     """The arguments are the node's link version, and the folders to search first."""
     version, *folders = sys.argv[1:]
@@ -169,6 +176,8 @@ def main() -> None:
         )
     sys.path[:] = dict.fromkeys([*folders, *sys.path])
     tie_threads_to_tasks()
+    if not os.environ.get("PYTHONBREAKPOINT"):
+        sys.breakpointhook = _break
     sitecustomize.import_from_synced_copy()
     sitecustomize.hold_to_gpu_share()
     os.chdir, os.fchdir = map(_noting_directory_change, (os.chdir, os.fchdir))

@@ -16,6 +16,8 @@ class Module:
     # The module as it was given on the command line.
     given: str
     name: str
+    # For a package that registers nothing itself: the modules in it that do.
+    submodules: list[str] = dataclasses.field(default_factory=list)
     build: str = ""
     # A study can resume if either of these matches what it stored. See signature.capnp.
     code: str = ""

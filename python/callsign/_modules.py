@@ -3,6 +3,7 @@
 import importlib
 import importlib.machinery
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,9 +13,16 @@ from ._kept import Kept, Module
 from ._packages import packages_digest
 from ._reach import Reach
 from ._site import sitecustomize
-from ._sources import Sources, digest, is_installed
+from ._sources import Sources, digest, is_installed, module_name
 
 _MAX_GUESSED_LIBRARIES = 16
+_REGISTERS = re.compile(
+    rb"^[^#\n]*\bcallsign\.(function|actor)\b|^from callsign import[^\n]*\b(function|actor)\b"
+    rb"|^import callsign as (\w+)[\s\S]*\b\3\.(function|actor)\b",
+    re.MULTILINE,
+)
+# Leaves out tests, and __main__, which runs a program when it is imported.
+_IMPORTABLE = re.compile(r"\w+(\.(?!tests?\b|test_|conftest\b|__main__\b)\w+)+")
 
 
 class Modules:
@@ -53,6 +61,10 @@ class Modules:
         self._running = module if self._sources.recording else None
         try:
             importlib.import_module(module.name)
+            if self._sources.recording and not registered:
+                module.submodules = self._submodules_with_functions(module)
+            for name in module.submodules:
+                importlib.import_module(name)
         finally:
             self._running = _registry.collecting = None
         self._imported_by[module.given] = self._sources.imported[before:]
@@ -95,6 +107,17 @@ class Modules:
     def fingerprint(self) -> str:
         """Returns the fingerprint of all the files known so far."""
         return self._sources.fingerprint(self._sources.files)
+
+    def _submodules_with_functions(self, package: Module) -> list[str]:
+        """Those that use Callsign's decorators, and that were not given as modules themselves."""
+        names = set()
+        for folder in getattr(sys.modules[package.name], "__path__", []):
+            for path, text in _core.read_python_files([folder]).items():
+                below = os.path.relpath(path, os.path.realpath(folder))
+                name = f"{package.name}.{module_name(below)}"
+                if _REGISTERS.search(text) and _IMPORTABLE.fullmatch(name):
+                    names.add(name)
+        return sorted(names - {each.name for each in self.modules})
 
     def _describe_build(self, module: Module) -> list[str]:
         """Returns the digests of the shared libraries that it uses."""

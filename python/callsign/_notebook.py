@@ -3,8 +3,11 @@
 import importlib.util
 import itertools
 import linecache
+import os
 import shlex
 import sys
+import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,35 @@ from ._open_clusters import newest_open
 
 # What this process last wrote to each file.
 _written: dict[Path, bytes] = {}
+
+
+class LaterModules:
+    """The files that cells write after a private cluster has started. Its workers are given the
+    path of this list, and read it again at each reload."""
+
+    def __init__(self, given: list[str]) -> None:
+        self._known = {Path(each).resolve() for each in given}
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.as_module = f"@/proc/{os.getpid()}/fd/{self._file.fileno()}"
+        _lists.add(self)
+
+    def add(self, path: Path) -> None:
+        # A module may also have been given by its name.
+        if not {path.resolve(), path.resolve().with_suffix("")} & self._known:
+            self._known.add(path.resolve())
+            self._file.write(os.fsencode(path) + b"\n")
+
+
+_lists: "weakref.WeakSet[LaterModules]" = weakref.WeakSet()
+
+
+def _running_shell() -> Any:
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+
+
+def later_modules(given: list[str]) -> LaterModules | None:
+    return LaterModules(given) if _running_shell() is not None else None
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -28,6 +60,8 @@ def load_ipython_extension(shell: Any) -> None:
         path = _path_from(line)
         _write(path, cell.encode())
         shell.push(_import(path, cell))
+        for each in _lists:
+            each.add(path)
         if newest_open():
             print("workers keep the code that they have until cluster.reload()", file=sys.stderr)
 
@@ -35,8 +69,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def register_if_running() -> None:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if shell is not None:
+    if (shell := _running_shell()) is not None:
         load_ipython_extension(shell)
 
 

@@ -232,6 +232,24 @@ def test_a_function_that_the_workers_lack_or_have_otherwise_is_explained(cluster
         cluster.submit(edited, 1)
 
 
+@pytest.mark.parametrize("as_path", [False, True])
+def test_a_package_that_registers_nothing_serves_its_submodules(tmp_path, monkeypatch, as_path):
+    package = tmp_path / "shop"
+    write(package / "__init__.py", "")
+    module(package / "deep" / "prices.py", "return 1")
+    write(package / "stock.py", "from callsign import function\n@function\ndef count(): return 2")
+    write(package / "plots.py", "raise ImportError('this has no functions, so nothing needs it')")
+    for name in ("__main__.py", "tests/fakes.py", "test_stock.py"):
+        module(package / name, "return 'this name is taken'")
+    monkeypatch.chdir(tmp_path)
+    with callsign.Cluster.local(package if as_path else "shop", cpus=1, max_calls=1) as cluster:
+        module(package / "deep" / "prices.py", "return 3")
+        names = ["answer", "shop.stock.count", "answer"]
+        assert [cluster.submit(name).result() for name in names] == [1, 2, 1]
+        cluster.reload()
+        assert cluster.submit("answer").result() == 3
+
+
 NOTEBOOK = r'''
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -249,6 +267,11 @@ for cell in [
     "cluster = callsign.Cluster.local(workers=2); print(cluster.submit(scale, 5).result())",
     MODULE.format(3),
     "cluster.reload(); print(list(cluster.map(scale, [5] * 4)), scale(1))",
+    MODULE.replace("work", "more").replace("scale", "other").format(7),
+    "cluster.reload(); print(cluster.submit(other, 5).result(), cluster.submit(scale, 5).result())",
+    MODULE.replace("work", "more").replace("scale", "other").format(8),
+    "cluster.reload(); print(cluster.submit(other, 5).result())",
+    "with callsign.Cluster.local() as both: print(len(both.functions()))",
     "@callsign.function('here')\ndef here(): pass",
     "cluster.submit(here)",
     "cluster.submit('here')",
@@ -262,6 +285,6 @@ def test_a_notebook_writes_a_module_and_reloads_it(tmp_path):
     write(tmp_path / "work.py", "precious = 1")
     environment = {**os.environ, "IPYTHONDIR": str(tmp_path / "ipython")}
     lines = python("-c", NOTEBOOK, cwd=tmp_path, env=environment).stdout.splitlines()
-    assert lines[:2] == ["10", "[15, 15, 15, 15] 3"]
+    assert lines[:5] == ["10", "[15, 15, 15, 15] 3", "35 15", "40", "2"]
     assert lines.count("error: UnknownFunction True") == 2
     assert [path.read_text() for path in tmp_path.glob("*.bak")] == ["precious = 1"]

@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
 namespace callsign::driver {
@@ -63,6 +64,12 @@ os::Process spawn(const Words& command, const Words& environment, int socket, in
                          .descriptors = descriptors,
                          .environment = environment,
                          .group = os::Command::Group::own_session});
+}
+
+/// Where a task's debugger may prompt. Empty if standard input is not a terminal.
+std::string own_terminal() {
+  std::array<char, 256> name{};
+  return ::ttyname_r(STDIN_FILENO, name.data(), name.size()) == 0 ? name.data() : "";
 }
 
 WorkerRecord await_report(os::Process& process, int socket, Time deadline) {
@@ -122,12 +129,12 @@ LocalWorkers::LocalWorkers(const WorkerOptions& options, const transport::Cluste
     : LocalWorkers() {
   start(commands_for(options, Words{find_command()} + worker_arguments(options, "owned") +
                                   Words{"--listen=127.0.0.1"}),
-        {}, key.text(), options.script_arguments, Time::max());
+        {"CALLSIGN_TERMINAL=" + own_terminal()}, key.text(), options.script_arguments, Time::max());
 }
 
 LocalWorkers::LocalWorkers(const Plan& plan, Time deadline) : LocalWorkers() {
-  start(local_commands(plan), environment_entries(plan.where), "", plan.workers.script_arguments,
-        deadline);
+  start(local_commands(plan), environment_entries(plan.where) + Words{"CALLSIGN_TERMINAL="}, "",
+        plan.workers.script_arguments, deadline);
 }
 
 void LocalWorkers::start(const std::vector<Words>& commands, const Words& environment,

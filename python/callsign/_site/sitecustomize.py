@@ -1,5 +1,5 @@
 """Makes a Python process load the user's files as its worker kept them, whatever is on the disk,
-and holds it to its share of a GPU.
+holds it to its share of a GPU, and connects a program's use of W&B to its task.
 
 A worker puts this folder on the PYTHONPATH of the processes that tasks and programs start, so
 Python runs this as it starts. That may be any Python from 3.7 on, with no Callsign installed.
@@ -114,7 +114,7 @@ def import_from_synced_copy() -> None:
 def hold_to_gpu_share() -> None:
     """Sets up TensorFlow and JAX as they are imported, if the task has only a share of a GPU."""
     if "CALLSIGN_GPU_SHARE" not in os.environ or any(
-        hasattr(finder, "holds_to_gpu_share") for finder in sys.meta_path
+        "tensorflow" in getattr(finder, "callsign_actions", ()) for finder in sys.meta_path
     ):
         return
     # The rest of the share is for what CUDA itself needs in each process.
@@ -144,16 +144,27 @@ def hold_to_gpu_share() -> None:
     )
 
 
+def _connect_wandb(wandb: Any) -> None:
+    from importlib import util
+
+    loader = machinery.SourceFileLoader(
+        "_callsign_wandb", os.path.join(os.path.dirname(__file__), "wandb_bridge.py")
+    )
+    bridge = util.module_from_spec(machinery.ModuleSpec(loader.name, loader))
+    loader.exec_module(bridge)
+    # A user's own file may be named wandb.py.
+    if hasattr(wandb, "sdk"):
+        bridge.connect(wandb)
+
+
 class _AfterImport:
     """An import hook that calls `actions[name]` on each listed module, once the module has run."""
 
-    holds_to_gpu_share = True
-
     def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
-        self._actions = actions
+        self.callsign_actions = actions
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> machinery.ModuleSpec | None:
-        spec: Any = machinery.PathFinder.find_spec(name, path) if name in self._actions else None
+        spec: Any = machinery.PathFinder.find_spec(name, path) if name in self.callsign_actions else None
         if spec is None or not isinstance(spec.loader, machinery.SourceFileLoader):
             return None
         loader: Any = spec.loader
@@ -161,7 +172,7 @@ class _AfterImport:
 
         def run_and_act(module: ModuleType) -> None:
             run(module)
-            self._actions[name](module)
+            self.callsign_actions[name](module)
 
         loader.exec_module = run_and_act
         return spec  # type: ignore[no-any-return]
@@ -208,6 +219,9 @@ def _start() -> None:
         serve_sources(files)
     import_from_synced_copy()
     hold_to_gpu_share()
+    # The variable may have been passed on to a container or another host.
+    if os.path.exists(os.environ.get("CALLSIGN_WANDB_PIPE", "")):
+        sys.meta_path.insert(0, _AfterImport({"wandb": _connect_wandb}))
     # This module shadows any other sitecustomize, so run that one too.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
     this = sys.modules.pop(__name__)

@@ -45,7 +45,7 @@ std::string as_input(const std::string& file) {
 
 void write_embedded_headers(const fs::path& folder) {
   fs::create_directories(folder / "callsign");
-  for (const EmbeddedHeader& header : embedded_headers()) {
+  for (const EmbeddedFile& header : embedded_headers()) {
     os::replace_file(folder / "callsign" / header.name, header.text);
   }
 }

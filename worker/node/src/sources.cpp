@@ -1,12 +1,14 @@
 #include "node/sources.hpp"
 
 #include "jit/disk_cache.hpp"
+#include "os/file.hpp"
 #include "os/host.hpp"
 #include "os/process.hpp"
 #include "programs/program.hpp"
 
 #include <algorithm>
 #include <cctype>
+#include <sstream>
 
 namespace callsign::worker {
 namespace {
@@ -61,6 +63,23 @@ Snapshot python_snapshot(const Sources& sources, const std::vector<std::string>&
   return snapshot;
 }
 
+/// "@/PATH" stands for the modules that this file lists, one to a line. A notebook adds to its
+/// list.
+Words with_lists_read(const Words& given) {
+  Words modules;
+  for (const std::string& module : given) {
+    if (!module.starts_with("@/")) {
+      modules.push_back(module);
+      continue;
+    }
+    std::istringstream lines(os::read_file(module.substr(1), mebibyte));
+    for (std::string line; std::getline(lines, line);) {
+      modules.push_back(line);
+    }
+  }
+  return modules;
+}
+
 }  // namespace
 
 bool is_python(const std::string& module) {
@@ -81,7 +100,7 @@ std::vector<Snapshot> take_snapshots(const Sources& sources, std::uint32_t cpus,
                                      const std::function<void(const std::string&)>& say) {
   std::vector<std::string> native;
   std::vector<std::string> python;
-  for (const std::string& module : sources.modules) {
+  for (const std::string& module : with_lists_read(sources.modules)) {
     (is_python(module) ? python : native).push_back(module);
   }
   std::vector<Snapshot> snapshots;

@@ -22,12 +22,11 @@ KeptPython::KeptPython(const PythonFiles& files, const FileDigests& in_build) {
 }
 
 Words KeptPython::environment(const std::filesystem::path& scratch) const {
-  if (!files_) {
-    return {};
+  for (const EmbeddedFile& file : embedded_site_files()) {
+    os::replace_file(scratch / file.name, file.text);
   }
-  os::replace_file(scratch / "sitecustomize.py", embedded_sitecustomize());
   const std::optional<std::string> others = os::environment("PYTHONPATH");
-  return {"CALLSIGN_KEPT_FILES=" + os::path_for_children(files_.get()),
+  return {"CALLSIGN_KEPT_FILES=" + (files_ ? os::path_for_children(files_.get()) : ""),
           "PYTHONPATH=" + scratch.string() + (others ? ":" + *others : "")};
 }
 

@@ -13,7 +13,7 @@ class KeptPython {
   KeptPython() = default;
   KeptPython(const PythonFiles& files, const FileDigests& in_build);
 
-  /// Returns the program's environment entries, and writes the file that they need in `scratch`.
+  /// Returns the program's environment entries, and writes the files that they need in `scratch`.
   Words environment(const std::filesystem::path& scratch) const;
 
  private:

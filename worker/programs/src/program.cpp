@@ -194,20 +194,26 @@ std::string Program::build(const std::string& files_digest) const {
       {shell_line(keys_), shell_line(words_), shell_line(settings_.metric_patterns), files_digest});
 }
 
-Words Program::command(const List& arguments, const fs::path& checkpoint_directory,
-                       const fs::path& scratch) const {
+Dict Program::by_key(const List& arguments) const {
   Dict given;
   for (std::size_t at = 0; at < arguments.size(); ++at) {
     if (!arguments[at].is_none() || signature_.parameters[at].default_value != Value()) {
       given.set(keys_.at(at), arguments[at]);
     }
   }
+  return given;
+}
+
+Words Program::command(const List& arguments, const fs::path& checkpoint_directory,
+                       const fs::path& arguments_file) const {
+  const Dict given = by_key(arguments);
+  os::replace_file(arguments_file, to_json(given));
   Words words;
   for (const std::string& word : words_) {
     if (word == "${args_json}") {
       words.push_back(to_json(given));
     } else if (word == "${args_json_file}") {
-      os::replace_file(words.emplace_back(scratch / "arguments.json"), to_json(given));
+      words.emplace_back(arguments_file);
     } else if (argument_macros.contains(word)) {
       for (const auto& [key, value] : given) {
         add_words(word, std::get<std::string>(key), value, words);

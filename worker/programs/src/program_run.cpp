@@ -42,7 +42,9 @@ class Run {
         watcher_(directory_.path()),
         process_(command(program, python, arguments)) {
     for (Stream& stream : streams_) {
-      stream.pipe.writer = {};
+      if (stream.is_output()) {
+        stream.pipe.writer = {};
+      }
       os::set_nonblocking(stream.pipe.reader.get());
     }
   }
@@ -56,7 +58,8 @@ class Run {
     // This also kills the rest of the program's process group.
     const os::ExitStatus status = process_.wait_until(Time::max()).value_or(os::ExitStatus());
     // A pipe holds little, but an escaped child could keep filling it.
-    for (int reads = 0; reads < 64 && (read(streams_[0]) || read(streams_[1])); ++reads) {
+    for (int reads = 0; reads < 64 && (read(streams_[0]) || read(streams_[1]) || read(streams_[2]));
+         ++reads) {
     }
     for (Stream& stream : streams_) {
       take_line(stream);
@@ -91,6 +94,8 @@ class Run {
     os::Pipe pipe = os::make_pipe();
     std::string line{};
     bool is_closed = false;
+
+    bool is_output() const { return passed_to >= 0; }
   };
 
   /// Empty while the program runs. Doesn't reap it, since that would kill its process group.
@@ -123,12 +128,15 @@ class Run {
   os::Command command(const Program& program, const KeptPython& python,
                       const List& arguments) const {
     const std::optional<std::uint32_t> trial = task_.trial();
-    return {.arguments = program.command(arguments, directory_.path(), directory_.scratch()),
+    const std::string arguments_file = directory_.scratch() / "arguments.json";
+    return {.arguments = program.command(arguments, directory_.path(), arguments_file),
             .descriptors = {-1, streams_[0].pipe.writer.get(), streams_[1].pipe.writer.get()},
             .directory = program.directory(),
             .environment =
                 python.environment(directory_.scratch()) +
                 Words{"CALLSIGN_CHECKPOINT_DIR=" + directory_.path().string(),
+                      "CALLSIGN_PARAMETERS=" + arguments_file,
+                      "CALLSIGN_WANDB_PIPE=" + os::path_for_children(streams_[2].pipe.writer.get()),
                       "CALLSIGN_TRIAL=" + (trial ? std::to_string(*trial) : ""),
                       fmt::format("CALLSIGN_SEED={}", task_.seed()),
                       fmt::format("CALLSIGN_ATTEMPT={}", task_.attempt()), "PYTHONUNBUFFERED=1"},
@@ -136,7 +144,7 @@ class Run {
   }
 
   void read_output() {
-    std::array<pollfd, 3> watched{{{}, {}, {watcher_.descriptor(), POLLIN, 0}}};
+    std::array<pollfd, 4> watched{{{}, {}, {}, {watcher_.descriptor(), POLLIN, 0}}};
     for (std::size_t at = 0; at < streams_.size(); ++at) {
       watched[at] = {streams_[at].is_closed ? -1 : streams_[at].pipe.reader.get(), POLLIN, 0};
     }
@@ -153,9 +161,11 @@ class Run {
     if (!os::read_some(stream.pipe.reader.get(), text)) {
       return false;
     }
-    os::write_all(stream.passed_to, text);
-    tail_ += text;
-    tail_.erase(0, tail_.size() - std::min(tail_.size(), bounds::stderr_tail_bytes));
+    if (stream.is_output()) {
+      os::write_all(stream.passed_to, text);
+      tail_ += text;
+      tail_.erase(0, tail_.size() - std::min(tail_.size(), bounds::stderr_tail_bytes));
+    }
     for (const char letter : text) {
       if (letter == '\n' || letter == '\r' || letter == '\b') {
         take_line(stream);
@@ -168,13 +178,30 @@ class Run {
 
   void take_line(Stream& stream) {
     const std::string line = std::exchange(stream.line, {});
+    if (!stream.is_output()) {
+      return take_from_wandb(MetricLines::read_json(line));
+    }
     has_raised_ =
         has_raised_ || (termination_ && line.ends_with("Traceback (most recent call last):"));
     Dict entries = stream.passed_to == STDOUT_FILENO ? MetricLines::read_json(line) : Dict();
     for (const auto& [name, value] : lines_.match(line)) {
       entries.set(name, value);
     }
-    if (readings_.take(entries, task_)) {
+    take(entries, Readings::Source::output);
+  }
+
+  /// python/callsign/_site/wandb_bridge.py writes these lines.
+  void take_from_wandb(const Dict& line) {
+    for (const auto& [kind, value] : line) {
+      if (const auto* entries = value.get_if<Dict>()) {
+        take(*entries, std::get<std::string>(kind) == "log" ? Readings::Source::wandb_log
+                                                            : Readings::Source::wandb_summary);
+      }
+    }
+  }
+
+  void take(const Dict& entries, Readings::Source source) {
+    if (readings_.take(entries, source, task_)) {
       sender_.note_report();
     }
   }
@@ -254,7 +281,8 @@ class Run {
   TaskContext& task_;
   FolderSender& sender_;
   Readings readings_;
-  std::array<Stream, 2> streams_{{{STDOUT_FILENO}, {STDERR_FILENO}}};
+  /// The last has what the program gives to W&B. The program opens that pipe by its path.
+  std::array<Stream, 3> streams_{{{STDOUT_FILENO}, {STDERR_FILENO}, {-1}}};
   CheckpointDirectory directory_;
   SaveWatcher watcher_;
   os::Process process_;

@@ -65,11 +65,30 @@ Index Readings::step_for(const Metrics& metrics) {
   return step;
 }
 
-bool Readings::take(const Dict& entries, TaskContext& task) {
+/// A program may both print a metric and log it, or put its best value in W&B's summary as well.
+/// Early stopping counts reports, so only the first source that logs or prints a metric gives them.
+void Readings::drop_repeats(Metrics& metrics, Source source) {
+  std::erase_if(metrics, [&](const auto& metric) {
+    const auto known = sources_.find(metric.first);
+    if (known == sources_.end() && source != Source::wandb_summary &&
+        sources_.size() < most_names) {
+      sources_.emplace(metric.first, source);
+    }
+    return known != sources_.end() && known->second != source;
+  });
+}
+
+bool Readings::take(const Dict& entries, Source source, TaskContext& task) {
   Metrics metrics;
   add_numbers(entries, &summary_, "", metrics);
   for (const auto& [name, value] : entries) {
-    if (summary_.size() < most_names || summary_.find(name) != nullptr) {
+    if (summary_.size() == most_names && summary_.find(name) == nullptr) {
+      continue;
+    }
+    if (source == Source::output) {
+      printed_.insert(std::get<std::string>(name));
+    }
+    if (source == Source::output || !printed_.contains(std::get<std::string>(name))) {
       summary_.set(name, value);
     }
   }
@@ -80,7 +99,10 @@ bool Readings::take(const Dict& entries, TaskContext& task) {
       named_step_ = is_whole ? std::optional(static_cast<Index>(node.mapped())) : std::nullopt;
     }
   }
+  const bool had_metrics = !metrics.empty();
+  drop_repeats(metrics, source);
   if (metrics.empty()) {
+    named_step_ = had_metrics ? std::nullopt : named_step_;
     return false;
   }
   for (const Index step = step_for(metrics); !metrics.empty() && !task.cancelled();) {

@@ -5,16 +5,16 @@
 
 namespace callsign::worker {
 
-struct EmbeddedHeader {
+struct EmbeddedFile {
   std::string_view name;
   std::string_view text;
 };
 
 /// The headers that modules include, as they were when this program was built. The build writes
 /// the definition, with cmake/EmbedHeaders.cmake.
-std::span<const EmbeddedHeader> embedded_headers();
+std::span<const EmbeddedFile> embedded_headers();
 
-/// The text of python/callsign/_site/sitecustomize.py, which the build embeds in the same way.
-std::string_view embedded_sitecustomize();
+/// The files of python/callsign/_site, which the build embeds in the same way.
+std::span<const EmbeddedFile> embedded_site_files();
 
 }  // namespace callsign::worker

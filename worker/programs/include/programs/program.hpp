@@ -24,14 +24,16 @@ class Program {
   bool runs_python_directly() const;
   std::string build(const std::string& files_digest) const;
 
-  /// Builds argv. ${args_json_file} writes its file in `scratch`. Throws SignatureMismatch.
+  /// Builds argv, and writes the arguments to `arguments_file` as JSON. Throws SignatureMismatch.
   Words command(const List& arguments, const std::filesystem::path& checkpoint_directory,
-                const std::filesystem::path& scratch) const;
+                const std::filesystem::path& arguments_file) const;
 
  private:
   /// Parses the signature at the start of `text`, and returns the offset of the command.
   std::size_t read_signature(const std::string& text);
   void require_executable() const;
+  /// Leaves out each None that is its parameter's default.
+  Dict by_key(const List& arguments) const;
 
   ExecutorSetup::Programs settings_;
   std::filesystem::path directory_;
