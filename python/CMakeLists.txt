@@ -7,12 +7,19 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign ${sources})
+# With nanobind's backend in a package of its own, one build serves every Python from 3.10 on.
+# nanobind 2, which is what conda-forge has, builds for this Python alone.
+if(COMMAND nanobind_add_backend)
+  set(backend BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN callsign ${backend} ${sources})
 callsign_unite_folders(_core)
-get_target_property(nanobind_library _core LINK_LIBRARIES)
-list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
-target_compile_options(${nanobind_library} PRIVATE -w)
-callsign_unite_folders(${nanobind_library})
+if(NOT backend)
+  get_target_property(nanobind_library _core LINK_LIBRARIES)
+  list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+  target_compile_options(${nanobind_library} PRIVATE -w)
+  callsign_unite_folders(${nanobind_library})
+endif()
 target_include_directories(_core PRIVATE src)
 target_link_libraries(_core PRIVATE callsign_api callsign_programs)
 # Nothing of the core is exported, where it could meet another extension's symbols.

@@ -1,5 +1,6 @@
 #include "arrays.hpp"
 
+#include "buffer_protocol.hpp"
 #include "tensor_over.hpp"
 
 #include <array>

@@ -30,8 +30,8 @@ Value convert(const Signature& signature, nb::handle object, const Parameter* pa
 
 void convert_positional(const Signature& signature, nb::handle tuple, List& arguments) {
   arguments.reserve(signature.parameters.size());
-  for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(tuple.ptr()); ++at) {
-    arguments.push_back(convert(signature, PyTuple_GET_ITEM(tuple.ptr(), at),
+  for (Py_ssize_t at = 0; at < PyTuple_Size(tuple.ptr()); ++at) {
+    arguments.push_back(convert(signature, PyTuple_GetItem(tuple.ptr(), at),
                                 signature.parameter_for(arguments.size())));
   }
 }

@@ -191,8 +191,8 @@ class PythonFunctions final : public worker::Functions {
     try {
       nb::object objects = checked(PyTuple_New(std::ssize(arguments)));
       for (std::size_t at = 0; at < arguments.size(); ++at) {
-        PyTuple_SET_ITEM(objects.ptr(), static_cast<Py_ssize_t>(at),
-                         to_python(arguments[at], false, entry.parameters.at(at)).release().ptr());
+        PyTuple_SetItem(objects.ptr(), static_cast<Py_ssize_t>(at),
+                        to_python(arguments[at], false, entry.parameters.at(at)).release().ptr());
       }
       return objects;
     } catch (const nb::python_error& error) {

@@ -54,8 +54,8 @@ class Maker {
   nb::object make_list(const List& items, const Type& wanted) const {
     nb::object list = checked(PyList_New(static_cast<Py_ssize_t>(items.size())));
     for (std::size_t at = 0; at < items.size(); ++at) {
-      PyList_SET_ITEM(list.ptr(), static_cast<Py_ssize_t>(at),
-                      make(items[at], item_type(wanted, at)).release().ptr());
+      PyList_SetItem(list.ptr(), static_cast<Py_ssize_t>(at),
+                     make(items[at], item_type(wanted, at)).release().ptr());
     }
     return list;
   }

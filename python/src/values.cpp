@@ -56,14 +56,14 @@ class Reader {
       return read_int(object);
     }
     if (PyFloat_CheckExact(raw)) {
-      return PyFloat_AS_DOUBLE(raw);
+      return PyFloat_AsDouble(raw);
     }
     if (PyUnicode_CheckExact(raw)) {
       return read_str(object);
     }
     if (PyBytes_CheckExact(raw)) {
-      const auto* start = reinterpret_cast<const std::byte*>(PyBytes_AS_STRING(raw));
-      return Bytes(start, start + PyBytes_GET_SIZE(raw));
+      const auto* start = reinterpret_cast<const std::byte*>(PyBytes_AsString(raw));
+      return Bytes(start, start + PyBytes_Size(raw));
     }
     if (PyList_CheckExact(raw)) {
       return read_items(object, wanted, depth + 1);
@@ -140,7 +140,7 @@ class Reader {
   }
 
   Value read_set(nb::handle set, int depth) {
-    enter(PySet_GET_SIZE(set.ptr()), depth + 1);
+    enter(PySet_Size(set.ptr()), depth + 1);
     // Python's order differs between processes, and equal sets should be equal bytes.
     std::multimap<std::string, Value> sorted;
     for (const nb::handle item : nb::list(set)) {
@@ -196,14 +196,17 @@ class Reader {
   }
 
   List read_items(nb::handle sequence, const Type& wanted, int depth) {
-    enter(PySequence_Fast_GET_SIZE(sequence.ptr()), depth);
+    const bool is_list = PyList_Check(sequence.ptr());
+    const auto size_of = is_list ? PyList_Size : PyTuple_Size;
+    const auto item_of = is_list ? PyList_GetItem : PyTuple_GetItem;
+    enter(size_of(sequence.ptr()), depth);
     List items;
-    items.reserve(static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence.ptr())));
+    items.reserve(static_cast<std::size_t>(size_of(sequence.ptr())));
     // Lowering runs Python code, during which another thread may change the list.
-    for (Py_ssize_t at = 0; at < PySequence_Fast_GET_SIZE(sequence.ptr()); ++at) {
+    for (Py_ssize_t at = 0; at < size_of(sequence.ptr()); ++at) {
       try {
-        items.push_back(read(nb::borrow(PySequence_Fast_GET_ITEM(sequence.ptr(), at)),
-                             item_type(wanted, items.size()), depth));
+        items.push_back(
+            read(nb::borrow(item_of(sequence.ptr(), at)), item_type(wanted, items.size()), depth));
       } catch (Refusal& refusal) {
         refusal.path.insert(0, fmt::format("[{}]", at));
         throw;
@@ -213,7 +216,7 @@ class Reader {
   }
 
   Value read_dict(nb::handle mapping, const Type& wanted, int depth, bool are_fields) {
-    enter(PyDict_GET_SIZE(mapping.ptr()), depth);
+    enter(PyDict_Size(mapping.ptr()), depth);
     List pairs;
     Dict dict;
     PyObject* raw_key = nullptr;
@@ -279,7 +282,7 @@ class Reader {
 Value from_python(nb::handle object, std::string_view name, Elements elements, const Type& wanted) {
   // Most small calls have nothing else.
   if (PyFloat_CheckExact(object.ptr())) {
-    return PyFloat_AS_DOUBLE(object.ptr());
+    return PyFloat_AsDouble(object.ptr());
   }
   if (int overflow = 0; PyLong_CheckExact(object.ptr())) {
     if (const std::int64_t number = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);

@@ -17,7 +17,7 @@ fi
 
 python3 -m venv env
 PATH=$PWD/env/bin:$PATH
-pip install --quiet --no-index --find-links wheels callsign-runtime
+pip install --quiet --no-index --find-links wheels "callsign-runtime[sklearn]"
 
 expect "a call from Python" "$(python stats.py)" 2.5
 expect "a call from the shell" "$(callsign call stats.mean '[1, 2]' --module stats.py)" 1.5
@@ -25,3 +25,5 @@ expect "a kernel" "$(callsign call nn.softmax '[[3, 3]]' --module activations.cp
 expect "its variant in the cache" "$(callsign cache list)" 'softmax<'
 callsign sweep sweep.yaml --module mlp.cpp --workers 2 --study study >/dev/null
 expect "a sweep" "$(callsign results study --csv | grep -c ,complete,)" 12
+mkdir tutorial
+expect "the tutorial" "$(cd tutorial && python ../follow_tutorial.py ../tutorial.md)" "to its end"

@@ -58,13 +58,21 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
     shutil.rmtree(checkout)
 
     listed = run(programs / "pip", "freeze").stdout.splitlines()
-    assert [line.split()[0].split("=")[0] for line in listed] == ["callsign-runtime", "numpy"]
+    assert [line.split()[0].split("=")[0] for line in listed] == ["callsign-runtime", "nanobind-backend", "numpy"]
     assert run(programs / "python", "stats.py", cwd=tmp_path).stdout == "2.5\n"
     for module in ("stats.py", "stats.cpp"):
         arguments = ["call", "stats.mean", "[1, 2]", "--module", module]
         assert run(programs / "callsign", *arguments, cwd=tmp_path).stdout == "1.5\n"
     version = "import importlib.metadata as m; print(m.version('callsign-runtime'))"
     assert run(programs / "python", "-c", version).stdout == callsign.__version__ + "\n"
+
+    with_extra = run(programs / "pip", "install", "callsign-runtime[sklearn]")
+    assert with_extra.returncode == 0, with_extra.stderr
+    (tmp_path / "tutorial").mkdir()
+    follow = [ROOT / "tests/package/follow_tutorial.py", ROOT / "docs/tutorial.md"]
+    on_path = {"PATH": f"{programs}:{os.environ['PATH']}"}
+    followed = run(programs / "python", *follow, cwd=tmp_path / "tutorial", env=on_path)
+    assert followed.returncode == 0, followed.stderr
 
     (tmp_path / "typed.py").write_text(
         "import callsign, stats\nreveal_type(callsign.Cluster.local().submit(stats.mean).result())"
