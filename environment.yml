@@ -43,6 +43,7 @@ dependencies:
   - psutil
   - pytest
   - flax
+  - hydra-core
   - ipython
   - jax
   - joblib
@@ -51,6 +52,8 @@ dependencies:
   - optax
   - optuna
   - pandas
+  - pexpect
   - safetensors
   - scipy
   - threadpoolctl
+  - wandb

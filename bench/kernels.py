@@ -147,7 +147,10 @@ class Trial:
         jitted = jax.jit(jax_kernels.JAX[self.workload.function])
         on_device = ready(jax.device_put(self.arguments))
         with self.native(self.source, COMPILED) as ours:
-            sides = {"steady": ours, "JAX": self.in_python("JAX", lambda: ready(jitted(*on_device)))}
+            sides = {
+                "steady": ours,
+                "JAX": self.in_python("JAX", lambda: ready(jitted(*on_device))),
+            }
             rounds = [{key: side(20) for key, side in sides.items()} for _ in range(turns)]
         return {key: statistics.median(r[key] for r in rounds) for key in sides}
 

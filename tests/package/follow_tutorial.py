@@ -12,7 +12,11 @@ steps = Path(sys.argv[1]).read_text().split("\n## ", 2)[2]
 printed, checked = "", 0
 for language, code in re.findall(r"^```(\w+)\n(.*?)^```$", steps, re.M | re.S):
     if language == "sh":
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
         done = subprocess.run(["bash", "-euc", code], text=True, timeout=300, **streams)
         assert done.returncode == 0, code + done.stdout
         printed += done.stdout

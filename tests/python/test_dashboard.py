@@ -138,6 +138,9 @@ def test_the_page_is_live_and_keeps_text_as_text(lab, tmp_path):
         assert MARKUP in traceback and "raise ValueError(text)" in traceback
         page.value("document.querySelector('summary').click()")
 
+        cluster.detach("night", "score", 1.0).result()
+        eventually(lambda: page.texts("#jobs td")[:3] == ["night", "done", "score"])
+
         cluster.sweep(GRID, study, function="score")
         cluster.submit("refuse", "again").exception()
         cluster.options(cpus=2).submit("gate", gate.path)

@@ -7,6 +7,7 @@ once, and `prelude.py` and `prelude.cpp` run before each fragment in their langu
 - Code with a main is run as it stands, and a module is loaded by a worker. The rest are fragments.
   Each runs by itself. A page's Python ones share their imports, functions and classes.
 - A yaml block is a sweep file, and gets a dry run.
+- A cuda file, or a program that imports wandb, is left for later blocks to use.
 - A comment `prints X` must be a line of its block's output, and each line of a text block one of
   the page's so far. In both, `...` stands for anything. A block with no language is not checked.
 """
@@ -166,6 +167,7 @@ def run(tmp_path):
     """Runs a command in the page's folder, and returns its output. Stops what it leaves running."""
     home = tmp_path / ".clusters"
     environment = os.environ | {
+        "WANDB_MODE": "offline",
         "PATH": f"{BUILD}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
         "BUILD": str(BUILD),
         "INCLUDES": " ".join(INCLUDES),
@@ -217,6 +219,8 @@ def command_for(block, folder, request):
             return ["python", block.file]
         case "cpp" if block.has_main:
             return [compile_driver(folder / block.file)]
+        case "python" if block.given_file and "import wandb" in block.code:
+            return ["true"]
         case "python" | "cpp":
             return ["callsign", "functions", "--module", block.file]
     assert block.given_file, f"nothing runs a block of {block.language}"
@@ -232,6 +236,8 @@ def assert_lines(expected, output):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_page(page, tmp_path, run, request):
     blocks = list(blocks_of(page))
+    if any(block.language == "cuda" for block in blocks) and not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
     for example in EXAMPLES:
         shutil.copy(ROOT / "examples" / example, tmp_path)
     if surroundings(page).exists():

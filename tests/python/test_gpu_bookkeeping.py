@@ -116,7 +116,8 @@ def test_a_task_that_asked_for_no_gpu_is_told_to_ask(worker):
 
 
 def test_a_declared_gpu_that_is_not_there_is_reported(log):
-    with callsign.Cluster.local(MODULE, cpus=2, gpus=2) as cluster, pytest.raises(
-        callsign.TaskFailed, match=r"finds no GPU \(CUDA_VISIBLE_DEVICES is 0,1"
+    with (
+        callsign.Cluster.local(MODULE, cpus=2, gpus=2) as cluster,
+        pytest.raises(callsign.TaskFailed, match=r"finds no GPU \(CUDA_VISIBLE_DEVICES is 0,1"),
     ):
         cluster.options(gpus=2).submit("pid").result()

@@ -58,7 +58,11 @@ def test_pip_installs_from_git_and_the_checkout_can_go(tmp_path):
     shutil.rmtree(checkout)
 
     listed = run(programs / "pip", "freeze").stdout.splitlines()
-    assert [line.split()[0].split("=")[0] for line in listed] == ["callsign-runtime", "nanobind-backend", "numpy"]
+    assert [line.split()[0].split("=")[0] for line in listed] == [
+        "callsign-runtime",
+        "nanobind-backend",
+        "numpy",
+    ]
     assert run(programs / "python", "stats.py", cwd=tmp_path).stdout == "2.5\n"
     for module in ("stats.py", "stats.cpp"):
         arguments = ["call", "stats.mean", "[1, 2]", "--module", module]

@@ -1,3 +1,4 @@
+#include "client/job_client.hpp"
 #include "commands/commands.hpp"
 #include "dashboard/cluster_view.hpp"
 #include "dashboard/metrics.hpp"
@@ -103,6 +104,7 @@ class DashboardCommand final : public Command {
   void refresh(Site& site, ClusterView& view) {
     Survey survey;
     std::vector<FunctionInfo> functions;
+    std::vector<Dict> jobs;
     std::string problem;
     try {
       if (!observer_) {
@@ -110,11 +112,17 @@ class DashboardCommand final : public Command {
       }
       survey = Survey::take(*observer_);
       functions = observer_->functions();
+      if (!jobs_) {
+        const ConnectOptions options = target_.connect_options();
+        auto [key, source] = driver::locate_cluster(target_.name(), options);
+        jobs_.emplace(std::move(key), std::move(source), options.driver);
+      }
+      jobs = jobs_->list();
       observer_->require_worker_or_pool();
     } catch (const Error& error) {
       problem = error.what();
     }
-    site.publish(to_json(view.update(survey, functions, problem)), as_metrics(survey));
+    site.publish(to_json(view.update(survey, functions, jobs, problem)), as_metrics(survey));
   }
 
   Target target_;
@@ -122,6 +130,7 @@ class DashboardCommand final : public Command {
   int port_ = -1;
   std::string token_file_;
   std::unique_ptr<driver::Observer> observer_;
+  std::optional<driver::JobClient> jobs_;
 };
 
 }  // namespace

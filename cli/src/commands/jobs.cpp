@@ -7,9 +7,9 @@
 #include "os/file.hpp"
 #include "report/report.hpp"
 #include "terminal/table.hpp"
-#include "text/cell.hpp"
 #include "text/json.hpp"
 #include "text/wording.hpp"
+#include "watch/job_rows.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -22,27 +22,6 @@ using driver::JobHandle;
 
 std::string text_of(const Dict& status, const char* key) {
   return status.at(key).as<std::string>();
-}
-
-std::string time_taken(const Dict& status) {
-  const Seconds now = std::chrono::system_clock::now().time_since_epoch();
-  const double end =
-      JobHandle::has_ended(status) ? status.at("ended_at").as<double>() : now.count();
-  return describe_duration(to_duration(Seconds(end - status.at("submitted_at").as<double>())));
-}
-
-Row row_of(const Dict& status) {
-  return {text_of(status, "name"),
-          text_of(status, "state"),
-          text_of(status, "function"),
-          describe_time(static_cast<std::time_t>(status.at("submitted_at").as<double>())),
-          time_taken(status),
-          text_of(status, "host"),
-          cell(status.at("attempts"))};
-}
-
-Row job_headings() {
-  return {"name", "state", "function", "submitted", "time", "host", "attempts"};
 }
 
 Dict json_of(const Dict& status) {
@@ -134,17 +113,17 @@ class JobsCommand final : public Command {
       }
     }
     List described;
-    std::vector<Row> rows{job_headings()};
+    std::vector<Dict> statuses;
     for (const auto& [time, status] : by_time) {
       described.emplace_back(json_of(status));
-      rows.push_back(row_of(status));
+      statuses.push_back(status);
     }
     if (json_) {
       print_line(to_json(described));
     } else if (by_time.empty()) {
       say("there are no jobs; `call --detach NAME` and `sweep --detach` start one");
     } else {
-      print_table(rows);
+      print_table(job_rows(statuses));
     }
   }
 
@@ -167,7 +146,7 @@ class JobsCommand final : public Command {
     if (json_) {
       return print_line(to_json(json_of(status)));
     }
-    print_table({job_headings(), row_of(status)});
+    print_table(job_rows({status}));
     print_line(fmt::format("\nit is kept in {} on {}", text_of(status, "kept_in"),
                            text_of(status, "kept_on")));
     for (const char* key : {"study", "error"}) {

@@ -1,6 +1,7 @@
 #include "dashboard/cluster_view.hpp"
 
 #include "text/utf8.hpp"
+#include "watch/job_rows.hpp"
 #include "watch/tables.hpp"
 
 namespace callsign::cli {
@@ -65,7 +66,7 @@ void ClusterView::add_to_history(const Survey& survey, Time now) {
 }
 
 Dict ClusterView::update(const Survey& survey, const std::vector<FunctionInfo>& functions,
-                         const std::string& problem) {
+                         const std::vector<Dict>& jobs, const std::string& problem) {
   const Time now = Clock::now();
   add_to_history(survey, now);
   List history;
@@ -80,6 +81,7 @@ Dict ClusterView::update(const Survey& survey, const std::vector<FunctionInfo>& 
           {"workers", to_value(worker_rows(survey))},
           {"running", to_value(running_rows(survey))},
           {"waiting", to_value(waiting_rows(survey))},
+          {"jobs", to_value(job_rows({jobs.rbegin(), jobs.rend()}))},
           {"functions", to_value(function_rows(survey, functions))},
           {"failures", survey.failures}};
 }

@@ -14,7 +14,7 @@ class ClusterView {
 
   /// `problem` says why no worker answers, if none does.
   Dict update(const Survey& survey, const std::vector<FunctionInfo>& functions,
-              const std::string& problem);
+              const std::vector<Dict>& jobs, const std::string& problem);
 
  private:
   void add_to_history(const Survey& survey, Time now);

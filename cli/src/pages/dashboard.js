@@ -68,6 +68,7 @@ const panels = [
   panel("workers", "Workers", "wide", "", (cluster) => table(cluster.workers, "There is none.")),
   panel("running", "Running", "wide", "", (cluster) => table(cluster.running, "No task runs.")),
   panel("waiting", "Waiting", "wide", "", (cluster) => table(cluster.waiting, "No task waits.")),
+  panel("jobs", "Jobs", "wide", "", (cluster) => table(cluster.jobs, "No job has been detached.")),
   panel("functions", "Functions", "wide", "", (cluster) => table(cluster.functions, "There is none.")),
   panel("failures", "Recent failures", "wide", "", (cluster) => failureList(cluster.failures)),
 ];

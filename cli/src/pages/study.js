@@ -110,7 +110,12 @@ function parallelCoordinates(study) {
   const shown = study.parameters.filter(varies).concat(study.metrics.map(study.meanOf).reverse());
   if (!rows.length || shown.length < 2) return [note("There is too little to compare.")];
   const worstFirst = (a, b) => (a[study.score] - b[study.score]) * (study.maximize ? 1 : -1) || 0;
-  const lines = thinned([...rows].sort(worstFirst).reverse(), MOST_LINES).reverse();
+  const isLeader = (row) => study.leaders.has(row[0]);
+  const others = rows.filter((row) => !isLeader(row)).sort(worstFirst).reverse();
+  // The leaders come last, so that they are drawn on top.
+  const lines = [...thinned(others, MOST_LINES).reverse(), ...thinned(rows.filter(isLeader), MOST_LINES)];
+  const which = lines.length < rows.length ? `Each of ${lines.length} of the ${rows.length} complete trials`
+    : "Each complete trial";
   const width = Math.max(1140, shown.length * 110);
   const x = (at) => 70 + ((width - 170) * at) / (shown.length - 1);
   const axes = shown.map((column) =>
@@ -118,12 +123,12 @@ function parallelCoordinates(study) {
   const within = study.feasible < 0 ? "" : " within the constraints";
   const ranked = study.score < 0 ? ""
     : `; the better its ${study.columns[study.metric].name}, the stronger, and the ${study.leading} is orange`;
-  return [note(`Each complete trial${within} is a line${ranked}. An absent parameter is below its axis.`),
+  return [note(`${which}${within} is a line${ranked}. An absent parameter is below its axis.`),
     svg("svg", { viewBox: `0 0 ${width} 305`, role: "img" },
       lines.map((row, rank) => {
         const points = shown.map((column, at) => [x(at), axes[at].place(row[column]).toFixed(1)]);
         const drawn = line(points, study.kindOf(row), `trial ${row[0]}`);
-        const isFull = study.score < 0 || study.leaders.has(row[0]);
+        const isFull = study.score < 0 || isLeader(row);
         const strength = isFull ? 1 : 0.35 + 0.65 * ((rank + 1) / lines.length) ** 2;
         return fill(drawn, { opacity: strength }, []);
       }),

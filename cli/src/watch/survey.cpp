@@ -45,6 +45,20 @@ void sort_by_age(List& items, double direction) {
   });
 }
 
+/// Moves the ranks of each gang, in their order, to where the first of them is.
+void gather_gangs(List& tasks) {
+  const auto name_of = [](const Value& task) {
+    return std::pair(task.at("driver").as<std::string>(), task.at("task").as<Index>());
+  };
+  std::map<std::pair<std::string, Index>, std::size_t> first_place;
+  for (const Value& task : tasks) {
+    first_place.emplace(name_of(task), first_place.size());
+  }
+  std::ranges::stable_sort(tasks, {}, [&](const Value& task) {
+    return std::pair(first_place.at(name_of(task)), task.at("rank").as<std::optional<Index>>());
+  });
+}
+
 /// Moves each task to just after its parent, if that is listed, and sets its "level" in that tree.
 void nest_under_parents(List& tasks) {
   using Name = std::pair<std::string, Index>;
@@ -126,6 +140,7 @@ Survey Survey::take(driver::Observer& observer) {
            {{"driver", backlog.at("driver")}, {"worker", Value()}, {"host", Value()}});
   }
   sort_by_age(survey.running, -1);
+  gather_gangs(survey.running);
   nest_under_parents(survey.running);
   sort_by_age(survey.waiting, -1);
   sort_by_age(survey.failures, 1);

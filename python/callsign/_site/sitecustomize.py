@@ -164,7 +164,9 @@ class _AfterImport:
         self.callsign_actions = actions
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> machinery.ModuleSpec | None:
-        spec: Any = machinery.PathFinder.find_spec(name, path) if name in self.callsign_actions else None
+        spec: Any = (
+            machinery.PathFinder.find_spec(name, path) if name in self.callsign_actions else None
+        )
         if spec is None or not isinstance(spec.loader, machinery.SourceFileLoader):
             return None
         loader: Any = spec.loader

@@ -16,7 +16,7 @@ template <std::size_t VectorBytes>
 
 struct OwnProduct {
   void (*multiply)(const abi::Product& product, void* room);
-  /// Up to this many multiplications, it beats OpenBLAS (docs/performance.md).
+  /// Larger products go to the BLAS, which can use several threads and blocks for more caches.
   double most_work;
 };
 

@@ -165,22 +165,23 @@ CudaSource read_cuda_source(const fs::path& module, const CompilerSettings& sett
   toolchain.time_limit = settings.time_limit;
 
   const os::LockedDirectory workspace = make_workspace();
-  write_embedded_headers(workspace.path());
+  // The preprocessor may print a system header's path with its links resolved.
+  const fs::path headers = fs::canonical(workspace.path());
+  write_embedded_headers(headers);
   const fs::path directory = fs::canonical(module.parent_path());
   const std::string main = as_input(module.filename());
-  const std::string rule = run_compiler({.arguments = toolchain.command + flags.preprocess +
-                                                      Words{"-M", "-DCALLSIGN_COMPILED_BY_WORKER",
-                                                            "-isystem", workspace.path(), main},
-                                         .directory = directory,
-                                         .environment = {"TMPDIR=" + workspace.path().string()}},
-                                        toolchain.time_limit);
+  const std::string rule = run_compiler(
+      {.arguments = toolchain.command + flags.preprocess +
+                    Words{"-M", "-DCALLSIGN_COMPILED_BY_WORKER", "-isystem", headers, main},
+       .directory = directory,
+       .environment = {"TMPDIR=" + workspace.path().string()}},
+      toolchain.time_limit);
   Words installed;
   fs::path toolkit_headers;
   for (const std::string& file : files_in_rule(rule)) {
     if (is_own_file(file, flags.preprocess)) {
       source.files[file] = os::read_file(directory / file, bounds::max_compiled_bytes);
-    } else if (fs::path(file).parent_path().parent_path() == fs::canonical(workspace.path()) ||
-               file.starts_with(workspace.path().string())) {
+    } else if (file.starts_with(headers.string())) {
       installed.push_back(digest_of_file(file));
     } else {
       installed.push_back(toolchain.relies_on[file] = digest_of_file(file));
