@@ -2,6 +2,8 @@
 
 Each side is timed inside its own process, on f32 arrays that are on the device already. A call
 allocates its result and waits for the GPU. No side uses TF32, and every side's answer is checked.
+Our calls start from C++, as in a module, while the peers' include their dispatch from Python. That
+favours us on the small sizes, so the large ones are the fair comparison of the kernels.
 """
 
 import os
@@ -71,7 +73,8 @@ def measure(cluster: callsign.Cluster, name: str, sizes: tuple[int, ...]) -> dic
     for_torch = [a if isinstance(a, float) else torch.from_numpy(a).cuda() for a in arguments]
     from_torch = jax.tree.map(lambda tensor: tensor.cpu().numpy(), compiled(*for_torch))
     for result in gpu.submit(name, *held).result(), jitted(*for_jax), from_torch:
-        if not reference.error(name, arguments, result) < 1e-4:
+        # Rounding may flip a ReLU whose input is nearly 0.
+        if not reference.error(name, arguments, result) < (1e-3 if "mlp" in name else 1e-5):
             raise RuntimeError(f"{name} of {sizes} has a wrong result")
     sides: dict[str, Callable[[], float]] = {
         "Callsign": lambda: gpu.submit(f"time.{name}", CALLS, *held).result(),

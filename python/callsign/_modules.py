@@ -17,12 +17,14 @@ from ._sources import Sources, digest, is_installed, module_name
 
 _MAX_GUESSED_LIBRARIES = 16
 _REGISTERS = re.compile(
-    rb"^[^#\n]*\bcallsign\.(function|actor)\b|^from callsign import[^\n]*\b(function|actor)\b"
-    rb"|^import callsign as (\w+)[\s\S]*\b\3\.(function|actor)\b",
+    rb"^[^#\n]*\bcallsign\.(?:function|actor)\b"
+    rb"|^from callsign import (?:\*|(?:\([^)]*|[^\n]*)\b(?:function|actor)\b)"
+    rb"|^import callsign as (\w+)[\s\S]*\b\1\.(?:function|actor)\b",
     re.MULTILINE,
 )
-# Leaves out tests, and __main__, which runs a program when it is imported.
-_IMPORTABLE = re.compile(r"\w+(\.(?!tests?\b|test_|conftest\b|__main__\b)\w+)+")
+# Leaves out folders of tests, and __main__, which runs a program when it is imported.
+_SERVED = re.compile(r"((?!tests?\.)\w+\.)*(?!__main__$)\w+")
+_TESTS = re.compile(rb"^(import|from) (pytest|unittest)\b|^def test_", re.MULTILINE)
 
 
 class Modules:
@@ -61,8 +63,8 @@ class Modules:
         self._running = module if self._sources.recording else None
         try:
             importlib.import_module(module.name)
-            if self._sources.recording and not registered:
-                module.submodules = self._submodules_with_functions(module)
+            if self._sources.recording:
+                self._choose_submodules(module, is_empty=not registered)
             for name in module.submodules:
                 importlib.import_module(name)
         finally:
@@ -108,16 +110,24 @@ class Modules:
         """Returns the fingerprint of all the files known so far."""
         return self._sources.fingerprint(self._sources.files)
 
-    def _submodules_with_functions(self, package: Module) -> list[str]:
-        """Those that use Callsign's decorators, and that were not given as modules themselves."""
-        names = set()
+    def _choose_submodules(self, package: Module, is_empty: bool) -> None:
+        """A package that registers nothing serves those that use Callsign's decorators. Any other
+        has chosen what to serve, so the rest are only named."""
+        found = set()
         for folder in getattr(sys.modules[package.name], "__path__", []):
             for path, text in _core.read_python_files([folder]).items():
-                below = os.path.relpath(path, os.path.realpath(folder))
-                name = f"{package.name}.{module_name(below)}"
-                if _REGISTERS.search(text) and _IMPORTABLE.fullmatch(name):
-                    names.add(name)
-        return sorted(names - {each.name for each in self.modules})
+                name = module_name(os.path.relpath(path, os.path.realpath(folder)))
+                if _REGISTERS.search(text) and _SERVED.fullmatch(name) and not _TESTS.search(text):
+                    found.add(f"{package.name}.{name}".removesuffix(".__init__"))
+        names = sorted(found - {each.name for each in self.modules} - set(sys.modules))
+        if is_empty:
+            package.submodules = names
+        elif names:
+            print(
+                f"callsign: {package.name} doesn't import {', '.join(names)}, so their functions "
+                "are not served; import them in its __init__.py, or give them as modules too",
+                file=sys.stderr,
+            )
 
     def _describe_build(self, module: Module) -> list[str]:
         """Returns the digests of the shared libraries that it uses."""

@@ -17,9 +17,14 @@ def module_name(names: dict[str, Any]) -> str:
         return str(names.get("__name__", "__main__"))
     path = Path(os.path.abspath(file))
     parts, folder = [] if path.stem == "__init__" else [path.stem], path.parent
-    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+    while folder.name.isidentifier() and _is_in_package(folder):
         parts, folder = [folder.name, *parts], folder.parent
     return ".".join(re.sub(r"^(?=\d)|\W", "_", part, flags=re.ASCII) for part in parts)
+
+
+def _is_in_package(folder: Path) -> bool:
+    """A package may hold a folder that has no __init__.py."""
+    return (folder / "__init__.py").exists() or (folder.parent / "__init__.py").exists()
 
 
 def class_name(kind: type) -> str:

@@ -72,11 +72,44 @@ def test_stepping_ends_with_its_task_and_quitting_fails_only_that(tmp_path, term
     child.expect(r"results \[1, 0, \w+\(.*BdbQuit.*\), 3\]")
 
 
+def test_a_step_may_wait_for_another_task_that_stops(tmp_path, terminal):
+    parent = """
+        import callsign, halve
+
+        @callsign.function("parent")
+        def parent() -> int:
+            breakpoint()
+            answer = callsign.context().cluster.submit(halve.halve, 8).result()
+            return answer
+
+        if __name__ == "__main__":
+            with callsign.Cluster.local(cpus=2) as cluster:
+                print("result", cluster.submit(parent).result())
+    """
+    script(tmp_path, [])
+    child = terminal(sys.executable, write(tmp_path / "parent.py", parent))
+    answer(child, "until 8", "half = 50", "continue", "answer += 1", "continue")
+    child.expect_exact("result 51")
+
+
 def test_the_commands_private_cluster_has_it_too(tmp_path, terminal, monkeypatch):
     monkeypatch.setenv("CALLSIGN_PYTHON", sys.executable)
     child = terminal(CALLSIGN, "call", "halve", "8", "--module", script(tmp_path, []))
     answer(child, "half = 77 + half", "continue")
     child.expect_exact("81")
+
+
+def test_a_sweeps_progress_line_keeps_off_the_prompt(tmp_path, terminal, monkeypatch):
+    monkeypatch.setenv("CALLSIGN_PYTHON", sys.executable)
+    monkeypatch.setenv("TERM", "xterm")
+    write(tmp_path / "x.yaml", "function: halve\nmethod: grid\nparameters: {x: {values: [8]}}")
+    child = terminal(CALLSIGN, "sweep", "x.yaml", "--module", script(tmp_path, []))
+    # The line would be drawn several times during this command.
+    answer(child, "p 1", "p __import__('time').sleep(1), 6 * 7")
+    child.expect_exact("(None, 42)")
+    assert "running" not in child.before
+    answer(child, "continue")
+    child.expect_exact("1 complete")
 
 
 def test_elsewhere_it_fails_with_the_hint(tmp_path, terminal):

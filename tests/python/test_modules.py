@@ -237,17 +237,28 @@ def test_a_package_that_registers_nothing_serves_its_submodules(tmp_path, monkey
     package = tmp_path / "shop"
     write(package / "__init__.py", "")
     module(package / "deep" / "prices.py", "return 1")
-    write(package / "stock.py", "from callsign import function\n@function\ndef count(): return 2")
+    wrapped = "from callsign import (\n  context,\n  function,\n)\n"
+    write(package / "stock.py", wrapped + "@function\ndef count(): return 2")
     write(package / "plots.py", "raise ImportError('this has no functions, so nothing needs it')")
-    for name in ("__main__.py", "tests/fakes.py", "test_stock.py"):
-        module(package / name, "return 'this name is taken'")
+    write(package / "deep" / "test.py", wrapped + "@function\ndef score(): return 4")
+    for name, top in [("__main__.py", ""), ("tests/fakes.py", ""), ("test_a.py", "import pytest")]:
+        module(package / name, f"{top}\nreturn 'this name is taken'")
     monkeypatch.chdir(tmp_path)
     with callsign.Cluster.local(package if as_path else "shop", cpus=1, max_calls=1) as cluster:
         module(package / "deep" / "prices.py", "return 3")
-        names = ["answer", "shop.stock.count", "answer"]
-        assert [cluster.submit(name).result() for name in names] == [1, 2, 1]
+        names = ["answer", "shop.stock.count", "shop.deep.test.score", "answer"]
+        assert [cluster.submit(name).result() for name in names] == [1, 2, 4, 1]
         cluster.reload()
         assert cluster.submit("answer").result() == 3
+
+
+def test_a_package_that_chooses_its_functions_names_those_that_it_leaves_out(tmp_path, capfd):
+    write(tmp_path / "shop" / "__init__.py", "from . import new")
+    for name in ("new.py", "old.py"):
+        module(tmp_path / "shop" / name, f"return {name!r}")
+    with callsign.Cluster.local(tmp_path / "shop", cpus=1) as cluster:
+        assert cluster.submit("answer").result() == "new.py"
+    assert "shop doesn't import shop.old, so" in capfd.readouterr().err
 
 
 NOTEBOOK = r'''
@@ -272,6 +283,7 @@ for cell in [
     MODULE.replace("work", "more").replace("scale", "other").format(8),
     "cluster.reload(); print(cluster.submit(other, 5).result())",
     "with callsign.Cluster.local() as both: print(len(both.functions()))",
+    "import os; os.remove('more.py'); cluster.reload(); print(len(cluster.functions()))",
     "@callsign.function('here')\ndef here(): pass",
     "cluster.submit(here)",
     "cluster.submit('here')",
@@ -285,6 +297,6 @@ def test_a_notebook_writes_a_module_and_reloads_it(tmp_path):
     write(tmp_path / "work.py", "precious = 1")
     environment = {**os.environ, "IPYTHONDIR": str(tmp_path / "ipython")}
     lines = python("-c", NOTEBOOK, cwd=tmp_path, env=environment).stdout.splitlines()
-    assert lines[:5] == ["10", "[15, 15, 15, 15] 3", "35 15", "40", "2"]
+    assert lines[:6] == ["10", "[15, 15, 15, 15] 3", "35 15", "40", "2", "1"]
     assert lines.count("error: UnknownFunction True") == 2
     assert [path.read_text() for path in tmp_path.glob("*.bak")] == ["precious = 1"]

@@ -74,20 +74,26 @@ def test_an_argparse_program_is_stopped_early_and_needs_no_account(sweep, reques
 @pytest.mark.parametrize("mode", [{}, {"WANDB_MODE": "disabled"}], ids=["default", "disabled"])
 def test_parameters_replace_a_programs_defaults(sweep, mode):
     program = """
-        import wandb
+        import numpy, wandb
         run = wandb.init(config={"rate": 1.0, "epochs": 3, "model": {"width": 0}, "name": ""})
         wandb.define_metric("accuracy", summary="max")
+        wandb.define_metric("accuracy", step_metric="epoch")
         config = wandb.config
+        config.update({"rate": 2.0})
+        config.update({"rate": 3.0}, allow_val_change=True)
         assert (config.rate, config.model["width"], config["name"]) == (1e-5, 7, "no")
         for epoch in range(config.epochs):
             wandb.log({"loss": 9 - epoch, "accuracy": [0.5, 0.75, 0.25][epoch]}, step=10 * epoch)
         run.summary["loss"] = 2
-        wandb.summary.update({"size": 5})
+        wandb.summary.update({"size": 5, "dtype": numpy.float32, "ones": numpy.ones(2)})
+        wandb.log({"test": {"loss": 3}})
+        wandb.log({"test": {"accuracy": 4}})
         wandb.finish()
     """
     model = {"parameters": {"width": {"value": 7}}}
     parameters = {"rate": {"value": 1e-5}, "model": model, "name": {"value": "no"}}
     (trial,) = sweep(program, {"parameters": parameters}, **mode).trials
+    assert trial.result["test"] == {"loss": 3, "accuracy": 4}
     assert trial.value == 2 and curve(trial) == [9, 8, 7] and list(trial.reports)[:3] == [0, 10, 20]
     assert curve(trial, "accuracy.max") == [0.5, 0.75, 0.75] and curve(trial, "size") == [5]
 
@@ -122,9 +128,24 @@ def test_a_metric_that_is_both_printed_and_logged_is_reported_once(sweep):
         for loss in 3, 2, 1:
             wandb.log({"loss": loss})
             print(json.dumps({"loss": loss}))
+        wandb.summary["loss"] = 0.5
     """
     (trial,) = sweep(program, {"parameters": {"rate": {"value": 1}}}).trials
-    assert trial.value == 1 and curve(trial) == [3, 2, 1]
+    assert trial.value == 0.5 and curve(trial) == [3, 2, 1]
+
+
+def test_a_script_that_runs_its_own_agent_runs_one_trial_each_time(sweep, requests):
+    program = """
+        import wandb
+
+        def train():
+            wandb.init()
+            wandb.log({"loss": wandb.config.rate})
+
+        wandb.agent(wandb.sweep({"method": "random"}, project="tests"), function=train, count=9)
+    """
+    trials = sweep(program, {"parameters": {"rate": {"values": [4, 5]}}}).trials
+    assert [curve(trial) for trial in trials] == [[4], [5]] and requests[1] == []
 
 
 def test_someone_with_an_account_keeps_logging_to_it(sweep, requests):

@@ -91,7 +91,7 @@ TEST_CASE("a module for a later ABI, or with a kernel but no source, is refused"
       "#pragma GCC visibility push(default)\n"
       "extern \"C\" { unsigned callsign_abi_version = 99; void callsign_module() {} }");
   CHECK(refusal_of({build_library("c++", later, folder / "later.so")}) ==
-        has("module ABI 99", "has 4"));
+        has("module ABI 99", "has 5"));
   const std::string kernel =
       folder.write("kernel.cpp", module_text("registry.add_kernel(\"f() -> none\", \"f<>\");"));
   CHECK(refusal_of({build_library("c++", kernel, folder / "kernel.so")}) ==

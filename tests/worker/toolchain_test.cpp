@@ -54,7 +54,8 @@ TEST_CASE("a static library counts as source: a change is a new build, and never
   CHECK(error_of(cluster.submit("f", 1000)) == has("libnumber.a has changed", "callsign reload"));
   cluster.reload();
   CHECK(cluster.functions().at(0).build != build);
-  CHECK(summary(cluster.submit("f")) == "322 compiled");
+  // The reload itself has compiled it, in one of the executors.
+  CHECK(summary(cluster.submit("f")) == has("322 "));
 }
 
 TEST_CASE("a static library is followed however it is named, or else refused") {

@@ -40,6 +40,10 @@ Number parse_number(const std::string& name, const std::string& text, Number lea
   }
   std::string advice =
       longer.empty() ? suggestion(word, names) : "; did you mean " + join(longer, " or ") + "?";
+  // As `wandb agent` and Optuna name it.
+  if ((word == "--count" || word == "--n-trials") && std::ranges::count(names, "--trials") > 0) {
+    advice = "; did you mean --trials?";
+  }
   if (!word.starts_with('-') && std::ranges::count(names, "--module") > 0) {
     advice = "; if it is a module, put --module before it";
   }

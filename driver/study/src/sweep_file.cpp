@@ -61,10 +61,14 @@ class Reader : SettingsReader {
 
  private:
   void refuse_other_tools_keys(const SettingNode& root) const {
-    const std::map<std::string, const char*> ours{
-        {"timeout", "time_cap"},           {"n_jobs", "max_concurrent"},
-        {"n_trials", "run_cap"},           {"num_samples", "run_cap"},
-        {"population_size", "population"}, {"on_trial", "an argument of sweep()"}};
+    const std::map<std::string, const char*> ours{{"timeout", "time_cap"},
+                                                  {"n_jobs", "max_concurrent"},
+                                                  {"n_trials", "run_cap"},
+                                                  {"num_samples", "run_cap"},
+                                                  {"population_size", "population"},
+                                                  {"on_trial", "an argument of sweep()"},
+                                                  {"direction", "the goal of metric"},
+                                                  {"directions", "the goals of metrics"}};
     for (const SettingNode& entry : root.children) {
       if (const auto found = ours.find(entry.key); found != ours.end()) {
         refuse(entry, fmt::format("unknown key {}; here that is {}", entry.key, found->second));

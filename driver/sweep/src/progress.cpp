@@ -6,11 +6,19 @@
 #include "wire/messages.hpp"
 
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 namespace callsign::driver {
 namespace {
+
+/// A task's debugger holds a lock on the terminal while it prompts there.
+bool is_at_debugger_prompt() {
+  const bool is_locked = ::flock(STDERR_FILENO, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  ::flock(STDERR_FILENO, LOCK_UN);
+  return is_locked;
+}
 
 constexpr const char* clear_line = "\r\x1b[K";
 
@@ -125,7 +133,8 @@ std::vector<std::uint64_t> Progress::update() {
   }
   std::vector<std::uint64_t> ended;
   std::erase(outlook, "");
-  std::string text = is_live_ ? clear_line : "";
+  const bool redraws = is_live_ && !is_at_debugger_prompt();
+  std::string text = redraws ? clear_line : "";
   state_.take_stored([&](const Entry& entry) {
     const Trial& trial = entry.trial;
     const bool is_new_best = trial.state == TrialState::complete && tally.best &&
@@ -143,7 +152,7 @@ std::vector<std::uint64_t> Progress::update() {
   if (is_shown_ && tally.has_reached_target && !std::exchange(has_shown_target_, true)) {
     text += "the target is reached, so no more trials start\n";
   }
-  if (is_live_) {
+  if (redraws) {
     Words parts{count_of(shown_, tally.total) + " trials",
                 fmt::format("{} running", tally.running)};
     if (tally.failed > 0) {

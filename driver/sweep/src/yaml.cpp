@@ -133,6 +133,12 @@ void require_plain_spaces(const std::filesystem::path& path, const std::string& 
 }  // namespace
 
 SettingNode read_yaml(const std::filesystem::path& path, const std::string& encoding) {
+  if (path.extension() == ".py") {
+    throw BadFile(fmt::format(
+        "{0} is not a sweep file; write one in YAML that says `program: {0}`, or that names a "
+        "function, and give this file with --module",
+        path.string()));
+  }
   const std::string contents =
       with_line_feeds(read_text_file(path, bounds::max_text_file_bytes, encoding));
   std::istringstream text(contents);

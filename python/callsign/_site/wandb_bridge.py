@@ -9,19 +9,35 @@ JSON for each report: {"log": {...}} or {"summary": {...}}.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import fcntl
 import fnmatch
 import functools
 import json
 import numbers
 import os
 import re
+import stat
 import sys
 import tempfile
+import termios
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 _is_followed = contextvars.ContextVar("is_followed", default=False)
+
+
+def _only_element(value: Any) -> Any:
+    """The number in an array or a tensor of one element. None for any other value."""
+    try:
+        if all(size == 1 for size in value.shape):
+            return (value if hasattr(value, "item") else value.numpy()).item()
+    # wandb takes values of every kind, and none may fail the program here.
+    except Exception:
+        pass
+    return None
 
 
 def numbers_in(values: Mapping[Any, Any]) -> dict[str, Any]:
@@ -30,11 +46,23 @@ def numbers_in(values: Mapping[Any, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if isinstance(value, Mapping):
             value = numbers_in(value) or None
-        elif all(size == 1 for size in getattr(value, "shape", [0])):
-            value = (value if hasattr(value, "item") else value.numpy()).item()
+        elif not isinstance(value, numbers.Real):
+            value = _only_element(value)
         if isinstance(value, (dict, numbers.Real)):
             found[str(name)] = value if isinstance(value, (dict, int)) else float(value)
     return found
+
+
+def _wait_until_read(descriptor: int) -> None:
+    """Gives up after a second, and at once if the descriptor is not a pipe."""
+    deadline = time.monotonic() + 1
+    with contextlib.suppress(OSError):
+        while (
+            stat.S_ISFIFO(os.fstat(descriptor).st_mode)
+            and any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.0002)
 
 
 class Reports:
@@ -46,7 +74,8 @@ class Reports:
         self._totals: dict[str, tuple[float, float, float, int]] = {}
 
     def define_metric(self, name: str, *_: Any, summary: str | None = None, **__: Any) -> None:
-        self._definitions[name] = [kind.strip() for kind in (summary or "").split(",")]
+        if summary is not None:
+            self._definitions[name] = [kind.strip() for kind in summary.split(",")]
 
     def log(self, data: Mapping[str, Any], step: int | None = None, *_: Any, **__: Any) -> None:
         metrics = numbers_in(data)
@@ -71,9 +100,16 @@ class Reports:
         return {f"{name}.{kind}": known[kind] for kind in kinds if kind in known}
 
     def _send(self, kind: str, metrics: dict[str, Any]) -> None:
-        if metrics:
-            with open(self._pipe, "w") as pipe:
-                pipe.write(json.dumps({kind: metrics}) + "\n")
+        if not metrics:
+            return
+        # The later of a printed value and a summary's wins, and they go by different pipes.
+        keeps_order = kind == "summary"
+        if keeps_order:
+            _wait_until_read(1)
+        with open(self._pipe, "w") as pipe:
+            print(json.dumps({kind: metrics}), file=pipe, flush=True)
+            if keeps_order:
+                _wait_until_read(pipe.fileno())
 
 
 def _follow(kind: type, method: str, listener: Callable[..., None]) -> None:
@@ -111,15 +147,38 @@ def _follow_runs(wandb: Any, reports: Reports) -> None:
         _follow(summary, method, lambda name, value: reports.summary({name: value}))
 
 
-def _pass_parameters(path: str) -> None:
-    """As W&B's own agent does, so that they win over the program's defaults."""
+def _pass_parameters(wandb: Any, path: str) -> None:
+    """As W&B's own agent does, so that they win over the program's defaults and its updates."""
     import yaml
 
     with open(path, encoding="utf-8") as file:
-        config = {name: {"value": value} for name, value in json.load(file).items()}
+        parameters = json.load(file)
+    config = {name: {"value": value} for name, value in parameters.items()}
     with tempfile.NamedTemporaryFile("w", dir=os.path.dirname(path), delete=False) as copy:
         yaml.safe_dump(config, copy)
     os.environ["WANDB_SWEEP_PARAM_PATH"] = copy.name
+    init = wandb.init
+
+    @functools.wraps(init)
+    def init_and_lock(*arguments: Any, **keywords: Any) -> Any:
+        run = init(*arguments, **keywords)
+        # wandb locks them in every mode but this one.
+        if run.disabled:
+            run.config.update_locked({name: run.config[name] for name in parameters}, user="sweep")
+        return run
+
+    wandb.init = init_and_lock
+
+
+def _replace_agent(wandb: Any) -> None:
+    """A script that starts its own sweep and agent runs one trial: the one that Callsign chose."""
+
+    def agent(sweep_id: str, function: Callable[[], Any] | None = None, *_: Any, **__: Any) -> None:
+        if function is None:
+            raise TypeError("under Callsign, wandb.agent needs its function; or sweep that program")
+        function()
+
+    wandb.sweep, wandb.agent = lambda *_, **__: "callsign", agent
 
 
 def _go_offline_without_an_account(wandb: Any) -> None:
@@ -154,6 +213,7 @@ def _go_offline_without_an_account(wandb: Any) -> None:
 def connect(wandb: Any) -> None:
     # Otherwise wandb would tell its makers of each attempt that found no account.
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    _pass_parameters(os.environ["CALLSIGN_PARAMETERS"])
+    _pass_parameters(wandb, os.environ["CALLSIGN_PARAMETERS"])
+    _replace_agent(wandb)
     _follow_runs(wandb, Reports(os.environ["CALLSIGN_WANDB_PIPE"]))
     _go_offline_without_an_account(wandb)

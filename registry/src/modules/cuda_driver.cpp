@@ -25,7 +25,7 @@ std::string why_no_gpu_is_visible() {
   // A worker leaves this empty for a task that has asked for no GPU.
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && *visible == '\0') {
-    return "this task has no GPU; call it with gpus=1 (or --gpus 1), on a worker that has one";
+    return "this task has no GPU; call it with gpus=1 (or --task-gpus 1), on a worker that has one";
   }
   return fmt::format("the NVIDIA driver finds no GPU (CUDA_VISIBLE_DEVICES is {})",
                      visible != nullptr ? visible : "not set");

@@ -74,7 +74,10 @@ Words with_lists_read(const Words& given) {
     }
     std::istringstream lines(os::read_file(module.substr(1), mebibyte));
     for (std::string line; std::getline(lines, line);) {
-      modules.push_back(line);
+      // The user may have deleted or renamed it since.
+      if (std::error_code ignored; fs::exists(line, ignored)) {
+        modules.push_back(line);
+      }
     }
   }
   return modules;

@@ -32,6 +32,20 @@ void add_numbers(const Dict& entries, const Dict* before, const std::string& pre
   }
 }
 
+/// `newer`, but if both are dicts, with the entries of `older` that it lacks.
+Value merged(const Value* older, const Value& newer) {
+  if (older == nullptr || older->kind() != Value::Kind::dict || newer.kind() != Value::Kind::dict) {
+    return newer;
+  }
+  Dict all = older->as<Dict>();
+  for (const auto& [key, value] : *newer.get_if<Dict>()) {
+    if (all.size() < most_names || all.find(key) != nullptr) {
+      all.set(key, merged(all.find(key), value));
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 Readings::Readings(const Dict& notes) {
@@ -87,9 +101,9 @@ bool Readings::take(const Dict& entries, Source source, TaskContext& task) {
     }
     if (source == Source::output) {
       printed_.insert(std::get<std::string>(name));
-    }
-    if (source == Source::output || !printed_.contains(std::get<std::string>(name))) {
       summary_.set(name, value);
+    } else if (source == Source::wandb_summary || !printed_.contains(std::get<std::string>(name))) {
+      summary_.set(name, merged(summary_.find(name), value));
     }
   }
   for (const char* name : {"epoch", "_step", "step"}) {

@@ -27,7 +27,7 @@ class Readings {
   Dict summary_;
   /// Where each metric's reports come from.
   std::map<std::string, Source> sources_;
-  /// The names that the program has printed. W&B's values don't replace theirs in `summary_`.
+  /// The names that the program has printed. Logged values don't replace theirs in `summary_`.
   std::set<std::string> printed_;
   /// The step that the program last printed, until a report uses it.
   std::optional<Index> named_step_;
