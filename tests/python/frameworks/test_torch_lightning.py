@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 import wandb_service
 from support import run, write
@@ -53,7 +52,7 @@ def test_lightnings_logger_gives_a_trial_its_parameters_and_reports(tmp_path):
     with wandb_service.serving() as (url, requests):
         environment = dict(os.environ)
         wandb_service.without_an_account(environment, tmp_path, url)
-        command = [Path(sys.executable).with_name("callsign"), "sweep", "sweep.yaml"]
+        command = [sys.executable, "-m", "callsign", "sweep", "sweep.yaml"]
         done = run([*command, "--study", "study", "--cpus", "1"], cwd=tmp_path, env=environment)
     assert done.returncode == 0 and requests == [], done.stderr
     best, _, worst = callsign.Study.open(tmp_path / "study").trials
