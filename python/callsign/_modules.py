@@ -62,9 +62,9 @@ class Modules:
         registered = _registry.collecting = []
         self._running = module if self._sources.recording else None
         try:
-            importlib.import_module(module.name)
-            if self._sources.recording:
-                self._choose_submodules(module, is_empty=not registered)
+            folders = getattr(importlib.import_module(module.name), "__path__", None)
+            if self._sources.recording and folders:
+                self._choose_submodules(module, folders, is_empty=not registered)
             for name in module.submodules:
                 importlib.import_module(name)
         finally:
@@ -110,17 +110,17 @@ class Modules:
         """Returns the fingerprint of all the files known so far."""
         return self._sources.fingerprint(self._sources.files)
 
-    def _choose_submodules(self, package: Module, is_empty: bool) -> None:
-        """A package that registers nothing serves those that use Callsign's decorators. Any other
-        has chosen what to serve, so the rest are only named."""
+    def _choose_submodules(self, package: Module, folders: list[str], is_empty: bool) -> None:
+        """A package that registers nothing serves those that use Callsign's decorators. If the user
+        has chosen some, by importing them or by giving them as modules, the rest are only named."""
         found = set()
-        for folder in getattr(sys.modules[package.name], "__path__", []):
+        for folder in folders:
             for path, text in _core.read_python_files([folder]).items():
                 name = module_name(os.path.relpath(path, os.path.realpath(folder)))
                 if _REGISTERS.search(text) and _SERVED.fullmatch(name) and not _TESTS.search(text):
                     found.add(f"{package.name}.{name}".removesuffix(".__init__"))
         names = sorted(found - {each.name for each in self.modules} - set(sys.modules))
-        if is_empty:
+        if is_empty and len(names) == len(found - {package.name}):
             package.submodules = names
         elif names:
             print(

@@ -259,6 +259,9 @@ def test_a_package_that_chooses_its_functions_names_those_that_it_leaves_out(tmp
     with callsign.Cluster.local(tmp_path / "shop", cpus=1) as cluster:
         assert cluster.submit("answer").result() == "new.py"
     assert "shop doesn't import shop.old, so" in capfd.readouterr().err
+    write(tmp_path / "shop" / "__init__.py", "")
+    with callsign.Cluster.local([tmp_path / "shop", tmp_path / "shop/old.py"], cpus=1) as cluster:
+        assert cluster.submit("answer").result() == "old.py"
 
 
 NOTEBOOK = r'''

@@ -6,6 +6,8 @@
 #include "resources.hpp"
 #include "terminal/table.hpp"
 
+#include <fmt/core.h>
+
 #include <sstream>
 
 namespace callsign::cli {
