@@ -55,7 +55,8 @@ TEST_CASE("a static library counts as source: a change is a new build, and never
   cluster.reload();
   CHECK(cluster.functions().at(0).build != build);
   // The reload itself has compiled it, in one of the executors.
-  CHECK(summary(cluster.submit("f")) == has("322 "));
+  const std::string reloaded = summary(cluster.submit("f"));
+  CHECK((reloaded == "322 memory" || reloaded == "322 disk"));
 }
 
 TEST_CASE("a static library is followed however it is named, or else refused") {

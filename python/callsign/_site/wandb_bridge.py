@@ -183,31 +183,26 @@ def _replace_agent(wandb: Any) -> None:
 
 def _go_offline_without_an_account(wandb: Any) -> None:
     """wandb knows best where keys are kept, so each call is first tried as it was written."""
-    login, init = wandb.login, wandb.init
+    init = wandb.init
 
-    def lacks_key(error: Exception) -> bool:
-        return re.search(r"api.key.*configured", str(error), re.IGNORECASE) is not None
+    def without_a_key(call: Callable[..., Any], instead: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(call)
+        def tried_first(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return call(*arguments, **keywords)
+            except wandb.errors.UsageError as error:
+                if not re.search(r"api.key.*configured", str(error), re.IGNORECASE):
+                    raise
+            return instead(*arguments, **keywords)
 
-    @functools.wraps(login)
-    def login_if_possible(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            return login(*arguments, **keywords)
-        except wandb.errors.UsageError as error:
-            if not lacks_key(error):
-                raise
-        return False
+        return tried_first
 
-    @functools.wraps(init)
-    def init_anyhow(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            return init(*arguments, **keywords)
-        except wandb.errors.UsageError as error:
-            if not lacks_key(error):
-                raise
+    def init_offline(*arguments: Any, **keywords: Any) -> Any:
         print("callsign: this host has no W&B account, so the run is offline", file=sys.stderr)
         return init(*arguments, **{**keywords, "mode": "offline"})
 
-    wandb.login, wandb.init = login_if_possible, init_anyhow
+    wandb.login = without_a_key(wandb.login, lambda *_, **__: False)
+    wandb.init = without_a_key(init, init_offline)
 
 
 def connect(wandb: Any) -> None:

@@ -83,14 +83,16 @@ bool give_outcome(const Compute& compute, void (*take)(void*, const abi::Value*)
 }
 
 /// Returns null if `action` succeeds, or else its error, which lasts until this thread's next.
+/// With a `verb`, the error starts "cannot VERB: ".
 template <class Action>
-const char* problem_of(const Action& action) {
+const char* problem_of(const Action& action, const char* verb = nullptr) {
   try {
     action();
     return nullptr;
   } catch (const std::exception& error) {
+    // The module reads this once any lock is released, when another of its threads may fail too.
     thread_local std::string problem;
-    problem = error.what();
+    problem = verb != nullptr ? fmt::format("cannot {}: {}", verb, error.what()) : error.what();
     return problem.c_str();
   }
 }
@@ -327,17 +329,7 @@ const char* ModuleHost::with_task(const char* verb,
     }
     return nullptr;
   }
-  try {
-    if (in_use.task != nullptr) {
-      action(*in_use.task);
-    }
-    return nullptr;
-  } catch (const std::exception& error) {
-    // The module reads this once the lock is released, when another of its threads may fail too.
-    thread_local std::string problem;
-    problem = fmt::format("cannot {}: {}", verb, error.what());
-    return problem.c_str();
-  }
+  return in_use.task != nullptr ? problem_of([&] { action(*in_use.task); }, verb) : nullptr;
 }
 
 std::shared_ptr<NestedCalls> ModuleHost::nested_calls() {
